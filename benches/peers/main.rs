@@ -1,0 +1,49 @@
+//! feedbench beside its peers, in turns on the same storage. See docs/performance.md.
+//!
+//! `scripts/bench DIR [NAME...]` installs the peers and starts this.
+
+mod checkpointing;
+mod generating;
+mod kvcache;
+mod reading;
+mod reports;
+mod rig;
+mod vectordb;
+
+use rig::Rig;
+
+type Benchmark = fn(&Rig);
+
+const BENCHMARKS: &[(&str, Benchmark)] = &[
+    ("retinanet", reading::retinanet),
+    ("unet3d", reading::unet3d),
+    ("fuse", reading::fuse),
+    ("null", reading::null),
+    ("payload", generating::payload),
+    ("datagen", generating::datagen),
+    ("checkpoint", checkpointing::beside_fio),
+    ("checkpoint-null", checkpointing::null),
+    ("kvcache", kvcache::beside_fio),
+    ("kvcache-null", kvcache::null),
+    ("vectordb", vectordb::beside_diskannpy),
+    ("vectordb-null", vectordb::null),
+    ("report", reports::merge),
+];
+
+fn main() {
+    let mut words = std::env::args().skip(1).filter(|word| word != "--bench");
+    let Some(folder) = words.next() else {
+        return println!("usage: scripts/bench DIR [NAME...]");
+    };
+    let chosen: Vec<String> = words.collect();
+    let names: Vec<&str> = BENCHMARKS.iter().map(|benchmark| benchmark.0).collect();
+    if let Some(unknown) = chosen.iter().find(|name| !names.contains(&name.as_str())) {
+        eprintln!("{}", feedbench_core::suggest::unknown("benchmark", unknown, &names));
+        std::process::exit(2);
+    }
+    for (name, benchmark) in BENCHMARKS {
+        if chosen.is_empty() || chosen.iter().any(|chosen| chosen == name) {
+            benchmark(&Rig::new(&folder));
+        }
+    }
+}

@@ -1,0 +1,175 @@
+//! The result record, `result.json`. Field names are a contract: add, never rename.
+//!
+//! The comments on these types become the descriptions in the published JSON Schema.
+
+mod conformance;
+mod diagnosis;
+mod host;
+mod metrics;
+mod series;
+
+pub use conformance::{Check, Conformance, Departure, Division, Outcome, Severity};
+pub use diagnosis::{Diagnosis, Health};
+pub use host::{Engine, Host, Mount};
+pub use metrics::{Figure, Metrics};
+pub use series::{Point, Series};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+pub const SCHEMA_VERSION: u32 = 1;
+
+/// What one feedbench command did and measured. An unknown figure is null, never 0.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Record {
+    /// The version of this format.
+    pub schema: u32,
+    /// The version of feedbench that wrote the record.
+    pub version: String,
+    /// Such as `training` or `quick`.
+    pub workload: String,
+    /// Such as `datagen`, `run` or `search`.
+    pub command: String,
+    /// True if the plan was only checked, and nothing ran.
+    pub dry_run: bool,
+    pub status: Status,
+    /// Why the command did not complete.
+    pub error: Option<String>,
+    /// The user's name for the storage under test.
+    pub systemname: Option<String>,
+    /// The arguments that repeat the command.
+    pub command_line: Vec<String>,
+    /// RFC 3339, in UTC.
+    pub started_at: String,
+    pub elapsed_seconds: f64,
+    /// Every setting, after presets, files and flags were resolved.
+    pub plan: serde_json::Value,
+    pub hosts: Vec<Host>,
+    /// Null for commands that the MLPerf Storage rules do not cover.
+    pub conformance: Option<Conformance>,
+    /// Whether the workload's target was met. Null if it has none, or the run cannot tell.
+    pub passed: Option<bool>,
+    pub warnings: Vec<Warning>,
+    pub client: Client,
+    pub metrics: Metrics,
+    /// Where the proof of the bytes moved comes from.
+    pub evidence: Vec<Evidence>,
+    /// Epochs, runs and other stretches of the work, in order.
+    pub phases: Vec<Phase>,
+    /// The attempts of a search, in order.
+    pub trials: Vec<Trial>,
+    /// Each checkpointing rank's means, in the order of the ranks.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ranks: Vec<Metrics>,
+    pub histograms: BTreeMap<String, Histogram>,
+    pub series: Series,
+    /// What `doctor` found.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub diagnoses: Vec<Diagnosis>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    #[default]
+    Running,
+    Completed,
+    Failed,
+    Interrupted,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Warning {
+    /// Stable, for scripts.
+    pub code: String,
+    pub message: String,
+}
+
+/// What the whole command cost the client.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Client {
+    /// User and system time of feedbench's threads, io_uring's workers included.
+    pub cpu_seconds: f64,
+    pub peak_rss_bytes: Option<u64>,
+    /// Busy time of all processors: interrupts and other programs too.
+    pub host_cpu_seconds: Option<f64>,
+}
+
+/// feedbench's count of bytes beside the kernel's.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Evidence {
+    /// What was checked, such as `reads`.
+    pub subject: String,
+    /// `block_device`, `process`, `nfs`, `lustre`, `network` or `unverified`.
+    pub source: String,
+    pub counted_bytes: u64,
+    pub kernel_bytes: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Phase {
+    /// Such as `epoch`, `run` or `datagen`.
+    pub kind: String,
+    /// For people, such as `run 2, epoch 1`.
+    pub name: String,
+    /// False for a warm-up, or a stretch too short to enter the headline figures.
+    pub counted: bool,
+    pub seconds: f64,
+    pub metrics: Metrics,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Trial {
+    /// The model that was tried.
+    pub subject: String,
+    pub passed: bool,
+    pub metrics: Metrics,
+}
+
+/// A latency distribution. Percentiles are too high by at most 1/128.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Histogram {
+    pub count: u64,
+    pub mean_seconds: f64,
+    pub p50_seconds: f64,
+    pub p90_seconds: f64,
+    pub p99_seconds: f64,
+    pub p999_seconds: f64,
+    pub max_seconds: f64,
+    /// The upper edge in seconds and the count, for each bucket that is not empty.
+    pub buckets: Vec<(f64, u64)>,
+}
+
+impl Record {
+    /// Adds a warning, unless the same one is there. Returns whether it is new.
+    pub fn warn(&mut self, code: &str, message: String) -> bool {
+        let warning = Warning { code: code.into(), message };
+        let new = !self.warnings.contains(&warning);
+        if new {
+            self.warnings.push(warning);
+        }
+        new
+    }
+
+    pub fn has_warning(&self, code: &str) -> bool {
+        self.warnings.iter().any(|warning| warning.code == code)
+    }
+
+    /// Sets the status from how the work ended. Unfinished work has no verdict.
+    pub fn conclude(&mut self, outcome: &crate::Result<()>) {
+        self.status = match outcome {
+            Ok(()) => Status::Completed,
+            Err(error) if error.kind == crate::ErrorKind::Interrupted => Status::Interrupted,
+            Err(_) => Status::Failed,
+        };
+        if let Err(error) = outcome {
+            self.error = Some(error.to_string());
+            self.passed = None;
+        }
+    }
+
+    pub fn json_schema() -> serde_json::Value {
+        schemars::schema_for!(Self).to_value()
+    }
+}

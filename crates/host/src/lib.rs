@@ -1,0 +1,11 @@
+//! What the kernel says about this host, and the limits it sets. Internal: no stable API.
+
+pub mod cpus;
+pub mod inventory;
+pub mod limits;
+pub mod memory;
+pub mod mounts;
+pub mod page_cache;
+mod procfs;
+pub mod traffic;
+pub mod usage;

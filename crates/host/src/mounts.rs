@@ -1,0 +1,132 @@
+//! The filesystem under a path: its kind, its room, and what direct I/O needs on it.
+
+use crate::procfs;
+use feedbench_core::record::Mount;
+use rustix::fs::{AtFlags, Mode, OFlags, StatxFlags};
+use rustix::io::Errno;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+/// Where a filesystem keeps its data.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Backing {
+    /// A block device of this host. Asking an open file for its size never waits.
+    Disk,
+    Memory,
+    Network,
+    /// FUSE and the rest.
+    Unknown,
+}
+
+#[derive(Clone, Debug)]
+pub struct Filesystem {
+    pub mount: Mount,
+    pub device: u64,
+    /// `None` where the filesystem has no fixed number of inodes.
+    pub free_inodes: Option<u64>,
+    pub block_bytes: u64,
+}
+
+impl Filesystem {
+    /// The filesystem that holds `path`, or would once it is made.
+    pub fn holding(path: &Path) -> io::Result<Self> {
+        let absolute = std::path::absolute(path)?;
+        let existing = absolute.ancestors().find(|folder| folder.exists()).unwrap_or(&absolute);
+        let path = existing.canonicalize()?;
+        let table = procfs::text("/proc/self/mountinfo").unwrap_or_default();
+        let mut mount = find_mount(&table, &path)
+            .unwrap_or_else(|| Mount { filesystem: "unknown".into(), ..Mount::default() });
+        let room = rustix::fs::statvfs(&path)?;
+        // Some FUSE and memory filesystems report zeros, which mean "no idea" and not "full".
+        if room.f_blocks > 0 {
+            mount.total_bytes = Some(room.f_blocks.saturating_mul(room.f_frsize));
+            mount.free_bytes = Some(room.f_bavail.saturating_mul(room.f_frsize));
+        }
+        Ok(Self {
+            mount,
+            device: path.metadata()?.dev(),
+            free_inodes: (room.f_files > 0).then_some(room.f_favail),
+            // Network filesystems give their transfer size here, not their unit of allocation.
+            block_bytes: room.f_frsize.clamp(512, 4096),
+        })
+    }
+
+    pub fn backing(&self) -> Backing {
+        match self.mount.filesystem.as_str() {
+            "ext2" | "ext3" | "ext4" | "xfs" | "btrfs" | "f2fs" | "bcachefs" => Backing::Disk,
+            "tmpfs" | "ramfs" | "devtmpfs" => Backing::Memory,
+            "nfs" | "nfs4" | "lustre" | "ceph" | "cifs" | "smb3" | "beegfs" | "gpfs" | "wekafs"
+            | "panfs" => Backing::Network,
+            _ => Backing::Unknown,
+        }
+    }
+}
+
+/// The deepest mount above `path`; of two on one folder, the later covers the earlier.
+fn find_mount(mountinfo: &str, path: &Path) -> Option<Mount> {
+    let mounts = mountinfo.lines().filter_map(parse_mount);
+    mounts.filter(|mount| path.starts_with(&mount.mount_point)).max_by_key(|m| m.mount_point.len())
+}
+
+fn parse_mount(line: &str) -> Option<Mount> {
+    let (general, specific) = line.split_once(" - ")?;
+    let general: Vec<&str> = general.split(' ').collect();
+    let [filesystem, source, own_options] = specific.split(' ').collect::<Vec<_>>()[..] else {
+        return None;
+    };
+    let mut options: Vec<&str> = general.get(5)?.split(',').collect();
+    options.extend(own_options.split(',').filter(|option| !matches!(*option, "rw" | "ro")));
+    options.retain(|option| !["pass", "secret", "key="].iter().any(|word| option.contains(word)));
+    Some(Mount {
+        mount_point: unescape(general.get(4)?),
+        source: unescape(source),
+        filesystem: filesystem.into(),
+        options: options.join(","),
+        ..Mount::default()
+    })
+}
+
+pub(crate) fn unescape(field: &str) -> String {
+    let blanks = field.replace("\\040", " ").replace("\\011", "\t").replace("\\012", "\n");
+    blanks.replace("\\134", "\\")
+}
+
+/// The multiple that direct transfers on `file` must keep, or `None` if it has no direct I/O.
+///
+/// Never below a page: smaller direct writes make filesystems zero or reread blocks.
+pub fn direct_alignment(file: &Path) -> io::Result<Option<usize>> {
+    let flags = OFlags::RDONLY | OFlags::DIRECT | OFlags::CLOEXEC;
+    let opened = match rustix::fs::open(file, flags, Mode::empty()) {
+        Err(Errno::INVAL) => return Ok(None),
+        opened => opened?,
+    };
+    let page = rustix::param::page_size();
+    match rustix::fs::statx(opened, "", AtFlags::EMPTY_PATH, StatxFlags::DIOALIGN) {
+        Ok(found) if found.stx_mask & StatxFlags::DIOALIGN.bits() != 0 => {
+            // Zero is how ext4 says that it would quietly use the page cache.
+            let needed = found.stx_dio_offset_align.max(found.stx_dio_mem_align) as usize;
+            Ok((needed > 0).then(|| needed.max(page)))
+        }
+        _ => Ok(Some(page)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const TABLE: &str = "\
+20 1 8:1 / / rw,relatime shared:1 - ext4 /dev/sda1 rw,discard
+21 20 0:40 / /mnt/my\\040data rw - autofs systemd-1 rw,fd=3
+22 21 0:41 / /mnt/my\\040data rw,noatime - nfs4 filer:/ml rw,nconnect=16,password=hush
+";
+
+    #[test]
+    fn the_covering_mount_is_found_without_its_secrets() {
+        let mount = find_mount(TABLE, Path::new("/mnt/my data/unet3d")).unwrap();
+        assert_eq!((&*mount.filesystem, &*mount.source), ("nfs4", "filer:/ml"));
+        assert_eq!(mount.options, "rw,noatime,nconnect=16");
+        assert_eq!(find_mount(TABLE, Path::new("/mnt/my database")).unwrap().filesystem, "ext4");
+    }
+}

@@ -1,0 +1,60 @@
+//! Evicts a file from the page cache, and asks the kernel whether that worked.
+#![allow(unsafe_code)]
+
+use rustix::fs::{Advice, fadvise};
+use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+/// Mapped at a time, which bounds the list of pages.
+const WINDOW_BYTES: u64 = 1 << 30;
+
+/// Returns the bytes that are still cached; `None` where the kernel does not tell.
+pub fn evict(path: &Path) -> io::Result<Option<u64>> {
+    let file = File::open(path)?;
+    // A filesystem that takes no advice shows in the count.
+    let _ = fadvise(&file, 0, None, Advice::DontNeed);
+    Ok(cached_bytes(&file))
+}
+
+/// `None` where the kernel does not tell.
+pub fn cached_bytes(file: &File) -> Option<u64> {
+    let (found, user) = (file.metadata().ok()?, rustix::process::geteuid());
+    // To anyone else, mincore claims that every page is cached.
+    if !user.is_root() && user.as_raw() != found.uid() {
+        return None;
+    }
+    let (size, page) = (found.len(), rustix::param::page_size());
+    let mut pages = 0;
+    for offset in (0..size).step_by(WINDOW_BYTES as usize) {
+        let len = (size - offset).min(WINDOW_BYTES) as usize;
+        let mut flags = vec![0u8; len.div_ceil(page)];
+        // SAFETY: the mapping is new, cannot be accessed, and is gone before the block ends.
+        // mincore writes one byte for each of its pages, which is the length of `flags`.
+        let status = unsafe {
+            let map =
+                mmap(std::ptr::null_mut(), len, ProtFlags::empty(), MapFlags::SHARED, file, offset)
+                    .ok()?;
+            let status = libc::mincore(map, len, flags.as_mut_ptr());
+            let _ = munmap(map, len);
+            status
+        };
+        pages += (status == 0).then(|| flags.iter().filter(|&flag| flag & 1 == 1).count())?;
+    }
+    Some(((pages * page) as u64).min(size))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::io::Write;
+
+    #[test]
+    fn a_file_that_was_just_written_is_cached() {
+        let mut file = tempfile::tempfile().unwrap();
+        file.write_all(&[1; 100_000]).unwrap();
+        assert_eq!(cached_bytes(&file), Some(100_000));
+    }
+}

@@ -1,0 +1,44 @@
+//! What this process and the whole host have consumed.
+
+use crate::procfs;
+use rustix::time::{ClockId, clock_gettime};
+
+fn cpu_clock(clock: ClockId) -> f64 {
+    let time = clock_gettime(clock);
+    time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
+}
+
+/// All threads, io_uring's workers and those that have ended included.
+pub fn process_cpu_seconds() -> f64 {
+    cpu_clock(ClockId::ProcessCPUTime)
+}
+
+pub fn thread_cpu_seconds() -> f64 {
+    cpu_clock(ClockId::ThreadCPUTime)
+}
+
+/// Busy time of all processors since boot, interrupts included.
+pub fn host_cpu_seconds() -> Option<f64> {
+    let ticks = procfs::numbers(procfs::text("/proc/stat")?.lines().next()?);
+    let [user, nice, system, _idle, _iowait, irq, softirq, ..] = ticks[..] else { return None };
+    let busy = user + nice + system + irq + softirq;
+    Some(busy as f64 / rustix::param::clock_ticks_per_second() as f64)
+}
+
+/// The processors that `host_cpu_seconds` covers.
+pub fn host_processors() -> Option<usize> {
+    let stat = procfs::text("/proc/stat")?;
+    Some(stat.lines().skip(1).take_while(|line| line.starts_with("cpu")).count())
+}
+
+fn status(label: &str) -> Option<u64> {
+    procfs::labelled(&procfs::text("/proc/self/status")?, label)
+}
+
+pub fn peak_rss_bytes() -> Option<u64> {
+    status("VmHWM:").map(|kib| kib * 1024)
+}
+
+pub fn threads() -> Option<u64> {
+    status("Threads:")
+}

@@ -1,0 +1,167 @@
+//! Mounted filesystems, through io_uring or a pool of threads.
+//!
+//! A request becomes a `Job`, which knows its next system call. The two executors differ only in
+//! how they make that call, so short transfers and unaligned ends are handled once.
+
+mod calls;
+mod job;
+mod threads;
+mod uring;
+
+pub use uring::availability as uring_availability;
+
+use crate::{
+    Backend, BufferPool, Capacity, Completion, Handle, Object, Request, Slab, Store, Waker,
+};
+use feedbench_core::clock::{self, Nanos};
+use job::{File, Job};
+use rustix::fs::{Mode, OFlags};
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::path::PathBuf;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Engine {
+    Uring,
+    Threads,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Caching {
+    Direct {
+        alignment: usize,
+    },
+    /// Through the page cache.
+    #[default]
+    Buffered,
+}
+
+#[derive(Clone, Debug)]
+pub struct Local {
+    /// Mounts of one namespace. An object always goes through the same one.
+    pub roots: Vec<PathBuf>,
+    pub engine: Engine,
+    pub caching: Caching,
+    /// Each file that went through the page cache leaves it as it is closed.
+    pub evict_on_close: bool,
+    /// Any call may wait for a server, even those that io_uring would make without a worker.
+    pub remote: bool,
+}
+
+impl Backend for Local {
+    fn connect(&self, capacity: &Capacity, waker: Waker) -> io::Result<Box<dyn Store>> {
+        let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
+        let roots = self.roots.iter().map(|root| rustix::fs::open(root, flags, Mode::empty()));
+        let roots = roots.collect::<Result<_, _>>()?;
+        let buffers = BufferPool::new(capacity.buffers, capacity.buffer_bytes)?;
+        let executor: Box<dyn Executor> = match self.engine {
+            Engine::Uring => Box::new(uring::Ring::new(self, capacity, &buffers, waker)?),
+            Engine::Threads => Box::new(threads::Pool::new(capacity, waker)),
+        };
+        let (files, spare, finished) = Default::default();
+        let Self { caching, evict_on_close, .. } = *self;
+        Ok(Box::new(LocalStore {
+            executor,
+            roots,
+            caching,
+            evict_on_close,
+            buffers,
+            files,
+            spare,
+            finished,
+        }))
+    }
+}
+
+/// Jobs stay in their boxes, because the kernel holds pointers into them.
+type Jobs = Vec<Box<Job>>;
+
+trait Executor {
+    fn start(&mut self, job: Box<Job>);
+
+    /// As `Store::poll`.
+    fn poll(&mut self, until: Nanos, finished: &mut Jobs) -> io::Result<()>;
+
+    fn has_registered_buffers(&self) -> bool;
+}
+
+struct LocalStore {
+    executor: Box<dyn Executor>,
+    roots: Vec<OwnedFd>,
+    caching: Caching,
+    evict_on_close: bool,
+    buffers: BufferPool,
+    files: Slab<File>,
+    spare: Jobs,
+    finished: Jobs,
+}
+
+impl LocalStore {
+    fn root_of(&self, name: &[u8]) -> &OwnedFd {
+        if let [only] = &self.roots[..] {
+            return only;
+        }
+        let hash = name.iter().fold(0u64, |hash, &byte| hash.wrapping_mul(31) ^ u64::from(byte));
+        &self.roots[feedbench_core::seed::mix(hash) as usize % self.roots.len()]
+    }
+
+    /// Keeps the table of open files in step with what the job did.
+    fn settle(&mut self, job: &Job) -> Option<Handle> {
+        match (job.handle, job.file.is_open()) {
+            (Some(handle), true) => Some(handle),
+            (Some(handle), false) => {
+                self.files.release(handle.0);
+                None
+            }
+            (None, true) => {
+                let key = self.files.acquire();
+                self.files[key].copy_from(&job.file);
+                Some(Handle(key))
+            }
+            (None, false) => None,
+        }
+    }
+}
+
+impl Store for LocalStore {
+    fn now(&self) -> Nanos {
+        clock::now()
+    }
+
+    fn buffers(&mut self) -> &mut BufferPool {
+        &mut self.buffers
+    }
+
+    fn submit(&mut self, request: Request<'_>) {
+        let mut job = self.spare.pop().unwrap_or_default();
+        match request.object {
+            Object::Existing { name, .. } | Object::New { name, .. } => {
+                job.file.name(self.root_of(name).as_raw_fd(), name);
+            }
+            Object::Open(handle) => job.file.copy_from(&self.files[handle.0]),
+        }
+        job.evict_on_close = self.evict_on_close;
+        job.begin(request, self.caching);
+        self.executor.start(job);
+    }
+
+    fn poll(&mut self, until: Nanos, done: &mut Vec<Completion>) -> io::Result<()> {
+        let mut finished = std::mem::take(&mut self.finished);
+        self.executor.poll(until, &mut finished)?;
+        for mut job in finished.drain(..) {
+            let handle = self.settle(&job);
+            done.push(job.conclude(handle));
+            self.spare.push(job);
+        }
+        self.finished = finished;
+        Ok(())
+    }
+
+    fn close_all(&mut self) {
+        self.files.drain().for_each(calls::close);
+    }
+
+    fn has_registered_buffers(&self) -> bool {
+        self.executor.has_registered_buffers()
+    }
+}

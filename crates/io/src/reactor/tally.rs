@@ -1,0 +1,127 @@
+//! What reactors count, whatever the workload.
+
+use crate::Completion;
+use feedbench_core::clock::{self, Nanos};
+use feedbench_core::latency::Latencies;
+use feedbench_core::stats;
+use std::sync::Mutex;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Totals {
+    pub read_bytes: u64,
+    pub written_bytes: u64,
+    /// Files that the task has finished with.
+    pub files: u64,
+    /// Training steps that all accelerators have begun, and the compute time of these for one.
+    pub steps: u64,
+    pub compute_time: Nanos,
+}
+
+impl Totals {
+    fn combine(self, other: Self, operation: fn(u64, u64) -> u64) -> Self {
+        Self {
+            read_bytes: operation(self.read_bytes, other.read_bytes),
+            written_bytes: operation(self.written_bytes, other.written_bytes),
+            files: operation(self.files, other.files),
+            steps: operation(self.steps, other.steps),
+            compute_time: operation(self.compute_time, other.compute_time),
+        }
+    }
+
+    pub fn since(self, earlier: Self) -> Self {
+        self.combine(earlier, u64::saturating_sub)
+    }
+
+    pub fn plus(self, other: Self) -> Self {
+        self.combine(other, u64::saturating_add)
+    }
+}
+
+/// The totals of all reactors while they run, a tenth of a second old at most.
+#[derive(Debug, Default)]
+pub struct Gauges(Mutex<Totals>);
+
+impl Gauges {
+    pub(super) fn add(&self, more: Totals) {
+        let mut totals = self.0.lock().expect("no holder of the totals panics");
+        *totals = totals.plus(more);
+    }
+
+    pub fn read(&self) -> Totals {
+        *self.0.lock().expect("no holder of the totals panics")
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Tally {
+    pub totals: Totals,
+    pub sparse_files: u64,
+    pub open: Latencies,
+    pub read: Latencies,
+    pub write: Latencies,
+    pub sync: Latencies,
+    /// How long the reactor was not looking: the length of each turn, and any oversleep after it.
+    pub lag: Latencies,
+    /// From the start until the last request was back.
+    pub span: Nanos,
+    /// The time that all requests took, summed.
+    pub request_time: u128,
+    /// The sum of each reactor's own peak.
+    pub most_in_flight: u64,
+    /// The share of a core that the busiest reactor used.
+    pub busiest_reactor_share: f64,
+}
+
+impl Tally {
+    #[inline]
+    pub(super) fn count(&mut self, done: &Completion) {
+        self.totals.read_bytes += done.read_bytes;
+        self.totals.written_bytes += done.written_bytes;
+        self.sparse_files += u64::from(done.sparse);
+        let transfers = if done.written_bytes > 0 { &mut self.write } else { &mut self.read };
+        for (time, histogram) in [
+            (done.open_time, &mut self.open),
+            (done.transfer_time, transfers),
+            (done.sync_time, &mut self.sync),
+        ] {
+            if let Some(time) = time {
+                histogram.record(time);
+                self.request_time += u128::from(time);
+            }
+        }
+    }
+
+    /// By Little's law.
+    pub fn mean_in_flight(&self) -> Option<f64> {
+        stats::ratio(self.request_time as f64 / 1e9, clock::seconds(self.span))
+    }
+
+    /// Adds another reactor's tally of the same stretch of time.
+    pub fn merge_beside(&mut self, other: &Self) {
+        self.span = self.span.max(other.span);
+        self.most_in_flight += other.most_in_flight;
+        self.busiest_reactor_share = self.busiest_reactor_share.max(other.busiest_reactor_share);
+        self.merge_counts(other);
+    }
+
+    /// Adds the tally of a later stretch of time.
+    pub fn merge_after(&mut self, other: &Self) {
+        let busy = |tally: &Self| tally.busiest_reactor_share * tally.span as f64;
+        self.busiest_reactor_share =
+            (busy(self) + busy(other)) / (self.span + other.span).max(1) as f64;
+        self.span += other.span;
+        self.most_in_flight = self.most_in_flight.max(other.most_in_flight);
+        self.merge_counts(other);
+    }
+
+    fn merge_counts(&mut self, other: &Self) {
+        self.totals = self.totals.plus(other.totals);
+        self.sparse_files += other.sparse_files;
+        self.request_time += other.request_time;
+        self.open.merge(&other.open);
+        self.read.merge(&other.read);
+        self.write.merge(&other.write);
+        self.sync.merge(&other.sync);
+        self.lag.merge(&other.lag);
+    }
+}

@@ -1,0 +1,73 @@
+//! What to run: options, presets, sizing and rules. No I/O. Internal: no stable API.
+
+pub mod checkpointing;
+mod keys;
+pub mod kvcache;
+mod presets;
+pub mod quick;
+pub mod rules;
+pub mod settings;
+mod storage;
+pub mod system;
+pub mod training;
+pub mod vectordb;
+
+pub use storage::{Engine, IoMode, Location, Storage, StorageOptions};
+
+use serde::Serialize;
+
+/// A validated request. Every way of starting a benchmark builds one of these.
+#[derive(Clone, Debug, Serialize)]
+#[serde(untagged)]
+pub enum Plan {
+    CheckpointingDatasize(checkpointing::Workload),
+    CheckpointingRun(checkpointing::Run),
+    KvCacheDatasize(kvcache::Datasize),
+    KvCacheRun(kvcache::Run),
+    Quick(quick::Quick),
+    TrainingDatasize(training::Datasize),
+    TrainingDatagen(training::Datagen),
+    TrainingRun(training::Run),
+    TrainingSearch(training::Search),
+    VectorDbDatasize(vectordb::Datasize),
+    VectorDbDatagen(vectordb::Datagen),
+    VectorDbRun(vectordb::Run),
+}
+
+impl Plan {
+    /// The record's `workload` and `command`.
+    pub fn names(&self) -> (&'static str, &'static str) {
+        match self {
+            Self::CheckpointingDatasize(_) => ("checkpointing", "datasize"),
+            Self::CheckpointingRun(_) => ("checkpointing", "run"),
+            Self::KvCacheDatasize(_) => ("kvcache", "datasize"),
+            Self::KvCacheRun(_) => ("kvcache", "run"),
+            Self::Quick(_) => ("quick", "run"),
+            Self::TrainingDatasize(_) => ("training", "datasize"),
+            Self::TrainingDatagen(_) => ("training", "datagen"),
+            Self::TrainingRun(_) => ("training", "run"),
+            Self::TrainingSearch(_) => ("training", "search"),
+            Self::VectorDbDatasize(_) => ("vectordb", "datasize"),
+            Self::VectorDbDatagen(_) => ("vectordb", "datagen"),
+            Self::VectorDbRun(_) => ("vectordb", "run"),
+        }
+    }
+
+    /// `None` for a plan that only calculates.
+    pub fn storage(&self) -> Option<&Storage> {
+        match self {
+            Self::Quick(plan) => Some(&plan.storage),
+            Self::CheckpointingRun(plan) => Some(&plan.storage),
+            Self::KvCacheRun(plan) => Some(&plan.storage),
+            Self::TrainingDatasize(_)
+            | Self::CheckpointingDatasize(_)
+            | Self::KvCacheDatasize(_)
+            | Self::VectorDbDatasize(_) => None,
+            Self::TrainingDatagen(plan) => Some(&plan.storage),
+            Self::TrainingRun(plan) => Some(&plan.feed.storage),
+            Self::TrainingSearch(plan) => Some(&plan.feed.storage),
+            Self::VectorDbDatagen(plan) => Some(&plan.place.storage),
+            Self::VectorDbRun(plan) => Some(&plan.place.storage),
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! `--params` and configuration files, read into one list of dotted keys and values.
+
+use feedbench_core::{Error, Result, units};
+use serde_json::Value;
+
+pub const LARGEST_FILE_BYTES: u64 = 1 << 20;
+const DEEPEST_NESTING: usize = 16;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Setting {
+    pub key: String,
+    pub value: String,
+    /// Where the user wrote it, for messages.
+    pub origin: String,
+}
+
+/// Reads one `KEY=VALUE`. Hydra's `++workload.` in front of DLIO's keys is accepted.
+pub fn from_param(param: &str) -> Result<Setting> {
+    let (key, value) = param.split_once('=').ok_or_else(|| {
+        Error::input(format!("--params takes KEY=VALUE, such as train.epochs=2, not '{param}'"))
+    })?;
+    Ok(setting(key.trim().trim_start_matches('+'), value, "--params"))
+}
+
+fn setting(key: &str, value: &str, origin: &str) -> Setting {
+    let key = key.trim().to_lowercase();
+    let key = key.strip_prefix("workload.").unwrap_or(&key).into();
+    Setting { key, value: value.trim().into(), origin: origin.into() }
+}
+
+/// Reads YAML or JSON, in which keys may be nested, dotted or both.
+pub fn from_file(bytes: &[u8], origin: &str) -> Result<Vec<Setting>> {
+    let mut settings = Vec::new();
+    match parse(bytes).map_err(|error| error.within(origin))? {
+        tree @ Value::Object(_) => flatten(&tree, "", origin, &mut settings)?,
+        Value::Null => {}
+        _ => return Err(Error::input("expected lines of 'key: value'").within(origin)),
+    }
+    let mut keys: Vec<&str> = settings.iter().map(|setting| setting.key.as_str()).collect();
+    keys.sort_unstable();
+    if let Some(pair) = keys.windows(2).find(|pair| pair[0] == pair[1]) {
+        return Err(Error::input(format!("{} is set twice; keep one", pair[0])).within(origin));
+    }
+    Ok(settings)
+}
+
+fn parse(bytes: &[u8]) -> Result<Value> {
+    if bytes.len() as u64 > LARGEST_FILE_BYTES {
+        let limit = units::show_size(LARGEST_FILE_BYTES as f64);
+        return Err(Error::input(format!("the file is larger than the limit of {limit}")));
+    }
+    let mut options = serde_saphyr::Options::default();
+    // "off" and "no" are values of their own here, and "010" is ten.
+    options.strict_booleans = true;
+    options.leading_zero_numbers_as_strings = true;
+    options.with_snippet = false;
+    if let Some(budget) = &mut options.budget {
+        budget.max_depth = DEEPEST_NESTING;
+    }
+    serde_saphyr::from_str_with_options(&decode(bytes), options)
+        .map_err(|error| Error::input(format!("not valid YAML: {error}")))
+}
+
+/// Text as editors save it: UTF-8, UTF-16 with a byte order mark, or Windows' Western code page.
+/// Spaces and quotes that a web page or word processor changed are changed back.
+fn decode(bytes: &[u8]) -> String {
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+    let text = if malformed { encoding_rs::WINDOWS_1252.decode(bytes).0 } else { text };
+    let plain = text.chars().filter_map(|character| match character {
+        '\u{feff}' | '\u{200b}' => None,
+        '\u{a0}' | '\u{202f}' => Some(' '),
+        '“' | '”' => Some('"'),
+        '‘' | '’' => Some('\''),
+        other => Some(other),
+    });
+    plain.collect()
+}
+
+fn flatten(tree: &Value, key: &str, origin: &str, out: &mut Vec<Setting>) -> Result<()> {
+    match tree {
+        Value::Object(entries) => {
+            for (name, branch) in entries {
+                let dot = if key.is_empty() { "" } else { "." };
+                flatten(branch, &format!("{key}{dot}{}", name.trim()), origin, out)?;
+            }
+        }
+        Value::String(text) => out.push(setting(key, text, origin)),
+        Value::Bool(_) | Value::Number(_) => out.push(setting(key, &tree.to_string(), origin)),
+        Value::Null => return Err(Error::input(format!("{key} has no value")).within(origin)),
+        Value::Array(_) => {
+            return Err(Error::input(format!("{key} takes one value, not a list")).within(origin));
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const CLEAN: &str = "# café\ntrain:\n  epochs: 2\nreader.file_shuffle: off\n";
+
+    fn pairs(bytes: &[u8]) -> Vec<String> {
+        let settings = from_file(bytes, "f").unwrap();
+        settings.iter().map(|setting| format!("{}={}", setting.key, setting.value)).collect()
+    }
+
+    #[test]
+    fn files_as_people_save_them_read_like_clean_ones() {
+        let utf16 = format!("\u{feff}{CLEAN}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for bytes in [
+            CLEAN.into(),
+            format!("\u{feff}{}", CLEAN.replace('\n', "\r\n")).into_bytes(),
+            CLEAN.replace(' ', "\u{a0}").replace("off", "“off”").into_bytes(),
+            encoding_rs::WINDOWS_1252.encode(CLEAN).0.into_owned(),
+            utf16,
+            br#"{"Train": {"epochs": "2"}, "reader": {"file_shuffle": "off"}}"#.to_vec(),
+        ] {
+            assert_eq!(pairs(&bytes), ["train.epochs=2", "reader.file_shuffle=off"]);
+        }
+    }
+
+    #[test]
+    fn mistakes_and_excess_are_named() {
+        let mut bomb = String::from("a0: &a0 {x: 1}\n");
+        for level in 1..12 {
+            let uses: Vec<String> = (0..9).map(|key| format!("k{key}: *a{}", level - 1)).collect();
+            bomb += &format!("a{level}: &a{level} {{{}}}\n", uses.join(", "));
+        }
+        for (text, cause) in [
+            ("a: 1\n b: [", "line 2"),
+            ("a: {b: 1}\na.b: 2", "a.b is set twice"),
+            ("a: [1, 2]", "not a list"),
+            ("a:", "a has no value"),
+            (&"#".repeat(2 << 20), "limit of 1.00 MiB"),
+            (&("{a: ".repeat(40) + "1" + &"}".repeat(40)), "not valid YAML"),
+            (&bomb, "not valid YAML"),
+        ] {
+            let error = from_file(text.as_bytes(), "my.yaml").unwrap_err().to_string();
+            assert!(error.starts_with("my.yaml: ") && error.contains(cause), "{error}");
+        }
+    }
+}

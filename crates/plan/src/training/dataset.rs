@@ -1,0 +1,108 @@
+//! The shape of a training dataset. Manifests store it, so its fields are a format.
+
+use super::{KEYS, Workload};
+use crate::keys::{choose, in_range, plain_name};
+use feedbench_core::{Error, Result};
+use serde::{Deserialize, Serialize};
+use std::fmt;
+use std::str::FromStr;
+
+pub(super) const MOST_FILES: u64 = 10_000_000_000;
+pub(super) const MOST_SAMPLES_PER_FILE: u64 = 1_000_000;
+pub(super) const MOST_SUBFOLDERS: u64 = 1_000_000;
+const LARGEST_FILE_BYTES: f64 = (1u64 << 40) as f64;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Format {
+    Npz,
+    /// Random bytes under a JPEG's name, as the reference writes them.
+    #[default]
+    Jpeg,
+    Tfrecord,
+    /// The user's own files, one sample each.
+    Files,
+}
+
+const FORMATS: [(&str, Format); 4] = [
+    ("npz", Format::Npz),
+    ("jpeg", Format::Jpeg),
+    ("tfrecord", Format::Tfrecord),
+    ("files", Format::Files),
+];
+
+impl FromStr for Format {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        choose("format", text, &FORMATS)
+    }
+}
+
+impl fmt::Display for Format {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(FORMATS.iter().find(|entry| entry.1 == *self).map_or("", |entry| entry.0))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Dataset {
+    pub format: Format,
+    pub files: u64,
+    pub samples_per_file: u64,
+    /// The nominal size of a sample.
+    pub record_bytes: f64,
+    pub record_stdev_bytes: f64,
+    /// 0 and 1 both mean none.
+    pub subfolders: u64,
+    pub file_prefix: String,
+}
+
+impl Dataset {
+    /// Holds whether the shape was typed, read from a manifest or found on the storage.
+    pub fn check(&self) -> Result<()> {
+        for (key, count, range) in [
+            ("dataset.num_samples_per_file", self.samples_per_file, 1..=MOST_SAMPLES_PER_FILE),
+            ("dataset.num_subfolders_train", self.subfolders, 0..=MOST_SUBFOLDERS),
+        ] {
+            in_range(count, range).map_err(|error| error.within(key))?;
+        }
+        if matches!(self.format, Format::Jpeg | Format::Files) && self.samples_per_file > 1 {
+            return Err(Error::input(format!(
+                "dataset.format={} holds one sample a file; use npz or tfrecord for more",
+                self.format
+            )));
+        }
+        if self.format == Format::Files {
+            return Ok(());
+        }
+        in_range(self.files, 1..=MOST_FILES).map_err(|e| e.within("dataset.num_files_train"))?;
+        plain_name(&self.file_prefix).map_err(|error| error.within("dataset.file_prefix"))?;
+        if self.record_bytes < 1.0 || self.nominal_file_bytes() > LARGEST_FILE_BYTES {
+            return Err(Error::input(
+                "dataset.record_length_bytes must give files of 1 byte to 1 TiB",
+            ));
+        }
+        if !(0.0..=self.record_bytes).contains(&self.record_stdev_bytes) {
+            return Err(Error::input(format!(
+                "dataset.record_length_bytes_stdev ({}) is above dataset.record_length_bytes ({}); \
+                 set both when you change the size of a sample",
+                self.record_stdev_bytes, self.record_bytes
+            )));
+        }
+        Ok(())
+    }
+
+    /// The `--params` that ask for this dataset.
+    pub fn as_params(&self) -> String {
+        let workload = Workload { dataset: self.clone(), ..Workload::default() };
+        let keys = KEYS.iter().filter(|key| key.name.starts_with("dataset."));
+        keys.map(|key| format!("{}={}", key.name, (key.get)(&workload)))
+            .collect::<Vec<_>>()
+            .join(" ")
+    }
+
+    pub fn nominal_file_bytes(&self) -> f64 {
+        self.samples_per_file as f64 * self.record_bytes
+    }
+}

@@ -1,0 +1,174 @@
+//! The training benchmark's plans.
+
+mod dataset;
+mod presets;
+mod sizing;
+mod workload;
+
+pub use dataset::{Dataset, Format};
+pub use presets::Selection;
+pub use sizing::{Datasize, RequiredFiles};
+pub use workload::{KEYS, Loader, RECORDS_BUFFERED, Workload};
+
+use crate::keys::{in_range, positive_seconds};
+use crate::{IoMode, Location, Storage, StorageOptions};
+use feedbench_core::{Error, Result};
+use serde::Serialize;
+
+pub const DEFAULT_SEED: u64 = 123;
+pub const MOST_ACCELERATORS: u64 = 100_000;
+/// Each costs about 200 bytes of memory.
+const MOST_READERS: u64 = 4_000_000;
+const MOST_RUNS: u64 = 100;
+const MOST_WRITERS: u64 = 65_536;
+const DEFAULT_TRIAL_SECONDS: f64 = 30.0;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Datagen {
+    pub model: String,
+    pub dataset: Dataset,
+    pub seed: u64,
+    /// Files written at once; by default this follows from the number of cores.
+    pub writers: Option<u64>,
+    pub storage: Storage,
+}
+
+impl Datagen {
+    pub fn new(
+        workload: Workload,
+        storage: StorageOptions,
+        seed: u64,
+        writers: Option<u64>,
+    ) -> Result<Self> {
+        if workload.dataset.format == Format::Files {
+            return Err(Error::input(
+                "dataset.format=files stands for your own files, so there is nothing to generate; \
+                 go straight to `training run`",
+            ));
+        }
+        if let Some(writers) = writers {
+            in_range(writers, 1..=MOST_WRITERS).map_err(|error| error.within("--num-processes"))?;
+        }
+        let storage = resolve_storage(&workload, storage)?;
+        Ok(Self { model: workload.model, dataset: workload.dataset, seed, writers, storage })
+    }
+}
+
+/// What a run and a search have in common.
+#[derive(Clone, Debug, Serialize)]
+pub struct Feed {
+    #[serde(flatten)]
+    pub workload: Workload,
+    pub seed: u64,
+    pub verify: bool,
+    pub storage: Storage,
+}
+
+impl Feed {
+    pub fn new(
+        workload: Workload,
+        storage: StorageOptions,
+        seed: u64,
+        verify: bool,
+    ) -> Result<Self> {
+        let storage = resolve_storage(&workload, storage)?;
+        if storage.location == Location::Null && verify {
+            return Err(Error::input("null:// holds no data for --verify to check"));
+        }
+        if workload.dataset.format == Format::Files && verify {
+            return Err(Error::input("--verify needs a dataset made by `training datagen`"));
+        }
+        if workload.dataset.format == Format::Files && storage.location == Location::Null {
+            return Err(Error::input("dataset.format=files needs a real folder as --data-dir"));
+        }
+        Ok(Self { workload, seed, verify, storage })
+    }
+
+    fn check_accelerators(&self, flag: &str, accelerators: u64) -> Result<u64> {
+        let most = MOST_ACCELERATORS.min(MOST_READERS / self.workload.read_threads);
+        in_range(accelerators, 1..=most).map_err(|error| error.within(flag))
+    }
+}
+
+fn resolve_storage(workload: &Workload, options: StorageOptions) -> Result<Storage> {
+    let by_key = if workload.odirect { IoMode::Direct } else { IoMode::Buffered };
+    if workload.was_given("reader.odirect") && options.io_mode.is_some_and(|mode| mode != by_key) {
+        return Err(Error::input("--io-mode contradicts reader.odirect; give only one"));
+    }
+    options.resolve(by_key)
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Run {
+    #[serde(flatten)]
+    pub feed: Feed,
+    pub accelerators: u64,
+    /// Measured runs. More than one are preceded by a warm-up run.
+    pub runs: u64,
+    /// Ends each run early.
+    pub duration_seconds: Option<f64>,
+    pub drop_caches: bool,
+}
+
+impl Run {
+    pub fn new(
+        mut feed: Feed,
+        accelerators: u64,
+        runs: u64,
+        duration_seconds: Option<f64>,
+        drop_caches: bool,
+    ) -> Result<Self> {
+        feed.check_accelerators("--num-accelerators", accelerators)?;
+        in_range(runs, 1..=MOST_RUNS).map_err(|error| error.within("--runs"))?;
+        duration_seconds.map(|seconds| positive_seconds("--duration", seconds)).transpose()?;
+        let workload = &mut feed.workload;
+        if workload.was_given("dataset.num_files_train") {
+            workload.check_steps(accelerators)?;
+        } else if feed.storage.location == Location::Null {
+            let enough = RequiredFiles::new(workload, accelerators, 0.0).for_batches;
+            let enough = enough.max(accelerators.saturating_mul(workload.files_for_verdict()));
+            workload.dataset.files = workload.dataset.files.max(enough).min(dataset::MOST_FILES);
+        }
+        Ok(Self { feed, accelerators, runs, duration_seconds, drop_caches })
+    }
+
+    pub fn warm_up_runs(&self) -> u64 {
+        u64::from(self.runs > 1)
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Search {
+    #[serde(flatten)]
+    pub feed: Feed,
+    pub first_accelerators: u64,
+    pub max_accelerators: u64,
+    pub trial_seconds: f64,
+}
+
+impl Search {
+    pub fn new(
+        feed: Feed,
+        first: Option<u64>,
+        most: Option<u64>,
+        trial_seconds: Option<f64>,
+    ) -> Result<Self> {
+        if feed.workload.computation_seconds == 0.0 {
+            return Err(Error::input("a search needs a train.computation_time above 0"));
+        }
+        let most = most.unwrap_or(MOST_ACCELERATORS.min(MOST_READERS / feed.workload.read_threads));
+        let max_accelerators = feed.check_accelerators("--max-accelerators", most)?;
+        let first_accelerators = in_range(first.unwrap_or(1), 1..=max_accelerators)
+            .map_err(|error| error.within("--num-accelerators"))?;
+        let trial_seconds = trial_seconds.unwrap_or(DEFAULT_TRIAL_SECONDS);
+        // In less, one batch more or less would decide the verdict.
+        let shortest = 10.0 * feed.workload.computation_seconds;
+        if trial_seconds < shortest {
+            return Err(Error::input(format!(
+                "a trial must last ten steps; give a --duration of at least {}",
+                feedbench_core::units::show_seconds(shortest)
+            )));
+        }
+        Ok(Self { feed, first_accelerators, max_accelerators, trial_seconds })
+    }
+}

@@ -1,0 +1,29 @@
+//! Renders result records, and reads nothing else. Internal: no stable API.
+
+pub mod compare;
+pub mod glossary;
+pub mod html;
+mod limit;
+pub mod sheet;
+pub mod terminal;
+#[cfg(test)]
+mod tests;
+pub mod text;
+
+use feedbench_core::record::Record;
+use feedbench_plan::system::System;
+
+/// A saved result.
+pub struct Entry {
+    /// Where it was found.
+    pub source: String,
+    pub record: Record,
+    pub system: System,
+}
+
+/// Results to show together, and the files that could not be read.
+#[derive(Default)]
+pub struct Collection {
+    pub entries: Vec<Entry>,
+    pub problems: Vec<String>,
+}

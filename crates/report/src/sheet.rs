@@ -1,0 +1,352 @@
+//! Results as one table, with the columns of MLPerf's and figures for each unit of the system.
+
+use crate::Entry;
+use feedbench_core::record::{Division, Record, Status};
+use feedbench_core::units::{GIB, show_count};
+use serde::Serialize;
+
+const TIB: f64 = (1u64 << 40) as f64;
+const PER_GIB: f64 = 1.0 / GIB as f64;
+const SIGNIFICANT_DIGITS: i32 = 4;
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(untagged)]
+pub enum Cell {
+    Empty,
+    Text(String),
+    Number(f64),
+}
+
+impl Cell {
+    /// For people; programs get all digits.
+    pub fn shown(&self) -> String {
+        match *self {
+            Self::Empty => String::new(),
+            Self::Text(ref text) => text.clone(),
+            Self::Number(number) if number.fract() == 0.0 || number >= 1000.0 => {
+                show_count(number.round() as u64)
+            }
+            Self::Number(number) => {
+                let decimals = SIGNIFICANT_DIGITS - 1 - number.abs().log10().floor() as i32;
+                let digits = format!("{number:.*}", decimals.clamp(1, 15) as usize);
+                if number < 0.01 { digits.trim_end_matches('0').into() } else { digits }
+            }
+        }
+    }
+}
+
+pub struct Sheet {
+    /// Only those in which some row has a value.
+    pub columns: Vec<String>,
+    /// For each column, whether its figures grow with a system's size.
+    pub is_extensive: Vec<bool>,
+    pub rows: Vec<Vec<Cell>>,
+}
+
+/// Columns stand in the order of these.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Part {
+    Identity,
+    Figures,
+    System,
+    PerUnit,
+    Provenance,
+}
+
+struct Row<'a> {
+    record: &'a Record,
+    part: Part,
+    cells: Vec<(Part, String, Cell)>,
+    /// The figures that grow with a system's size.
+    extensive: Vec<(String, f64)>,
+}
+
+impl Row<'_> {
+    fn text(&mut self, column: &str, text: Option<&str>) {
+        self.cells.extend(text.map(|text| (self.part, column.into(), Cell::Text(text.into()))));
+    }
+
+    fn number(&mut self, column: &str, number: Option<f64>) {
+        self.cells.extend(
+            number
+                .filter(|n| n.is_finite())
+                .map(|number| (self.part, column.into(), Cell::Number(number))),
+        );
+    }
+
+    fn metric(&mut self, column: &str, name: &str, factor: f64) {
+        self.number(column, self.record.metrics.get(name).map(|value| value * factor));
+    }
+
+    fn extensive(&mut self, column: &str, name: &str, factor: f64) {
+        self.metric(column, name, factor);
+        self.extensive
+            .extend(self.record.metrics.get(name).map(|value| (column.into(), value * factor)));
+    }
+
+    fn training(&mut self) {
+        let plan = &self.record.plan;
+        self.text("Accelerator Type", plan["accelerator"].as_str());
+        if self.record.command == "search" {
+            self.extensive("# Simulated Accelerators", "max_accelerators", 1.0);
+            self.extensive("Read B/W (GiB/s)", "read_bytes_per_second", PER_GIB);
+        } else {
+            let count = plan["accelerators"].as_f64();
+            self.number("# Simulated Accelerators", count);
+            let fed = count.filter(|_| self.record.passed == Some(true));
+            self.extensive.extend(fed.map(|count| ("# Simulated Accelerators".into(), count)));
+            self.extensive("Read B/W (GiB/s)", "nominal_bytes_per_second", PER_GIB);
+        }
+        self.metric("AU (%)", "au_percent", 1.0);
+    }
+
+    fn checkpointing(&mut self) {
+        let layout = |key: &str| self.record.plan["layout"][key].as_f64();
+        let all: Option<f64> = ["tensor_parallel", "pipeline_parallel", "data_parallel"]
+            .map(layout)
+            .into_iter()
+            .product();
+        let (mode, groups) =
+            (if layout("ranks") < all { "subset" } else { "default" }, layout("data_parallel"));
+        self.text("Checkpoint Mode", Some(mode));
+        self.number("DP Instances", groups);
+        for (word, way) in [("Write", "write"), ("Read", "read")] {
+            self.extensive(
+                &format!("{word} B/W (GiB/s)"),
+                &format!("{way}_bytes_per_second"),
+                PER_GIB,
+            );
+            self.metric(&format!("{word} Duration (secs)"), &format!("{way}_seconds"), 1.0);
+            self.metric(
+                &format!("Rank 0 {word} B/W (GiB/s)"),
+                &format!("{way}_rank0_bytes_per_second"),
+                PER_GIB,
+            );
+            self.metric(
+                &format!("Rank 0 {word} Duration (secs)"),
+                &format!("{way}_rank0_seconds"),
+                1.0,
+            );
+        }
+    }
+
+    fn kvcache(&mut self) {
+        self.extensive("Most Users", "max_users", 1.0);
+        for made in self.record.plan["configurations"].as_array().into_iter().flatten() {
+            // A changed model or tier does not belong under the option's heading.
+            let group = made["name"].as_str().map_or(String::new(), |name| format!("{name}: "));
+            let lone = self.record.plan["configurations"][1].is_null();
+            let group = if group.is_empty() && !lone {
+                format!("Changed option {}: ", made["option"])
+            } else {
+                group
+            };
+            let metric = |name| {
+                if lone { String::from(name) } else { format!("option{}_{name}", made["option"]) }
+            };
+            self.extensive(
+                &format!("{group}Throughput (tok/s)"),
+                &metric("tokens_per_second"),
+                1.0,
+            );
+            self.extensive(
+                &format!("{group}Read B/W (GiB/s)"),
+                &metric("read_bytes_per_second"),
+                PER_GIB,
+            );
+            self.extensive(
+                &format!("{group}Write B/W (GiB/s)"),
+                &metric("write_bytes_per_second"),
+                PER_GIB,
+            );
+            self.metric(&format!("{group}P95 Read Latency (ms)"), &metric("read_p95_seconds"), 1e3);
+        }
+    }
+
+    fn vectordb(&mut self, prefix: &str) {
+        let name = |name: &str| format!("{prefix}{name}");
+        self.metric("Vector Count", &name("vectors"), 1.0);
+        self.metric("Dimension", &name("dimension"), 1.0);
+        self.text("Index Type", self.record.plan["index_type"].as_str());
+        self.extensive("Queries per Sec", &name("queries_per_second"), 1.0);
+        self.metric("Recall Percentage", &name("recall_percent"), 1.0);
+        self.metric("Query Latency (ms)", &name("latency_p99_seconds"), 1e3);
+        self.extensive("Read B/W (GiB/s)", &name("read_bytes_per_second"), PER_GIB);
+        self.extensive("Storage IOPs", &name("read_iops"), 1.0);
+    }
+
+    fn quick(&mut self) {
+        self.extensive("RetinaNet B200s", "retinanet_max_accelerators", 1.0);
+        self.extensive("Unet3D B200s", "unet3d_max_accelerators", 1.0);
+        self.metric("Extrapolated 8B Stall (secs)", "checkpoint_extrapolated_seconds", 1.0);
+        self.extensive(
+            "Extrapolated KV Cache (tok/s)",
+            "kvcache_extrapolated_tokens_per_second",
+            1.0,
+        );
+        self.vectordb("vectordb_");
+    }
+
+    fn system(&mut self, entry: &Entry) {
+        let (system, clients) =
+            (&entry.system, Some(self.record.hosts.len() as f64).filter(|&count| count > 0.0));
+        let (capacity, currency) = (
+            system.capacity_bytes.map(|bytes| bytes / TIB),
+            system.currency.as_deref().unwrap_or("unit of price"),
+        );
+        self.part = Part::System;
+        self.number("# Client Nodes", clients);
+        for (column, text) in [
+            ("Organization", &system.organization),
+            ("Description", &system.description),
+            ("Type", &system.kind),
+            ("Access Protocol", &system.protocol),
+            ("Availability", &system.availability),
+        ] {
+            self.text(column, text.as_deref());
+        }
+        self.number("RU's", system.rack_units);
+        self.number("Provisioned Power (W)", system.watts);
+        self.number("Usable Capacity (TiB)", capacity);
+        self.number(
+            "Integrated Client Storage (TiB)",
+            system.client_storage_bytes.map(|bytes| bytes / TIB),
+        );
+        self.number(
+            &system
+                .currency
+                .as_ref()
+                .map_or("Price".into(), |currency| format!("Price ({currency})")),
+            system.price,
+        );
+        self.part = Part::PerUnit;
+        let clients = clients.filter(|_| *system != Default::default());
+        let units = [
+            ("rack unit", system.rack_units),
+            ("kW", system.watts.map(|watts| watts / 1e3)),
+            ("client", clients),
+            ("TiB", capacity),
+            (currency, system.price),
+        ];
+        for (column, figure) in self.extensive.clone() {
+            units.iter().for_each(|(unit, count)| {
+                self.number(&format!("{column} per {unit}"), count.map(|count| figure / count))
+            });
+        }
+    }
+}
+
+pub fn status_word(record: &Record) -> &'static str {
+    match record.status {
+        Status::Completed => "completed",
+        Status::Running => "unfinished",
+        Status::Failed => "failed",
+        Status::Interrupted => "interrupted",
+    }
+}
+
+pub fn division_words(record: &Record) -> Option<&'static str> {
+    Some(match record.conformance.as_ref()?.parameters {
+        Division::Closed => "CLOSED parameters",
+        Division::Open => "OPEN parameters",
+        Division::Custom => "custom parameters",
+    })
+}
+
+fn row_of(entry: &Entry) -> Row<'_> {
+    let (record, plan) = (&entry.record, &entry.record.plan);
+    let mut row = Row { record, part: Part::Identity, cells: Vec::new(), extensive: Vec::new() };
+    row.text("Name", record.systemname.as_deref().or(entry.system.name.as_deref()));
+    row.text(
+        "Benchmark Type",
+        Some(format!("{} {}", record.workload, record.command).trim_end_matches(" run")),
+    );
+    let lone_model =
+        plan["configurations"][0]["model"].as_str().filter(|_| plan["configurations"][1].is_null());
+    row.text("Model", plan["model"].as_str().or(lone_model));
+    let mount = record
+        .hosts
+        .first()
+        .and_then(|host| host.mounts.first())
+        .map(|mount| mount.filesystem.as_str());
+    let absent = (plan["storage"]["data_dirs"][0] == "null://").then_some("none (null://)");
+    row.text("Storage", if plan["milvus"].is_object() { Some("Milvus") } else { absent.or(mount) });
+    row.text("Status", Some(status_word(record)));
+    row.text("Passed", record.passed.map(|passed| if passed { "yes" } else { "no" }));
+    row.text("Division", division_words(record));
+    row.number(
+        "Scale",
+        plan["layout"]["scale"]
+            .as_f64()
+            .or(plan["configurations"][0]["scale"].as_f64())
+            .filter(|&scale| scale < 1.0),
+    );
+    row.part = Part::Figures;
+    match (record.workload.as_str(), record.command.as_str()) {
+        ("training", "run" | "search") => row.training(),
+        ("checkpointing", "run") => row.checkpointing(),
+        ("kvcache", "run") => row.kvcache(),
+        ("vectordb", "run") => row.vectordb(""),
+        ("quick", _) => row.quick(),
+        _ => row.metric("Write B/W (GiB/s)", "write_bytes_per_second", PER_GIB),
+    }
+    row.system(entry);
+    row.part = Part::Provenance;
+    let mut codes: Vec<&str> =
+        record.warnings.iter().map(|warning| warning.code.as_str()).collect();
+    codes.dedup();
+    row.text("I/O Mode", plan["storage"]["io_mode"].as_str());
+    row.text("Warnings", (!codes.is_empty()).then(|| codes.join(" ")).as_deref());
+    row.text("Started", Some(&record.started_at));
+    row.text("Result", Some(&entry.source));
+    row
+}
+
+impl Sheet {
+    pub fn of<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Self {
+        let rows: Vec<_> = entries.into_iter().map(row_of).collect();
+        let mut columns: Vec<(Part, &String)> = Vec::new();
+        for (part, name, _) in rows.iter().flat_map(|row| &row.cells) {
+            if !columns.iter().any(|known| known.1 == name) {
+                columns.push((*part, name));
+            }
+        }
+        columns.sort_by_key(|column| column.0);
+        let spread = |row: &Row| {
+            let cell = |column: &(Part, &String)| {
+                row.cells
+                    .iter()
+                    .find(|cell| cell.1 == *column.1)
+                    .map_or(Cell::Empty, |cell| cell.2.clone())
+            };
+            columns.iter().map(cell).collect()
+        };
+        Self {
+            is_extensive: columns
+                .iter()
+                .map(|(part, name)| {
+                    *part == Part::PerUnit
+                        || rows.iter().any(|row| row.extensive.iter().any(|own| own.0 == **name))
+                })
+                .collect(),
+            rows: rows.iter().map(spread).collect(),
+            columns: columns.into_iter().map(|column| column.1.clone()).collect(),
+        }
+    }
+
+    pub fn is_numeric(&self, column: usize) -> bool {
+        self.rows.iter().any(|row| matches!(row[column], Cell::Number(_)))
+    }
+
+    /// One for each workload, since they share few columns.
+    pub fn by_workload(entries: &[Entry]) -> Vec<(&str, Self)> {
+        let mut workloads: Vec<&str> =
+            entries.iter().map(|entry| entry.record.workload.as_str()).collect();
+        workloads.sort_unstable();
+        workloads.dedup();
+        let sheet = |workload| {
+            (workload, Self::of(entries.iter().filter(|entry| entry.record.workload == workload)))
+        };
+        workloads.into_iter().map(sheet).collect()
+    }
+}

@@ -1,0 +1,147 @@
+//! A run's queries, when it ends, and how its answers are marked; the same for every back end.
+
+use crate::truth::{Truth, is_clearly_less};
+use feedbench_core::clock::{NEVER, Nanos};
+use feedbench_core::latency::Latencies;
+use feedbench_core::stats::ratio;
+use feedbench_core::{Error, Result};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+pub struct Questions {
+    pub vectors: Vec<f32>,
+    pub truth: Truth,
+}
+
+pub struct Exam {
+    pub questions: Arc<Questions>,
+    pub top_k: usize,
+    pub list_size: usize,
+    length: Nanos,
+    most_queries: u64,
+    asked: AtomicU64,
+    began: OnceLock<Nanos>,
+    /// The first answer to each query.
+    answers: Vec<OnceLock<Vec<u32>>>,
+    /// For each query: how often it was answered, and the true neighbours in all those answers.
+    marks: Vec<[AtomicU64; 2]>,
+}
+
+/// What one thread has seen of a run.
+#[derive(Clone, Debug, Default)]
+pub struct Sheet {
+    /// Of the queries that were answered.
+    pub latency: Latencies,
+    pub failed: u64,
+    pub first_failure: Option<String>,
+    /// From the first query's start until the last one's end.
+    pub span: Nanos,
+}
+
+impl Sheet {
+    /// Adds another thread's sheet of the same run.
+    pub fn merge(&mut self, other: &Self) {
+        self.latency.merge(&other.latency);
+        self.failed += other.failed;
+        self.first_failure = self.first_failure.take().or(other.first_failure.clone());
+        self.span = self.span.max(other.span);
+    }
+}
+
+impl Exam {
+    pub fn new(
+        questions: Arc<Questions>,
+        top_k: u64,
+        list_size: u64,
+        length: Option<Nanos>,
+        most_queries: Option<u64>,
+    ) -> Self {
+        Self {
+            answers: (0..questions.truth.queries()).map(|_| OnceLock::new()).collect(),
+            marks: (0..questions.truth.queries()).map(|_| Default::default()).collect(),
+            questions,
+            top_k: top_k as usize,
+            list_size: list_size as usize,
+            length: length.unwrap_or(NEVER),
+            most_queries: most_queries.unwrap_or(u64::MAX),
+            asked: AtomicU64::new(0),
+            began: OnceLock::new(),
+        }
+    }
+
+    pub fn query(&self, number: usize) -> &[f32] {
+        let dimension = self.questions.vectors.len() / self.answers.len();
+        &self.questions.vectors[number * dimension..][..dimension]
+    }
+
+    /// The number of the query to ask now, or `None` when the run is over. They come in a cycle.
+    pub fn next(&self, now: Nanos) -> Option<usize> {
+        if now >= self.began.get_or_init(|| now) + self.length {
+            return None;
+        }
+        let asked = self.asked.fetch_add(1, Relaxed);
+        (asked < self.most_queries).then(|| (asked % self.answers.len() as u64) as usize)
+    }
+
+    pub fn fraction(&self, elapsed: Nanos) -> f64 {
+        let by_count = self.asked.load(Relaxed) as f64 / self.most_queries as f64;
+        by_count.max(elapsed as f64 / self.length as f64)
+    }
+
+    fn note_end(&self, sheet: &mut Sheet, ended: Nanos) {
+        sheet.span = ended.saturating_sub(self.began.get().copied().unwrap_or(ended));
+    }
+
+    pub fn answer(
+        &self,
+        sheet: &mut Sheet,
+        number: usize,
+        [began, ended]: [Nanos; 2],
+        ids: impl Iterator<Item = u32> + Clone,
+    ) {
+        sheet.latency.record(ended - began);
+        self.note_end(sheet, ended);
+        let (ids, [times, found]) = (ids.take(self.top_k), &self.marks[number]);
+        let nearest = self.questions.truth.ids(number)[..self.top_k].iter();
+        found.fetch_add(
+            nearest.filter(|&&near| ids.clone().any(|id| id == near)).count() as u64,
+            Relaxed,
+        );
+        times.fetch_add(1, Relaxed);
+        self.answers[number].get_or_init(|| ids.collect());
+    }
+
+    pub fn fail(&self, sheet: &mut Sheet, ended: Nanos, why: String) {
+        sheet.failed += 1;
+        sheet.first_failure.get_or_insert(why);
+        self.note_end(sheet, ended);
+    }
+
+    /// No search can find anything nearer than the truth.
+    pub fn check_distances(&self, number: usize, nearest: &[(f32, u32)]) -> Result<()> {
+        let mut pairs = nearest.iter().zip(self.questions.truth.distances(number));
+        pairs.find(|(found, stated)| is_clearly_less(found.0, **stated)).map_or(Ok(()), |(found, _)| {
+            Err(Error::failed(format!(
+                "vector {} is nearer to query {number} than the ground truth allows, so the index \
+                 is damaged or from other data; run `vectordb datagen --verify`",
+                found.1
+            )))
+        })
+    }
+
+    /// The queries that were answered, and their answers.
+    pub fn answers(&self) -> impl Iterator<Item = (usize, &[u32])> {
+        self.answers
+            .iter()
+            .enumerate()
+            .filter_map(|(number, answer)| Some((number, &answer.get()?[..])))
+    }
+
+    /// The share of the true neighbours in all answers, with each query weighing the same.
+    pub fn recall_percent(&self) -> Option<f64> {
+        let marks =
+            self.marks.iter().map(|mark| mark.each_ref().map(|count| count.load(Relaxed) as f64));
+        let found: f64 = marks.filter_map(|[times, found]| ratio(found, times)).sum();
+        ratio(100.0 * found, (self.answers().count() * self.top_k) as f64)
+    }
+}

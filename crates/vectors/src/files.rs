@@ -1,0 +1,264 @@
+//! Files of vectors: `.fvecs`, `.fbin` and `.npy` are read, and `.fbin` is written.
+
+use crate::Watch;
+use diskann_vector::Half;
+use feedbench_core::units::show_count;
+use feedbench_core::{Error, Result};
+use feedbench_io::Operation;
+use feedbench_plan::vectordb::{DIMENSIONS, Metric};
+use std::fs::File;
+use std::io::{Cursor, Read};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+const FBIN_HEADER_BYTES: u64 = 8;
+const LONGEST_HEADER_BYTES: u64 = 64 << 10;
+const BLOCK_BYTES: u64 = 4 << 20;
+/// Beyond this, sums of squares could overflow; below its inverse, vanish.
+const LARGEST_COMPONENT: f32 = 1e15;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Order {
+    Rows,
+    /// Each row starts with its dimension, as in `.fvecs`.
+    CountedRows,
+    Columns,
+}
+
+pub struct VectorFile {
+    file: File,
+    path: PathBuf,
+    pub count: u64,
+    pub dimension: u64,
+    start: u64,
+    order: Order,
+    value_bytes: u64,
+    big_endian: bool,
+}
+
+impl VectorFile {
+    pub fn open(path: &Path) -> Result<Self> {
+        let unreadable =
+            |error| Error::input(Operation::Read.error(path.display(), &error).to_string());
+        let found = path.metadata().map_err(unreadable)?;
+        let refuse = |why: &str| Error::input(format!("{} {why}", path.display()));
+        if !found.is_file() {
+            return Err(refuse("is not a regular file"));
+        }
+        let (file, mut head) = (File::open(path).map_err(unreadable)?, Vec::new());
+        (&file).take(LONGEST_HEADER_BYTES).read_to_end(&mut head).map_err(unreadable)?;
+        let Some([first, second]) = head
+            .get(..8)
+            .map(|words| bytemuck::pod_read_unaligned::<[u32; 2]>(words).map(u64::from))
+        else {
+            return Err(refuse("is too short to hold a vector"));
+        };
+        let mut made = Self {
+            file,
+            path: path.into(),
+            count: first,
+            dimension: second,
+            start: FBIN_HEADER_BYTES,
+            order: Order::Rows,
+            value_bytes: 4,
+            big_endian: false,
+        };
+        match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+            _ if head.starts_with(b"\x93NUMPY") => {
+                made.read_numpy_header(&head).map_err(|why| refuse(&why))?
+            }
+            Some("fbin" | "bin") => {}
+            Some("fvecs") => {
+                (made.dimension, made.start, made.order) = (first, 0, Order::CountedRows);
+                made.count = found.len().div_ceil(made.row_bytes());
+            }
+            _ => return Err(refuse("is not a .fvecs, .fbin or .npy file")),
+        }
+        if !DIMENSIONS.contains(&made.dimension) {
+            let [found, most] = [made.dimension, *DIMENSIONS.end()].map(show_count);
+            return Err(refuse(&format!(
+                "says that its vectors have {found} dimensions; 2 to {most} are possible"
+            )));
+        }
+        let due = made.count.saturating_mul(made.row_bytes()).saturating_add(made.start);
+        if found.len() != due {
+            let [count, dimension, due, size] =
+                [made.count, made.dimension, due, found.len()].map(show_count);
+            return Err(refuse(&format!(
+                "is truncated, or of another format: {count} vectors of {dimension} dimensions take {due} bytes, and it has {size}"
+            )));
+        }
+        Ok(made)
+    }
+
+    fn read_numpy_header(&mut self, head: &[u8]) -> Result<(), String> {
+        // The parser would set aside as much as a damaged length asks for.
+        if head[6] > 1 && head.get(10..12) != Some(&[0, 0]) {
+            return Err("has a header of over 64 KiB".into());
+        }
+        if head
+            .iter()
+            .take_while(|&&byte| byte != b'}')
+            .skip(10)
+            .filter(|byte| b"([{".contains(byte))
+            .count()
+            > 8
+        {
+            return Err("holds records; save a plain array of floats".into());
+        }
+        let mut cursor = Cursor::new(head);
+        let header = npyz::NpyHeader::from_reader(&mut cursor)
+            .map_err(|error| format!("has a damaged header: {error}"))?;
+        let &[count, dimension] = header.shape() else {
+            return Err(format!("has the shape {:?}; save one vector in each row", header.shape()));
+        };
+        let kind = header.dtype().descr();
+        self.value_bytes = match kind.trim_matches(['\'', '<', '>']) {
+            "f2" => 2,
+            "f4" => 4,
+            "f8" => 8,
+            _ => return Err(format!("holds values of the type {kind}; save them as float32")),
+        };
+        self.order =
+            if header.order() == npyz::Order::Fortran { Order::Columns } else { Order::Rows };
+        (self.count, self.dimension, self.start) = (count, dimension, cursor.position());
+        self.big_endian = kind.contains('>');
+        Ok(())
+    }
+
+    fn row_bytes(&self) -> u64 {
+        self.dimension * self.value_bytes + if self.order == Order::CountedRows { 4 } else { 0 }
+    }
+
+    fn decode(&self, value: &mut [u8]) -> f32 {
+        if self.big_endian {
+            value.reverse();
+        }
+        match value.len() {
+            2 => Half::from_bits(bytemuck::pod_read_unaligned(value)).to_f32(),
+            4 => bytemuck::pod_read_unaligned(value),
+            _ => bytemuck::pod_read_unaligned::<f64>(value) as f32,
+        }
+    }
+
+    /// Fills `out` with the vectors from `first` on.
+    pub fn read(&self, first: u64, out: &mut [f32], watch: &Watch) -> Result<()> {
+        let read_at = |offset: u64, bytes: &mut [u8]| {
+            let read = watch.blocking(|| self.file.read_exact_at(bytes, self.start + offset));
+            read.map_err(|error| Operation::Read.error(self.path.display(), &error))
+        };
+        let (dimension, width) = (self.dimension as usize, self.value_bytes as usize);
+        if (self.order, width, self.big_endian) == (Order::Rows, 4, false) {
+            return read_at(first * self.row_bytes(), bytemuck::cast_slice_mut(out));
+        }
+        let rows = out.len() / dimension;
+        if self.order == Order::Columns {
+            let mut bytes = vec![0; rows * width];
+            return (0..dimension).try_for_each(|column| {
+                read_at((column as u64 * self.count + first) * self.value_bytes, &mut bytes)?;
+                let places = out[column..].iter_mut().step_by(dimension);
+                places
+                    .zip(bytes.chunks_mut(width))
+                    .for_each(|(place, value)| *place = self.decode(value));
+                Ok(())
+            });
+        }
+        let mut bytes = vec![0; rows * self.row_bytes() as usize];
+        read_at(first * self.row_bytes(), &mut bytes)?;
+        for ((vector, row), number) in
+            out.chunks_mut(dimension).zip(bytes.chunks_mut(self.row_bytes() as usize)).zip(first..)
+        {
+            let (prefix, values) = row.split_at_mut(row.len() - dimension * width);
+            if !prefix.is_empty() && *prefix != (dimension as u32).to_le_bytes() {
+                let (path, found) =
+                    (self.path.display(), bytemuck::pod_read_unaligned::<u32>(prefix));
+                return Err(Error::input(format!(
+                    "{path}: vector {number} has {found} dimensions, and the first has {dimension}"
+                )));
+            }
+            vector
+                .iter_mut()
+                .zip(values.chunks_mut(width))
+                .for_each(|(place, value)| *place = self.decode(value));
+        }
+        Ok(())
+    }
+
+    /// As `read`, for a file that has not been checked: refuses what has no distance.
+    pub fn import(&self, first: u64, out: &mut [f32], metric: Metric, watch: &Watch) -> Result<()> {
+        self.read(first, out, watch)?;
+        out.chunks_mut(self.dimension as usize).zip(first..).try_for_each(|(vector, number)| {
+            let flaw = vector
+                .iter()
+                .copied()
+                .find(|value| value.is_nan() || value.abs() > LARGEST_COMPONENT);
+            let largest = vector.iter().fold(0.0, |most, value| value.abs().max(most));
+            let problem = match flaw {
+                Some(value) => format!("holds {value:e}; remove or repair it"),
+                None if metric == Metric::L2
+                    && largest > 0.0
+                    && largest < 1.0 / LARGEST_COMPONENT =>
+                {
+                    "is too short to measure; scale the vectors up".into()
+                }
+                None if normalize(vector, metric) => return Ok(()),
+                None => "is all zeros, and so has no cosine; remove it, or give --metric l2".into(),
+            };
+            Err(Error::input(format!("{}: vector {number} {problem}", self.path.display())))
+        })
+    }
+
+    pub fn read_all(&self, watch: &Watch) -> Result<Vec<f32>> {
+        let mut all = vec![0.0; (self.count * self.dimension) as usize];
+        self.read(0, &mut all, watch).map(|()| all)
+    }
+}
+
+/// Under the cosine metric, scales a vector to length 1. False if it has no length.
+pub fn normalize(vector: &mut [f32], metric: Metric) -> bool {
+    if metric == Metric::L2 {
+        return true;
+    }
+    let length = vector.iter().map(|&value| f64::from(value).powi(2)).sum::<f64>().sqrt();
+    vector.iter_mut().for_each(|value| *value = (f64::from(*value) / length) as f32);
+    length > 0.0
+}
+
+/// How many vectors are handled at one go.
+pub fn rows_in_block(dimension: u64) -> u64 {
+    (BLOCK_BYTES / (4 * dimension)).clamp(1, 1024)
+}
+
+pub fn fbin_bytes(count: u64, dimension: u64) -> u64 {
+    FBIN_HEADER_BYTES + 4 * count * dimension
+}
+
+/// Makes a file anew. A link that stands under its name is replaced, not followed.
+pub(crate) fn create(path: &Path) -> std::io::Result<File> {
+    let _ = std::fs::remove_file(path);
+    File::create_new(path)
+}
+
+/// Writes the vectors that `fill` gives for each range of numbers, durably.
+pub fn write_fbin(
+    path: &Path,
+    (count, dimension): (u64, u64),
+    threads: usize,
+    watch: &Watch,
+    fill: impl Fn(Range<u64>, &mut [f32]) -> Result<()> + Sync,
+) -> Result<()> {
+    let failed = |error| Operation::Write.error(path.display(), &error);
+    let file = watch.blocking(|| create(path)).map_err(failed)?;
+    let write_at =
+        |offset, bytes: &[u8]| watch.blocking(|| file.write_all_at(bytes, offset)).map_err(failed);
+    write_at(0, bytemuck::cast_slice(&[count as u32, dimension as u32]))?;
+    watch.in_blocks(threads, (count, rows_in_block(dimension)), |block: &mut Vec<f32>, rows| {
+        block.resize(((rows.end - rows.start) * dimension) as usize, 0.0);
+        let offset = fbin_bytes(rows.start, dimension);
+        fill(rows, block).and_then(|()| write_at(offset, bytemuck::cast_slice(block)))
+    })?;
+    watch
+        .blocking(|| file.sync_all())
+        .map_err(|error| Operation::Sync.error(path.display(), &error))
+}

@@ -1,0 +1,40 @@
+//! A file's size and checksum, by which a manifest knows it again.
+
+use crate::Watch;
+use feedbench_core::{Result, seed};
+use feedbench_io::Operation;
+use serde::{Deserialize, Serialize};
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+/// Manifests depend on this, and on how the pieces' sums are combined.
+const PIECE_BYTES: u64 = 4 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Seal {
+    pub bytes: u64,
+    pub checksum: u64,
+}
+
+impl Seal {
+    pub fn of(path: &Path, threads: usize, watch: &Watch) -> Result<Self> {
+        let failed = |error| Operation::Read.error(path.display(), &error);
+        let file = watch.blocking(|| File::open(path)).map_err(failed)?;
+        let bytes = file.metadata().map_err(failed)?.len();
+        let sums = watch.in_blocks(
+            threads,
+            (bytes, PIECE_BYTES),
+            |(piece, sum): &mut (Vec<u8>, u64), range| {
+                piece.resize((range.end - range.start) as usize, 0);
+                watch.blocking(|| file.read_exact_at(piece, range.start)).map_err(failed)?;
+                *sum = sum
+                    .wrapping_add(seed::derive(crc_fast::crc32_iscsi(piece).into(), range.start));
+                Ok(())
+            },
+        )?;
+        // Few enough bits for any reader of JSON to keep them.
+        let checksum = sums.iter().fold(0u64, |all, (_, sum)| all.wrapping_add(*sum)) >> 11;
+        Ok(Self { bytes, checksum })
+    }
+}

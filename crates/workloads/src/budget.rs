@@ -1,0 +1,159 @@
+//! How many requests can be in flight, given this host's memory, descriptors and threads.
+
+use feedbench_core::units::{GIB, MIB, show_count, show_size};
+use feedbench_core::{Error, Result};
+use feedbench_host::{cpus, limits, memory};
+use feedbench_io::Capacity;
+use feedbench_io::local::{Caching, Engine, Local};
+use feedbench_plan::Storage;
+
+/// Buffers take at most this part of the available memory, unless the user says otherwise.
+const MEMORY_DIVISOR: u64 = 4;
+/// For the process's own files and threads, and each reactor's.
+const SPARE: u64 = 16;
+const SPARE_PER_REACTOR: u64 = 4;
+/// Beyond this, scheduling the threads costs more than their concurrency gains.
+const MOST_THREADS: u64 = 16_384;
+/// `null://` answers at once, so more requests in flight would only take memory.
+const NULL_REQUESTS_PER_REACTOR: u64 = 1024;
+const ASSUMED_CACHE_BYTES: u64 = 64 * MIB;
+
+/// What a workload would like.
+#[derive(Clone, Copy, Debug)]
+pub struct Demand {
+    /// Accelerators, ranks or the like. Each lives on one reactor.
+    pub actors: u64,
+    pub requests_per_actor: u64,
+    /// With fewer for each actor, the workload cannot run; 0 if actors can take turns.
+    pub least_per_actor: u64,
+    pub buffer_bytes: usize,
+}
+
+impl Demand {
+    pub fn memory_bytes(&self) -> u64 {
+        (self.actors * self.requests_per_actor).saturating_mul(self.buffer_bytes as u64)
+    }
+}
+
+pub struct Grant {
+    pub capacity: Capacity,
+    /// For each reactor.
+    pub wanted: u64,
+    /// Why less was granted, where that matters.
+    pub cut: Option<String>,
+}
+
+/// `None` is no limit.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Budget {
+    memory_bytes: Option<u64>,
+    open_files: Option<u64>,
+    threads: Option<u64>,
+    answers_at_once: bool,
+    /// Buffers rotate through this much, so that they cannot stay in the processor's cache.
+    rotation_bytes: u64,
+}
+
+impl Budget {
+    pub fn dataless(answers_at_once: bool) -> Self {
+        Self { answers_at_once, ..Self::default() }
+    }
+
+    pub fn buffer_memory(storage: &Storage) -> Result<u64> {
+        match (storage.buffer_memory_bytes, memory::available_bytes()) {
+            (Some(asked), Some(available)) if asked > available => Err(Error::input(format!(
+                "--buffer-memory {} is more than the {} available",
+                show_size(asked as f64),
+                show_size(available as f64)
+            ))),
+            (Some(asked), _) => Ok(asked),
+            (None, available) => Ok(available.map_or(GIB, |bytes| bytes / MEMORY_DIVISOR)),
+        }
+    }
+
+    pub fn of_host(local: &Local, storage: &Storage) -> Result<Self> {
+        let thread_each =
+            local.engine == Engine::Threads || local.remote || local.caching == Caching::Buffered;
+        Ok(Self {
+            memory_bytes: Some(Self::buffer_memory(storage)?),
+            open_files: limits::open_files(),
+            threads: thread_each.then(|| limits::threads().unwrap_or(u64::MAX).min(MOST_THREADS)),
+            answers_at_once: false,
+            rotation_bytes: 2 * cpus::last_level_cache_bytes().unwrap_or(ASSUMED_CACHE_BYTES),
+        })
+    }
+
+    pub fn grant(&self, demand: &Demand, reactors: usize, cpus: &[usize]) -> Result<Grant> {
+        let (reactors, buffer_bytes) = (reactors as u64, demand.buffer_bytes as u64);
+        let actors = demand.actors.div_ceil(reactors);
+        let (wanted, least) = (actors * demand.requests_per_actor, actors * demand.least_per_actor);
+        let spare = |limit: u64| limit.saturating_sub(SPARE + SPARE_PER_REACTOR * reactors);
+        let limits = [
+            (
+                self.memory_bytes.map(|bytes| bytes / buffer_bytes),
+                "memory for buffers",
+                "raise --buffer-memory",
+            ),
+            (self.open_files.map(spare), "limit of open files", "raise ulimit -n"),
+            (self.threads.map(spare), "limit of threads", "raise ulimit -u, or add client hosts"),
+        ];
+        let each =
+            limits.into_iter().filter_map(|(all, what, how)| Some((all? / reactors, what, how)));
+        let (mut requests, mut cut) = (wanted, None);
+        if let Some((allowed, what, remedy)) = each.min().filter(|limit| limit.0 < wanted) {
+            let [all, needed, liked] =
+                [allowed, least.max(1), wanted].map(|n| show_count(n * reactors));
+            if allowed < least.max(1) {
+                return Err(Error::input(format!(
+                    "the {what} allows {all} requests in flight, and this needs {needed}; {remedy}"
+                )));
+            }
+            requests = allowed;
+            cut = Some(format!(
+                "The {what} allows {all} requests in flight, of the {liked} that the workload \
+                 would make. Storage with long latencies may look slower than it is; {remedy}."
+            ));
+        }
+        if self.answers_at_once {
+            requests = requests.min(NULL_REQUESTS_PER_REACTOR.max(least));
+        }
+        let buffers = self.memory_bytes.map_or(0, |memory| {
+            requests.max(self.rotation_bytes.min(memory) / reactors / buffer_bytes)
+        });
+        let capacity = Capacity {
+            requests: requests as usize,
+            buffers: buffers as usize,
+            buffer_bytes: demand.buffer_bytes,
+            cpus: cpus.to_vec(),
+        };
+        Ok(Grant { capacity, wanted, cut })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const DEMAND: Demand =
+        Demand { actors: 4, requests_per_actor: 8, least_per_actor: 2, buffer_bytes: 1 << 20 };
+
+    fn with_memory(mib: u64) -> Budget {
+        Budget { memory_bytes: Some(mib * MIB), rotation_bytes: 100 * MIB, ..Budget::default() }
+    }
+
+    #[test]
+    fn buffers_rotate_beyond_the_requests_in_flight() {
+        let grant = with_memory(1000).grant(&DEMAND, 2, &[]).unwrap();
+        assert_eq!((grant.capacity.requests, grant.capacity.buffers, grant.cut), (16, 50, None));
+    }
+
+    #[test]
+    fn the_tightest_limit_cuts_and_is_named() {
+        let grant = with_memory(20).grant(&DEMAND, 2, &[]).unwrap();
+        assert_eq!((grant.capacity.requests, grant.capacity.buffers), (10, 10));
+        assert!(grant.cut.unwrap().contains("buffers allows 20 requests in flight, of the 32"));
+        let few_files = Budget { open_files: Some(36), ..with_memory(20) };
+        assert!(few_files.grant(&DEMAND, 2, &[]).unwrap().cut.unwrap().contains("ulimit -n"));
+        assert!(with_memory(7).grant(&DEMAND, 2, &[]).is_err());
+    }
+}

@@ -1,0 +1,147 @@
+//! The figures of the checkpoints that were written, or of those that were read.
+
+use super::pass::RankTime;
+use crate::effort::Effort;
+use feedbench_core::clock::{self, Nanos};
+use feedbench_core::record::{Metrics, Phase};
+use feedbench_core::stats::{self, ratio};
+use std::collections::HashMap;
+
+/// Ranks whose bytes differ by less are peers. The layout gives some a third more than others.
+const PEER_BYTES_FACTOR: f64 = 1.1;
+/// A rank that takes this much longer than the median of its peers is a straggler.
+const STRAGGLER_FACTOR: f64 = 1.2;
+
+pub struct Figures {
+    /// `write` or `read`.
+    direction: &'static str,
+    checkpoint_bytes: u64,
+    rank_bytes: Vec<u64>,
+    /// For each checkpoint: until the slowest rank ended, and until rank 0 did.
+    seconds: Vec<f64>,
+    rank0_seconds: Vec<f64>,
+    /// For each rank, summed over the checkpoints.
+    ranks: Vec<RankTime>,
+    /// Of unfinished passes too.
+    pub effort: Effort,
+}
+
+fn seconds_of(times: &[RankTime], part: fn(&RankTime) -> Nanos) -> Vec<f64> {
+    times.iter().map(|time| clock::seconds(part(time))).collect()
+}
+
+impl Figures {
+    pub fn new(direction: &'static str, rank_bytes: Vec<u64>) -> Self {
+        let checkpoint_bytes = rank_bytes.iter().sum();
+        let (seconds, rank0_seconds, ranks, effort) = Default::default();
+        Self { direction, checkpoint_bytes, rank_bytes, seconds, rank0_seconds, ranks, effort }
+    }
+
+    /// Adds a whole pass, and describes it.
+    pub fn add(&mut self, step: u64, times: &[RankTime]) -> Phase {
+        self.ranks.resize(times.len(), RankTime::default());
+        for (sum, time) in self.ranks.iter_mut().zip(times) {
+            *sum = RankTime {
+                total: sum.total + time.total,
+                sync: sum.sync + time.sync,
+                stall: sum.stall + time.stall,
+            };
+        }
+        let totals = seconds_of(times, |time| time.total);
+        let seconds = stats::max(&totals).unwrap_or(0.0);
+        self.seconds.push(seconds);
+        self.rank0_seconds.push(totals[0]);
+        let mut metrics = Metrics::default()
+            .with("step", step)
+            .with("bytes_per_second", ratio(self.checkpoint_bytes as f64, seconds))
+            .with("rank0_seconds", totals[0])
+            .with("rank_min_seconds", stats::min(&totals))
+            .with("rank_median_seconds", stats::median(&totals))
+            .with(
+                "slowest_rank",
+                totals.iter().position(|&total| total == seconds).map(|rank| rank as u64),
+            );
+        if self.direction == "write" {
+            metrics.set("fsync_seconds", stats::mean(&seconds_of(times, |time| time.sync)));
+        }
+        let name = format!("{} {}", self.direction, self.seconds.len());
+        Phase { kind: self.direction.into(), name, counted: true, seconds, metrics }
+    }
+
+    /// Each rank's mean over the checkpoints.
+    pub fn rank_means(&self, part: fn(&RankTime) -> Nanos) -> Vec<f64> {
+        seconds_of(&self.ranks, part).iter().map(|sum| sum / self.seconds.len() as f64).collect()
+    }
+
+    /// The share of the ranks' time in which they waited for payload.
+    pub fn stall_percent(&self) -> Option<f64> {
+        let sum = |part| seconds_of(&self.ranks, part).iter().sum::<f64>();
+        ratio(100.0 * sum(|time| time.stall), sum(|time| time.total))
+    }
+
+    /// For each rank, whether it is one; empty if nothing was measured.
+    pub fn stragglers(&self) -> Vec<bool> {
+        let means = self.rank_means(|time| time.total);
+        let ranks = || means.iter().copied().zip(self.rank_bytes.iter().copied());
+        let median_of_peers = |bytes: u64| {
+            let alike =
+                |other: u64| other.max(bytes) as f64 <= PEER_BYTES_FACTOR * other.min(bytes) as f64;
+            let peers: Vec<f64> = ranks().filter(|rank| alike(rank.1)).map(|rank| rank.0).collect();
+            stats::median(&peers).unwrap_or(0.0)
+        };
+        let mut medians = HashMap::new();
+        let lags = |(seconds, bytes)| {
+            seconds
+                > STRAGGLER_FACTOR * *medians.entry(bytes).or_insert_with(|| median_of_peers(bytes))
+        };
+        ranks().map(lags).collect()
+    }
+
+    /// The reference's rate is a mean of rates, which one fast checkpoint can lift far above
+    /// bytes over time. Only the figure that is named after it is computed so.
+    pub fn metrics(&self) -> Metrics {
+        let rates = |seconds: &[f64]| -> Vec<f64> {
+            seconds
+                .iter()
+                .filter_map(|&seconds| ratio(self.checkpoint_bytes as f64, seconds))
+                .collect()
+        };
+        let spread = |values: &[f64]| stats::stdev(values).filter(|_| values.len() > 1);
+        let ranks = self.rank_means(|time| time.total);
+        let median = stats::median(&ranks);
+        let stragglers =
+            median.map(|_| self.stragglers().into_iter().filter(|&lags| lags).count() as u64);
+        let rate =
+            stats::mean(&self.seconds).and_then(|mean| ratio(self.checkpoint_bytes as f64, mean));
+        let own = Metrics::default()
+            .with("seconds", stats::mean(&self.seconds))
+            .with("stdev_seconds", spread(&self.seconds))
+            .with("bytes_per_second", rate)
+            .with("stdev_bytes_per_second", spread(&rates(&self.seconds)))
+            .with("rank0_seconds", stats::mean(&self.rank0_seconds))
+            .with("rank0_bytes_per_second", stats::mean(&rates(&self.rank0_seconds)))
+            .with("rank_min_seconds", stats::min(&ranks))
+            .with("rank_median_seconds", median)
+            .with("rank_max_seconds", stats::max(&ranks))
+            .with("stragglers", stragglers);
+        let mut metrics = Metrics::default();
+        metrics.extend(&format!("{}_", self.direction), own);
+        metrics
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_fast_checkpoint_lifts_only_the_references_rate() {
+        let mut figures = Figures::new("write", vec![100]);
+        for seconds in [1, 9] {
+            figures.add(1, &[RankTime { total: seconds * clock::SECOND, ..RankTime::default() }]);
+        }
+        assert_eq!(figures.metrics().get("write_bytes_per_second"), Some(200.0 / 10.0));
+        let mean_of_rates = (100.0 + 100.0 / 9.0) / 2.0;
+        assert_eq!(figures.metrics().get("write_rank0_bytes_per_second"), Some(mean_of_rates));
+    }
+}

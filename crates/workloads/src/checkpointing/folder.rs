@@ -1,0 +1,221 @@
+//! The untimed work on a folder of checkpoints: claiming, sealing, checking, evicting, deleting.
+
+use super::recipe::{Recipe, Seal, seal_name, step_folder};
+use crate::Session;
+use crate::owned::{self, MARKER, OwnedFolder, Purpose};
+use crate::site::Site;
+use crate::space::{self, Need};
+use feedbench_core::{Error, Result};
+use feedbench_host::page_cache;
+use feedbench_io::Operation;
+use feedbench_plan::checkpointing::{Layout, Run};
+use feedbench_plan::rules::checkpointing::Observed;
+use std::fs::File;
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+
+/// The marker, and for each checkpoint a folder and a seal.
+const OWN_FILES_EACH: u64 = 3;
+
+enum Access {
+    /// The engine holds no data.
+    None,
+    Writing(OwnedFolder),
+    Reading {
+        _lock: Option<File>,
+    },
+}
+
+pub struct Folder {
+    access: Access,
+    /// Through each mount.
+    paths: Vec<PathBuf>,
+    layout: Layout,
+    /// `None` if another program wrote the checkpoints.
+    pub seed: Option<u64>,
+    /// The checkpoints that can be read. Reads take them in turn.
+    readable: RangeInclusive<u64>,
+    /// What a read-only invocation learnt of the one that wrote.
+    pub observed: Observed,
+}
+
+fn unix_seconds() -> f64 {
+    jiff::Timestamp::now().as_millisecond() as f64 / 1e3
+}
+
+impl Folder {
+    /// Takes the folder `name` under the data directory, to write or only to read.
+    pub fn open(plan: &Run, name: &str, site: &mut Site, session: &mut Session) -> Result<Self> {
+        let recipe = Recipe::new(plan);
+        let writes = recipe.writes > 0;
+        let mut folder = Self {
+            access: Access::None,
+            paths: site.roots().iter().map(|root| root.join(name)).collect(),
+            layout: recipe.layout.clone(),
+            seed: writes.then_some(recipe.seed),
+            readable: if writes { recipe.steps_kept() } else { 1..=plan.workload.reads },
+            observed: Observed::default(),
+        };
+        let Some(path) = folder.paths.first().cloned() else { return Ok(folder) };
+        if writes {
+            let owned = claim(&path, name, recipe, site, session)?;
+            if let Err(error) = site.probe(&Path::new(name).join(MARKER)) {
+                return owned.remove(session, false).and(Err(error));
+            }
+            folder.access = Access::Writing(owned);
+        } else {
+            folder.find_checkpoints(plan, &path)?;
+            let first = folder.layout.shards(0).swap_remove(0).name;
+            site.probe(&Path::new(name).join(step_folder(folder.step_for_read(0))).join(first))?;
+        }
+        Ok(folder)
+    }
+
+    /// Fails unless every checkpoint that will be read is there and whole.
+    fn find_checkpoints(&mut self, plan: &Run, path: &Path) -> Result<()> {
+        self.access = Access::Reading { _lock: owned::hold_for_reading(path)? };
+        let shown = path.display();
+        match owned::read_marker(path)? {
+            Some(Purpose::Checkpoints(recipe)) => {
+                if let Some(difference) = plan.workload.difference_from(&recipe.layout) {
+                    return Err(Error::input(format!(
+                        "the checkpoints in {shown} were written with {difference}; give the options that wrote them"
+                    )));
+                }
+                // Writes that were cut short left earlier checkpoints than they meant to.
+                let begun =
+                    (1..=recipe.writes).rfind(|&step| path.join(step_folder(step)).exists());
+                let last = begun.unwrap_or(0).max(recipe.kept);
+                (self.seed, self.readable) = (Some(recipe.seed), last - recipe.kept + 1..=last);
+                let seal: Option<Seal> = owned::read_note(&path.join(seal_name(recipe.writes)))?;
+                self.observed.gap_seconds =
+                    seal.map(|seal| (unix_seconds() - seal.finished_at).max(0.0));
+                self.observed.written_and_kept = Some((recipe.writes, recipe.kept));
+            }
+            Some(_) => {
+                return Err(Error::input(format!("{shown} holds no checkpoints; check --model")));
+            }
+            None if plan.verify && path.exists() => {
+                return Err(Error::input("--verify needs checkpoints that feedbench wrote"));
+            }
+            None => {}
+        }
+        for step in self.readable.clone().take(plan.workload.reads as usize) {
+            let folder = path.join(step_folder(step));
+            let unsealed = self.seed.is_some() && !path.join(seal_name(step)).exists();
+            let absent =
+                || self.layout.all_shards().find(|shard| !folder.join(&shard.name).exists());
+            let problem = match folder.is_dir() {
+                false => "is missing".into(),
+                true if unsealed => "is half-written".into(),
+                true => match absent() {
+                    Some(shard) => format!("lacks {}", shard.name),
+                    None => continue,
+                },
+            };
+            return Err(Error::input(format!(
+                "checkpoint {step} ({}) {problem}; write the checkpoints with --num-checkpoints-write",
+                folder.display()
+            )));
+        }
+        Ok(())
+    }
+
+    /// Counted from 0.
+    pub fn step_for_read(&self, read: u64) -> u64 {
+        self.readable.start() + read % (self.readable.end() - self.readable.start() + 1)
+    }
+
+    /// Deletes the checkpoint that must make room, and makes the new one's folder.
+    pub fn prepare(&self, step: u64, kept: u64, session: &mut Session) -> Result<()> {
+        let Access::Writing(owned) = &self.access else { return Ok(()) };
+        if let Some(oldest) = step.checked_sub(kept).filter(|&oldest| oldest > 0) {
+            session.begin_stage(format!("deleting checkpoint {oldest}"));
+            let remove = |path: &Path| {
+                std::fs::remove_file(path)
+                    .map_err(|error| Operation::Delete.error(path.display(), &error))
+            };
+            remove(&owned.path.join(seal_name(oldest)))?;
+            session.in_parallel(self.files_of(oldest, &self.paths[..1]), |path| remove(&path))?;
+            let _ = std::fs::remove_dir(owned.path.join(step_folder(oldest)));
+            // Some filesystems give the space back, or discard it, only at their next commit.
+            let _ = owned::sync_folder(&owned.path);
+        }
+        owned.make_folder(step_folder(step))
+    }
+
+    pub fn seal(&self, step: u64) -> Result<()> {
+        let Access::Writing(owned) = &self.access else { return Ok(()) };
+        let folder = owned.path.join(step_folder(step));
+        owned::sync_folder(&folder)
+            .map_err(|error| Operation::Sync.error(folder.display(), &error))?;
+        owned.write_note(&seal_name(step), &Seal { finished_at: unix_seconds() })
+    }
+
+    fn files_of(&self, step: u64, mounts: &[PathBuf]) -> Vec<PathBuf> {
+        let folders = mounts.iter().map(|path| path.join(step_folder(step)));
+        folders
+            .flat_map(|folder| self.layout.all_shards().map(move |shard| folder.join(shard.name)))
+            .collect()
+    }
+
+    /// Returns the bytes that stay in the page cache, if the kernel tells.
+    pub fn evict(&self, step: u64, session: &mut Session) -> Result<Option<u64>> {
+        if self.paths.is_empty() {
+            return Ok(None);
+        }
+        session.begin_stage(format!("evicting checkpoint {step}"));
+        let cached = session.in_parallel(self.files_of(step, &self.paths), |path| {
+            page_cache::evict(&path).map_err(|error| Operation::Open.error(path.display(), &error))
+        })?;
+        Ok(cached.into_iter().sum())
+    }
+
+    pub fn remove(self, session: &mut Session) -> Result<()> {
+        match self.access {
+            Access::Writing(owned) => owned.remove(session, false).map(drop),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Replaces the checkpoints of an earlier run, but only once nothing else can refuse the run.
+fn claim(
+    path: &Path,
+    name: &str,
+    recipe: Recipe,
+    site: &mut Site,
+    session: &mut Session,
+) -> Result<OwnedFolder> {
+    let earlier = OwnedFolder::open(path)?;
+    let reclaimed = match &earlier {
+        Some(earlier) if matches!(earlier.purpose, Purpose::Checkpoints(_)) => {
+            earlier.survey(session)?
+        }
+        _ => OwnedFolder::check_unused(path).map(|()| Default::default())?,
+    };
+    if reclaimed.kept > 0 {
+        return Err(owned::not_ours(path));
+    }
+    let (files, bytes) = recipe.layout.size();
+    let need = Need {
+        bytes: bytes.saturating_mul(recipe.kept),
+        files: (files + OWN_FILES_EACH) * recipe.kept,
+    };
+    let mut filesystem = site.filesystems()[0].clone();
+    filesystem.mount.free_bytes = filesystem.mount.free_bytes.map(|free| free + reclaimed.bytes);
+    filesystem.free_inodes = filesystem.free_inodes.map(|free| free + reclaimed.files);
+    let remedy = format!(
+        "take less than these {} of {} with --keep or --scale",
+        feedbench_core::units::show_plural(recipe.kept, "checkpoint"),
+        feedbench_core::units::show_size(bytes as f64)
+    );
+    space::check(&filesystem, need, &remedy)?;
+    if let Some(earlier) = earlier {
+        site.probe(&Path::new(name).join(MARKER))?;
+        session
+            .notice(format!("Replacing the checkpoints of an earlier run in {}", path.display()));
+        earlier.remove(session, true)?;
+    }
+    OwnedFolder::create(path, Purpose::Checkpoints(recipe))
+}

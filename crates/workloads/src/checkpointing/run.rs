@@ -1,0 +1,347 @@
+//! `checkpointing run`: the writes, then the reads, and what is known of each.
+
+use super::figures::Figures;
+use super::folder::Folder;
+use super::loader::Loader;
+use super::pass::{File, Pass, RankTime};
+use super::recipe::step_folder;
+use super::saver::Saver;
+use crate::Session;
+use crate::budget::{Budget, Demand};
+use crate::effort::client_limit_message;
+use crate::evidence::{HARMLESS_CACHED_SHARE, Witness};
+use crate::session::Driven;
+use crate::site::Site;
+use feedbench_core::record::{Metrics, Phase};
+use feedbench_core::units::{MIB, show_plural, show_rate, show_seconds, show_size};
+use feedbench_core::{Error, Result, stats};
+use feedbench_io::reactor::{Reactors, Task, Totals};
+use feedbench_plan::checkpointing::{Run, Workload};
+use feedbench_plan::rules::Surroundings;
+use feedbench_plan::rules::checkpointing::{self as rules, Observed};
+use feedbench_plan::{IoMode, Location};
+use std::sync::Arc;
+
+/// Transfers shrink to this before ranks get fewer buffers.
+const SMALLEST_CUT_TRANSFER: u64 = MIB;
+const NOTABLE_STALL_PERCENT: f64 = 1.0;
+
+fn demand(workload: &Workload, alignment: usize) -> Demand {
+    let largest = workload.layout.all_shards().map(|shard| shard.bytes).max().unwrap_or(1);
+    Demand {
+        actors: workload.layout.ranks,
+        requests_per_actor: workload.buffers,
+        least_per_actor: 1,
+        buffer_bytes: (workload.transfer_bytes.min(largest) as usize).next_multiple_of(alignment),
+    }
+}
+
+/// Fits the buffers into their memory. Smaller transfers disturb the load less than idle ranks
+/// would. The change goes into the plan, so that the record and the rules show it.
+fn afford(plan: &Run, session: &mut Session) -> Result<Run> {
+    let (mut plan, wanted) = (plan.clone(), demand(&plan.workload, 1));
+    let memory = Budget::buffer_memory(&plan.storage)?;
+    if plan.storage.location == Location::Null || wanted.memory_bytes() <= memory {
+        return Ok(plan);
+    }
+    let (workload, each_rank) = (&mut plan.workload, memory / wanted.actors);
+    let cut = 1 << (each_rank / workload.buffers).max(SMALLEST_CUT_TRANSFER).ilog2();
+    if cut < wanted.buffer_bytes as u64 {
+        workload.transfer_bytes = cut;
+    }
+    workload.buffers =
+        (each_rank / demand(workload, 1).buffer_bytes as u64).clamp(1, workload.buffers);
+    let message = format!(
+        "To fit the memory, each rank has {} for transfers of {}. The usual ones take --buffer-memory {}.",
+        show_plural(workload.buffers, "buffer"),
+        show_size(workload.transfer_bytes as f64),
+        show_size(wanted.memory_bytes() as f64)
+    );
+    session.warn("transfer_cut", message);
+    Ok(plan)
+}
+
+pub fn preview(plan: &Run, session: &mut Session) -> Result<()> {
+    let plan = &afford(plan, session)?;
+    session.set_plan(plan);
+    let (workload, real_storage) = (&plan.workload, plan.storage.location != Location::Null);
+    let (files, bytes) = workload.layout.size();
+    let buffer_bytes = demand(workload, 1).memory_bytes();
+    session.record.metrics = Metrics::default()
+        .with("files", files)
+        .with("bytes", bytes)
+        .with("space_bytes", bytes.saturating_mul(plan.kept()))
+        .with("buffer_bytes", if real_storage { buffer_bytes } else { 0 })
+        .with("pause_seconds", (workload.writes + workload.reads) as f64 * workload.pause_seconds);
+    let place = Surroundings { real_storage, ..Surroundings::default() };
+    session.record.conformance = Some(rules::check(plan, &place, Observed::default()));
+    Ok(())
+}
+
+pub fn run(plan: &Run, session: &mut Session) -> Result<()> {
+    let plan = &afford(plan, session)?;
+    session.set_plan(plan);
+    measure(plan, &mut Site::open(&plan.storage, &plan.workload.model, session)?, session)
+}
+
+pub(super) fn measure(plan: &Run, site: &mut Site, session: &mut Session) -> Result<()> {
+    let mut runner = Runner::start(plan, &plan.workload.model, site, session)?;
+    let place = runner.site.surroundings(session);
+    let mut observed = runner.folder.observed;
+    session.announce_rules(rules::check(plan, &place, observed));
+    let result = runner.write_all(session).and_then(|()| {
+        observed.reads_were_cold = runner.read_all(session)?;
+        Ok(())
+    });
+    runner.record_figures(session);
+    runner.warn_of_client(session);
+    session.record.conformance = Some(rules::check(plan, &place, observed));
+    result
+}
+
+/// Writes the plan's checkpoints into the folder `name`, removes them, and returns their figures.
+pub fn write_and_remove(
+    plan: &Run,
+    name: &str,
+    site: &mut Site,
+    session: &mut Session,
+) -> Result<Metrics> {
+    let plan = &afford(plan, session)?;
+    let mut runner = Runner::start(plan, name, site, session)?;
+    let result = runner.write_all(session);
+    let by_client = runner.client_limit(&runner.writes).is_some() || runner.site.answers_at_once();
+    let metrics = runner.writes.metrics().with("limited_by_client", u64::from(by_client));
+    result.and(runner.folder.remove(session)).map(|()| metrics)
+}
+
+struct Runner<'a> {
+    plan: &'a Run,
+    name: &'a str,
+    site: &'a Site,
+    folder: Folder,
+    reactors: Reactors,
+    transfer_bytes: u64,
+    files: u64,
+    checkpoint_bytes: u64,
+    writes: Figures,
+    reads: Figures,
+    /// The most that stayed in the page cache before any read, if the kernel told each time.
+    most_cached_bytes: Option<u64>,
+}
+
+impl<'a> Runner<'a> {
+    fn start(
+        plan: &'a Run,
+        name: &'a str,
+        site: &'a mut Site,
+        session: &mut Session,
+    ) -> Result<Self> {
+        site.leave_eviction_to_the_workload();
+        // First, so that a refusal comes before earlier checkpoints are replaced.
+        let workload = &plan.workload;
+        if !(workload.transfer_bytes as usize).is_multiple_of(site.alignment()) {
+            return Err(Error::input(format!(
+                "checkpoint.transfer_size must be a multiple of {} for direct I/O here",
+                site.alignment()
+            )));
+        }
+        site.check_budget(&demand(workload, site.alignment()))?;
+        let folder = Folder::open(plan, name, site, session)?;
+        let demand = demand(workload, site.alignment());
+        let (files, checkpoint_bytes) = workload.layout.size();
+        let (ranks, bytes_of) = (0..workload.layout.ranks, |rank| workload.layout.rank_bytes(rank));
+        Ok(Self {
+            reactors: site.reactors(&demand, session)?,
+            transfer_bytes: demand.buffer_bytes as u64,
+            writes: Figures::new("write", ranks.clone().map(bytes_of).collect()),
+            reads: Figures::new(
+                "read",
+                ranks.map(|rank| bytes_of(workload.writer_for(rank))).collect(),
+            ),
+            most_cached_bytes: None,
+            plan,
+            name,
+            site,
+            folder,
+            files,
+            checkpoint_bytes,
+        })
+    }
+
+    fn is_buffered(&self) -> bool {
+        self.plan.storage.io_mode == IoMode::Buffered
+    }
+
+    /// One task for each reactor. `writer_of` tells whose files a rank handles.
+    fn tasks<T>(
+        &self,
+        step: u64,
+        writer_of: impl Fn(u64) -> u64,
+        task: fn(Arc<Pass>, usize, Vec<Vec<File>>) -> T,
+    ) -> Vec<T> {
+        let pass = Arc::new(Pass {
+            step,
+            folder: format!("{}/{}/", self.name, step_folder(step)),
+            prefix: self.site.prefix(),
+            seed: self.folder.seed,
+            transfer_bytes: self.transfer_bytes,
+            buffers_per_rank: self.plan.workload.buffers as usize,
+            verify: self.plan.verify,
+            rendezvous: self.reactors.rendezvous(),
+        });
+        let layout = &self.plan.workload.layout;
+        let files_of = |rank| pass.files(layout.shards(writer_of(rank)));
+        let shares = self.reactors.share_out(layout.ranks).enumerate();
+        shares
+            .map(|(reactor, ranks)| task(pass.clone(), reactor, ranks.map(files_of).collect()))
+            .collect()
+    }
+
+    /// Waits out the pause, and then drives the tasks.
+    fn pass<T: Task>(&mut self, stage: String, tasks: Vec<T>, session: &mut Session) -> Driven<T> {
+        let bytes = self.checkpoint_bytes as f64;
+        let fraction = |done: Totals, _| (done.read_bytes + done.written_bytes) as f64 / bytes;
+        match session.pause(
+            format!("waiting to {stage}"),
+            self.plan.workload.pause_seconds,
+            &mut self.reactors,
+        ) {
+            Ok(()) => session.drive(stage, &mut self.reactors, tasks, fraction),
+            Err(error) => Driven { tasks, effort: Default::default(), result: Err(error) },
+        }
+    }
+
+    fn report(&self, phase: Phase, session: &mut Session) {
+        let rate = phase
+            .metrics
+            .get("bytes_per_second")
+            .map_or(String::new(), |rate| format!(", {}", show_rate(rate)));
+        session.notice(format!("checkpoint {}: {}{rate}", phase.name, show_seconds(phase.seconds)));
+        session.record.phases.push(phase);
+        session.save();
+    }
+
+    fn write_all(&mut self, session: &mut Session) -> Result<()> {
+        let writes = self.plan.workload.writes;
+        let witness = Witness::start(self.site);
+        let result = (1..=writes).try_for_each(|step| {
+            self.folder.prepare(step, self.plan.kept(), session)?;
+            let tasks = self.tasks(step, |rank| rank, Saver::new);
+            let driven = self.pass(format!("write {step} of {writes}"), tasks, session);
+            self.writes.effort.add(&driven.effort);
+            driven.result?;
+            let times: Vec<RankTime> = driven.tasks.iter().flat_map(Saver::times).collect();
+            let phase = self.writes.add(step, &times);
+            self.report(phase, session);
+            self.folder.seal(step)?;
+            // Otherwise the next write would pay for reclaiming these pages.
+            self.evict(step, session).map(drop)
+        });
+        if writes > 0 {
+            witness.testify_to_writes("checkpoint writes", &self.writes.effort.tally, session);
+        }
+        result
+    }
+
+    fn evict(&self, step: u64, session: &mut Session) -> Result<Option<u64>> {
+        if self.is_buffered() { self.folder.evict(step, session) } else { Ok(None) }
+    }
+
+    /// Returns whether the reads came from the storage, if that is known.
+    fn read_all(&mut self, session: &mut Session) -> Result<Option<bool>> {
+        let (workload, reads) = (&self.plan.workload, self.plan.workload.reads);
+        if reads == 0 {
+            return Ok(None);
+        }
+        let (witness, mut cached) = (Witness::start(self.site), Vec::new());
+        let result = (0..reads).try_for_each(|read| {
+            let step = self.folder.step_for_read(read);
+            cached.push(self.evict(step, session)?);
+            let tasks = self.tasks(step, |rank| workload.writer_for(rank), Loader::new);
+            let driven = self.pass(format!("read {} of {reads}", read + 1), tasks, session);
+            self.reads.effort.add(&driven.effort);
+            driven.result?;
+            let times: Vec<RankTime> = driven.tasks.iter().flat_map(Loader::times).collect();
+            let phase = self.reads.add(step, &times);
+            self.report(phase, session);
+            self.evict(step, session).map(drop)
+        });
+        self.most_cached_bytes =
+            cached.into_iter().collect::<Option<Vec<u64>>>().and_then(|all| all.into_iter().max());
+        let flattered = witness.testify_to_reads(
+            "checkpoint reads",
+            &self.reads.effort.tally,
+            self.site,
+            session,
+        );
+        let harmless =
+            |cached: u64| cached as f64 <= HARMLESS_CACHED_SHARE * self.checkpoint_bytes as f64;
+        if let Some(cached) =
+            self.most_cached_bytes.filter(|&cached| !harmless(cached) && !flattered)
+        {
+            let cached = show_size(cached as f64);
+            session.warn(
+                "page_cache",
+                format!("{cached} stayed in the page cache before a read, which flatters it."),
+            );
+        }
+        result?;
+        // An empty page cache says nothing of a filesystem's own cache; only a counter does.
+        let cached = flattered || !self.most_cached_bytes.is_none_or(harmless);
+        Ok((cached || witness.is_counting()).then_some(!cached))
+    }
+
+    fn record_figures(&self, session: &mut Session) {
+        let mut effort = self.writes.effort.clone();
+        effort.add(&self.reads.effort);
+        let syncs = self.writes.rank_means(|time| time.sync);
+        let mut metrics = (effort.metrics())
+            .with("files", self.files)
+            .with("checkpoint_bytes", self.checkpoint_bytes)
+            .with("write_bytes", effort.tally.totals.written_bytes)
+            .with("read_bytes", effort.tally.totals.read_bytes)
+            .with("fsync_seconds", stats::mean(&syncs))
+            .with("payload_stall_percent", self.writes.stall_percent())
+            .with("cached_before_read_bytes", self.most_cached_bytes);
+        metrics.extend("", self.writes.metrics());
+        metrics.extend("", self.reads.metrics());
+        session.record.metrics = metrics;
+        effort.record_histograms("", &mut session.record);
+
+        let workload = &self.plan.workload;
+        let [writes, reads] =
+            [&self.writes, &self.reads].map(|figures| figures.rank_means(|time| time.total));
+        let [slow_writers, slow_readers] = [&self.writes, &self.reads].map(Figures::stragglers);
+        let describe = |rank: u64| {
+            let flag = |flags: &[bool]| flags.get(rank as usize).copied().map(u64::from);
+            let of_rank = |values: &[f64]| values.get(rank as usize).copied();
+            Metrics::default()
+                .with("bytes", workload.layout.rank_bytes(rank))
+                .with("write_seconds", of_rank(&writes))
+                .with("fsync_seconds", of_rank(&syncs))
+                .with("read_seconds", of_rank(&reads))
+                .with("write_straggler", flag(&slow_writers))
+                .with("read_straggler", flag(&slow_readers))
+                .with("reads_from_rank", workload.writer_for(rank))
+        };
+        session.record.ranks = (0..workload.layout.ranks).map(describe).collect();
+    }
+
+    fn client_limit(&self, figures: &Figures) -> Option<String> {
+        let stall = figures.stall_percent().filter(|&percent| percent >= NOTABLE_STALL_PERCENT);
+        let stall = stall
+            .map(|percent| format!("ranks waited for payload for {percent:.1}% of their time"));
+        figures.effort.saturation(self.site.usable_cpus()).or(stall)
+    }
+
+    fn warn_of_client(&self, session: &mut Session) {
+        for (direction, figures) in [("Writes", &self.writes), ("Reads", &self.reads)] {
+            if let Some(sign) = self.client_limit(figures) {
+                session.warn(
+                    "client_limited",
+                    format!("{direction}: {}", client_limit_message(&sign)),
+                );
+            }
+        }
+    }
+}

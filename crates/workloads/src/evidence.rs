@@ -1,0 +1,94 @@
+//! Holds feedbench's count of bytes against the kernel's, and warns where they part.
+
+use crate::Session;
+use crate::site::Site;
+use feedbench_core::record::Evidence;
+use feedbench_core::units::show_size;
+use feedbench_host::mounts::Backing;
+use feedbench_host::traffic::{Bytes, Meter};
+use feedbench_io::reactor::Tally;
+
+/// Below this share of the bytes read, the storage did not do the work that was credited to it.
+const LEAST_SHARE_FROM_STORAGE: f64 = 0.95;
+/// Of files that were evicted; less than this in the page cache cannot move a figure.
+pub const HARMLESS_CACHED_SHARE: f64 = 0.01;
+
+/// Reads the kernel's counters before and after a stretch of work.
+pub struct Witness(Option<Meter>);
+
+impl Witness {
+    pub fn start(site: &Site) -> Self {
+        Self(Meter::start(site.filesystems()))
+    }
+
+    pub fn is_counting(&self) -> bool {
+        self.0.is_some()
+    }
+
+    fn record(
+        &self,
+        subject: &str,
+        counted_bytes: u64,
+        pick: fn(Bytes) -> u64,
+        session: &mut Session,
+    ) -> Option<u64> {
+        let seen = self.0.as_ref().and_then(|meter| Some((meter.source(), pick(meter.moved()?))));
+        let kernel_bytes = seen.map(|seen| seen.1);
+        let source = seen.map_or("unverified", |seen| seen.0).into();
+        let subject = subject.into();
+        session.record.evidence.push(Evidence { subject, source, counted_bytes, kernel_bytes });
+        kernel_bytes
+    }
+
+    pub fn testify_to_writes(&self, subject: &str, tally: &Tally, session: &mut Session) {
+        self.record(subject, tally.totals.written_bytes, |bytes| bytes.written, session);
+    }
+
+    /// Returns whether the reads are known to have been flattered.
+    pub fn testify_to_reads(
+        &self,
+        subject: &str,
+        tally: &Tally,
+        site: &Site,
+        session: &mut Session,
+    ) -> bool {
+        let counted = tally.totals.read_bytes;
+        let seen = self.record(subject, counted, |bytes| bytes.read, session);
+        let Some(filesystem) = site.filesystems().first() else { return false };
+        let kind = &filesystem.mount.filesystem;
+        if filesystem.backing() == Backing::Memory {
+            session
+                .warn("memory_filesystem", format!("{kind} is this host's memory, not storage."));
+            return true;
+        }
+        if tally.sparse_files > 0 {
+            let share = 100.0 * tally.sparse_files as f64 / tally.open.count() as f64;
+            let message = format!(
+                "{share:.1}% of the files read take less space than their size. Holes and compressed data are read \
+                 without the storage's full work; use real, incompressible data."
+            );
+            session.warn("holes", message);
+        }
+        match seen {
+            Some(seen) if (seen as f64) < counted as f64 * LEAST_SHARE_FROM_STORAGE => {
+                let [seen, counted] = [seen, counted].map(|bytes| show_size(bytes as f64));
+                let message = format!(
+                    "The kernel saw only {seen} of the {counted} read come from the storage. The \
+                     rest came from the page cache or from holes, which flatters the result; use \
+                     --io-mode direct and fully written files."
+                );
+                session.warn("page_cache", message);
+                true
+            }
+            Some(_) => false,
+            None => {
+                let message = format!(
+                    "The kernel has no byte counter for {kind}, so a cache on this host cannot be \
+                     ruled out. Compare the bytes read with the storage's own counters."
+                );
+                session.warn("unverified", message);
+                false
+            }
+        }
+    }
+}

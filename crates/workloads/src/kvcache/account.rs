@@ -1,0 +1,70 @@
+//! What the server and the cache count during a trial.
+
+use feedbench_core::latency::Latencies;
+
+/// Counts and times of operations that ended within the trial.
+#[derive(Clone, Debug, Default)]
+pub struct CacheAccount {
+    /// By tier, the fastest first.
+    pub reads: [u64; 3],
+    pub new_objects: [u64; 3],
+    pub demotions_to: [u64; 3],
+    pub misses: u64,
+    pub memory_read_bytes: u64,
+    /// Synced, demotions included.
+    pub stored_bytes: u64,
+    pub demoted_to_storage_bytes: u64,
+    /// Files deleted for room.
+    pub evictions: u64,
+    pub storage_peak_bytes: u64,
+    /// How often the storage was full before its capacity was.
+    pub times_full: u64,
+    /// Of the requests' own reads and writes in any tier, without waits or demotions.
+    pub io_time: u128,
+    pub load: Latencies,
+    pub load_device: Latencies,
+    pub store: Latencies,
+    pub store_device: Latencies,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ClassAccount {
+    pub completed: u64,
+    pub within_target: u64,
+    /// Never reached a worker.
+    pub dropped: u64,
+    /// A worker had it when the time was up.
+    pub unfinished: u64,
+    /// Requests that did not complete enter with their age at the end.
+    pub latency: Latencies,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ServerAccount {
+    pub classes: [ClassAccount; 3],
+    pub offered_tokens: u64,
+    pub tokens: u64,
+    /// Reads that a request did not make, because its own object had been evicted.
+    pub skipped_reads: u64,
+    pub prefix_hits: u64,
+    pub history_reads: u64,
+    pub retrieval_reads: u64,
+    /// For a worker, and for the allocation limit.
+    pub wait: Latencies,
+}
+
+impl ServerAccount {
+    pub fn sum(&self, count: fn(&ClassAccount) -> u64) -> u64 {
+        self.classes.iter().map(count).sum()
+    }
+
+    pub fn offered(&self) -> u64 {
+        self.sum(|class| class.completed + class.dropped + class.unfinished)
+    }
+
+    pub fn latency(&self) -> Latencies {
+        let mut all = Latencies::default();
+        self.classes.iter().for_each(|class| all.merge(&class.latency));
+        all
+    }
+}

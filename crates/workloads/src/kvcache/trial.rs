@@ -1,0 +1,169 @@
+//! One trial: an empty cache, a server, and the reactors that move its objects.
+
+use super::account::{CacheAccount, ServerAccount};
+use super::cache::{Cache, Sizes};
+use super::desk::Desk;
+use super::folder::Folder;
+use super::mover::{Mover, Setting};
+use super::request::Source;
+use super::server::Server;
+use crate::budget::Demand;
+use crate::effort::Effort;
+use crate::site::Site;
+use crate::{Session, owned};
+use feedbench_core::units::{KIB, MIB, show_size};
+use feedbench_core::{Error, Result, clock};
+use feedbench_io::reactor::{Reactors, Totals};
+use feedbench_io::{Buffer, BufferPool};
+use feedbench_plan::IoMode;
+use feedbench_plan::kvcache::{Configuration, Load, Run};
+use std::sync::Arc;
+
+/// Direct I/O has no read-ahead, so an object gets several transfers while buffers are free.
+const DIRECT_DEPTH: u64 = 8;
+const DIRECT_REQUESTS: u64 = 128;
+/// The memory tier is cut into about this many blocks, so that rounding wastes little of it.
+const MEMORY_BLOCKS: u64 = 1 << 16;
+/// Of the memory tier, faulted in between two signs of life.
+const MEMORY_STRIDE: u64 = 256 * MIB;
+/// How many of the files that were read last are looked for in the page cache.
+const FILES_CHECKED: usize = 16;
+
+pub fn demand(
+    plan: &Run,
+    configuration: &Configuration,
+    largest_bytes: u64,
+    alignment: usize,
+) -> Demand {
+    let (workers, direct) = (configuration.workers(), plan.storage.io_mode == IoMode::Direct);
+    let transfer_bytes = configuration.transfer_bytes.min(largest_bytes.next_multiple_of(4 * KIB));
+    Demand {
+        actors: workers,
+        requests_per_actor: if direct {
+            (DIRECT_REQUESTS / workers).clamp(1, DIRECT_DEPTH)
+        } else {
+            1
+        },
+        least_per_actor: 0,
+        buffer_bytes: (transfer_bytes as usize).next_multiple_of(alignment),
+    }
+}
+
+/// What a trial measured, even if it failed.
+#[derive(Clone, Default)]
+pub struct Outcome {
+    pub seconds: f64,
+    /// While the clock ran.
+    pub read_bytes: u64,
+    pub server: ServerAccount,
+    pub cache: CacheAccount,
+    pub effort: Effort,
+    /// Some files that were closed and evicted, and how much of them the page cache still held.
+    pub checked_bytes: u64,
+    pub cached_bytes: Option<u64>,
+}
+
+pub struct Bench<'a> {
+    pub plan: &'a Run,
+    pub configuration: &'a Configuration,
+    site: &'a Site,
+    folder: &'a Folder,
+    reactors: Reactors,
+    transfer_bytes: u64,
+}
+
+impl<'a> Bench<'a> {
+    pub fn new(
+        plan: &'a Run,
+        configuration: &'a Configuration,
+        largest_bytes: u64,
+        (site, folder): (&'a Site, &'a Folder),
+        session: &mut Session,
+    ) -> Result<Self> {
+        let demand = demand(plan, configuration, largest_bytes, site.alignment());
+        let (reactors, transfer_bytes) =
+            (site.reactors(&demand, session)?, demand.buffer_bytes as u64);
+        Ok(Self { plan, configuration, site, folder, reactors, transfer_bytes })
+    }
+
+    pub fn pause(&mut self, stage: String, session: &mut Session) -> Result<()> {
+        // First, so that the storage has the pause to recover from that too.
+        self.folder.prepare(session)?;
+        session.pause(stage, self.plan.pause_seconds, &mut self.reactors)
+    }
+
+    fn memory_blocks(&self, session: &mut Session) -> Result<Vec<Buffer>> {
+        let bytes = if self.site.root().is_some() { self.configuration.memory_bytes } else { 0 };
+        let each = (bytes / MEMORY_BLOCKS).next_power_of_two().clamp(4 * KIB, MIB);
+        let (count, mut blocks) = (bytes.div_ceil(each) as usize, Vec::new());
+        while blocks.len() < count {
+            if blocks.is_empty() {
+                session.begin_stage("preparing the memory tier");
+            }
+            let more = (count - blocks.len()).min((MEMORY_STRIDE / each) as usize);
+            let mut pool = BufferPool::new(more, each as usize).map_err(|error| {
+                Error::failed(format!(
+                    "cannot get {} for the memory tier: {error}",
+                    show_size(bytes as f64)
+                ))
+            })?;
+            blocks.extend((0..more).map(|_| pool.take()));
+            session.report(Totals::default(), Some(blocks.len() as f64 / count as f64));
+            session.check_interrupt()?;
+        }
+        Ok(blocks)
+    }
+
+    /// An outer error comes before anything was measured.
+    pub fn run(
+        &mut self,
+        stage: String,
+        source: Box<dyn Source>,
+        session: &mut Session,
+    ) -> Result<(Outcome, Result<()>)> {
+        let (plan, configuration) = (self.plan, self.configuration);
+        let folder = self.folder.prepare(session)?;
+        let sizes = Sizes {
+            gpu_bytes: configuration.gpu_bytes,
+            memory_bytes: configuration.memory_bytes,
+            blocks: self.memory_blocks(session)?,
+            storage_bytes: self.folder.room.bytes,
+            storage_files: self.folder.room.files,
+        };
+        let cache = Cache::new(sizes, configuration.workers() as usize);
+        let (closed_loop, length) =
+            (matches!(plan.load, Load::ClosedLoop), clock::from_seconds(plan.trial_seconds));
+        let server = Server::new(configuration, closed_loop, plan.seed, length, source, cache);
+        let setting = Arc::new(Setting {
+            desk: Desk::new(server, self.reactors.wakers()),
+            folder,
+            prefix: self.site.prefix(),
+            payload_seed: owned::fresh_number(),
+            transfer_bytes: self.transfer_bytes,
+            depth: if plan.storage.io_mode == IoMode::Direct { DIRECT_DEPTH as u32 } else { 1 },
+            verify: plan.verify,
+        });
+        let movers = (0..self.reactors.count())
+            .map(|reactor| Mover::new(setting.clone(), reactor))
+            .collect();
+        let driven = session
+            .drive(stage, &mut self.reactors, movers, |_, seconds| seconds / plan.trial_seconds);
+
+        let shared = setting.desk.lock();
+        let (idle_files, sizes): (Vec<u64>, Vec<u64>) =
+            shared.server.cache.idle_files().take(FILES_CHECKED).unzip();
+        let can_tell = driven.result.is_ok()
+            && plan.storage.io_mode == IoMode::Buffered
+            && !idle_files.is_empty();
+        let outcome = Outcome {
+            seconds: clock::seconds(shared.server.elapsed()),
+            read_bytes: shared.read_bytes,
+            server: shared.server.account.clone(),
+            cache: shared.server.cache.account.clone(),
+            effort: driven.effort,
+            checked_bytes: sizes.iter().sum(),
+            cached_bytes: can_tell.then(|| self.folder.cached_bytes(&idle_files)).flatten(),
+        };
+        Ok((outcome, driven.result))
+    }
+}

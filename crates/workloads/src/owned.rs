@@ -1,0 +1,331 @@
+//! Folders that feedbench marked as its own: the only places where it writes or deletes.
+
+use crate::Session;
+use crate::site::refusal;
+use crate::{checkpointing, chores, kvcache, training, vectordb};
+use feedbench_core::{Error, Result};
+use feedbench_io::Operation;
+use feedbench_io::reactor::Totals;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use std::fs::{self, File, TryLockError};
+use std::io::{self, ErrorKind, Read, Write};
+use std::path::{Path, PathBuf};
+
+pub const MARKER: &str = ".feedbench.json";
+const FORMAT: u32 = 1;
+const LARGEST_NOTE_BYTES: u64 = 64 << 10;
+pub const DRAFT_SUFFIX: &str = ".part";
+
+/// What a folder was made for, which tells the files that are ours from any that a user added.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "holds", rename_all = "snake_case")]
+pub enum Purpose {
+    TrainingDataset(training::Recipe),
+    Checkpoints(checkpointing::Recipe),
+    KvCache { host: String },
+    Vectors,
+    Nothing,
+}
+
+impl Purpose {
+    /// The files that say that the data is whole.
+    fn seals(&self) -> Vec<String> {
+        match self {
+            Self::TrainingDataset(_) => vec![training::MANIFEST.into()],
+            Self::Checkpoints(recipe) => recipe.seals(),
+            Self::Vectors => vec![vectordb::MANIFEST.into()],
+            Self::KvCache { .. } | Self::Nothing => Vec::new(),
+        }
+    }
+
+    /// Whether a file or folder, relative to the marked folder, is one that feedbench makes.
+    fn recogniser(&self) -> Box<dyn Fn(&Path) -> bool> {
+        match self {
+            Self::TrainingDataset(recipe) => Box::new(recipe.recogniser()),
+            Self::Checkpoints(recipe) => Box::new(recipe.recogniser()),
+            Self::KvCache { .. } => Box::new(kvcache::is_cache_file),
+            Self::Vectors => Box::new(vectordb::is_dataset_file),
+            Self::Nothing => Box::new(|_| false),
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    format: u32,
+    #[serde(flatten)]
+    note: T,
+}
+
+fn note_text(note: &impl Serialize) -> String {
+    let text = serde_json::to_string_pretty(&Versioned { format: FORMAT, note });
+    text.expect("a note is plain data") + "\n"
+}
+
+/// Reads a marker or a manifest. An empty file was left by a kill, and counts as absent.
+pub fn read_note<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    let mut text = Vec::new();
+    match File::open(path).and_then(|file| file.take(LARGEST_NOTE_BYTES).read_to_end(&mut text)) {
+        Ok(0) => return Ok(None),
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            return Ok(None);
+        }
+        read => read.map_err(|error| refusal(Operation::Read, path, &error))?,
+    };
+    let damaged = |error: serde_json::Error| {
+        Error::input(format!("{} is damaged: {error}; restore or remove it", path.display()))
+    };
+    let Versioned::<serde_json::Value> { format, note } =
+        serde_json::from_slice(&text).map_err(damaged)?;
+    if format > FORMAT {
+        return Err(Error::input(format!(
+            "{} has format {format}, from a newer feedbench; upgrade to use it",
+            path.display()
+        )));
+    }
+    serde_json::from_value(note).map(Some).map_err(damaged)
+}
+
+/// What a folder is for; `None` if it has no marker.
+pub fn read_marker(folder: &Path) -> Result<Option<Purpose>> {
+    let path = folder.join(MARKER);
+    let purpose = read_note(&path)?;
+    let checked = match &purpose {
+        Some(Purpose::TrainingDataset(recipe)) => recipe.dataset.check(),
+        Some(Purpose::Checkpoints(recipe)) => recipe.check(),
+        Some(Purpose::KvCache { .. } | Purpose::Vectors | Purpose::Nothing) | None => Ok(()),
+    };
+    checked.map_err(|error| error.within(format!("{} is damaged", path.display())))?;
+    Ok(purpose)
+}
+
+pub fn not_ours(folder: &Path) -> Error {
+    Error::input(format!(
+        "{} holds files that feedbench did not make, so it will not write there; \
+         choose another --data-dir",
+        folder.display()
+    ))
+}
+
+/// Makes a folder's entries durable.
+pub fn sync_folder(folder: &Path) -> io::Result<()> {
+    match File::open(folder)?.sync_all() {
+        // Some network filesystems cannot sync a folder, and need not.
+        Err(error) if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) => {
+            Ok(())
+        }
+        synced => synced,
+    }
+}
+
+fn check_lock(folder: &Path, locked: Result<(), TryLockError>) -> Result<()> {
+    match locked {
+        Err(TryLockError::WouldBlock) => Err(Error::input(format!(
+            "another feedbench is using {}; wait for it to end",
+            folder.display()
+        ))),
+        // Some mounts have no locks. The marker still guards the user's own data.
+        _ => Ok(()),
+    }
+}
+
+/// Keeps others from changing a marked folder while it is read. Writes nothing.
+pub fn hold_for_reading(folder: &Path) -> Result<Option<File>> {
+    let Ok(marker) = File::open(folder.join(MARKER)) else { return Ok(None) };
+    check_lock(folder, marker.try_lock_shared())?;
+    Ok(Some(marker))
+}
+
+/// A marked folder, locked against other feedbench processes for as long as this lives.
+pub struct OwnedFolder {
+    pub path: PathBuf,
+    pub purpose: Purpose,
+    marker: File,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Removal {
+    pub files: u64,
+    /// Only a survey counts them.
+    pub bytes: u64,
+    /// Entries that feedbench did not make. They stay, with the folders that hold them.
+    pub kept: u64,
+}
+
+impl OwnedFolder {
+    /// `None` if the folder has no marker.
+    pub fn open(path: &Path) -> Result<Option<Self>> {
+        let Some(purpose) = read_marker(path)? else { return Ok(None) };
+        Ok(Some(Self { path: path.into(), purpose, marker: Self::lock(path)? }))
+    }
+
+    /// Marks a folder that is new or empty.
+    pub fn create(path: &Path, purpose: Purpose) -> Result<Self> {
+        Self::check_unused(path)?;
+        fs::create_dir_all(path).map_err(|error| refusal(Operation::Create, path, &error))?;
+        let mut marker = Self::lock(path)?;
+        let written = marker.write_all(note_text(&purpose).as_bytes());
+        let folder = Self { path: path.into(), purpose, marker };
+        if let Err(error) = written.and_then(|()| folder.marker.sync_all()) {
+            folder.unmark()?;
+            return Err(refusal(Operation::Write, &path.join(MARKER), &error));
+        }
+        Ok(folder)
+    }
+
+    pub fn check_unused(path: &Path) -> Result<()> {
+        let mut entries = match fs::read_dir(path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
+            entries => entries.map_err(|error| refusal(Operation::Open, path, &error))?.flatten(),
+        };
+        if entries.any(|entry| entry.file_name() != MARKER && entry.file_name() != "lost+found") {
+            return Err(not_ours(path));
+        }
+        Ok(())
+    }
+
+    fn lock(folder: &Path) -> Result<File> {
+        use rustix::fs::{Mode, OFlags};
+        let path = folder.join(MARKER);
+        let flags = OFlags::RDWR | OFlags::CREATE | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        let marker = rustix::fs::open(&path, flags, Mode::from_raw_mode(0o666));
+        let marker = File::from(marker.map_err(|e| refusal(Operation::Create, &path, &e.into()))?);
+        check_lock(folder, marker.try_lock())?;
+        Ok(marker)
+    }
+
+    /// Makes a folder inside this one. A link would lead writes out of it, so it is refused.
+    pub fn make_folder(&self, name: impl AsRef<Path>) -> Result<()> {
+        let path = self.path.join(name);
+        match fs::create_dir(&path) {
+            Err(_) if path.symlink_metadata().is_ok_and(|found| found.is_dir()) => Ok(()),
+            made => made.map_err(|error| Operation::Create.error(path.display(), &error)),
+        }
+    }
+
+    /// Writes a manifest or the like, whole or not at all, and durably.
+    pub fn write_note(&self, name: &str, note: &impl Serialize) -> Result<()> {
+        let (draft, path) = (self.path.join(format!("{name}{DRAFT_SUFFIX}")), self.path.join(name));
+        let _ = fs::remove_file(&draft);
+        let written = File::create_new(&draft).and_then(|mut file| {
+            file.write_all(note_text(note).as_bytes())?;
+            file.sync_all()?;
+            fs::rename(&draft, &path)?;
+            sync_folder(&self.path)
+        });
+        written.map_err(|error| Operation::Write.error(path.display(), &error))
+    }
+
+    /// Makes all that was written to the filesystem durable.
+    pub fn sync_filesystem(&self) -> Result<()> {
+        rustix::fs::syncfs(&self.marker)
+            .map_err(|errno| Operation::Sync.error(self.path.display(), &errno.into()))
+    }
+
+    /// Counts what `remove` would do.
+    pub fn survey(&self, session: &mut Session) -> Result<Removal> {
+        session.begin_stage(format!("looking at {}", self.path.display()));
+        let mut bytes = 0;
+        let count = |path: PathBuf| bytes += path.metadata().map_or(0, |found| found.len());
+        let (removal, _) = self.walk(session, true, count)?;
+        Ok(Removal { bytes, ..removal })
+    }
+
+    /// Deletes what feedbench made here. The marker goes last, so this can be repeated after a
+    /// kill. If `interruptible`, a signal ends it early.
+    pub fn remove(self, session: &mut Session, interruptible: bool) -> Result<Removal> {
+        let removal = self.empty(session, interruptible)?;
+        self.unmark()?;
+        Ok(removal)
+    }
+
+    /// As `remove`, but the folder stays marked and locked.
+    pub fn empty(&self, session: &mut Session, interruptible: bool) -> Result<Removal> {
+        session.begin_stage(format!("emptying {}", self.path.display()));
+        let (to_delete, doomed) = crossbeam_channel::bounded::<PathBuf>(4 * chores::THREADS);
+        let failure = std::sync::OnceLock::new();
+        let delete = |path: PathBuf| match fs::remove_file(&path) {
+            Err(error) if error.kind() != ErrorKind::NotFound => {
+                let _ = failure.set(Operation::Delete.error(path.display(), &error));
+            }
+            _ => {}
+        };
+        // First, so that data that is half gone never passes for whole.
+        let seals = self.purpose.seals().into_iter().map(|name| self.path.join(name));
+        let unsealed = seals.filter(|seal| fs::remove_file(seal).is_ok()).count() as u64;
+        let (mut removal, folders) = std::thread::scope(|scope| {
+            for _ in 0..chores::THREADS {
+                scope.spawn(|| doomed.iter().for_each(delete));
+            }
+            self.walk(session, interruptible, move |path| drop(to_delete.send(path)))
+        })?;
+        if let Some(error) = failure.into_inner() {
+            return Err(error);
+        }
+        removal.files += unsealed;
+        // Those that still hold a user's file refuse, as they should.
+        folders.iter().for_each(|folder| drop(fs::remove_dir(folder)));
+        Ok(removal)
+    }
+
+    fn unmark(self) -> Result<()> {
+        // NFS would keep an open file under another name, and the folder with it.
+        drop(self.marker);
+        let marker = self.path.join(MARKER);
+        fs::remove_file(&marker).map_err(|e| Operation::Delete.error(marker.display(), &e))?;
+        let _ = fs::remove_dir(&self.path);
+        Ok(())
+    }
+
+    /// Hands each of our files to `visit`, and returns our folders, the deepest first.
+    fn walk(
+        &self,
+        session: &mut Session,
+        interruptible: bool,
+        mut visit: impl FnMut(PathBuf),
+    ) -> Result<(Removal, Vec<PathBuf>)> {
+        let is_ours = self.purpose.recogniser();
+        let (mut removal, mut folders) = (Removal::default(), Vec::new());
+        let mut entries = walkdir::WalkDir::new(&self.path).min_depth(1).into_iter();
+        while let Some(entry) = entries.next() {
+            let entry = entry.map_err(|error| Error::failed(format!("cannot list: {error}")))?;
+            let name = entry.path().strip_prefix(&self.path).unwrap_or(entry.path());
+            let (kind, ours) = (entry.file_type(), is_ours(name));
+            if name == Path::new(MARKER) {
+                continue;
+            } else if ours && kind.is_dir() {
+                folders.push(entry.into_path());
+            } else if ours && kind.is_file() {
+                removal.files += 1;
+                visit(entry.into_path());
+            } else {
+                removal.kept += 1;
+                if kind.is_dir() {
+                    entries.skip_current_dir();
+                }
+            }
+            session.report(Totals { files: removal.files, ..Totals::default() }, None);
+            if interruptible {
+                session.check_interrupt()?;
+            }
+        }
+        folders.reverse();
+        Ok((removal, folders))
+    }
+}
+
+/// A number that no other run, on any host, has.
+pub fn fresh_number() -> u64 {
+    let time = jiff::Timestamp::now().as_nanosecond() as u64;
+    feedbench_core::seed::derive(time, std::process::id().into())
+}
+
+/// A name for a short-lived folder.
+pub fn scratch_name(what: &str) -> String {
+    format!("{}{:08x}", scratch_prefix(what), fresh_number() as u32)
+}
+
+pub fn scratch_prefix(what: &str) -> String {
+    format!("feedbench-{what}-")
+}

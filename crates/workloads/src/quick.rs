@@ -1,0 +1,205 @@
+//! `quick`: for each workload, writes what a few seconds allow, measures, and removes it.
+
+use crate::budget::Budget;
+use crate::owned::{MARKER, OwnedFolder, Purpose, scratch_name};
+use crate::site::Site;
+use crate::training::search::{self, Precision};
+use crate::training::{Catalog, Recipe, datagen};
+use crate::{Session, checkpointing, kvcache, vectordb};
+use feedbench_core::clock::{self, Nanos, SECOND};
+use feedbench_core::record::Metrics;
+use feedbench_core::units::{GIB, MIB, show_size};
+use feedbench_core::{Error, Result};
+use feedbench_plan::quick::Quick;
+use feedbench_plan::training::{Feed, MOST_ACCELERATORS, Search, Workload};
+use std::path::Path;
+
+const WRITING_TIME: Nanos = 10 * SECOND;
+/// More would take seconds to set up for each trial, and to drain after it.
+const MOST_BUFFER_BYTES: u64 = GIB;
+const CHECKPOINT_SECONDS: f64 = 5.0;
+const KVCACHE_SECONDS: f64 = 5.0;
+const INDEXING_SECONDS: f64 = 10.0;
+const LEAST_BYTES: u64 = 8 * MIB;
+/// Where fewer whole samples would fit, the samples shrink.
+const LEAST_FILES: u64 = 4;
+/// For headers, the last block and the folder's entry.
+const OVERHEAD_PER_FILE: f64 = 8192.0;
+const PRECISION: Precision = Precision { share: 0.05, most_trials: 8 };
+const TYPICAL_TRIALS: f64 = 4.0;
+
+pub fn preview(plan: &Quick, session: &mut Session) -> Result<()> {
+    let each = clock::seconds(WRITING_TIME) + TYPICAL_TRIALS * plan.trial_seconds;
+    session.record.metrics = Metrics::default().with("bytes", Quick::space_budget(None)).with(
+        "estimated_seconds",
+        Quick::models()?.len() as f64 * each
+            + CHECKPOINT_SECONDS
+            + KVCACHE_SECONDS
+            + INDEXING_SECONDS
+            + plan.trial_seconds,
+    );
+    Ok(())
+}
+
+pub fn run(plan: &Quick, session: &mut Session) -> Result<()> {
+    let mut plan = plan.clone();
+    if plan.storage.buffer_memory_bytes.is_none() {
+        let usual = Budget::buffer_memory(&plan.storage)?;
+        plan.storage.buffer_memory_bytes = Some(usual.min(MOST_BUFFER_BYTES));
+    }
+    let mut site = Site::open(&plan.storage, "", session)?;
+    let made_root = site.root().filter(|root| !root.exists()).map(Path::to_path_buf);
+    let result = measure(&plan, &mut site, session);
+    if let Some(root) = made_root {
+        let _ = std::fs::remove_dir(root);
+    }
+    result
+}
+
+fn measure(plan: &Quick, site: &mut Site, session: &mut Session) -> Result<()> {
+    let filesystem = site.filesystems().first();
+    let free_bytes = filesystem.and_then(|filesystem| filesystem.mount.free_bytes);
+    let most_files = filesystem.and_then(|found| found.free_inodes).map_or(u64::MAX, |n| n / 10);
+    let mut bytes = Quick::space_budget(free_bytes);
+    if bytes < LEAST_BYTES || most_files < LEAST_FILES {
+        return Err(Error::input(format!(
+            "not enough space: quick takes a tenth of what is free, and needs at least {} and \
+             {LEAST_FILES} inodes of its own; {} has {} free",
+            show_size(LEAST_BYTES as f64),
+            site.prefix(),
+            show_size(free_bytes.unwrap_or(0) as f64)
+        )));
+    }
+    if site.root().is_some() {
+        session.warn(
+            "indicative",
+            "Indicative only: the dataset is small and freshly written, so a storage server or \
+             disk may have served it from its cache. For figures to decide on, use `training \
+             datasize`, `datagen` and `search`.",
+        );
+    }
+    for mut workload in Quick::models()? {
+        let Some(root) = site.root() else {
+            let catalog = Catalog::imagined(&workload, site);
+            find_most(plan, workload, catalog, site, session)?;
+            continue;
+        };
+        fit(&mut workload, bytes, most_files, session);
+        let name = scratch_name(&format!("quick-{}", workload.model));
+        let recipe = Recipe::new(&workload.dataset, plan.seed, &workload.model);
+        let folder =
+            OwnedFolder::create(&root.join(&name), Purpose::TrainingDataset(recipe.clone()))?;
+        let result = (|| {
+            site.probe(&Path::new(&name).join(MARKER))?;
+            let written = datagen::write_for(WRITING_TIME, &recipe, &name, &folder, site, session)?;
+            let rate = written.bytes_per_second.unwrap_or(f64::MAX);
+            bytes = bytes.min((rate * clock::seconds(WRITING_TIME)) as u64).max(LEAST_BYTES);
+            let metrics = Metrics::default()
+                .with("dataset_bytes", written.bytes)
+                .with("write_bytes_per_second", written.bytes_per_second);
+            session.record.metrics.extend(&format!("{}_", workload.model), metrics);
+            workload.dataset.files = written.files;
+            find_most(plan, workload, Catalog::generated(&recipe, &name, site), site, session)
+        })();
+        result.and(folder.remove(session, false).map(drop))?;
+    }
+    // Large streams show the write rate best, and Unet3D's files were such.
+    let rate = session.record.metrics.get("unet3d_write_bytes_per_second").unwrap_or(f64::MAX);
+    let bytes = Quick::space_budget(free_bytes).min((rate * CHECKPOINT_SECONDS) as u64);
+    checkpoint(plan, bytes.max(LEAST_BYTES), site, session)?;
+    let read_rate = session.record.metrics.get("unet3d_read_bytes_per_second");
+    conversations(plan, Quick::space_budget(free_bytes), read_rate.unwrap_or(rate), site, session)?;
+    neighbours(plan, bytes, site, session)
+}
+
+fn neighbours(plan: &Quick, bytes: u64, site: &mut Site, session: &mut Session) -> Result<()> {
+    let (run, graph) = plan.vectordb(scratch_name("quick-vectors"), bytes)?;
+    let figures = vectordb::run::sample(&run, graph, site, session)?;
+    let kept = [
+        "queries_per_second",
+        "recall_percent",
+        "latency_p99_seconds",
+        "read_iops",
+        "limited_by_client",
+        "flattered",
+    ];
+    session
+        .record
+        .metrics
+        .extend("vectordb_", figures.only(&kept).with("vectors", run.data.vectors));
+    Ok(())
+}
+
+/// Runs a small model of Storage Only. Each of its tokens moves a fraction of a real one's bytes.
+fn conversations(
+    plan: &Quick,
+    bytes: u64,
+    rate: f64,
+    site: &mut Site,
+    session: &mut Session,
+) -> Result<()> {
+    let scaled = plan.kvcache(KVCACHE_SECONDS, bytes, rate)?;
+    let (figures, scale) =
+        (kvcache::run::sample(&scaled, site, session)?, scaled.configurations[0].scale);
+    let metrics = (figures.only(&[
+        "read_bytes_per_second",
+        "write_bytes_per_second",
+        "limited_by_client",
+        "flattered",
+    ]))
+    .with("scale", scale)
+    .with(
+        "extrapolated_tokens_per_second",
+        figures.get("tokens_per_second").map(|rate| rate * scale),
+    );
+    session.record.metrics.extend("kvcache_", metrics);
+    Ok(())
+}
+
+/// Writes one small checkpoint, and scales its time up to the whole.
+fn checkpoint(plan: &Quick, bytes: u64, site: &mut Site, session: &mut Session) -> Result<()> {
+    let (scaled, whole_bytes) = plan.checkpoint(bytes)?;
+    let name = scratch_name("quick-checkpoint");
+    let figures = checkpointing::run::write_and_remove(&scaled, &name, site, session)?;
+    let rate = figures.get("write_bytes_per_second");
+    let metrics = Metrics::default()
+        .with("bytes", scaled.workload.layout.size().1)
+        .with("write_bytes_per_second", rate)
+        .with("extrapolated_seconds", rate.map(|rate| whole_bytes as f64 / rate))
+        .with("limited_by_client", figures.get("limited_by_client").map(|flag| flag as u64));
+    session.record.metrics.extend("checkpoint_", metrics);
+    Ok(())
+}
+
+/// Sizes the dataset. All samples get the mean size: a few random ones would not average to it.
+fn fit(workload: &mut Workload, bytes: u64, most_files: u64, session: &mut Session) {
+    let dataset = &mut workload.dataset;
+    dataset.record_stdev_bytes = 0.0;
+    let whole = (bytes as f64 / (dataset.record_bytes + OVERHEAD_PER_FILE)) as u64;
+    dataset.files = whole.clamp(LEAST_FILES, most_files);
+    if whole < LEAST_FILES {
+        let shrunk = (bytes / LEAST_FILES) as f64 - OVERHEAD_PER_FILE;
+        workload.computation_seconds *= shrunk / dataset.record_bytes;
+        dataset.record_bytes = shrunk;
+        let message = format!(
+            "{}'s files were shrunk to {} to fit the space and time. Its steps were shortened to \
+             match, so an accelerator needs the same bandwidth.",
+            workload.model,
+            show_size(shrunk)
+        );
+        session.warn("files_shrunk", message);
+    }
+}
+
+fn find_most(
+    plan: &Quick,
+    workload: Workload,
+    catalog: Catalog,
+    site: &Site,
+    session: &mut Session,
+) -> Result<()> {
+    let prefix = format!("{}_", workload.model);
+    let feed = Feed { workload, seed: plan.seed, verify: false, storage: plan.storage.clone() };
+    let search = Search::new(feed, None, Some(MOST_ACCELERATORS), Some(plan.trial_seconds))?;
+    search::find_most(&search, PRECISION, &prefix, catalog, site, session).map(drop)
+}

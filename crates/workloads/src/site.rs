@@ -1,0 +1,271 @@
+//! The storage under test as this host finds it, and reactors to reach it.
+
+use crate::Session;
+use crate::budget::{Budget, Demand, Grant};
+use feedbench_core::clock::{self, Nanos};
+use feedbench_core::record::Engine as EngineRecord;
+use feedbench_core::{Error, Result};
+use feedbench_host::cpus::{self, Cpus};
+use feedbench_host::mounts::{self, Backing, Filesystem};
+use feedbench_io::local::{self, Caching, Local};
+use feedbench_io::reactor::{Reactors, Setup, Totals, timed_out};
+use feedbench_io::{Backend, Null, Operation};
+use feedbench_plan::rules::Surroundings;
+use feedbench_plan::{Engine, IoMode, Location, Storage};
+use std::io::Read;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+/// Faulting in many GiB of buffers can outlast a short `--io-timeout`.
+const LEAST_SETUP_TIME: Nanos = 300 * clock::SECOND;
+
+enum Medium {
+    /// Moves no data. Has the engine's name.
+    Dataless(&'static str, Arc<dyn Backend>),
+    Mounted(Local),
+}
+
+pub struct Site {
+    medium: Medium,
+    filesystems: Vec<Filesystem>,
+    engine_reason: String,
+    storage: Storage,
+    cpus: Cpus,
+}
+
+/// Refuses a path that the user gave, or one below it, before anything was measured.
+pub fn refusal(operation: Operation, path: &Path, error: &std::io::Error) -> Error {
+    Error::input(operation.error(path.display(), error).to_string())
+}
+
+impl Site {
+    /// `folder`, under the data directory, is where the data lies or will lie.
+    pub fn open(storage: &Storage, folder: &str, session: &mut Session) -> Result<Self> {
+        let cpus = Cpus::choose(storage.cpus, storage.cpu_list.as_deref())?;
+        let inspect = |root: &PathBuf| {
+            Filesystem::holding(&root.join(folder)).map_err(|e| refusal(Operation::Open, root, &e))
+        };
+        let filesystems =
+            storage.location.paths().iter().map(inspect).collect::<Result<Vec<_>>>()?;
+        session.host().mounts = filesystems.iter().map(|found| found.mount.clone()).collect();
+        let (medium, engine_reason) = match &storage.location {
+            Location::Null => {
+                let latency = storage.null_latency_seconds.map_or(0, clock::from_seconds);
+                (
+                    Medium::Dataless("null", Arc::new(Null { latency })),
+                    "null:// has no storage".into(),
+                )
+            }
+            Location::Mounts(roots) => {
+                let remote = filesystems
+                    .iter()
+                    .find(|found| matches!(found.backing(), Backing::Network | Backing::Unknown));
+                let (engine, reason) = choose_engine(storage.engine, remote)?;
+                let caching = match storage.io_mode {
+                    IoMode::Direct => Caching::Direct { alignment: rustix::param::page_size() },
+                    IoMode::Buffered => Caching::Buffered,
+                };
+                let (roots, remote) = (roots.clone(), remote.is_some());
+                (
+                    Medium::Mounted(Local { roots, engine, caching, evict_on_close: true, remote }),
+                    reason,
+                )
+            }
+        };
+        Ok(Self { medium, filesystems, engine_reason, storage: storage.clone(), cpus })
+    }
+
+    #[cfg(test)]
+    pub fn simulated(simulator: &feedbench_io::simulated::Simulator, storage: &Storage) -> Self {
+        Self {
+            medium: Medium::Dataless("simulated", Arc::new(simulator.clone())),
+            filesystems: Vec::new(),
+            engine_reason: "a test".into(),
+            storage: storage.clone(),
+            cpus: Cpus::choose(Some(1), None).expect("there is a processor"),
+        }
+    }
+
+    /// None where there is no filesystem.
+    pub fn roots(&self) -> &[PathBuf] {
+        match &self.medium {
+            Medium::Mounted(local) => &local.roots,
+            Medium::Dataless(..) => &[],
+        }
+    }
+
+    pub fn root(&self) -> Option<&Path> {
+        self.roots().first().map(PathBuf::as_path)
+    }
+
+    /// For a workload that evicts its files itself, outside the time that it measures.
+    pub fn leave_eviction_to_the_workload(&mut self) {
+        if let Medium::Mounted(local) = &mut self.medium {
+            local.evict_on_close = false;
+        }
+    }
+
+    /// Then only the client can be the limit.
+    pub fn answers_at_once(&self) -> bool {
+        matches!(self.medium, Medium::Dataless("null", _))
+            && self.storage.null_latency_seconds.is_none()
+    }
+
+    pub fn filesystems(&self) -> &[Filesystem] {
+        &self.filesystems
+    }
+
+    pub fn usable_cpus(&self) -> usize {
+        self.cpus.usable
+    }
+
+    pub fn io_timeout(&self) -> Nanos {
+        clock::from_seconds(self.storage.io_timeout_seconds)
+    }
+
+    /// What stands before an object's name in a message.
+    pub fn prefix(&self) -> String {
+        self.root().map_or("null://".into(), |root| root.join("").display().to_string())
+    }
+
+    /// Learns from one existing file that all mounts show it, and what direct I/O needs.
+    pub fn probe(&mut self, file: &Path) -> Result<()> {
+        let Medium::Mounted(local) = &mut self.medium else { return Ok(()) };
+        for (index, root) in local.roots.iter().enumerate() {
+            let path = root.join(file);
+            if index > 0 && start_of(&path) != start_of(&local.roots[0].join(file)) {
+                return Err(Error::input(format!(
+                    "{} is missing or different; each --data-dir must be a mount of the same namespace",
+                    path.display()
+                )));
+            }
+            let Caching::Direct { alignment } = &mut local.caching else { continue };
+            match mounts::direct_alignment(&path) {
+                Ok(Some(needed)) => *alignment = needed.max(*alignment),
+                Ok(None) => {
+                    return Err(Error::input(format!(
+                        "{} is on {}, which has no direct I/O; give --io-mode buffered",
+                        root.display(),
+                        self.filesystems[index].mount.filesystem
+                    )));
+                }
+                Err(error) => return Err(refusal(Operation::Open, &path, &error)),
+            }
+        }
+        Ok(())
+    }
+
+    /// What buffers, and with direct I/O offsets, must be a multiple of.
+    pub fn alignment(&self) -> usize {
+        match self.medium {
+            Medium::Mounted(Local { caching: Caching::Direct { alignment }, .. }) => alignment,
+            _ => 1,
+        }
+    }
+
+    pub fn surroundings(&self, session: &mut Session) -> Surroundings {
+        let results = session.results_folder.as_ref().and_then(|folder| folder.metadata().ok());
+        let shares_device = |results: std::fs::Metadata| {
+            self.filesystems.iter().any(|filesystem| filesystem.device == results.dev())
+        };
+        Surroundings {
+            real_storage: self.storage.location != Location::Null,
+            memory_bytes: session.host().memory_bytes,
+            results_on_same_filesystem: results.map(shares_device),
+        }
+    }
+
+    /// How many reactors have work, and what each may have.
+    fn grant(&self, demand: &Demand) -> Result<(usize, Grant)> {
+        let count = self.cpus.usable.min(demand.actors as usize);
+        let budget = match &self.medium {
+            Medium::Dataless(..) => Budget::dataless(self.answers_at_once()),
+            Medium::Mounted(local) => Budget::of_host(local, &self.storage)?,
+        };
+        Ok((count, budget.grant(demand, count, &self.cpus.allowed)?))
+    }
+
+    /// Fails if `reactors` would refuse the demand.
+    pub fn check_budget(&self, demand: &Demand) -> Result<()> {
+        self.grant(demand).map(drop)
+    }
+
+    /// Starts a reactor for each core that has work, within the host's budgets.
+    pub fn reactors(&self, demand: &Demand, session: &mut Session) -> Result<Reactors> {
+        let (count, grant) = self.grant(demand)?;
+        let (name, backend): (_, Arc<dyn Backend>) = match &self.medium {
+            Medium::Dataless(name, backend) => (*name, backend.clone()),
+            Medium::Mounted(local) => {
+                let uring = local.engine == local::Engine::Uring;
+                (if uring { "io-uring" } else { "threads" }, Arc::new(local.clone()))
+            }
+        };
+        if let Some(cut) = grant.cut {
+            session.warn("concurrency_cut", cut);
+        }
+        if session.host().engine.is_none() {
+            session.notice(format!("Engine: {name} ({})", self.engine_reason));
+        }
+        let mut engine = EngineRecord {
+            name: name.into(),
+            reason: self.engine_reason.clone(),
+            reactors: count as u64,
+            requests_wanted: grant.wanted * count as u64,
+            requests_allowed: (grant.capacity.requests * count) as u64,
+            buffer_bytes: (grant.capacity.buffers * grant.capacity.buffer_bytes * count) as u64,
+            registered_buffers: false,
+        };
+        // The coordinating thread too keeps to the processors that the user chose.
+        let _ = cpus::confine_thread(&self.cpus.allowed);
+        let setup = Setup {
+            backend,
+            homes: (0..count).map(|reactor| self.cpus.home_of(reactor).to_vec()).collect(),
+            capacity: grant.capacity,
+            io_timeout: self.io_timeout(),
+            gauges: session.gauges(),
+        };
+        session.begin_stage("preparing buffers");
+        let give_up_at = clock::now() + self.io_timeout().max(LEAST_SETUP_TIME);
+        let reactors = Reactors::start(setup, || {
+            session.report(Totals::default(), None);
+            if clock::now() > give_up_at {
+                return Err(timed_out("the storage", self.io_timeout()));
+            }
+            session.check_interrupt()
+        })?;
+        engine.registered_buffers = reactors.registered_buffers;
+        session.host().engine = Some(engine);
+        Ok(reactors)
+    }
+}
+
+fn start_of(file: &Path) -> Option<Vec<u8>> {
+    let mut start = Vec::new();
+    std::fs::File::open(file).ok()?.take(4096).read_to_end(&mut start).ok()?;
+    Some(start)
+}
+
+fn choose_engine(asked: Engine, remote: Option<&Filesystem>) -> Result<(local::Engine, String)> {
+    const ASKED: &str = "chosen with --engine";
+    Ok(match (asked, local::uring_availability(), remote) {
+        (Engine::Threads, ..) => (local::Engine::Threads, ASKED.into()),
+        (Engine::IoUring, Ok(()), _) => (local::Engine::Uring, ASKED.into()),
+        (Engine::IoUring, Err(why), _) => {
+            return Err(Error::input(format!(
+                "io_uring is unavailable: {why}; use --engine threads"
+            )));
+        }
+        (Engine::Auto, Err(why), _) => {
+            (local::Engine::Threads, format!("io_uring is unavailable: {why}"))
+        }
+        (Engine::Auto, Ok(()), Some(remote)) => {
+            let kind = &remote.mount.filesystem;
+            (
+                local::Engine::Threads,
+                format!("on {kind}, io_uring would hand every call to a thread"),
+            )
+        }
+        (Engine::Auto, Ok(()), None) => (local::Engine::Uring, "the filesystem is local".into()),
+    })
+}

@@ -1,0 +1,318 @@
+//! The dataset that a run reads: feedbench's own, DLIO's, or a user's files.
+
+use super::Recipe;
+use super::contents::Contents;
+use super::formats::{ZIP_END, ZIP_END_BYTES, ZIP_START};
+use super::listing::Listing;
+use super::naming::{self, Naming};
+use crate::Session;
+use crate::owned::{self, MARKER};
+use crate::site::{Site, refusal};
+use feedbench_core::units::show_count;
+use feedbench_core::{Error, Result, stats};
+use feedbench_io::{Failure, Operation};
+use feedbench_plan::training::{Dataset, Feed, Format, Workload};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+/// Of a dataset without a manifest, this many files are asked for their size.
+const FILES_SAMPLED: u64 = 256;
+/// Further from the preset than this, a foreign dataset is taken for what it is.
+const SIZE_TOLERANCE: f64 = 0.01;
+/// Without `--verify`, this much of each file's start is checked.
+const GLANCE_BYTES: usize = 256;
+
+enum Names {
+    Computed(Naming),
+    Listed(Listing),
+}
+
+pub struct Catalog {
+    names: Names,
+    format: Format,
+    /// Known where feedbench made the files.
+    recipe: Option<Recipe>,
+    common_file_bytes: Option<u64>,
+    prefix: String,
+    _lock: Option<std::fs::File>,
+}
+
+impl Catalog {
+    fn new(names: Names, format: Format, site: &Site) -> Self {
+        Self {
+            names,
+            format,
+            recipe: None,
+            common_file_bytes: None,
+            prefix: site.prefix(),
+            _lock: None,
+        }
+    }
+
+    pub fn generated(recipe: &Recipe, folder: &str, site: &Site) -> Self {
+        let names = Names::Computed(Naming::samples(&recipe.dataset, folder));
+        let (common_file_bytes, format) = (recipe.common_file_bytes(), recipe.dataset.format);
+        Self { recipe: Some(recipe.clone()), common_file_bytes, ..Self::new(names, format, site) }
+    }
+
+    /// For engines that hold no data.
+    pub fn imagined(workload: &Workload, site: &Site) -> Self {
+        let recipe = Recipe::new(&workload.dataset, 0, &workload.model);
+        Self::generated(&recipe, &workload.model, site)
+    }
+
+    /// Opens the site, finds the dataset, and makes the workload agree with it. Only reads.
+    pub fn find(feed: &mut Feed, session: &mut Session) -> Result<(Self, Site)> {
+        let workload = &mut feed.workload;
+        let own_files = workload.dataset.format == Format::Files;
+        let mut site =
+            Site::open(&feed.storage, if own_files { "" } else { &workload.model }, session)?;
+        let Some(root) = site.root().map(Path::to_path_buf) else {
+            return Ok((Self::imagined(workload, &site), site));
+        };
+        std::fs::read_dir(&root).map_err(|error| refusal(Operation::Open, &root, &error))?;
+        let catalog = if own_files {
+            Self::list(&root, workload, &site, session)?
+        } else {
+            Self::recognise(&root, workload, &site)?
+        };
+        if feed.verify && catalog.recipe.is_none() {
+            return Err(Error::input(
+                "--verify needs a dataset made by `feedbench training datagen`",
+            ));
+        }
+        let first = catalog.path_of(0);
+        if !root.join(&first).exists() {
+            return Err(catalog.missing(0));
+        }
+        site.probe(&first)?;
+        Ok((catalog, site))
+    }
+
+    fn list(
+        root: &Path,
+        workload: &mut Workload,
+        site: &Site,
+        session: &mut Session,
+    ) -> Result<Self> {
+        let listing = Listing::of(root, session)?;
+        let files = listing.len();
+        if files == 0 {
+            return Err(Error::input(format!(
+                "{} holds no files; check --data-dir",
+                root.display()
+            )));
+        }
+        let catalog = Self::new(Names::Listed(listing), Format::Files, site);
+        let (record_bytes, record_stdev_bytes) =
+            mean_and_stdev(&catalog.sample_sizes(root, files)?);
+        if record_bytes == 0.0 {
+            return Err(Error::input(format!(
+                "the files in {} are empty; check --data-dir",
+                root.display()
+            )));
+        }
+        workload.adopt(&Dataset {
+            files,
+            record_bytes,
+            record_stdev_bytes,
+            ..workload.dataset.clone()
+        })?;
+        Ok(catalog)
+    }
+
+    fn recognise(root: &Path, workload: &mut Workload, site: &Site) -> Result<Self> {
+        // People also point at the dataset's own folder.
+        let direct = !root.join(&workload.model).exists() && root.join("train").is_dir();
+        let name = if direct { String::new() } else { workload.model.clone() };
+        let folder = root.join(&name);
+        let _lock = owned::hold_for_reading(&folder)?;
+        if let Some(recipe) = Recipe::from_manifest(&folder)? {
+            if recipe.model != workload.model {
+                return Err(Error::input(format!(
+                    "{} holds a dataset of {}, not of {}; check --model",
+                    folder.display(),
+                    recipe.model,
+                    workload.model
+                )));
+            }
+            workload.adopt(&recipe.dataset)?;
+            return Ok(Self { _lock, ..Self::generated(&recipe, &name, site) });
+        }
+        if folder.join(MARKER).exists() {
+            return Err(Error::input(format!(
+                "the dataset in {} is unfinished; repeat its `training datagen` to complete it",
+                folder.display()
+            )));
+        }
+        let mut dataset = infer(&folder.join("train"), workload)?;
+        let names = Names::Computed(Naming::samples(&dataset, &name));
+        let mut catalog = Self::new(names, dataset.format, site);
+        let sizes = catalog.sample_sizes(root, dataset.files)?;
+        // Where most files have one size, any other size is damage.
+        let usual = stats::median(&sizes)
+            .filter(|usual| 2 * sizes.iter().filter(|&size| size == usual).count() > sizes.len());
+        catalog.common_file_bytes = usual.map(|bytes| bytes as u64).filter(|&bytes| bytes > 0);
+        let (mean, stdev) = usual.map_or_else(|| mean_and_stdev(&sizes), |usual| (usual, 0.0));
+        let nominal = dataset.nominal_file_bytes();
+        let chance = 4.0 * stdev / (dataset.files.min(FILES_SAMPLED) as f64).sqrt();
+        if (mean - nominal).abs() > SIZE_TOLERANCE * nominal + chance {
+            dataset.record_bytes = (mean / dataset.samples_per_file as f64).round().max(1.0);
+            dataset.record_stdev_bytes =
+                (stdev / dataset.samples_per_file as f64).round().min(dataset.record_bytes);
+        }
+        workload.adopt(&dataset)?;
+        Ok(catalog)
+    }
+
+    /// The sizes of files spread over the dataset.
+    fn sample_sizes(&self, root: &Path, files: u64) -> Result<Vec<f64>> {
+        let count = files.min(FILES_SAMPLED);
+        let size = |index: u64| match root.join(self.path_of(index)).metadata() {
+            Ok(found) => Ok(found.len() as f64),
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Err(self.missing(index)),
+            Err(error) => Err(refusal(Operation::Open, &root.join(self.path_of(index)), &error)),
+        };
+        (0..count).map(|n| size(n * files / count)).collect()
+    }
+
+    /// The name of file `index`, made in `scratch` if need be.
+    #[inline]
+    pub fn name<'a>(&'a self, index: u64, scratch: &'a mut Vec<u8>) -> &'a [u8] {
+        match &self.names {
+            Names::Computed(naming) => {
+                naming.write(index, scratch);
+                scratch
+            }
+            Names::Listed(listing) => listing.name(index),
+        }
+    }
+
+    fn path_of(&self, index: u64) -> PathBuf {
+        OsStr::from_bytes(self.name(index, &mut Vec::new())).into()
+    }
+
+    pub fn describe(&self, index: u64) -> String {
+        format!("{}{}", self.prefix, self.path_of(index).display())
+    }
+
+    #[inline]
+    pub fn expected_bytes(&self, index: u64) -> Option<u64> {
+        self.common_file_bytes.or_else(|| Some(self.recipe.as_ref()?.file_bytes(index)))
+    }
+
+    pub fn contents(&self, index: u64) -> Option<Contents> {
+        self.recipe.as_ref().map(|recipe| recipe.contents(index))
+    }
+
+    fn remedy(&self) -> &'static str {
+        match (&self.recipe, self.format) {
+            (Some(_), _) => "repeat the dataset's `training datagen` to make it again",
+            (None, Format::Files) => "something is changing the folder during the run",
+            (None, _) => "generate the dataset again",
+        }
+    }
+
+    fn missing(&self, index: u64) -> Error {
+        Error::failed(format!("{} is missing; {}", self.describe(index), self.remedy()))
+    }
+
+    pub fn explain(&self, index: u64, failure: Failure) -> Error {
+        if failure.is_missing() {
+            self.missing(index)
+        } else {
+            failure.explain(&self.describe(index))
+        }
+    }
+
+    pub fn corrupt(&self, index: u64, offset: u64) -> Error {
+        let (name, remedy) = (self.describe(index), self.remedy());
+        Error::failed(format!(
+            "{name} is corrupt: the byte at offset {offset} is not what was written; \
+             check the storage, then delete the file and {remedy}"
+        ))
+    }
+
+    #[inline]
+    pub fn check_size(&self, index: u64, size: u64, expected: Option<u64>) -> Result<()> {
+        let problem = match expected {
+            Some(expected) if expected != size => {
+                format!("has {} bytes, not the {} expected", show_count(size), show_count(expected))
+            }
+            None if size == 0 && self.format != Format::Files => "is empty".into(),
+            _ => return Ok(()),
+        };
+        Err(Error::failed(format!("{} {problem}; {}", self.describe(index), self.remedy())))
+    }
+
+    /// What can be checked at next to no cost, so that zeroed or cut files never pass as data.
+    pub fn glance(&self, index: u64, offset: u64, data: &[u8], at_end: bool) -> Result<()> {
+        if let Some(recipe) = &self.recipe {
+            let start = (offset == 0).then(|| &data[..data.len().min(GLANCE_BYTES)]);
+            let differs = start.and_then(|start| recipe.contents(index).check(start));
+            return differs.map_or(Ok(()), |offset| Err(self.corrupt(index, offset)));
+        }
+        let end = data.len().checked_sub(ZIP_END_BYTES).filter(|_| at_end);
+        let whole = (offset > 0 || data.starts_with(ZIP_START))
+            && end.is_none_or(|end| data[end..].starts_with(ZIP_END));
+        if self.format == Format::Npz && !whole {
+            let name = self.describe(index);
+            return Err(Error::failed(format!(
+                "{name} is cut short or not an npz file; {}",
+                self.remedy()
+            )));
+        }
+        Ok(())
+    }
+}
+
+fn mean_and_stdev(sizes: &[f64]) -> (f64, f64) {
+    (stats::mean(sizes).unwrap_or(0.0), stats::stdev(sizes).unwrap_or(0.0))
+}
+
+/// Reads the layout of a dataset that DLIO made off its first names, without listing it.
+fn infer(train: &Path, workload: &Workload) -> Result<Dataset> {
+    let absent = || {
+        Error::input(format!(
+            "there is no {} dataset in {}; make one with `feedbench training datagen`, \
+             or read your own files with --params dataset.format=files",
+            workload.model,
+            train.display()
+        ))
+    };
+    let names_in = |folder: &Path| match std::fs::read_dir(folder) {
+        Ok(entries) => {
+            Ok(entries.flatten().filter_map(|entry| entry.file_name().into_string().ok()))
+        }
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Err(absent()),
+        Err(error) => Err(refusal(Operation::Open, folder, &error)),
+    };
+    let is_number = |name: &str| name.bytes().all(|byte| byte.is_ascii_digit());
+    let (mut subfolders, mut first_subfolder, mut file) = (0, None::<String>, None);
+    for name in names_in(train)? {
+        if naming::parse(&name).is_some() {
+            (subfolders, file) = (0, Some(name));
+            break;
+        } else if is_number(&name) {
+            subfolders += 1;
+            first_subfolder = first_subfolder.filter(|first| *first < name).or(Some(name));
+        }
+    }
+    if let (None, Some(subfolder)) = (&file, first_subfolder) {
+        file = names_in(&train.join(subfolder))?.find(|name| naming::parse(name).is_some());
+    }
+    let (prefix, files, extension) = file.as_deref().and_then(naming::parse).ok_or_else(absent)?;
+    let format = extension.parse().map_err(|error: Error| {
+        Error::input(format!("{}: {error}. Any format can be read as files", train.display()))
+    })?;
+    let dataset = Dataset {
+        format,
+        files,
+        subfolders,
+        file_prefix: prefix.into(),
+        ..workload.dataset.clone()
+    };
+    dataset.check().map_err(|error| error.within(train.display()))?;
+    Ok(dataset)
+}

@@ -1,0 +1,134 @@
+//! A file's bytes in order: payload, with a format's framing and checksums laid over it.
+
+use crc_fast::{CrcAlgorithm, Digest};
+use feedbench_core::payload::{self, Payload};
+
+/// Checksummed while still in the processor's cache.
+const PIECE_BYTES: usize = 128 << 10;
+pub const CHECKSUM_BYTES: u64 = 4;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Checksum {
+    Zip,
+    TfRecord,
+}
+
+/// A file is `records` times `head, payload, foot, checksum`, and then `tail`.
+#[derive(Clone, Debug, Default)]
+pub struct Framing {
+    pub records: u64,
+    pub head: Vec<u8>,
+    pub payload_bytes: u64,
+    pub foot: Vec<u8>,
+    /// Its kind, and where in the head it starts. It covers the record from there on.
+    pub checksum: Option<(Checksum, u64)>,
+    pub tail: Vec<u8>,
+}
+
+impl Framing {
+    fn checksum_at(&self) -> u64 {
+        (self.head.len() + self.foot.len()) as u64 + self.payload_bytes
+    }
+
+    pub fn record_bytes(&self) -> u64 {
+        self.checksum_at() + self.checksum.map_or(0, |_| CHECKSUM_BYTES)
+    }
+
+    pub fn file_bytes(&self) -> u64 {
+        self.records * self.record_bytes() + self.tail.len() as u64
+    }
+}
+
+/// How TFRecord stores a CRC-32C.
+pub fn masked(crc: u32) -> u32 {
+    crc.rotate_right(15).wrapping_add(0xa282_ead8)
+}
+
+/// Copies the part of `bytes`, which belong at `place`, that falls into `out`, which starts at `offset`.
+fn overlay(bytes: &[u8], place: u64, offset: u64, out: &mut [u8]) {
+    let (start, end) =
+        (place.max(offset), (place + bytes.len() as u64).min(offset + out.len() as u64));
+    if start < end {
+        out[(start - offset) as usize..(end - offset) as usize]
+            .copy_from_slice(&bytes[(start - place) as usize..(end - place) as usize]);
+    }
+}
+
+pub struct Contents {
+    payload: Payload,
+    framing: Framing,
+    digest: Option<Box<Digest>>,
+    position: u64,
+}
+
+impl Contents {
+    pub fn new(payload: Payload, framing: Framing) -> Self {
+        let digest = framing.checksum.map(|(kind, _)| match kind {
+            Checksum::Zip => Box::new(Digest::new(CrcAlgorithm::Crc32IsoHdlc)),
+            Checksum::TfRecord => Box::new(Digest::new(CrcAlgorithm::Crc32Iscsi)),
+        });
+        Self { payload, framing, digest, position: 0 }
+    }
+
+    pub fn file_bytes(&self) -> u64 {
+        self.framing.file_bytes()
+    }
+
+    /// Makes the next bytes of the file.
+    pub fn fill(&mut self, out: &mut [u8]) {
+        for piece in out.chunks_mut(PIECE_BYTES) {
+            self.payload.fill(self.position, piece);
+            self.frame(piece);
+            self.position += piece.len() as u64;
+        }
+    }
+
+    /// Compares `found` with the next bytes of the file; returns the first offset that differs.
+    pub fn check(&mut self, found: &[u8]) -> Option<u64> {
+        payload::first_difference(self.position, found, |_, out| self.fill(out))
+    }
+
+    fn frame(&mut self, out: &mut [u8]) {
+        let (framing, offset) = (&self.framing, self.position);
+        let (stride, end) = (framing.record_bytes(), offset + out.len() as u64);
+        if let (Some(digest), Some((kind, from))) = (&mut self.digest, framing.checksum) {
+            for record in offset / stride..end.div_ceil(stride).min(framing.records) {
+                let (start, sum_at) = (record * stride, record * stride + framing.checksum_at());
+                overlay(&framing.head, start, offset, out);
+                overlay(&framing.foot, sum_at - framing.foot.len() as u64, offset, out);
+                if start >= offset {
+                    digest.reset();
+                }
+                let [first, last] = [start + from, sum_at].map(|at| at.clamp(offset, end) - offset);
+                digest.update(&out[first as usize..last as usize]);
+                let crc = digest.finalize() as u32;
+                let stored = if kind == Checksum::TfRecord { masked(crc) } else { crc };
+                overlay(&stored.to_le_bytes(), sum_at, offset, out);
+            }
+        }
+        overlay(&framing.tail, framing.records * stride, offset, out);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::formats;
+    use super::*;
+
+    fn made_in_pieces(framing: &Framing, piece: usize) -> Vec<u8> {
+        let mut contents = Contents::new(Payload::new(1, 2), framing.clone());
+        let mut bytes = vec![0; contents.file_bytes() as usize];
+        bytes.chunks_mut(piece).for_each(|piece| contents.fill(piece));
+        bytes
+    }
+
+    #[test]
+    fn the_bytes_do_not_depend_on_where_transfers_end() {
+        for framing in [formats::npz([30, 20], 3), formats::tfrecord(300, 5)] {
+            let whole = made_in_pieces(&framing, usize::MAX);
+            for piece in [1, 3, 7, 64, 333] {
+                assert_eq!(made_in_pieces(&framing, piece), whole, "{piece}");
+            }
+        }
+    }
+}

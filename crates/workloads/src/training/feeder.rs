@@ -1,0 +1,307 @@
+//! The reactor task that reads for some accelerators, and hands them their batches.
+
+use super::contents::Contents;
+use super::reader::Reader;
+use super::script::Script;
+use super::steps::{Cue, Steps, Timeline};
+use feedbench_core::Result;
+use feedbench_core::clock::{NEVER, Nanos};
+use feedbench_io::reactor::{Io, Next, Reactors, Task};
+use feedbench_io::{Action, Completion, Handle, Object, Request, Slab, Tag, Then, Transfer};
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+
+/// A file that is being read.
+#[derive(Default)]
+struct Stream {
+    reader: u32,
+    /// Its number among the reader's files, and in the dataset.
+    nth: u64,
+    file: u64,
+    expected_bytes: Option<u64>,
+    offset: u64,
+    handle: Option<Handle>,
+    contents: Option<Box<Contents>>,
+}
+
+/// The reads that a search judges by.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Steady {
+    /// Completed after the warm-up and before the time limit.
+    pub bytes: u64,
+    pub files: u64,
+    /// All files that were opened, and their sizes summed.
+    pub opened_files: u64,
+    pub opened_bytes: u64,
+}
+
+impl Steady {
+    pub fn plus(self, other: Self) -> Self {
+        Self {
+            bytes: self.bytes + other.bytes,
+            files: self.files + other.files,
+            opened_files: self.opened_files + other.opened_files,
+            opened_bytes: self.opened_bytes + other.opened_bytes,
+        }
+    }
+}
+
+pub struct Feeder {
+    script: Arc<Script>,
+    /// This reactor's accelerators are `first_accelerator..`; each has `script.threads` readers.
+    first_accelerator: u64,
+    readers: Vec<Reader>,
+    /// For each accelerator, the readers that its batch still waits for.
+    lacking: Vec<u32>,
+    threads_started: u64,
+    /// Readers take turns, so that a cut budget is shared fairly.
+    runnable: VecDeque<u32>,
+    /// Readers that paused within a file and may go on. They need no new stream.
+    resumable: VecDeque<u32>,
+    streams: Slab<Stream>,
+    name: Vec<u8>,
+    steps: Steps,
+    pub steady: Steady,
+}
+
+impl Feeder {
+    /// Shares the accelerators out evenly.
+    pub fn for_each(reactors: &Reactors, script: Script) -> Vec<Self> {
+        let (script, rendezvous) = (Arc::new(script), reactors.rendezvous());
+        let feeder = |(reactor, accelerators): (usize, Range<u64>)| {
+            let count = accelerators.end - accelerators.start;
+            let files = |reader: u64| script.order.files_of(reader % script.threads);
+            Self {
+                script: script.clone(),
+                first_accelerator: accelerators.start,
+                readers: (0..count * script.threads).map(files).map(Reader::new).collect(),
+                lacking: vec![0; count as usize],
+                threads_started: 0,
+                runnable: VecDeque::new(),
+                resumable: VecDeque::new(),
+                streams: Slab::default(),
+                name: Vec::new(),
+                steps: Steps::new(rendezvous.clone(), reactor, count, &script),
+                steady: Steady::default(),
+            }
+        };
+        reactors.share_out(script.accelerators).enumerate().map(feeder).collect()
+    }
+
+    pub fn timeline(&self) -> &Timeline {
+        &self.steps.timeline
+    }
+
+    fn reader_of(&self, accelerator: usize, thread: u64) -> u32 {
+        (accelerator as u64 * self.script.threads + thread) as u32
+    }
+
+    #[inline]
+    fn enqueue(&mut self, id: u32) {
+        let reader = &mut self.readers[id as usize];
+        if !reader.queued && reader.can_read(&self.script) {
+            reader.queued = true;
+            if reader.paused.is_some() { &mut self.resumable } else { &mut self.runnable }
+                .push_back(id);
+        }
+    }
+
+    /// Lets a reader run as far ahead as it may once `steps` batches are taken.
+    fn prefetch(&mut self, accelerator: usize, thread: u64, steps: u64) {
+        let id = self.reader_of(accelerator, thread);
+        self.readers[id as usize].want(self.script.samples_wanted(thread, steps), &self.script);
+        self.enqueue(id);
+    }
+
+    /// Returns when the next thread is due.
+    fn start_threads(&mut self, now: Nanos) -> Nanos {
+        let Some(start) = self.steps.start() else { return NEVER };
+        while self.threads_started < self.script.threads {
+            let due = start + self.threads_started * self.script.stagger;
+            if due > now {
+                return due;
+            }
+            for accelerator in 0..self.lacking.len() {
+                self.prefetch(accelerator, self.threads_started, 0);
+            }
+            self.threads_started += 1;
+        }
+        NEVER
+    }
+
+    fn begin_step(&mut self, now: Nanos) {
+        let step = self.steps.current();
+        for thread in self.script.order.threads_of(step) {
+            let needed = self.script.order.samples(thread, step + 1);
+            for accelerator in 0..self.lacking.len() {
+                let id = self.reader_of(accelerator, thread) as usize;
+                if self.readers[id].delivered < needed {
+                    self.readers[id].awaited = Some(needed);
+                    self.lacking[accelerator] += 1;
+                }
+            }
+        }
+        for accelerator in 0..self.lacking.len() {
+            if self.lacking[accelerator] == 0 {
+                self.take_batch(accelerator, now);
+            }
+        }
+    }
+
+    fn take_batch(&mut self, accelerator: usize, now: Nanos) {
+        let step = self.steps.current();
+        let threads = self.script.order.threads_of(step);
+        for thread in threads.start..threads.end.min(self.threads_started) {
+            self.prefetch(accelerator, thread, step + 1);
+        }
+        self.steps.take(now);
+    }
+
+    #[inline]
+    fn hand_over(&mut self, id: u32, now: Nanos) {
+        let reader = &mut self.readers[id as usize];
+        if reader.awaited.take_if(|needed| reader.delivered >= *needed).is_some() {
+            let accelerator = id as usize / self.script.threads as usize;
+            self.lacking[accelerator] -= 1;
+            if self.lacking[accelerator] == 0 {
+                self.take_batch(accelerator, now);
+            }
+        }
+    }
+
+    /// Returns false if the turn ended with reads still to submit.
+    fn submit_reads(&mut self, io: &mut Io) -> bool {
+        while io.has_time() {
+            let room = self.streams.in_use() < io.capacity();
+            let next =
+                self.resumable.pop_front().or_else(|| room.then(|| self.runnable.pop_front())?);
+            let Some(id) = next else { return true };
+            let reader = &mut self.readers[id as usize];
+            reader.queued = false;
+            let tag = reader.paused.take().unwrap_or_else(|| self.open_stream(id));
+            self.read(io, tag);
+            self.enqueue(id);
+        }
+        false
+    }
+
+    #[inline]
+    fn open_stream(&mut self, id: u32) -> Tag {
+        let (script, threads) = (&self.script, self.script.threads as u32);
+        let nth = self.readers[id as usize].begin_file();
+        let accelerator = self.first_accelerator + u64::from(id / threads);
+        let file = script.order.file(accelerator, (id % threads).into(), nth);
+        let contents = script.verify.then(|| script.catalog.contents(file).map(Box::new)).flatten();
+        let (tag, expected_bytes) = (self.streams.acquire(), script.catalog.expected_bytes(file));
+        self.streams[tag] =
+            Stream { reader: id, nth, file, expected_bytes, offset: 0, handle: None, contents };
+        tag
+    }
+
+    #[inline]
+    fn read(&mut self, io: &mut Io, tag: Tag) {
+        let stream = &self.streams[tag];
+        let object = match stream.handle {
+            Some(handle) => Object::Open(handle),
+            None => Object::Existing {
+                name: self.script.catalog.name(stream.file, &mut self.name),
+                size_hint: stream.expected_bytes.unwrap_or(0),
+            },
+        };
+        let (offset, len) = (stream.offset, self.script.transfer_bytes);
+        let action = Action::Read(Transfer { offset, len, buffer: io.take_buffer() });
+        io.submit(Request { tag, object, action, then: Then::CloseAtEnd });
+    }
+
+    #[inline]
+    fn check(&mut self, io: &mut Io, done: &Completion) -> Result<()> {
+        let (stream, catalog) = (&mut self.streams[done.tag], &self.script.catalog);
+        if let Some(failure) = done.failure {
+            return Err(catalog.explain(stream.file, failure));
+        }
+        catalog.check_size(stream.file, done.size, stream.expected_bytes)?;
+        let Some(buffer) = done.buffer.as_ref().filter(|buffer| !buffer.is_empty()) else {
+            return Ok(());
+        };
+        let data = &buffer[..done.read_bytes as usize];
+        match &mut stream.contents {
+            Some(contents) => {
+                io.spend(data.len());
+                contents.check(data).map_or(Ok(()), |at| Err(catalog.corrupt(stream.file, at)))
+            }
+            None => catalog.glance(stream.file, stream.offset, data, done.handle.is_none()),
+        }
+    }
+
+    #[inline]
+    fn count_steady(&mut self, done: &Completion, now: Nanos) {
+        if done.open_time.is_some() {
+            self.steady.opened_files += 1;
+            self.steady.opened_bytes += done.size;
+        }
+        let elapsed = now.saturating_sub(self.steps.start().unwrap_or(now));
+        if elapsed > self.script.steady_from && elapsed <= self.script.time_limit {
+            self.steady.bytes += done.read_bytes;
+            self.steady.files += u64::from(done.handle.is_none());
+        }
+    }
+}
+
+impl Task for Feeder {
+    fn advance(&mut self, io: &mut Io) -> Result<Next> {
+        let now = io.exact_time();
+        let mut due = self.start_threads(now);
+        // One step a turn at most, so that steps without compute cannot starve the reads.
+        due = match self.steps.cue(now) {
+            Cue::End => return Ok(Next::Done),
+            Cue::WaitUntil(until) => due.min(until),
+            Cue::Start => 0,
+            Cue::BeginStep => {
+                self.begin_step(now);
+                0
+            }
+            Cue::StepTaken => {
+                if self.first_accelerator == 0 {
+                    io.totals().steps += 1;
+                    io.totals().compute_time += self.script.compute;
+                }
+                0
+            }
+        };
+        Ok(if self.submit_reads(io) { Next::At(due) } else { Next::NOW })
+    }
+
+    fn complete(&mut self, io: &mut Io, done: &mut Completion) -> Result<()> {
+        self.check(io, done)?;
+        self.count_steady(done, io.now());
+        let stream = &mut self.streams[done.tag];
+        (stream.offset, stream.handle) = (stream.offset + done.read_bytes, done.handle);
+        let id = stream.reader;
+        let reader = &mut self.readers[id as usize];
+        if done.handle.is_none() {
+            reader.end_file(stream.nth, &self.script);
+            self.streams.release(done.tag);
+            io.totals().files += 1;
+            self.enqueue(id);
+        } else {
+            reader.advance_in_file(stream.offset, done.size, &self.script);
+            if reader.has_enough(&self.script) {
+                reader.paused = Some(done.tag);
+            } else {
+                io.give_back(done.buffer.take().unwrap_or_default());
+                self.read(io, done.tag);
+            }
+        }
+        self.hand_over(id, io.now());
+        Ok(())
+    }
+
+    fn finish(&mut self, io: &mut Io) {
+        self.steps.finish(io.now());
+    }
+
+    fn name_of(&self, tag: Tag) -> String {
+        self.script.catalog.describe(self.streams[tag].file)
+    }
+}

@@ -1,0 +1,243 @@
+//! The reactor task that writes a dataset's files.
+//!
+//! Each file is written front to back, so after a kill a file of the right size is whole.
+
+use super::Recipe;
+use super::contents::Contents;
+use super::naming::Naming;
+use feedbench_core::Result;
+use feedbench_core::clock::Nanos;
+use feedbench_io::reactor::{Io, Next, Task};
+use feedbench_io::{Action, Completion, Handle, Object, Request, Slab, Tag, Then, Transfer};
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// Write every file.
+    Fresh,
+    /// Only add up what is missing.
+    Survey,
+    /// Write what is missing.
+    Resume,
+}
+
+/// What all reactors share. They take the files in order, each the next that is left.
+pub struct Assignment {
+    recipe: Recipe,
+    samples: Naming,
+    indexes: Option<Naming>,
+    mode: Mode,
+    transfer_bytes: usize,
+    /// No file is begun after this time.
+    time_limit: Nanos,
+    prefix: String,
+    next: AtomicU64,
+}
+
+impl Assignment {
+    pub fn new(
+        recipe: &Recipe,
+        folder: &str,
+        prefix: String,
+        mode: Mode,
+        transfer_bytes: usize,
+        time_limit: Nanos,
+    ) -> Self {
+        let samples = Naming::samples(&recipe.dataset, folder);
+        let indexes = recipe.has_indexes().then(|| Naming::indexes(&recipe.dataset, folder));
+        let (recipe, next) = (recipe.clone(), AtomicU64::new(0));
+        Self { recipe, samples, indexes, mode, transfer_bytes, time_limit, prefix, next }
+    }
+
+    /// Sample files first, then their indexes.
+    pub fn objects(&self) -> u64 {
+        self.recipe.dataset.files * if self.indexes.is_some() { 2 } else { 1 }
+    }
+
+    fn naming_of(&self, object: u64) -> (&Naming, u64) {
+        match (&self.indexes, object.checked_sub(self.recipe.dataset.files)) {
+            (Some(indexes), Some(index)) => (indexes, index),
+            _ => (&self.samples, object),
+        }
+    }
+
+    fn contents_of(&self, object: u64) -> Contents {
+        match object.checked_sub(self.recipe.dataset.files) {
+            Some(index) => self.recipe.index_contents(index),
+            None => self.recipe.contents(object),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Counts {
+    /// Sample files that are now whole, and their bytes.
+    pub files: u64,
+    pub bytes: u64,
+    /// Of those, the ones that were whole before.
+    pub files_kept: u64,
+    /// What a survey found still to be written.
+    pub missing_objects: u64,
+    pub missing_bytes: u64,
+}
+
+impl Counts {
+    pub fn plus(self, other: Self) -> Self {
+        Self {
+            files: self.files + other.files,
+            bytes: self.bytes + other.bytes,
+            files_kept: self.files_kept + other.files_kept,
+            missing_objects: self.missing_objects + other.missing_objects,
+            missing_bytes: self.missing_bytes + other.missing_bytes,
+        }
+    }
+}
+
+#[derive(Default)]
+struct Stream {
+    object: u64,
+    contents: Option<Contents>,
+    size: u64,
+    offset: u64,
+    handle: Option<Handle>,
+    probing: bool,
+    deleting: bool,
+}
+
+pub struct Generator {
+    assignment: Arc<Assignment>,
+    streams: Slab<Stream>,
+    /// Streams that wait for their next piece to be made.
+    ready: VecDeque<Tag>,
+    name: Vec<u8>,
+    began: Option<Nanos>,
+    exhausted: bool,
+    pub counts: Counts,
+}
+
+impl Generator {
+    pub fn new(assignment: Arc<Assignment>) -> Self {
+        let (streams, ready, name, counts) = Default::default();
+        Self { assignment, streams, ready, name, began: None, exhausted: false, counts }
+    }
+
+    fn can_begin(&self, io: &Io) -> bool {
+        !self.exhausted && self.streams.in_use() < io.capacity()
+    }
+
+    fn begin_object(&mut self, io: &mut Io) {
+        let assignment = &self.assignment;
+        let late = io.now() - *self.began.get_or_insert(io.now()) > assignment.time_limit;
+        let object = if late { u64::MAX } else { assignment.next.fetch_add(1, Ordering::Relaxed) };
+        if object >= assignment.objects() {
+            self.exhausted = true;
+            return;
+        }
+        let (contents, probing) = (assignment.contents_of(object), assignment.mode != Mode::Fresh);
+        let (tag, size) = (self.streams.acquire(), contents.file_bytes());
+        self.streams[tag] =
+            Stream { object, contents: Some(contents), size, probing, ..Stream::default() };
+        if probing { self.ask_about(io, tag, Action::Nothing) } else { self.write_piece(io, tag) }
+    }
+
+    fn ask_about(&mut self, io: &mut Io, tag: Tag, action: Action) {
+        let (naming, index) = self.assignment.naming_of(self.streams[tag].object);
+        naming.write(index, &mut self.name);
+        let object = Object::Existing { name: &self.name, size_hint: 0 };
+        io.submit(Request { tag, object, action, then: Then::Close });
+    }
+
+    fn write_piece(&mut self, io: &mut Io, tag: Tag) {
+        let stream = &mut self.streams[tag];
+        let len = (stream.size - stream.offset).min(self.assignment.transfer_bytes as u64) as usize;
+        let mut buffer = io.take_buffer();
+        if let (Some(contents), Some(memory)) = (&mut stream.contents, buffer.get_mut(..len)) {
+            contents.fill(memory);
+            io.spend(len);
+        }
+        let object = stream.handle.map_or_else(
+            || {
+                let (naming, index) = self.assignment.naming_of(stream.object);
+                naming.write(index, &mut self.name);
+                Object::New { name: &self.name, reserve: stream.size }
+            },
+            Object::Open,
+        );
+        let last = stream.offset + len as u64 == stream.size;
+        let action = Action::Write(Transfer { offset: stream.offset, len, buffer });
+        io.submit(Request {
+            tag,
+            object,
+            action,
+            then: if last { Then::Close } else { Then::KeepOpen },
+        });
+    }
+
+    fn end_object(&mut self, io: &mut Io, tag: Tag, whole: bool) {
+        let stream = &self.streams[tag];
+        if whole && stream.object < self.assignment.recipe.dataset.files {
+            self.counts.files += 1;
+            self.counts.bytes += stream.size;
+            self.counts.files_kept += u64::from(stream.probing);
+        }
+        io.totals().files += 1;
+        self.streams.release(tag);
+    }
+
+    fn probed(&mut self, io: &mut Io, done: &Completion) {
+        let stream = &mut self.streams[done.tag];
+        if done.failure.is_none() && done.size == stream.size && !stream.deleting {
+            self.end_object(io, done.tag, true);
+        } else if self.assignment.mode == Mode::Survey {
+            self.counts.missing_objects += u64::from(done.failure.is_some());
+            self.counts.missing_bytes += stream.size.saturating_sub(done.size);
+            self.end_object(io, done.tag, false);
+        } else if done.failure.is_none() && !std::mem::replace(&mut stream.deleting, true) {
+            // Never written in place: the name could be a link to someone's file.
+            self.ask_about(io, done.tag, Action::Delete);
+        } else {
+            stream.probing = false;
+            self.ready.push_back(done.tag);
+        }
+    }
+}
+
+impl Task for Generator {
+    fn advance(&mut self, io: &mut Io) -> Result<Next> {
+        while io.has_time() {
+            match self.ready.pop_front() {
+                Some(tag) => self.write_piece(io, tag),
+                None if self.can_begin(io) => self.begin_object(io),
+                None if self.streams.in_use() == 0 => return Ok(Next::Done),
+                None => return Ok(Next::WHEN_WOKEN),
+            }
+        }
+        Ok(Next::NOW)
+    }
+
+    fn complete(&mut self, io: &mut Io, done: &mut Completion) -> Result<()> {
+        let probing = self.streams[done.tag].probing;
+        if let Some(failure) = done.failure.filter(|failure| !(probing && failure.is_missing())) {
+            return Err(failure.explain(&self.name_of(done.tag)));
+        }
+        if probing {
+            self.probed(io, done);
+            return Ok(());
+        }
+        let stream = &mut self.streams[done.tag];
+        stream.offset += done.written_bytes;
+        stream.handle = done.handle;
+        match done.handle {
+            Some(_) => self.ready.push_back(done.tag),
+            None => self.end_object(io, done.tag, true),
+        }
+        Ok(())
+    }
+
+    fn name_of(&self, tag: Tag) -> String {
+        let (naming, index) = self.assignment.naming_of(self.streams[tag].object);
+        format!("{}{}", self.assignment.prefix, naming.name(index))
+    }
+}

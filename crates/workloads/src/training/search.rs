@@ -1,0 +1,250 @@
+//! `training search`: the most accelerators that the storage feeds in steady state.
+//!
+//! A trial streams across epochs with little read-ahead, and is judged by the reads that
+//! completed after its warm-up. Batches that were buffered earlier cannot improve that.
+
+use super::Catalog;
+use super::epoch::Epoch;
+use super::feeder::{Feeder, Steady};
+use super::order::Order;
+use super::run::client_limit;
+use super::script::{self, Script};
+use crate::Session;
+use crate::bracket::Bracket;
+use crate::budget::Budget;
+use crate::effort::{Effort, client_limit_message};
+use crate::evidence::Witness;
+use crate::site::Site;
+use feedbench_core::record::{Metrics, Trial, Warning};
+use feedbench_core::stats::ratio;
+use feedbench_core::units::{show_plural, show_rate};
+use feedbench_core::{Result, clock, seed};
+use feedbench_plan::training::{RequiredFiles, Search};
+use std::sync::Arc;
+
+const WARM_UP_SHARE: f64 = 0.25;
+/// A trial that passes with less of its demand met has shown what the storage delivers.
+const STRAINED_BELOW: f64 = 0.97;
+/// Reads that take this much longer than in the lightest trial are queueing at the storage.
+const QUEUEING_FACTOR: f64 = 4.0;
+const TYPICAL_TRIALS: f64 = 5.0;
+/// With this many files done for each one in flight, those cut by the ends do not matter.
+const FILES_PER_REQUEST_TO_COUNT_FILES: u64 = 10;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Precision {
+    /// Of the answer; the count is exact while this is less than two accelerators.
+    pub share: f64,
+    pub most_trials: usize,
+}
+
+const FULL_PRECISION: Precision = Precision { share: 0.01, most_trials: 40 };
+
+pub fn preview(plan: &Search, session: &mut Session) -> Result<()> {
+    let workload = &plan.feed.workload;
+    let demand = script::demand(workload, workload.steady_loader(), plan.max_accelerators, 1)?;
+    session.record.metrics = Metrics::default()
+        .with("files", workload.dataset.files)
+        .with(
+            "bytes",
+            (workload.dataset.files as f64 * workload.dataset.nominal_file_bytes()) as u64,
+        )
+        .with("buffer_bytes", demand.memory_bytes().min(Budget::buffer_memory(&plan.feed.storage)?))
+        .with("estimated_seconds", TYPICAL_TRIALS * plan.trial_seconds);
+    Ok(())
+}
+
+pub fn run(plan: &Search, session: &mut Session) -> Result<()> {
+    let mut plan = plan.clone();
+    let (catalog, site) = Catalog::find(&mut plan.feed, session)?;
+    session.set_plan(&plan);
+    let memory = session.host().memory_bytes.unwrap_or(0) as f64;
+    let workload = &plan.feed.workload;
+    let least = RequiredFiles::new(workload, 1, memory).for_memory;
+    if site.root().is_some() && workload.dataset.files < least {
+        session.warn(
+            "small_dataset",
+            "The dataset is below five times this host's memory, and trials read it again and \
+             again, so a storage server may serve it from its cache. See `training datasize`.",
+        );
+    }
+    session.record.passed = find_most(&plan, FULL_PRECISION, "", catalog, &site, session)?;
+    Ok(())
+}
+
+struct Attempt {
+    accelerators: u64,
+    /// What was delivered, in accelerators' worth of demand.
+    fed: f64,
+    passed: bool,
+    metrics: Metrics,
+    effort: Effort,
+    client_limit: Option<String>,
+    /// They matter only for the trial that bounds the answer.
+    budget_warnings: Vec<Warning>,
+}
+
+impl Attempt {
+    fn median_read(&self) -> f64 {
+        self.effort.tally.read.percentile_seconds(50.0).unwrap_or(0.0)
+    }
+}
+
+/// Records trials, and metrics behind `prefix`. Returns whether one accelerator can be fed.
+pub fn find_most(
+    plan: &Search,
+    precision: Precision,
+    prefix: &str,
+    catalog: Catalog,
+    site: &Site,
+    session: &mut Session,
+) -> Result<Option<bool>> {
+    let (workload, catalog) = (&plan.feed.workload, Arc::new(catalog));
+    let witness = Witness::start(site);
+    let mut bracket = Bracket::new(plan.first_accelerators, plan.max_accelerators, precision.share);
+    let (mut attempts, mut all, mut result) = (Vec::new(), Effort::default(), Ok(()));
+    while let Some(count) = bracket.next().filter(|_| attempts.len() < precision.most_trials) {
+        let seed = seed::derive(plan.feed.seed, attempts.len() as u64);
+        match attempt(plan, count, seed, &catalog, site, &mut all, session) {
+            Ok(attempt) => {
+                let estimate = (attempt.fed / workload.au_threshold) as u64;
+                let strained = attempt.fed < STRAINED_BELOW * count as f64;
+                match attempt.passed {
+                    true => bracket.pass(count, strained.then_some(estimate)),
+                    false => bracket.fail(count, estimate),
+                }
+                attempts.push(attempt);
+            }
+            Err(error) => {
+                result = Err(error);
+                break;
+            }
+        }
+    }
+    let flattered =
+        witness.testify_to_reads(&format!("{} reads", workload.model), &all.tally, site, session);
+    let with_count = |count| attempts.iter().find(|attempt| Some(attempt.accelerators) == count);
+    let (best, limit) = (with_count(Some(bracket.passed)), with_count(bracket.failed));
+
+    let mut metrics = best.or(limit).map(|attempt| attempt.metrics.clone()).unwrap_or_default();
+    match (&result, best, limit) {
+        (Ok(()), Some(best), _) => metrics.set("max_accelerators", best.accelerators),
+        (Ok(()), None, Some(only)) if only.accelerators == 1 => {
+            metrics.set("max_accelerators", only.fed)
+        }
+        _ => metrics.set("max_accelerators", None::<u64>),
+    }
+    // More requests in flight would not help a storage at which they already queue.
+    let lightest = attempts.iter().min_by_key(|attempt| attempt.accelerators);
+    let queueing = limit.zip(lightest).is_some_and(|(limit, lightest)| {
+        limit.median_read() > QUEUEING_FACTOR * lightest.median_read()
+    });
+    let cut = limit.and_then(|limit| limit.budget_warnings.first()).filter(|_| !queueing);
+    session.record.warnings.extend(cut.cloned());
+    // A full device queue blocks a reactor, which makes it late without its being the limit.
+    let is_busy =
+        |limit: &&Attempt| !queueing || limit.effort.saturation(site.usable_cpus()).is_some();
+    let sign = limit.filter(is_busy).and_then(|limit| limit.client_limit.as_ref());
+    metrics.set("flattered", u64::from(flattered));
+    metrics.set("failed_at_accelerators", bracket.failed);
+    metrics.set("limited_by_client", limit.map(|_| u64::from(sign.is_some() || cut.is_some())));
+    metrics.set("demand_bytes_per_second_each", workload.bytes_per_second(1));
+    metrics.set("read_bytes", all.tally.totals.read_bytes);
+    session.record.metrics.extend(prefix, metrics);
+    if let Some(attempt) = best.or(limit) {
+        attempt.effort.record_histograms(prefix, &mut session.record);
+    }
+    if let Some(sign) = sign {
+        session
+            .warn("client_limited", format!("{}: {}", workload.model, client_limit_message(sign)));
+    }
+    result?;
+    if limit.is_none() {
+        let most = show_plural(bracket.passed, "accelerator");
+        session.warn(
+            "limit_not_reached",
+            format!("{}: {most}, the most tried, still passed.", workload.model),
+        );
+    }
+    Ok((!(flattered && best.is_some())).then_some(best.is_some()))
+}
+
+fn attempt(
+    plan: &Search,
+    accelerators: u64,
+    seed: u64,
+    catalog: &Arc<Catalog>,
+    site: &Site,
+    all: &mut Effort,
+    session: &mut Session,
+) -> Result<Attempt> {
+    let workload = &plan.feed.workload;
+    let loader = workload.steady_loader();
+    let demand = script::demand(workload, loader, accelerators, site.alignment())?;
+    let warnings_before = session.record.warnings.len();
+    let mut reactors = site.reactors(&demand, session)?;
+    let budget_warnings = session.record.warnings.split_off(warnings_before);
+    // Demand comes in a burst at each step, so the measured time is a whole number of steps.
+    let step = workload.computation_seconds;
+    let seconds = (plan.trial_seconds * (1.0 - WARM_UP_SHARE) / step).floor() * step;
+    let order = Order::endless(workload, accelerators, seed);
+    let mut script = Script::new(&plan.feed, catalog.clone(), order, loader, &demand);
+    script.time_limit = clock::from_seconds(plan.trial_seconds);
+    script.steady_from = script.time_limit - clock::from_seconds(seconds);
+    let name = format!("{} on {}", workload.model, show_plural(accelerators, "accelerator"));
+    let tasks = Feeder::for_each(&reactors, script);
+    let driven =
+        session.drive(&name, &mut reactors, tasks, |_, elapsed| elapsed / plan.trial_seconds);
+    all.add(&driven.effort);
+    driven.result?;
+
+    let steady = driven.tasks.iter().fold(Steady::default(), |sum, task| sum.plus(task.steady));
+    let delivered = files_delivered(steady, driven.effort.tally.most_in_flight);
+    let samples_per_file = workload.dataset.samples_per_file as f64;
+    let demanded = (accelerators * workload.batch_size) as f64 / samples_per_file * seconds / step;
+    // More than the demand is a buffer filling, which feeds nobody.
+    let files = delivered.min(demanded);
+    let bytes_per_second = steady.bytes as f64 * ratio(files, delivered).unwrap_or(1.0) / seconds;
+    let (au, samples_per_second) = (files / demanded, files * samples_per_file / seconds);
+    let fed = au * accelerators as f64;
+    let passed = au >= workload.au_threshold;
+    let timelines: Vec<_> = driven.tasks.iter().map(Feeder::timeline).collect();
+    let time = Epoch::of(&timelines, workload, accelerators).time;
+    let metrics = (driven.effort.metrics())
+        .with("accelerators", accelerators)
+        .with("accelerators_fed", fed)
+        .with("au_percent", au * 100.0)
+        .with("samples_per_second", samples_per_second)
+        .with("files_per_second", files / seconds)
+        .with("read_bytes_per_second", bytes_per_second);
+    let verdict = if passed { "holds" } else { "falls short" };
+    session.notice(format!(
+        "{name}: {verdict}, AU {:.1}% at {}",
+        au * 100.0,
+        show_rate(bytes_per_second)
+    ));
+    session.record.trials.push(Trial {
+        subject: workload.model.clone(),
+        passed,
+        metrics: metrics.clone(),
+    });
+    session.save();
+    let client_limit = client_limit(&driven.effort, &time, site);
+    Ok(Attempt {
+        accelerators,
+        fed,
+        passed,
+        metrics,
+        effort: driven.effort,
+        client_limit,
+        budget_warnings,
+    })
+}
+
+/// Large files take much of a trial each, so they count by their bytes.
+fn files_delivered(steady: Steady, most_in_flight: u64) -> f64 {
+    let mean_size = ratio(steady.opened_bytes as f64, steady.opened_files as f64);
+    let by_bytes = mean_size.and_then(|size| ratio(steady.bytes as f64, size));
+    let few = steady.files < FILES_PER_REQUEST_TO_COUNT_FILES * most_in_flight;
+    by_bytes.filter(|_| few).unwrap_or(steady.files as f64)
+}

@@ -1,0 +1,45 @@
+//! What the two back ends have in common.
+
+use crate::Session;
+use crate::effort::Effort;
+use feedbench_core::Result;
+use feedbench_core::clock::Nanos;
+use feedbench_vectors::exam::{Exam, Sheet};
+use std::sync::Arc;
+
+/// What the walks through an embedded index did.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Steps {
+    pub hops: u64,
+    pub cache_hits: u64,
+    /// For each hop, the time of its slowest read.
+    pub storage_wait: Nanos,
+}
+
+impl Steps {
+    pub fn add(&mut self, more: Self) {
+        self.hops += more.hops;
+        self.cache_hits += more.cache_hits;
+        self.storage_wait += more.storage_wait;
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Reads {
+    pub count: u64,
+    pub bytes: u64,
+}
+
+/// One timed run. What a back end cannot see is `None`.
+#[derive(Clone, Default)]
+pub struct Pass {
+    pub sheet: Sheet,
+    pub effort: Effort,
+    pub reads: Option<Reads>,
+    pub steps: Option<Steps>,
+}
+
+pub trait Engine {
+    /// Asks queries until the exam is over. A run that fails gives no figures.
+    fn run(&mut self, stage: String, exam: &Arc<Exam>, session: &mut Session) -> Result<Pass>;
+}

@@ -1,0 +1,232 @@
+//! The Milvus back end: a collection that feedbench labels as its own, filled from a dataset.
+
+use super::datagen::note_stage;
+use super::dataset::Dataset;
+use super::engine::{Engine, Pass, Reads};
+use super::recipe::Recipe;
+use crate::Session;
+use crate::effort::CpuClock;
+use crate::site::Site;
+use feedbench_core::clock::{self, Nanos};
+use feedbench_core::units::show_count;
+use feedbench_core::{Error, Result};
+use feedbench_host::traffic::Device;
+use feedbench_io::reactor::Tally;
+use feedbench_milvus::{Collection, Description, Server, Step};
+use feedbench_plan::vectordb::{Datagen, IndexType, Milvus, Place, Run};
+use feedbench_vectors::build::VECTORS;
+use feedbench_vectors::exam::Exam;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// A collection's label starts with this if we made it. Stored collections depend on it.
+const OURS: &str = "feedbench format 1: ";
+
+fn label_of(dataset: &Dataset) -> String {
+    let checksum = dataset.manifest.files[VECTORS].checksum;
+    format!("{OURS}vectors {checksum:x}, {}; ", dataset.manifest.recipe.metric.name())
+}
+
+type Work = Box<dyn FnOnce(&Step) -> Result<()> + Send>;
+type Found = (Arc<Collection>, Option<Description>);
+
+fn find(
+    server: &Milvus,
+    place: &Place,
+    recipe: &Recipe,
+    site: &Site,
+    session: &mut Session,
+) -> Result<Found> {
+    let (server, name, metric) = (server.clone(), place.collection.clone(), recipe.metric);
+    let (patience, threads) = (Duration::from_nanos(site.io_timeout()), site.usable_cpus());
+    let (collection, found) = session.watch(site.io_timeout(), move |watch| {
+        watch.begin("connecting to Milvus", 0);
+        let collection =
+            Collection { server: Server::connect(&server, patience, threads)?, name, metric };
+        let found = collection.step("describing the collection", watch).describe()?;
+        Ok((Arc::new(collection), found))
+    })?;
+    if found.as_ref().is_some_and(|found| !found.label.starts_with(OURS)) {
+        return Err(Error::input(format!(
+            "Milvus has a collection '{}' that feedbench did not make, so it will not touch it; give another --collection",
+            place.collection
+        )));
+    }
+    Ok((collection, found))
+}
+
+/// The end of a label.
+fn build_of(plan: &Datagen, recipe: &Recipe) -> String {
+    let (graph, shards) = (plan.graph.over(Default::default()), plan.shards_for(recipe.vectors));
+    format!(
+        "{}, degree {}, list {}, shards {shards}",
+        plan.index_type.name(),
+        graph.degree,
+        graph.build_list
+    )
+}
+
+fn made_otherwise(name: &str, label: &str) -> Error {
+    Error::input(format!(
+        "the collection '{name}' was made otherwise ({label}); give --force to replace it, or another --collection"
+    ))
+}
+
+/// Makes sure, before any long work, that the server answers and the name can be used.
+pub fn claim(
+    plan: &Datagen,
+    recipe: &Recipe,
+    site: &Site,
+    session: &mut Session,
+) -> Result<Option<Arc<Collection>>> {
+    let Some(server) = &plan.place.milvus else { return Ok(None) };
+    let (collection, found) = find(server, &plan.place, recipe, site, session)?;
+    match found.filter(|found| !plan.force && !found.label.ends_with(&build_of(plan, recipe))) {
+        Some(found) => Err(made_otherwise(&collection.name, &found.label)),
+        None => Ok(Some(collection)),
+    }
+}
+
+fn step<T: Send + 'static>(
+    collection: &Arc<Collection>,
+    name: &'static str,
+    (io_timeout, session): (Nanos, &mut Session),
+    work: impl FnOnce(&Step) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let collection = collection.clone();
+    session.watch(io_timeout, move |watch| work(&collection.step(name, watch)))
+}
+
+pub fn fill(
+    collection: Arc<Collection>,
+    plan: &Datagen,
+    dataset: &Dataset,
+    io_timeout: Nanos,
+    session: &mut Session,
+) -> Result<()> {
+    let (recipe, kind, graph) =
+        (&dataset.manifest.recipe, plan.index_type, plan.graph.over(Default::default()));
+    let (dimension, shards) = (recipe.dimension, plan.shards_for(recipe.vectors));
+    let label = label_of(dataset) + &build_of(plan, recipe);
+    // Afresh, since hours may have passed.
+    let found = step(&collection, "describing the collection", (io_timeout, session), |step| {
+        step.describe()
+    })?;
+    if let Some(found) = found
+        .as_ref()
+        .filter(|found| found.label != label && !(plan.force && found.label.starts_with(OURS)))
+    {
+        return Err(made_otherwise(&collection.name, &found.label));
+    }
+    let kept = found.as_ref().filter(|found| found.label == label && found.rows == recipe.vectors);
+    let (is_filled, is_indexed, exists) =
+        (kept.is_some(), kept.is_some_and(|kept| kept.index_type.is_some()), found.is_some());
+    let mut stage = |name: &'static str, work: Work| {
+        let began = clock::now();
+        step(&collection, name, (io_timeout, session), work)
+            .map(|()| note_stage(name, began, session))
+    };
+    if !is_filled {
+        let vectors = dataset.vectors()?;
+        stage(
+            "inserting",
+            Box::new(move |step| {
+                if exists {
+                    step.drop_collection()?;
+                }
+                step.create(&label, dimension, shards).and_then(|()| step.insert(&vectors))
+            }),
+        )?;
+    }
+    stage("flushing", Box::new(|step| step.flush()))?;
+    stage(
+        "indexing",
+        Box::new(move |step| {
+            if !is_indexed {
+                step.create_index(kind, graph)?;
+            }
+            step.await_index()
+        }),
+    )?;
+    stage("compacting", Box::new(|step| step.compact()))?;
+    stage("loading", Box::new(|step| step.load()))
+}
+
+pub struct Remote {
+    collection: Arc<Collection>,
+    pub index_type: IndexType,
+    clients: u64,
+    device: Option<Device>,
+    io_timeout: Nanos,
+}
+
+impl Remote {
+    pub fn open(
+        plan: &Run,
+        server: &Milvus,
+        dataset: &Dataset,
+        site: &Site,
+        session: &mut Session,
+    ) -> Result<Self> {
+        let device = plan.device.as_deref().map(Device::named).transpose()?;
+        let (recipe, io_timeout) = (&dataset.manifest.recipe, site.io_timeout());
+        let (collection, found) = find(server, &plan.place, recipe, site, session)?;
+        let problem = match found {
+            None => "does not exist".into(),
+            Some(found) if !found.label.starts_with(&label_of(dataset)) => {
+                format!(
+                    "holds other data than the ground truth in {} is for",
+                    dataset.folder.display()
+                )
+            }
+            Some(found) if found.rows != recipe.vectors => {
+                format!(
+                    "has {} of its {} vectors",
+                    show_count(found.rows),
+                    show_count(recipe.vectors)
+                )
+            }
+            Some(Description { index_type: None, .. }) => "has no index".into(),
+            Some(Description { index_type: Some(index_type), .. }) => {
+                step(&collection, "indexing", (io_timeout, session), |step| step.await_index())?;
+                step(&collection, "loading", (io_timeout, session), |step| step.load())?;
+                return Ok(Self {
+                    collection,
+                    index_type,
+                    clients: plan.concurrency,
+                    device,
+                    io_timeout,
+                });
+            }
+        };
+        Err(Error::input(format!(
+            "the collection '{}' {problem}; run `vectordb datagen --milvus`",
+            collection.name
+        )))
+    }
+
+    pub fn version(&self) -> &str {
+        &self.collection.server.version
+    }
+}
+
+impl Engine for Remote {
+    fn run(&mut self, stage: String, exam: &Arc<Exam>, session: &mut Session) -> Result<Pass> {
+        let (collection, kind, clients, asked) =
+            (self.collection.clone(), self.index_type, self.clients, exam.clone());
+        let (device, began, cpu) = (self.device.clone(), clock::now(), CpuClock::start());
+        let fraction = || Some(exam.fraction(clock::now() - began));
+        let (sheet, reads) = session.watch_by(self.io_timeout, fraction, move |watch| {
+            watch.begin(stage, 0);
+            let counted = || device.as_ref()?.reads();
+            let (before, sheet) = (counted(), collection.search(kind, &asked, clients, watch)?);
+            let since = |(now, before): ([u64; 2], [u64; 2])| Reads {
+                count: now[0].saturating_sub(before[0]),
+                bytes: now[1].saturating_sub(before[1]),
+            };
+            Ok((sheet, counted().zip(before).map(since)))
+        })?;
+        let effort = cpu.stop(Tally { span: sheet.span, ..Tally::default() }, None);
+        Ok(Pass { sheet, effort, reads, steps: None })
+    }
+}

@@ -1,0 +1,65 @@
+//! Runs long work on a thread of its own, so that progress shows and signals are heard.
+
+use crate::Session;
+use feedbench_core::clock::Nanos;
+use feedbench_core::{Error, Result};
+use feedbench_io::reactor::{Totals, timed_out};
+use feedbench_vectors::Watch;
+use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+const LOOK_INTERVAL: Duration = Duration::from_millis(100);
+/// Work that was called off gets this long to let go of its files.
+const WIND_DOWN: Duration = Duration::from_secs(2);
+
+impl Session {
+    /// `fraction` tells the progress where the work itself does not.
+    pub(super) fn watch_by<T: Send + 'static>(
+        &mut self,
+        io_timeout: Nanos,
+        fraction: impl Fn() -> Option<f64>,
+        work: impl FnOnce(&Arc<Watch>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (watch, (report, result)) = (Arc::new(Watch::default()), mpsc::channel());
+        let watched = watch.clone();
+        // Never joined: it may be stuck on a dead mount, or deep in a library.
+        let thread = std::thread::Builder::new()
+            .name("vectors".into())
+            .spawn(move || drop(report.send(work(&watched))));
+        thread.map_err(|error| Error::failed(format!("cannot start a thread: {error}")))?;
+        let mut shown = String::new();
+        let error = loop {
+            match result.recv_timeout(LOOK_INTERVAL) {
+                Ok(result) => return result,
+                Err(RecvTimeoutError::Disconnected) => {
+                    return Err(Error::failed("a thread panicked; please report this"));
+                }
+                Err(RecvTimeoutError::Timeout) => {}
+            }
+            let (stage, own_fraction) = watch.progress();
+            if stage != shown {
+                self.begin_stage(&stage);
+                shown = stage;
+            }
+            self.report(Totals::default(), own_fraction.or_else(&fraction));
+            if watch.is_blocked_for(io_timeout) {
+                break timed_out("the storage", io_timeout);
+            }
+            if let Err(error) = self.check_interrupt() {
+                break error;
+            }
+        };
+        watch.cancel();
+        let _ = result.recv_timeout(WIND_DOWN);
+        Err(error)
+    }
+
+    pub(super) fn watch<T: Send + 'static>(
+        &mut self,
+        io_timeout: Nanos,
+        work: impl FnOnce(&Arc<Watch>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.watch_by(io_timeout, || None, work)
+    }
+}

@@ -1,0 +1,117 @@
+//! Flags that mean the same under every command.
+
+use clap::{Args, ValueEnum};
+use feedbench_core::{Error, Result, units};
+use feedbench_plan::settings::{self, Setting};
+use feedbench_plan::{Engine, IoMode, StorageOptions};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+#[derive(Args)]
+#[command(next_help_heading = "Output")]
+pub struct Printing {
+    /// Print the record as JSON in place of the summary
+    #[arg(long)]
+    pub json: bool,
+    /// Check and print what would be done, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Output")]
+pub struct ResultOptions {
+    /// Where each run makes a folder for its result.json [default: results]
+    #[arg(long, value_name = "DIR")]
+    pub results_dir: Option<PathBuf>,
+    /// That folder's name; it must not exist [default: the command and the time]
+    #[arg(long, value_name = "NAME", value_parser = folder_name)]
+    pub result_folder_name: Option<String>,
+    /// Your name for the storage under test, kept in the record
+    #[arg(long, value_name = "NAME")]
+    pub systemname: Option<String>,
+}
+
+fn folder_name(text: &str) -> Result<String> {
+    if matches!(text, "" | "." | "..") || text.contains('/') {
+        return Err(Error::input("give a name, not a path; the path belongs in --results-dir"));
+    }
+    Ok(text.into())
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Requirement {
+    /// The workload's threshold or target was met
+    Pass,
+    /// Every rule of MLPerf's OPEN division was kept, any threshold included
+    Open,
+    /// Every rule of the CLOSED division was kept
+    Closed,
+}
+
+/// Clap takes a `Vec` for a repeated flag, so one list needs another name.
+type CpuList = Vec<usize>;
+
+#[derive(Args)]
+#[command(next_help_heading = "I/O")]
+pub struct EngineFlags {
+    /// auto, io-uring or threads
+    #[arg(long, default_value = "auto", value_parser = Engine::from_str)]
+    engine: Engine,
+    /// direct, or buffered through the page cache [default: buffered for checkpointing and kvcache, else direct]
+    #[arg(long, value_name = "MODE", value_parser = IoMode::from_str)]
+    io_mode: Option<IoMode>,
+    /// Fail when the storage leaves a request unanswered this long [default: 5m]
+    #[arg(long, value_name = "TIME", value_parser = units::parse_seconds)]
+    io_timeout: Option<f64>,
+    /// Use this many processors [default: all]
+    #[arg(long, value_name = "N")]
+    cpus: Option<usize>,
+    /// Use these processors, such as 0-3,8, with a reactor pinned to each
+    #[arg(long, value_name = "LIST", conflicts_with = "cpus", value_parser = feedbench_host::cpus::parse_list)]
+    cpu_list: Option<CpuList>,
+    /// The most memory for I/O buffers [default: a quarter of what is available]
+    #[arg(long, value_name = "SIZE", value_parser = units::parse_size)]
+    buffer_memory: Option<u64>,
+}
+
+impl EngineFlags {
+    pub fn with_dirs(self, data_dirs: Vec<PathBuf>) -> StorageOptions {
+        StorageOptions {
+            data_dirs,
+            engine: self.engine,
+            io_mode: self.io_mode,
+            io_timeout_seconds: self.io_timeout,
+            cpus: self.cpus,
+            cpu_list: self.cpu_list,
+            buffer_memory_bytes: self.buffer_memory,
+        }
+    }
+}
+
+#[derive(Args)]
+pub struct Overrides {
+    /// Override the preset, by the keys in the manual; can be repeated
+    #[arg(long, short, value_name = "KEY=VALUE", num_args = 1.., value_parser = settings::from_param)]
+    pub params: Vec<Setting>,
+    /// A YAML file of such keys, which can also define a model of your own
+    #[arg(long, short, value_name = "FILE")]
+    config_file: Option<PathBuf>,
+}
+
+impl Overrides {
+    pub fn read_file(&self) -> Result<Vec<Setting>> {
+        let Some(path) = &self.config_file else { return Ok(Vec::new()) };
+        settings::from_file(&read_settings_file("--config-file", path)?, &path.to_string_lossy())
+    }
+}
+
+/// Reads no more than shows that a file is too large.
+pub fn read_settings_file(flag: &str, path: &Path) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)
+        .and_then(|file| file.take(settings::LARGEST_FILE_BYTES + 1).read_to_end(&mut bytes))
+        .map_err(|error| Error::input(format!("cannot read {flag} {}: {error}", path.display())))?;
+    Ok(bytes)
+}

@@ -1,0 +1,182 @@
+//! The flags, and how they become a plan. Their names are a contract: add, never rename.
+
+mod checkpointing;
+mod common;
+mod kvcache;
+mod reports;
+mod training;
+mod vectordb;
+
+pub use common::{Requirement, ResultOptions};
+
+use clap::{Args, Parser, Subcommand};
+use common::{EngineFlags, Printing};
+use feedbench_core::{Result, units};
+use feedbench_plan::Plan;
+use feedbench_plan::quick::Quick;
+use feedbench_plan::training::DEFAULT_SEED;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+/// How many accelerators can this storage keep busy, and what stops it from feeding more?
+#[derive(Parser)]
+#[command(
+    version,
+    max_term_width = 100,
+    after_help = "\
+Example:
+  feedbench quick /mnt/storage
+
+Exit codes: 0 completed, 1 failed, 2 bad input, 3 short of --require, 130 interrupted."
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Estimate in a minute or two how many B200s a folder's storage can feed
+    #[command(after_help = "Example:\n  feedbench quick /mnt/storage")]
+    Quick(QuickFlags),
+    /// MLPerf Storage's training workloads: size, generate, run, search
+    #[command(subcommand)]
+    Training(training::Command),
+    /// MLPerf Storage's checkpointing workloads: how long does training stall?
+    #[command(subcommand)]
+    Checkpointing(checkpointing::Command),
+    /// MLPerf Storage's KV cache workloads: how many conversations can the storage carry?
+    #[command(subcommand)]
+    Kvcache(kvcache::Command),
+    /// MLPerf Storage's vector database workload: how many queries a second, at what recall?
+    #[command(subcommand)]
+    Vectordb(vectordb::Command),
+    /// Merge saved results into one page or table
+    #[command(after_help = "Example:\n  feedbench report results -o all.html")]
+    Report(reports::ReportFlags),
+    /// Set results side by side, with their ratios and what differs
+    #[command(
+        after_help = "Example:\n  feedbench compare results/before results/after --fail-below 0.95"
+    )]
+    Compare(reports::CompareFlags),
+    /// Remove what feedbench made in a folder, and nothing else
+    #[command(after_help = "Example:\n  feedbench clean /mnt/storage --dry-run")]
+    Clean(CleanFlags),
+    /// Say what this host can run, and how to mend what it can't
+    #[command(after_help = "Example:\n  feedbench doctor /mnt/storage")]
+    Doctor(DoctorFlags),
+}
+
+/// A folder, with or without its flag.
+#[derive(Args)]
+struct Folder {
+    /// A folder on the storage
+    #[arg(value_name = "DIR")]
+    dir: Option<PathBuf>,
+    /// The same as DIR
+    #[arg(long, value_name = "DIR", conflicts_with = "dir")]
+    data_dir: Option<PathBuf>,
+}
+
+impl Folder {
+    fn given(self) -> Option<PathBuf> {
+        self.dir.or(self.data_dir)
+    }
+}
+
+#[derive(Args)]
+#[command(mut_arg("dir", |dir| dir.required_unless_present("data_dir")))]
+struct QuickFlags {
+    #[command(flatten)]
+    folder: Folder,
+    /// The length of each trial [default: 3s]
+    #[arg(long, value_name = "TIME", value_parser = units::parse_seconds)]
+    duration: Option<f64>,
+    /// Decides the files' contents and order
+    #[arg(long, default_value_t = DEFAULT_SEED)]
+    seed: u64,
+    #[command(flatten)]
+    engine: EngineFlags,
+    #[command(flatten)]
+    printing: Printing,
+    #[command(flatten)]
+    results: ResultOptions,
+}
+
+#[derive(Args)]
+#[command(mut_arg("dir", |dir| dir.required_unless_present("data_dir")))]
+struct CleanFlags {
+    #[command(flatten)]
+    folder: Folder,
+    #[command(flatten)]
+    printing: Printing,
+}
+
+#[derive(Args)]
+struct DoctorFlags {
+    #[command(flatten)]
+    folder: Folder,
+    /// Print the record as JSON in place of the summary
+    #[arg(long)]
+    json: bool,
+}
+
+pub enum Work {
+    Plan(Box<Plan>),
+    Clean(PathBuf),
+    Doctor(Option<PathBuf>),
+}
+
+/// What to do, and what to do with the result.
+pub struct Invocation {
+    pub work: Work,
+    pub json: bool,
+    pub dry_run: bool,
+    /// `None` for commands that save no record.
+    pub results: Option<ResultOptions>,
+    pub require: Option<Requirement>,
+}
+
+impl Invocation {
+    fn new(work: Work, Printing { json, dry_run }: Printing) -> Self {
+        Self { work, json, dry_run, results: None, require: None }
+    }
+
+    fn of_plan(plan: Plan, printing: Printing, results: Option<ResultOptions>) -> Self {
+        Self { results, ..Self::new(Work::Plan(Box::new(plan)), printing) }
+    }
+}
+
+impl Cli {
+    /// `run` carries out the commands that make a record.
+    pub fn execute(self, run: fn(Invocation) -> Result<ExitCode>) -> Result<ExitCode> {
+        run(match self.command {
+            Command::Report(flags) => return flags.execute(),
+            Command::Compare(flags) => return flags.execute(),
+            Command::Quick(flags) => {
+                let storage = flags.engine.with_dirs(flags.folder.given().into_iter().collect());
+                let plan = Plan::Quick(Quick::new(storage, flags.duration, flags.seed)?);
+                Invocation::of_plan(plan, flags.printing, Some(flags.results))
+            }
+            Command::Training(command) => command.into_invocation()?,
+            Command::Checkpointing(command) => command.into_invocation()?,
+            Command::Kvcache(command) => command.into_invocation()?,
+            Command::Vectordb(command) => command.into_invocation()?,
+            Command::Clean(flags) => Invocation::new(
+                Work::Clean(flags.folder.given().unwrap_or_default()),
+                flags.printing,
+            ),
+            Command::Doctor(DoctorFlags { folder, json }) => {
+                Invocation::new(Work::Doctor(folder.given()), Printing { json, dry_run: false })
+            }
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_flags_are_consistent() {
+        <super::Cli as clap::CommandFactory>::command().debug_assert();
+    }
+}

@@ -1,0 +1,213 @@
+//! The flags of `feedbench training`.
+
+use super::Invocation;
+use super::common::{EngineFlags, Overrides, Printing, Requirement, ResultOptions};
+use clap::{Args, Subcommand};
+use feedbench_core::{Result, units};
+use feedbench_plan::Plan;
+use feedbench_plan::training::{
+    DEFAULT_SEED, Datagen, Datasize, Feed, Run, Search, Selection, Workload,
+};
+use std::path::PathBuf;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Work out how many files the rules ask for
+    #[command(
+        after_help = "Example:\n  feedbench training datasize --model unet3d --num-accelerators 8"
+    )]
+    Datasize(DatasizeFlags),
+    /// Write a dataset; the same command resumes it, or mends missing and short files
+    #[command(
+        after_help = "Example:\n  feedbench training datagen --model retinanet --data-dir /mnt/storage \\\n    \
+                            --params dataset.num_files_train=400000"
+    )]
+    Datagen(DatagenFlags),
+    /// Feed simulated accelerators, and measure how busy they stay
+    #[command(
+        after_help = "Example:\n  feedbench training run --model retinanet --accelerator-type b200 \\\n    \
+                            --num-accelerators 8 --data-dir /mnt/storage"
+    )]
+    Run(RunFlags),
+    /// Find the most accelerators that the storage keeps busy
+    #[command(
+        after_help = "Example:\n  feedbench training search --model retinanet --data-dir /mnt/storage"
+    )]
+    Search(SearchFlags),
+}
+
+#[derive(Args)]
+struct ModelFlags {
+    /// unet3d, retinanet, resnet50 or cosmoflow
+    #[arg(long, short)]
+    model: Option<String>,
+    /// b200, mi355, h100 or a100, as the model allows [default: the model's newest]
+    #[arg(long, value_name = "TYPE")]
+    accelerator_type: Option<String>,
+    #[command(flatten)]
+    overrides: Overrides,
+}
+
+impl ModelFlags {
+    fn resolve(self) -> Result<Workload> {
+        let (file, params) = (self.overrides.read_file()?, self.overrides.params);
+        Selection { model: self.model, accelerator: self.accelerator_type, file, params }.resolve()
+    }
+}
+
+#[derive(Args)]
+struct DataFlags {
+    #[command(flatten)]
+    model: ModelFlags,
+    /// The storage under test: a folder, or null://. Repeat for several mounts of one namespace
+    #[arg(long, value_name = "DIR", required = true)]
+    data_dir: Vec<PathBuf>,
+    /// Decides the files' contents in datagen, and their order in a run
+    #[arg(long, default_value_t = DEFAULT_SEED)]
+    seed: u64,
+}
+
+#[derive(Args)]
+pub struct DatasizeFlags {
+    #[command(flatten)]
+    model: ModelFlags,
+    /// The most accelerators that will run on the dataset
+    #[arg(long, visible_alias = "max-accelerators", value_name = "N", default_value = "1", value_parser = units::parse_count)]
+    num_accelerators: u64,
+    /// Hosts that will share them
+    #[arg(long, value_name = "N", default_value = "1", value_parser = units::parse_count)]
+    num_client_hosts: u64,
+    /// The memory of each, in GiB [default: this host's]
+    #[arg(long, value_name = "GIB", value_parser = units::parse_number)]
+    client_host_memory_in_gb: Option<f64>,
+    #[command(flatten)]
+    printing: Printing,
+}
+
+#[derive(Args)]
+pub struct DatagenFlags {
+    #[command(flatten)]
+    data: DataFlags,
+    /// Files to write at once [default: 16 for each core]
+    #[arg(long, value_name = "N", value_parser = units::parse_count)]
+    num_processes: Option<u64>,
+    #[command(flatten)]
+    engine: EngineFlags,
+    #[command(flatten)]
+    printing: Printing,
+    #[command(flatten)]
+    results: ResultOptions,
+}
+
+#[derive(Args)]
+struct FeedFlags {
+    /// Check every byte read against what datagen wrote
+    #[arg(long)]
+    verify: bool,
+    /// Exit with 3 unless the result reaches this
+    #[arg(long, value_name = "LEVEL")]
+    require: Option<Requirement>,
+    #[command(flatten)]
+    engine: EngineFlags,
+    #[command(flatten)]
+    printing: Printing,
+    #[command(flatten)]
+    results: ResultOptions,
+}
+
+impl FeedFlags {
+    fn invoke(
+        self,
+        data: DataFlags,
+        plan: impl FnOnce(Feed) -> Result<Plan>,
+    ) -> Result<Invocation> {
+        let storage = self.engine.with_dirs(data.data_dir);
+        let plan = plan(Feed::new(data.model.resolve()?, storage, data.seed, self.verify)?)?;
+        Ok(Invocation {
+            require: self.require,
+            ..Invocation::of_plan(plan, self.printing, Some(self.results))
+        })
+    }
+}
+
+#[derive(Args)]
+pub struct RunFlags {
+    #[command(flatten)]
+    data: DataFlags,
+    /// Accelerators to simulate
+    #[arg(long, value_name = "N", default_value = "1", value_parser = units::parse_count)]
+    num_accelerators: u64,
+    /// Measured runs; more than one come after a warm-up run. The rules ask for 5
+    #[arg(long, value_name = "N", default_value = "1", value_parser = units::parse_count)]
+    runs: u64,
+    /// End each run after this long, such as 90s or 5m
+    #[arg(long, value_name = "TIME", value_parser = units::parse_seconds)]
+    duration: Option<f64>,
+    /// Empty the whole host's page and inode caches before each epoch (needs root)
+    #[arg(long)]
+    drop_caches: bool,
+    #[command(flatten)]
+    feed: FeedFlags,
+}
+
+#[derive(Args)]
+pub struct SearchFlags {
+    #[command(flatten)]
+    data: DataFlags,
+    /// The count to try first [default: 1]
+    #[arg(long, value_name = "N", value_parser = units::parse_count)]
+    num_accelerators: Option<u64>,
+    /// Try no more than this many
+    #[arg(long, value_name = "N", value_parser = units::parse_count)]
+    max_accelerators: Option<u64>,
+    /// The length of each trial [default: 30s]
+    #[arg(long, value_name = "TIME", value_parser = units::parse_seconds)]
+    duration: Option<f64>,
+    #[command(flatten)]
+    feed: FeedFlags,
+}
+
+impl Command {
+    pub fn into_invocation(self) -> Result<Invocation> {
+        match self {
+            Self::Datasize(flags) => {
+                let (workload, memory) = (flags.model.resolve()?, flags.client_host_memory_in_gb);
+                let plan = Datasize::new(
+                    workload,
+                    flags.num_accelerators,
+                    flags.num_client_hosts,
+                    memory,
+                )?;
+                Ok(Invocation::of_plan(Plan::TrainingDatasize(plan), flags.printing, None))
+            }
+            Self::Datagen(DatagenFlags { data, num_processes, engine, printing, results }) => {
+                let storage = engine.with_dirs(data.data_dir);
+                let plan = Datagen::new(data.model.resolve()?, storage, data.seed, num_processes)?;
+                Ok(Invocation::of_plan(Plan::TrainingDatagen(plan), printing, Some(results)))
+            }
+            Self::Run(RunFlags { data, num_accelerators, runs, duration, drop_caches, feed }) => {
+                feed.invoke(data, |feed| {
+                    Run::new(feed, num_accelerators, runs, duration, drop_caches)
+                        .map(Plan::TrainingRun)
+                })
+            }
+            Self::Search(SearchFlags {
+                data,
+                num_accelerators,
+                max_accelerators,
+                duration,
+                feed,
+            }) => {
+                if matches!(feed.require, Some(Requirement::Open | Requirement::Closed)) {
+                    return Err(feedbench_core::Error::input(
+                        "the rules cover `training run`, not a search; give --require pass",
+                    ));
+                }
+                feed.invoke(data, |feed| {
+                    Search::new(feed, num_accelerators, max_accelerators, duration)
+                        .map(Plan::TrainingSearch)
+                })
+            }
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! The command line: parse, plan, run, show.
+
+mod cli;
+mod console;
+mod results;
+mod saved;
+mod supervisor;
+
+use clap::Parser;
+use cli::{Cli, Invocation, Requirement, Work};
+use feedbench_core::record::{Division, Record};
+use feedbench_core::{Error, ErrorKind, Result};
+use feedbench_workloads::{Session, clean, doctor};
+use results::ResultFolder;
+use std::process::ExitCode;
+
+const EXIT_FAILED: u8 = 1;
+const EXIT_BAD_INPUT: u8 = 2;
+const EXIT_SHORT_OF_REQUIREMENT: u8 = 3;
+const EXIT_INTERRUPTED: u8 = 130;
+
+fn main() -> ExitCode {
+    let outcome = Cli::parse().execute(execute);
+    outcome.unwrap_or_else(|error| {
+        console::tell(&format!("error: {error}"));
+        ExitCode::from(match error.kind {
+            ErrorKind::Failed => EXIT_FAILED,
+            ErrorKind::Input => EXIT_BAD_INPUT,
+            ErrorKind::Interrupted => EXIT_INTERRUPTED,
+        })
+    })
+}
+
+fn execute(invocation: Invocation) -> Result<ExitCode> {
+    let Invocation { work, json, dry_run, results, require } = invocation;
+    let output = console::reserve_output().map_err(|error| failure("print", error))?;
+    let storage = if let Work::Plan(plan) = &work { plan.storage() } else { None };
+    let io_timeout = storage.map(|storage| storage.io_timeout_seconds);
+    let folder = match (&work, &results) {
+        (Work::Plan(plan), Some(options)) if !dry_run => Some(ResultFolder::create(options, plan)?),
+        _ => None,
+    };
+    let results_folder = folder.as_ref().map(|folder| folder.path.clone());
+    let (record, outcome) = supervisor::supervise(io_timeout, folder.as_ref(), move |observer| {
+        let mut session = match &work {
+            Work::Plan(plan) => Session::for_plan(plan, observer),
+            _ => Session::new(observer),
+        };
+        session.results_folder = results_folder;
+        session.record.systemname = results.and_then(|options| options.systemname);
+        session.record.command_line =
+            std::env::args_os().map(|word| word.to_string_lossy().into()).collect();
+        session.save();
+        let outcome = match &work {
+            Work::Plan(plan) if dry_run => feedbench_workloads::preview(plan, &mut session),
+            Work::Plan(plan) => feedbench_workloads::run(plan, &mut session),
+            Work::Clean(folder) => clean::run(folder, dry_run, &mut session),
+            Work::Doctor(folder) => doctor::run(folder.as_deref(), &mut session),
+        };
+        (session.conclude(&outcome), outcome)
+    })?;
+
+    // Shown even if it cannot be saved, so that the measurement is not lost.
+    let saved = folder.as_ref().map(|folder| folder.save(&record)).transpose();
+    let shown = console::show(output, &record, json);
+    let page = folder.as_ref().map(|folder| folder.save_page(&record)).transpose();
+    for (what, written) in [("Record", &saved), ("Report", &page)] {
+        if let Ok(Some(path)) = written {
+            console::tell(&format!("{what}: {}", path.display()));
+        }
+    }
+    outcome.and(saved).and(page).and(shown)?;
+    Ok(match require.and_then(|requirement| shortfall(&record, requirement)) {
+        Some(shortfall) => {
+            console::tell(&format!("Short of --require: {shortfall}."));
+            ExitCode::from(EXIT_SHORT_OF_REQUIREMENT)
+        }
+        None => ExitCode::SUCCESS,
+    })
+}
+
+fn shortfall(record: &Record, requirement: Requirement) -> Option<&'static str> {
+    let division = match requirement {
+        Requirement::Pass => None,
+        Requirement::Open => Some(Division::Open),
+        Requirement::Closed => Some(Division::Closed),
+    };
+    let reached = division.is_none_or(|division| {
+        record.conformance.as_ref().is_some_and(|conformance| conformance.reaches(division))
+    });
+    let has_threshold = record.workload == "training" || division.is_none();
+    match record.passed {
+        _ if record.dry_run => None,
+        None if has_threshold => Some("the result has no verdict"),
+        Some(false) => Some("the result did not pass"),
+        _ => (!reached).then_some(
+            "the run departs from the division's rules, or cannot show that it kept them",
+        ),
+    }
+}
+
+fn failure(what: &str, error: std::io::Error) -> Error {
+    Error::failed(format!("cannot {what}: {error}"))
+}

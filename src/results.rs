@@ -1,0 +1,109 @@
+//! The folder that holds a run's record.
+
+use crate::cli::ResultOptions;
+use feedbench_core::record::{Record, Status};
+use feedbench_core::{Error, Result};
+use feedbench_plan::Plan;
+use feedbench_report::{Collection, Entry, html};
+use std::fs;
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+const DEFAULT_RESULTS_DIR: &str = "results";
+pub const RECORD: &str = "result.json";
+const PAGE: &str = "report.html";
+const DRAFT: &str = ".result.json.part";
+
+pub fn json(record: &Record) -> String {
+    serde_json::to_string_pretty(record).expect("a record is plain data") + "\n"
+}
+
+pub struct ResultFolder {
+    pub path: PathBuf,
+}
+
+impl ResultFolder {
+    /// Made before anything is measured, so that a bad path fails at once.
+    pub fn create(options: &ResultOptions, plan: &Plan) -> Result<Self> {
+        let parent = options.results_dir.clone().unwrap_or(DEFAULT_RESULTS_DIR.into());
+        let made = match make(&parent, options, plan) {
+            // A first try should not founder on where it was started from.
+            Err(error) if matches!(plan, Plan::Quick(_)) && options.results_dir.is_none() => {
+                let spare = tempfile::Builder::new().prefix("feedbench-results-").tempdir();
+                let spare = spare.map_err(|_| refusal(&parent, options, &error))?.keep();
+                crate::console::tell(&format!(
+                    "Cannot write to ./results, so using {}",
+                    spare.display()
+                ));
+                make(&spare, options, plan)
+            }
+            made => made,
+        };
+        made.map(|path| Self { path }).map_err(|error| refusal(&parent, options, &error))
+    }
+
+    /// Replaces the record in one step, so that a reader never sees half of it.
+    pub fn save(&self, record: &Record) -> Result<PathBuf> {
+        let (draft, path) = (self.path.join(DRAFT), self.path.join(RECORD));
+        let written = fs::File::create(&draft).and_then(|mut file| {
+            file.write_all(json(record).as_bytes())?;
+            // During the run, a sync could disturb the storage under test.
+            if record.status != Status::Running {
+                file.sync_all()?;
+            }
+            fs::rename(&draft, &path)
+        });
+        written.map_err(|error| crate::failure(&format!("write {}", path.display()), error))?;
+        Ok(path)
+    }
+
+    pub fn save_page(&self, record: &Record) -> Result<PathBuf> {
+        let entry = Entry {
+            source: self.path.display().to_string(),
+            record: record.clone(),
+            system: Default::default(),
+        };
+        let (path, page) = (
+            self.path.join(PAGE),
+            html::render(&Collection { entries: vec![entry], problems: Vec::new() }),
+        );
+        fs::write(&path, page)
+            .map_err(|error| crate::failure(&format!("write {}", path.display()), error))?;
+        Ok(path)
+    }
+}
+
+fn make(parent: &Path, options: &ResultOptions, plan: &Plan) -> io::Result<PathBuf> {
+    fs::create_dir_all(parent).map_err(io::Error::other)?;
+    if let Some(name) = &options.result_folder_name {
+        return fs::create_dir(parent.join(name)).map(|()| parent.join(name));
+    }
+    let time = jiff::Timestamp::now().strftime("%Y%m%d_%H%M%S");
+    let stem = match plan.names() {
+        ("quick", _) => format!("quick-{time}"),
+        (workload, command) => format!("{workload}-{command}-{time}"),
+    };
+    let mut path = parent.join(&stem);
+    for number in 2.. {
+        match fs::create_dir(&path) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                path = parent.join(format!("{stem}-{number}"));
+            }
+            made => return made.map(|()| path),
+        }
+    }
+    Err(ErrorKind::AlreadyExists.into())
+}
+
+fn refusal(parent: &Path, options: &ResultOptions, error: &io::Error) -> Error {
+    Error::input(match &options.result_folder_name {
+        Some(name) if error.kind() == ErrorKind::AlreadyExists => format!(
+            "{} exists, and results are never overwritten; choose another --result-folder-name",
+            parent.join(name).display()
+        ),
+        _ => format!(
+            "cannot save results in {}: {error}; choose another --results-dir",
+            parent.display()
+        ),
+    })
+}

@@ -1,0 +1,128 @@
+//! Finds and reads saved results. One that cannot be read is named, and the others still count.
+
+use crate::results::RECORD;
+use feedbench_core::record::{Record, SCHEMA_VERSION};
+use feedbench_core::units::{MIB, show_size};
+use feedbench_core::{Error, Result};
+use feedbench_report::{Collection, Entry};
+use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+const LARGEST_RECORD_BYTES: u64 = 256 * MIB;
+const DEEPEST_FOLDER: usize = 12;
+
+/// Records that are named, and those anywhere under folders; each once.
+fn find(places: &[PathBuf], problems: &mut Vec<String>) -> Result<Vec<PathBuf>> {
+    let (mut files, mut seen) = (Vec::new(), HashSet::new());
+    for place in places {
+        place
+            .metadata()
+            .map_err(|error| Error::input(format!("cannot read {}: {error}", place.display())))?;
+        let before = files.len();
+        for found in walkdir::WalkDir::new(place)
+            .max_depth(DEEPEST_FOLDER)
+            .follow_links(true)
+            .sort_by_file_name()
+        {
+            match found {
+                Ok(found)
+                    if found.file_type().is_file()
+                        && (found.depth() == 0 || found.file_name() == RECORD) =>
+                {
+                    files.push(found.into_path())
+                }
+                Err(error) if error.loop_ancestor().is_none() => problems.push(error.to_string()),
+                _ => {}
+            }
+        }
+        if files.len() == before {
+            problems.push(format!("{} holds no {RECORD}", place.display()));
+        }
+    }
+    files.retain(|file| seen.insert(file.canonicalize().unwrap_or(file.clone())));
+    Ok(files)
+}
+
+/// Reads a record, but passes over the detail that only charts need. That is most of its text.
+struct Brief;
+
+impl<'de> Visitor<'de> for Brief {
+    type Value = Record;
+
+    fn expecting(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.write_str("a record")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Record, A::Error> {
+        let (mut kept, blank) = (serde_json::Map::new(), serde_json::json!(Record::default()));
+        while let Some(name) = fields.next_key::<String>()? {
+            if ["series", "histograms"].contains(&name.as_str()) {
+                fields.next_value::<IgnoredAny>()?;
+                kept.insert(name.clone(), blank[name].clone());
+            } else if name == "ranks" {
+                fields.next_value::<IgnoredAny>()?;
+            } else {
+                kept.insert(name, fields.next_value()?);
+            }
+        }
+        serde_json::from_value(kept.into()).map_err(serde::de::Error::custom)
+    }
+}
+
+pub fn read(path: &Path, in_full: bool) -> Result<Record, String> {
+    if path.metadata().is_ok_and(|found| found.len() > LARGEST_RECORD_BYTES) {
+        return Err(format!("is over the limit of {}", show_size(LARGEST_RECORD_BYTES as f64)));
+    }
+    let bytes = std::fs::read(path).map_err(|error| format!("cannot be read: {error}"))?;
+    // A shell or an editor on Windows may have saved it again.
+    let text = encoding_rs::UTF_8.decode(&bytes).0;
+    let mut json = serde_json::Deserializer::from_str(&text);
+    let parsed = if in_full { Record::deserialize(&mut json) } else { json.deserialize_map(Brief) };
+    let parsed = parsed.and_then(|record| json.end().map(|()| record));
+    let loosely = || serde_json::from_str::<serde_json::Value>(&text).ok()?["schema"].as_u64();
+    match parsed.as_ref().map_or_else(|_| loosely(), |record| Some(record.schema.into())) {
+        Some(schema) if schema > SCHEMA_VERSION.into() => {
+            Err(format!("has schema {schema}, from a newer feedbench; upgrade to read it"))
+        }
+        _ => parsed.map_err(|error| format!("is damaged, or no result of feedbench: {error}")),
+    }
+}
+
+/// With more than `most_in_full`, each is kept without the detail that only charts need.
+pub fn load(places: &[PathBuf], most_in_full: usize) -> Result<Collection> {
+    let mut collection = Collection::default();
+    let files = find(places, &mut collection.problems)?;
+    let entry = |path: &PathBuf| {
+        let record = read(path, files.len() <= most_in_full)
+            .map_err(|why| format!("{} {why}", path.display()))?;
+        let folder =
+            path.parent().filter(|folder| path.ends_with(RECORD) && *folder != Path::new(""));
+        Ok(Entry {
+            source: folder.unwrap_or(path).display().to_string(),
+            record,
+            system: Default::default(),
+        })
+    };
+    let each =
+        files.len().div_ceil(std::thread::available_parallelism().map_or(1, usize::from)).max(1);
+    std::thread::scope(|scope| {
+        let threads: Vec<_> = files
+            .chunks(each)
+            .map(|some| scope.spawn(|| some.iter().map(entry).collect::<Vec<_>>()))
+            .collect();
+        for read in
+            threads.into_iter().flat_map(|thread| thread.join().expect("reading does not panic"))
+        {
+            match read {
+                Ok(entry) => collection.entries.push(entry),
+                Err(problem) => collection.problems.push(problem),
+            }
+        }
+    });
+    collection
+        .problems
+        .iter()
+        .for_each(|problem| crate::console::tell(&format!("Left out: {problem}")));
+    Ok(collection)
+}

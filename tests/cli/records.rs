@@ -1,0 +1,100 @@
+use crate::{READ_SMALL, SMALL, feedbench, with_small_dataset};
+use feedbench_core::record::Record;
+use rustix::process::Signal;
+use serde_json::Value;
+use std::fs;
+
+const SCHEMA: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/result.schema.json");
+
+fn read_json(path: impl AsRef<std::path::Path>) -> Value {
+    serde_json::from_slice(&fs::read(path).unwrap()).unwrap()
+}
+
+#[test]
+fn the_published_schema_is_current() {
+    if std::env::var_os("UPDATE_SCHEMA").is_some() {
+        fs::write(SCHEMA, format!("{:#}\n", Record::json_schema())).unwrap();
+    }
+    assert!(read_json(SCHEMA) == Record::json_schema(), "run this test with UPDATE_SCHEMA=1");
+}
+
+#[test]
+fn every_command_writes_a_record_that_fits_the_schema_and_is_documented() {
+    let schema = jsonschema::validator_for(&read_json(SCHEMA)).unwrap();
+    let feedbench = feedbench();
+    for command in [
+        "training datasize -m unet3d",
+        SMALL,
+        READ_SMALL,
+        "training run -m unet3d --data-dir data --dry-run",
+        "training search -m retinanet --data-dir data --duration 0.5 --max-accelerators 1",
+        "checkpointing datasize -m llama3-8b",
+        "checkpointing run -m llama3-8b --data-dir data --dry-run",
+        "checkpointing run -m llama3-8b --data-dir data --scale 1e-6 -p checkpoint.time_between_checkpoints=0",
+        "kvcache datasize",
+        "kvcache run --data-dir data --dry-run",
+        "kvcache run --data-dir data --scale 1e-5 --trials 1 --duration 0.3",
+        "kvcache run --data-dir null:// --num-users 1 --duration 0.1 --find-users --p95 1ms",
+        "vectordb datasize",
+        "vectordb datagen --data-dir data --num-vectors 300 --dimension 8",
+        "vectordb run --data-dir data --queries 10",
+        "doctor data",
+        "clean data",
+    ] {
+        let record = feedbench.record(command).json;
+        schema.validate(&record).unwrap_or_else(|error| panic!("{command}: {error}"));
+        let record: Record = serde_json::from_value(record).unwrap();
+        let undefined =
+            |name: &&str| feedbench_report::glossary::definition(&record, name).is_none();
+        assert_eq!(record.metrics.names().find(undefined), None, "it is not in docs/results.md");
+    }
+    assert!(!schema.is_valid(&serde_json::json!({"schema": 1})));
+}
+
+#[test]
+fn the_saved_record_is_the_printed_one_and_is_never_overwritten() {
+    let feedbench = with_small_dataset();
+    let command =
+        format!("{READ_SMALL} --results-dir out --result-folder-name one --systemname lab");
+    let printed = feedbench.record(&command).json;
+    feedbench.run(&command).assert_error(2, &["never overwritten"]);
+    assert_eq!(read_json(feedbench.path("out/one/result.json")), printed);
+    assert_eq!((&printed["status"], &printed["systemname"]), (&"completed".into(), &"lab".into()));
+}
+
+#[test]
+fn a_signal_leaves_a_record_marked_interrupted_with_what_was_measured() {
+    for signal in [Signal::INT, Signal::TERM] {
+        let feedbench = with_small_dataset();
+        let path = feedbench.path("results/r/result.json");
+        let command = format!("{READ_SMALL} train.epochs=10000 --result-folder-name r");
+        let an_epoch_ended = || path.exists() && read_json(&path)["phases"][0].is_object();
+        let ended = feedbench.signal_when(&command, signal, an_epoch_ended);
+        assert_eq!(ended.code, Some(130));
+        let record = read_json(&path);
+        assert_eq!((&record["status"], &record["passed"]), (&"interrupted".into(), &Value::Null));
+        assert!(record["metrics"]["files_read"].as_u64().unwrap() >= 96);
+    }
+}
+
+#[test]
+fn require_turns_a_shortfall_into_exit_code_3() {
+    // One file at a time needs only 20 steps for a verdict, and any AU meets this threshold.
+    let run = "training run -m retinanet --data-dir null:// -p train.epochs=1 metric.au=0.001 \
+               dataset.num_files_train=2400 \
+               train.computation_time=1ms storage.storage_options.prefetch_window=0 reader.read_threads=1";
+    let feedbench = feedbench();
+    assert_eq!(feedbench.run(&format!("{run} --require pass")).code, Some(0));
+    feedbench.run(&format!("{run} --require open")).assert_error(3, &["departs"]);
+    feedbench.run(&format!("{run} --require pass --duration 5ms")).assert_error(3, &["no verdict"]);
+}
+
+#[test]
+fn a_closed_pipe_is_no_error() {
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let feedbench = feedbench();
+    let mut command = feedbench.command(SMALL);
+    let status = command.stdout(writer.try_clone().unwrap()).stderr(writer).status().unwrap();
+    assert_eq!(status.code(), Some(0));
+}

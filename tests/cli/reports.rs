@@ -1,0 +1,76 @@
+use crate::feedbench;
+use feedbench_testkit::Feedbench;
+use serde_json::Value;
+use std::fs;
+
+const CHECKPOINT: &str = "checkpointing run -m llama3-8b --data-dir data --scale 1e-6 --params checkpoint.time_between_checkpoints=0";
+
+/// Saves a real result as `results/a`, and returns it.
+fn with_result() -> (Feedbench, Value) {
+    let feedbench = feedbench();
+    let record =
+        feedbench.record(&format!("{CHECKPOINT} --result-folder-name a --systemname lab")).json;
+    (feedbench, record)
+}
+
+fn save(feedbench: &Feedbench, name: &str, text: impl ToString) {
+    fs::create_dir_all(feedbench.path(name)).unwrap();
+    fs::write(feedbench.path(name).join("result.json"), text.to_string()).unwrap();
+}
+
+#[test]
+fn a_runs_page_is_rebuilt_from_its_record() {
+    let (feedbench, _) = with_result();
+    assert_eq!(feedbench.run("report results/a -o again.html").code, Some(0));
+    let [first, again] = ["results/a/report.html", "again.html"]
+        .map(|name| fs::read_to_string(feedbench.path(name)).unwrap());
+    assert!(first == again && first.contains("Checkpoint time of each rank"));
+    feedbench.run("report results -o results/a/result.json").assert_error(2, &["stays"]);
+}
+
+#[test]
+fn damaged_and_newer_results_are_named_and_the_others_merge() {
+    let (feedbench, mut record) = with_result();
+    record["status"] = "running".into();
+    save(&feedbench, "results/partial", format!("\u{feff}{record}"));
+    save(&feedbench, "results/cut", &record.to_string()[..500]);
+    save(&feedbench, "results/newer", r#"{"schema": 2}"#);
+    fs::write(feedbench.path("lab.yaml"), "name: lab\nrack_units: 2").unwrap();
+    let merged = feedbench.run("report results results/a --format json --system lab.yaml");
+    merged.assert_error(
+        0,
+        &["results/cut/result.json is damaged", "results/newer/result.json has schema 2"],
+    );
+    let rows: Vec<&Value> =
+        merged.json["results"].as_array().unwrap().iter().map(|row| &row["columns"]).collect();
+    assert_eq!(
+        rows.iter().map(|row| row["Status"].as_str().unwrap()).collect::<Vec<_>>(),
+        ["completed", "unfinished"]
+    );
+    let rate = record["metrics"]["write_bytes_per_second"].as_f64().unwrap();
+    assert_eq!(rows[0]["Write B/W (GiB/s) per rack unit"], rate / 1073741824.0 / 2.0);
+    assert_eq!(feedbench.run("report results --format csv").stdout.lines().count(), 3);
+
+    feedbench.run("report results/cut").assert_error(2, &["no result"]);
+    fs::write(feedbench.path("lab.yaml"), "name: other\nrack_units: 2").unwrap();
+    feedbench.run("report results --system lab.yaml").assert_error(2, &["describes none"]);
+}
+
+#[test]
+fn compare_exits_with_3_on_a_regression_and_with_2_on_unlike_results() {
+    let (feedbench, mut record) = with_result();
+    let rate = &mut record["metrics"]["write_bytes_per_second"];
+    *rate = (0.9 * rate.as_f64().unwrap()).into();
+    save(&feedbench, "slower", record);
+    feedbench
+        .run("compare results/a slower --fail-below 0.95")
+        .assert_error(3, &["write_bytes_per_second of slower"]);
+    let passed = feedbench.record("compare results/a slower --fail-below 85%");
+    let ratio = &passed.json["figures"][0]["sides"][1];
+    assert!(
+        (ratio["ratio"].as_f64().unwrap() - 0.9).abs() < 1e-9
+            && ratio["uncertainty"].as_f64().unwrap() > 0.0
+    );
+    feedbench.record(&format!("{CHECKPOINT} --io-mode direct --result-folder-name b"));
+    feedbench.run("compare results/a results/b").assert_error(2, &["io_mode is buffered"]);
+}

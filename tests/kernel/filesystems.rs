@@ -1,0 +1,118 @@
+//! Filesystems and users that differ from the developer's.
+
+use crate::{feedbench, feedbench_as_nobody, retinanet};
+use feedbench_testkit::{Disk, Mounted};
+use rustix::process::Signal;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+const BRIEFLY: &str = "train.epochs=1 train.computation_time=1ms";
+
+#[test]
+fn quick_works_as_nobody_on_4096_byte_sectors() {
+    let disk = Disk::new(1024, 4096, &["mkfs.xfs", "-q"]);
+    let (feedbench, _copy) = feedbench_as_nobody();
+    let quick = feedbench.record(&format!("quick {} --duration 2s", disk.mount));
+    assert!(
+        quick.metric("retinanet_max_accelerators") > 0.0
+            && quick.metric("unet3d_max_accelerators") > 0.0
+    );
+    assert!(quick.warns("indicative") && quick.warns("files_shrunk") && !quick.warns("page_cache"));
+    assert_eq!(fs::read_dir(disk.mount.path()).unwrap().count(), 0);
+}
+
+#[test]
+fn unaligned_files_verify_on_4096_byte_sectors() {
+    let (feedbench, disk) = (feedbench(), Disk::new(512, 4096, &["mkfs.ext4", "-q"]));
+    feedbench.record(&retinanet("datagen", &disk.mount, 48));
+    let run =
+        feedbench.record(&format!("{} {BRIEFLY} --verify", retinanet("run", &disk.mount, 48)));
+    assert_eq!(run.metric("read_bytes"), 48.0 * 322_624.0);
+}
+
+#[test]
+fn an_interrupted_quick_removes_its_data() {
+    let disk = Disk::ext4(1024);
+    let entries = || fs::read_dir(disk.mount.path()).unwrap().count();
+    let ended =
+        feedbench().signal_when(&format!("quick {}", disk.mount), Signal::INT, || entries() > 1);
+    assert_eq!((ended.code, entries()), (Some(130), 1));
+}
+
+#[test]
+fn reads_from_the_page_cache_are_caught_and_earn_no_pass() {
+    let (feedbench, disk) = (feedbench(), Disk::ext4(256));
+    feedbench.record(&retinanet("datagen", &disk.mount, 480));
+    let run = format!(
+        "{} {BRIEFLY} metric.au=0.001 reader.read_threads=1 storage.storage_options.prefetch_window=0 \
+         --io-mode buffered",
+        retinanet("run", &disk.mount, 480)
+    );
+    for entry in fs::read_dir(disk.mount.path().join("retinanet/train")).unwrap() {
+        fs::read(entry.unwrap().path()).unwrap();
+    }
+    let cached = feedbench.record(&run);
+    assert!(cached.warns("page_cache") && cached.json["passed"].is_null());
+    // That run evicted what it read.
+    let cold = feedbench.record(&run);
+    assert!(!cold.warns("page_cache") && cold.json["passed"] == true);
+}
+
+#[test]
+fn space_and_inodes_are_checked_first() {
+    let (feedbench, disk) = (feedbench(), Disk::new(64, 512, &["mkfs.ext4", "-q", "-N", "64"]));
+    feedbench
+        .run(&retinanet("datagen", &disk.mount, 1000))
+        .assert_error(2, &["not enough space", "308 MiB"]);
+    feedbench.run(&retinanet("datagen", &disk.mount, 100)).assert_error(2, &["not enough inodes"]);
+    feedbench.run(&format!("quick {}", disk.mount)).assert_error(2, &["not enough space"]);
+    assert!(!disk.mount.path().join("retinanet").exists());
+}
+
+#[test]
+fn a_filesystem_without_direct_io_needs_buffered_mode_and_memory_is_called_out() {
+    let (feedbench, mount) = (feedbench(), Mounted::new(&["-t", "ramfs", "none"]));
+    let datagen = retinanet("datagen", &mount, 48);
+    for command in [&datagen, &format!("quick {mount}")] {
+        feedbench.run(command).assert_error(2, &["ramfs", "no direct I/O", "--io-mode buffered"]);
+        assert_eq!(fs::read_dir(mount.path()).unwrap().count(), 0);
+    }
+    feedbench.record(&format!("{datagen} --io-mode buffered"));
+    let run =
+        feedbench.record(&format!("{} {BRIEFLY} --io-mode buffered", retinanet("run", &mount, 48)));
+    assert!(run.warns("memory_filesystem"));
+    assert!(feedbench.run(&format!("doctor {mount}")).stdout.contains("Give --io-mode buffered"));
+}
+
+#[test]
+fn a_user_without_permission_is_told_so() {
+    let (disk, (nobody, copy)) = (Disk::ext4(128), feedbench_as_nobody());
+    let results = format!("--results-dir {}/results", copy.path().display());
+    feedbench().record(&retinanet("datagen", &disk.mount, 48));
+    let run = format!("{} {BRIEFLY} {results}", retinanet("run", &disk.mount, 48));
+    nobody.record(&run);
+
+    let closed = disk.mount.path().join("retinanet/train/img_30_of_48.jpeg");
+    fs::set_permissions(closed, fs::Permissions::from_mode(0o600)).unwrap();
+    nobody.run(&run).assert_error(1, &["img_30_of_48.jpeg", "Permission denied"]);
+    let datagen = retinanet("datagen", format!("{}/retinanet/valid", disk.mount), 48);
+    nobody.run(&format!("{datagen} {results}")).assert_error(2, &["Permission denied"]);
+}
+
+#[test]
+fn a_read_only_mount_can_be_read() {
+    let (feedbench, disk) = (feedbench(), Disk::ext4(128));
+    feedbench.record(&retinanet("datagen", &disk.mount, 48));
+    let read_only = Mounted::new(&["-o", "bind,ro", &disk.mount.to_string()]);
+    feedbench.record(&format!("{} {BRIEFLY}", retinanet("run", &read_only, 48)));
+    feedbench.run(&format!("quick {read_only}")).assert_error(2, &["Read-only file system"]);
+}
+
+#[test]
+fn few_descriptors_cut_concurrency_with_a_warning() {
+    let (mut feedbench, disk) = (feedbench(), Disk::ext4(256));
+    feedbench.launch_with(["prlimit", "--nofile=40"]);
+    feedbench.record(&retinanet("datagen", &disk.mount, 480));
+    let run = feedbench.record(&format!("{} {BRIEFLY}", retinanet("run", &disk.mount, 480)));
+    assert!(run.warns("concurrency_cut") && run.metric("files_read") == 480.0);
+}

@@ -1,0 +1,81 @@
+//! The KV cache on devices whose counters, rate and size are known.
+
+use crate::{feedbench, feedbench_as_nobody};
+use feedbench_testkit::{Disk, Mounted, Throttle};
+
+const READ_RATE: u64 = 100 << 20;
+
+fn kvcache(data_dir: impl std::fmt::Display, scale: f64, seconds: u64) -> String {
+    format!("kvcache run --data-dir {data_dir} --trials 1 --scale {scale} --duration {seconds}")
+}
+
+#[test]
+fn the_reported_bytes_are_the_devices() {
+    for way in [
+        "--option 1",
+        "--option 2",
+        "--option 3 --engine threads",
+        "--option 1 --closed-loop --io-mode direct",
+    ] {
+        let (feedbench, disk) = (feedbench(), Disk::ext4(2048));
+        let before = disk.traffic();
+        let run = feedbench.record(&format!("{} {way}", kvcache(&disk.mount, 0.003, 4)));
+        run.assert_near("read_bytes", disk.traffic().0 - before.0, 0.05);
+        run.assert_near("write_bytes", disk.traffic().1 - before.1, 0.05);
+        assert!(!run.warns("page_cache"), "{way}");
+    }
+}
+
+#[test]
+fn a_throttled_device_gives_the_throttles_rate_and_a_backlog() {
+    let (mut feedbench, disk) = (feedbench(), Disk::ext4(2048));
+    let throttle = Throttle::new(&disk, Some(READ_RATE), None);
+    feedbench.launch_with(throttle.launcher());
+    let run = feedbench.record(&format!("{} --num-users 30", kvcache(&disk.mount, 0.001, 12)));
+    run.assert_near("read_bytes_per_second", READ_RATE as f64, 0.05);
+    assert!(run.metric("requests_dropped") > 0.3 * run.metric("requests_offered"));
+    assert_eq!(run.metric("cached_before_read_bytes"), 0.0);
+}
+
+#[test]
+fn nobody_can_verify_on_4096_byte_sectors_and_eviction_is_a_departure() {
+    let (disk, (feedbench, copy)) =
+        (Disk::new(512, 4096, &["mkfs.xfs", "-q"]), feedbench_as_nobody());
+    for mode in ["direct", "buffered"] {
+        let run = feedbench.record(&format!(
+            "{} --option 2 --verify --storage-capacity 40m --io-mode {mode} --results-dir {}/results",
+            kvcache(&disk.mount, 0.001, 3),
+            copy.path().display()
+        ));
+        assert!(
+            run.metric("evictions") > 0.0 && run.metric("storage_peak_bytes") <= 40.0 * 1_048_576.0
+        );
+        assert!(run.json["conformance"]["departures"].to_string().contains("full_capacity"));
+    }
+}
+
+#[test]
+fn a_disk_that_something_else_fills_is_evicted_from() {
+    let (feedbench, disk) = (feedbench(), Disk::ext4(256));
+    let command =
+        format!("{} --num-users 30 --storage-capacity 95% --json", kvcache(&disk.mount, 0.001, 6));
+    let ended = feedbench.meddle_when(
+        &command,
+        || std::fs::read_dir(disk.mount.path()).unwrap().count() > 1,
+        |_| {
+            let other = std::fs::File::create(disk.mount.path().join("other")).unwrap();
+            rustix::fs::fallocate(other, rustix::fs::FallocateFlags::empty(), 0, 180 << 20)
+                .unwrap();
+        },
+    );
+    assert_eq!(ended.code, Some(0), "{}", ended.stderr);
+    assert!(ended.warns("storage_full") && ended.metric("write_bytes") > 100.0 * 1_048_576.0);
+}
+
+#[test]
+fn reads_that_stay_in_memory_break_the_rule() {
+    let mount = Mounted::new(&["-t", "tmpfs", "none"]);
+    let run = feedbench().record(&format!("{} --option 1", kvcache(&mount, 1e-4, 1)));
+    assert!(run.metric("cached_before_read_bytes") > 0.0);
+    assert!(run.json["conformance"]["departures"].to_string().contains("cold_reads"));
+}

@@ -25,3 +25,30 @@ need_python() {
     "$home/bin/pip" install --quiet --disable-pip-version-check "$@" >&2 || return
     PATH=$home/bin:$PATH
 }
+
+# need_node NAME PACKAGE@VERSION: puts this package's programs on the PATH, apart from package.json.
+need_node() {
+    local home=$tools/$1
+    grep -qs "\"version\": \"${2##*@}\"" "$home/node_modules/${2%@*}/package.json" ||
+        npm install --silent --ignore-scripts --no-audit --no-fund --prefix "$home" "$2" >&2 || return
+    PATH=$home/node_modules/.bin:$PATH
+}
+
+# need_conda NAME PACKAGE...: puts these from conda-forge on the PATH, or says why not in $lacking.
+# shellcheck disable=SC2034 # the caller reads $lacking
+need_conda() {
+    local home=$tools/$1 package missing=() action=create
+    shift
+    for package in "$@"; do
+        compgen -G "$home/conda-meta/$package-[0-9]*.json" >/dev/null || missing+=("$package")
+    done
+    if [ ${#missing[@]} -gt 0 ]; then
+        lacking="micromamba, to install ${missing[*]} from conda-forge"
+        have micromamba || return
+        lacking="${missing[*]} from conda-forge"
+        [ ! -d "$home/conda-meta" ] || action=install
+        micromamba "$action" --quiet --yes --prefix "$home" \
+            --override-channels --channel conda-forge "${missing[@]}" >&2 || return
+    fi
+    PATH=$home/bin:$PATH
+}

@@ -1,0 +1,1 @@
+"""Strict loopback stand-ins for services that cannot be installed."""

@@ -1,8 +1,8 @@
 //! The terminal. Results go to standard output; progress and messages go to standard error.
 
-use feedbench_core::Result;
 use feedbench_core::record::Record;
 use feedbench_core::units::{show_plural, show_rate, show_seconds};
+use feedbench_core::{Error, Result};
 use feedbench_report::terminal::{self, printable};
 use feedbench_workloads::Progress;
 use indicatif::{ProgressBar, ProgressStyle};
@@ -22,6 +22,14 @@ pub fn tell(text: &str) {
     let _ = writeln!(std::io::stderr(), "{}", printable(text));
 }
 
+pub fn tell_error(error: &Error) {
+    format!("error: {error}").lines().for_each(tell);
+}
+
+pub fn warn(text: &str) {
+    tell(&format!("warning: {text}"));
+}
+
 /// Takes standard output for the result alone. DiskANN prints dots there while it merges graphs.
 pub fn reserve_output() -> std::io::Result<File> {
     let output = std::io::stdout().as_fd().try_clone_to_owned()?;
@@ -31,7 +39,7 @@ pub fn reserve_output() -> std::io::Result<File> {
     Ok(output.into())
 }
 
-pub fn show(output: File, record: &Record, json: bool) -> Result<()> {
+pub fn show(output: impl Write, record: &Record, json: bool) -> Result<()> {
     let text = if json { crate::results::json(record) } else { terminal::render(record) };
     print(output, &text)
 }

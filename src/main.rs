@@ -2,15 +2,16 @@
 
 mod cli;
 mod console;
+mod publishing;
 mod results;
 mod saved;
 mod supervisor;
 
-use clap::Parser;
-use cli::{Cli, Invocation, Requirement, Work};
+use cli::{Cli, Invocation, Output, Requirement, Work};
 use feedbench_core::record::{Division, Record};
 use feedbench_core::{Error, ErrorKind, Result};
 use feedbench_workloads::{Session, clean, doctor};
+use publishing::Delivery;
 use results::ResultFolder;
 use std::process::ExitCode;
 
@@ -20,9 +21,9 @@ const EXIT_SHORT_OF_REQUIREMENT: u8 = 3;
 const EXIT_INTERRUPTED: u8 = 130;
 
 fn main() -> ExitCode {
-    let outcome = Cli::parse().execute(execute);
+    let outcome = Cli::from_arguments().execute(execute);
     outcome.unwrap_or_else(|error| {
-        console::tell(&format!("error: {error}"));
+        console::tell_error(&error);
         ExitCode::from(match error.kind {
             ErrorKind::Failed => EXIT_FAILED,
             ErrorKind::Input => EXIT_BAD_INPUT,
@@ -36,9 +37,19 @@ fn execute(invocation: Invocation) -> Result<ExitCode> {
     let output = console::reserve_output().map_err(|error| failure("print", error))?;
     let storage = if let Work::Plan(plan) = &work { plan.storage() } else { None };
     let io_timeout = storage.map(|storage| storage.io_timeout_seconds);
+    let destination =
+        results.as_ref().map(|options| options.output.resolve()).transpose()?.flatten();
     let folder = match (&work, &results) {
-        (Work::Plan(plan), Some(options)) if !dry_run => Some(ResultFolder::create(options, plan)?),
+        (Work::Plan(plan), Some(options)) if !dry_run => {
+            Some(ResultFolder::create(options, destination.as_ref(), plan)?)
+        }
         _ => None,
+    };
+    let delivery = folder.as_ref().zip(destination.as_ref());
+    let delivery = delivery.map(|(folder, destination)| prove(folder, destination)).transpose()?;
+    let location = match (&delivery, &destination) {
+        (Some(delivery), _) => Some(delivery.location().into()),
+        (None, found) => found.as_ref().map(|found| found.destination.to_string()),
     };
     let results_folder = folder.as_ref().map(|folder| folder.path.clone());
     let (record, outcome) = supervisor::supervise(io_timeout, folder.as_ref(), move |observer| {
@@ -48,13 +59,13 @@ fn execute(invocation: Invocation) -> Result<ExitCode> {
         };
         session.results_folder = results_folder;
         session.record.systemname = results.and_then(|options| options.systemname);
-        session.record.command_line =
-            std::env::args_os().map(|word| word.to_string_lossy().into()).collect();
+        session.record.output_location = location;
+        introduce(&mut session.record, destination.as_ref());
         session.save();
         let outcome = match &work {
             Work::Plan(plan) if dry_run => feedbench_workloads::preview(plan, &mut session),
             Work::Plan(plan) => feedbench_workloads::run(plan, &mut session),
-            Work::Clean(folder) => clean::run(folder, dry_run, &mut session),
+            Work::Clean(storage) => clean::run(storage, dry_run, &mut session),
             Work::Doctor(folder) => doctor::run(folder.as_deref(), &mut session),
         };
         (session.conclude(&outcome), outcome)
@@ -69,13 +80,38 @@ fn execute(invocation: Invocation) -> Result<ExitCode> {
             console::tell(&format!("{what}: {}", path.display()));
         }
     }
-    outcome.and(saved).and(page).and(shown)?;
+    let published = delivery.filter(|_| saved.is_ok()).map_or(Ok(()), Delivery::after_run);
+    let outcome = outcome.and(saved).and(page).and(shown);
+    if let (Err(_), Err(also)) = (&outcome, &published) {
+        console::tell_error(also);
+    }
+    outcome.and(published)?;
     Ok(match require.and_then(|requirement| shortfall(&record, requirement)) {
         Some(shortfall) => {
             console::tell(&format!("Short of --require: {shortfall}."));
             ExitCode::from(EXIT_SHORT_OF_REQUIREMENT)
         }
         None => ExitCode::SUCCESS,
+    })
+}
+
+/// Fills in what the record says of the command line.
+fn introduce(record: &mut Record, output: Option<&Output>) {
+    let words = std::env::args_os().map(|word| word.to_string_lossy().into());
+    record.command_line = feedbench_plan::uri::redact(words);
+    for text in output.iter().flat_map(|output| &output.warnings) {
+        console::warn(text);
+        record.warn("output_location", text.clone());
+    }
+}
+
+/// A run whose result could not be published does not begin, and leaves no folder.
+fn prove(folder: &ResultFolder, output: &Output) -> Result<Delivery> {
+    let proved = Delivery::new(&folder.path, output)
+        .and_then(|mut delivery| delivery.prove().map(|()| delivery));
+    proved.inspect_err(|_| {
+        output.warnings.iter().for_each(|text| console::warn(text));
+        let _ = std::fs::remove_dir(&folder.path);
     })
 }
 

@@ -1,16 +1,16 @@
 //! The folder that holds a run's record.
 
-use crate::cli::ResultOptions;
+use crate::cli::{Output, ResultOptions};
 use feedbench_core::record::{Record, Status};
 use feedbench_core::{Error, Result};
 use feedbench_plan::Plan;
+pub use feedbench_remote::publish::RECORD;
 use feedbench_report::{Collection, Entry, html};
 use std::fs;
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 const DEFAULT_RESULTS_DIR: &str = "results";
-pub const RECORD: &str = "result.json";
 const PAGE: &str = "report.html";
 const DRAFT: &str = ".result.json.part";
 
@@ -24,11 +24,18 @@ pub struct ResultFolder {
 
 impl ResultFolder {
     /// Made before anything is measured, so that a bad path fails at once.
-    pub fn create(options: &ResultOptions, plan: &Plan) -> Result<Self> {
-        let parent = options.results_dir.clone().unwrap_or(DEFAULT_RESULTS_DIR.into());
+    pub fn create(options: &ResultOptions, output: Option<&Output>, plan: &Plan) -> Result<Self> {
+        let claim =
+            output.filter(|output| output.is_home).and_then(|output| output.destination.path());
+        let chosen = options
+            .results_dir
+            .as_ref()
+            .or(options.output.base_dir())
+            .or(claim.filter(|path| path.is_dir()));
+        let parent = chosen.cloned().unwrap_or(DEFAULT_RESULTS_DIR.into());
         let made = match make(&parent, options, plan) {
             // A first try should not founder on where it was started from.
-            Err(error) if matches!(plan, Plan::Quick(_)) && options.results_dir.is_none() => {
+            Err(error) if matches!(plan, Plan::Quick(_)) && chosen.is_none() => {
                 let spare = tempfile::Builder::new().prefix("feedbench-results-").tempdir();
                 let spare = spare.map_err(|_| refusal(&parent, options, &error))?.keep();
                 crate::console::tell(&format!(

@@ -2,6 +2,7 @@
 //!
 //! `scripts/bench DIR [NAME...]` installs the peers and starts this.
 
+mod bucket;
 mod checkpointing;
 mod generating;
 mod kvcache;
@@ -27,6 +28,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("kvcache-null", kvcache::null),
     ("vectordb", vectordb::beside_diskannpy),
     ("vectordb-null", vectordb::null),
+    ("bucket", bucket::beside_peers),
     ("report", reports::merge),
 ];
 

@@ -9,7 +9,7 @@ use std::process::Command;
 use std::time::Duration;
 
 /// One epoch as fast as the storage allows.
-const FLAT_OUT: &str = "--params train.epochs=1 train.computation_time=0";
+pub const FLAT_OUT: &str = "--params train.epochs=1 train.computation_time=0";
 
 struct Floor<'a>(&'a Rig);
 

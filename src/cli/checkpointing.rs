@@ -114,8 +114,10 @@ impl Command {
                 ))
             }
             Self::Run(flags) => {
-                let (workload, storage) =
-                    (flags.model.resolve()?, flags.engine.with_dirs(flags.data_dir));
+                let (workload, storage) = (
+                    flags.model.resolve()?,
+                    flags.engine.with_dirs(flags.data_dir, &flags.results)?,
+                );
                 let run = Run::new(
                     workload,
                     storage,

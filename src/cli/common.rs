@@ -1,9 +1,11 @@
 //! Flags that mean the same under every command.
 
+use super::output::OutputFlags;
 use clap::{Args, ValueEnum};
 use feedbench_core::{Error, Result, units};
 use feedbench_plan::settings::{self, Setting};
-use feedbench_plan::{Engine, IoMode, StorageOptions};
+use feedbench_plan::uri::{Destination, Parameters, Uri};
+use feedbench_plan::{BucketAccess, Engine, IoMode, StorageOptions};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
@@ -31,6 +33,8 @@ pub struct ResultOptions {
     /// Your name for the storage under test, kept in the record
     #[arg(long, value_name = "NAME")]
     pub systemname: Option<String>,
+    #[command(flatten)]
+    pub output: OutputFlags,
 }
 
 fn folder_name(text: &str) -> Result<String> {
@@ -74,11 +78,61 @@ pub struct EngineFlags {
     /// The most memory for I/O buffers [default: a quarter of what is available]
     #[arg(long, value_name = "SIZE", value_parser = units::parse_size)]
     buffer_memory: Option<u64>,
+    #[command(flatten)]
+    bucket: BucketFlags,
+}
+
+#[derive(Args)]
+pub struct BucketFlags {
+    /// A server of the bucket under test; repeat it to spread the load [default: --storage-endpoint]
+    #[arg(long, value_name = "URL")]
+    data_endpoint: Vec<String>,
+    /// A setting or credential of the bucket under test [default: --parameter]
+    #[arg(long, value_name = "KEY=VALUE", allow_hyphen_values = true)]
+    data_parameter: Vec<String>,
+}
+
+impl BucketFlags {
+    /// Borrows what is not given from the output's flags, unless those serve another provider.
+    pub fn resolve(
+        self,
+        data_dirs: &[PathBuf],
+        output: Option<&OutputFlags>,
+    ) -> Result<BucketAccess> {
+        let parameters = Parameters::parse("--data-parameter", &self.data_parameter)?;
+        let mut access = BucketAccess { endpoints: self.data_endpoint, parameters };
+        let uri = data_dirs.first().and_then(|dir| Uri::without_credentials(dir.to_str()?).ok());
+        let Some(uri) = uri else { return Ok(access) };
+        let destination =
+            output.map(OutputFlags::resolve).transpose()?.flatten().map(|found| found.destination);
+        let shares_flags = match &destination {
+            Some(Destination::Bucket(bucket)) => bucket.scheme() == uri.scheme(),
+            Some(Destination::Release(_)) => false,
+            _ => true,
+        };
+        let borrowed = output.map(OutputFlags::parameters).transpose()?.unwrap_or_default();
+        let is_only_user = destination.is_none() && self.data_parameter.is_empty();
+        uri.warnings(if is_only_user { &borrowed } else { &access.parameters })
+            .iter()
+            .for_each(|text| crate::console::warn(text));
+        if self.data_parameter.is_empty() {
+            access.parameters = borrowed;
+        }
+        if let Some(output) = output.filter(|_| shares_flags && access.endpoints.is_empty()) {
+            access.endpoints.clone_from(&output.storage_endpoint);
+        }
+        Ok(access)
+    }
 }
 
 impl EngineFlags {
-    pub fn with_dirs(self, data_dirs: Vec<PathBuf>) -> StorageOptions {
-        StorageOptions {
+    pub fn with_dirs(
+        self,
+        data_dirs: Vec<PathBuf>,
+        results: &ResultOptions,
+    ) -> Result<StorageOptions> {
+        Ok(StorageOptions {
+            access: self.bucket.resolve(&data_dirs, Some(&results.output))?,
             data_dirs,
             engine: self.engine,
             io_mode: self.io_mode,
@@ -86,7 +140,7 @@ impl EngineFlags {
             cpus: self.cpus,
             cpu_list: self.cpu_list,
             buffer_memory_bytes: self.buffer_memory,
-        }
+        })
     }
 }
 

@@ -230,8 +230,9 @@ impl Command {
                     target,
                     verify: flags.verify,
                 };
-                let plan =
-                    Plan::KvCacheRun(options.resolve(flags.engine.with_dirs(flags.data_dir))?);
+                let plan = Plan::KvCacheRun(
+                    options.resolve(flags.engine.with_dirs(flags.data_dir, &flags.results)?)?,
+                );
                 let invocation = Invocation::of_plan(plan, flags.printing, Some(flags.results));
                 Ok(Invocation { require: flags.require, ..invocation })
             }

@@ -3,18 +3,21 @@
 mod checkpointing;
 mod common;
 mod kvcache;
+mod output;
 mod reports;
 mod training;
 mod vectordb;
 
 pub use common::{Requirement, ResultOptions};
+pub use output::Output;
 
 use clap::{Args, Parser, Subcommand};
-use common::{EngineFlags, Printing};
-use feedbench_core::{Result, units};
-use feedbench_plan::Plan;
+use common::{BucketFlags, EngineFlags, Printing};
+use feedbench_core::{Error, Result, units};
 use feedbench_plan::quick::Quick;
 use feedbench_plan::training::DEFAULT_SEED;
+use feedbench_plan::{IoMode, Plan, Storage, StorageOptions};
+use output::OutputFlags;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -35,6 +38,7 @@ pub struct Cli {
 }
 
 #[derive(Subcommand)]
+#[allow(clippy::large_enum_variant, reason = "there is one in a process")]
 enum Command {
     /// Estimate in a minute or two how many B200s a folder's storage can feed
     #[command(after_help = "Example:\n  feedbench quick /mnt/storage")]
@@ -59,6 +63,11 @@ enum Command {
         after_help = "Example:\n  feedbench compare results/before results/after --fail-below 0.95"
     )]
     Compare(reports::CompareFlags),
+    /// Copy a result folder to a bucket, a GitHub release or another folder
+    #[command(
+        after_help = "Example:\n  feedbench publish results/nightly --output-location s3://perf@us-west-2/runs"
+    )]
+    Publish(PublishFlags),
     /// Remove what feedbench made in a folder, and nothing else
     #[command(after_help = "Example:\n  feedbench clean /mnt/storage --dry-run")]
     Clean(CleanFlags),
@@ -104,10 +113,26 @@ struct QuickFlags {
 }
 
 #[derive(Args)]
-#[command(mut_arg("dir", |dir| dir.required_unless_present("data_dir")))]
+#[command(
+    mut_arg("dir", |dir| dir.required_unless_present("data_dir").help("A folder on the storage, or a bucket's URI")),
+    mut_arg("data_endpoint", |flag| flag.alias("storage-endpoint").help("A server of the bucket")),
+    mut_arg("data_parameter", |flag| flag.alias("parameter").help("A setting or credential of the bucket"))
+)]
 struct CleanFlags {
     #[command(flatten)]
     folder: Folder,
+    #[command(flatten)]
+    bucket: BucketFlags,
+    #[command(flatten)]
+    printing: Printing,
+}
+
+#[derive(Args)]
+struct PublishFlags {
+    /// The folder of one run, which holds its result.json
+    result_dir: PathBuf,
+    #[command(flatten)]
+    output: OutputFlags,
     #[command(flatten)]
     printing: Printing,
 }
@@ -123,7 +148,7 @@ struct DoctorFlags {
 
 pub enum Work {
     Plan(Box<Plan>),
-    Clean(PathBuf),
+    Clean(Box<Storage>),
     Doctor(Option<PathBuf>),
 }
 
@@ -148,13 +173,19 @@ impl Invocation {
 }
 
 impl Cli {
+    pub fn from_arguments() -> Self {
+        Self::parse_from(output::disambiguate(std::env::args_os()))
+    }
+
     /// `run` carries out the commands that make a record.
     pub fn execute(self, run: fn(Invocation) -> Result<ExitCode>) -> Result<ExitCode> {
         run(match self.command {
             Command::Report(flags) => return flags.execute(),
             Command::Compare(flags) => return flags.execute(),
             Command::Quick(flags) => {
-                let storage = flags.engine.with_dirs(flags.folder.given().into_iter().collect());
+                let storage = flags
+                    .engine
+                    .with_dirs(flags.folder.given().into_iter().collect(), &flags.results)?;
                 let plan = Plan::Quick(Quick::new(storage, flags.duration, flags.seed)?);
                 Invocation::of_plan(plan, flags.printing, Some(flags.results))
             }
@@ -162,10 +193,21 @@ impl Cli {
             Command::Checkpointing(command) => command.into_invocation()?,
             Command::Kvcache(command) => command.into_invocation()?,
             Command::Vectordb(command) => command.into_invocation()?,
-            Command::Clean(flags) => Invocation::new(
-                Work::Clean(flags.folder.given().unwrap_or_default()),
-                flags.printing,
-            ),
+            Command::Publish(flags) => {
+                let missing = || Error::input("give --output-location, such as s3://BUCKET/PREFIX");
+                let output = flags.output.resolve()?.ok_or_else(missing)?;
+                let Printing { json, dry_run } = flags.printing;
+                return crate::publishing::execute(&flags.result_dir, &output, json, dry_run);
+            }
+            Command::Clean(flags) => {
+                let data_dirs: Vec<PathBuf> = flags.folder.given().into_iter().collect();
+                let access = flags.bucket.resolve(&data_dirs, None)?;
+                let storage = StorageOptions { data_dirs, access, ..StorageOptions::default() };
+                Invocation::new(
+                    Work::Clean(Box::new(storage.resolve(IoMode::Buffered)?)),
+                    flags.printing,
+                )
+            }
             Command::Doctor(DoctorFlags { folder, json }) => {
                 Invocation::new(Work::Doctor(folder.given()), Printing { json, dry_run: false })
             }

@@ -121,7 +121,7 @@ impl FeedFlags {
         data: DataFlags,
         plan: impl FnOnce(Feed) -> Result<Plan>,
     ) -> Result<Invocation> {
-        let storage = self.engine.with_dirs(data.data_dir);
+        let storage = self.engine.with_dirs(data.data_dir, &self.results)?;
         let plan = plan(Feed::new(data.model.resolve()?, storage, data.seed, self.verify)?)?;
         Ok(Invocation {
             require: self.require,
@@ -181,7 +181,7 @@ impl Command {
                 Ok(Invocation::of_plan(Plan::TrainingDatasize(plan), flags.printing, None))
             }
             Self::Datagen(DatagenFlags { data, num_processes, engine, printing, results }) => {
-                let storage = engine.with_dirs(data.data_dir);
+                let storage = engine.with_dirs(data.data_dir, &results)?;
                 let plan = Datagen::new(data.model.resolve()?, storage, data.seed, num_processes)?;
                 Ok(Invocation::of_plan(Plan::TrainingDatagen(plan), printing, Some(results)))
             }

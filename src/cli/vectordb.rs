@@ -128,9 +128,9 @@ struct PlaceFlags {
 }
 
 impl PlaceFlags {
-    fn resolve(self, engine: EngineFlags) -> Result<Place> {
+    fn resolve(self, engine: EngineFlags, results: &ResultOptions) -> Result<Place> {
         let milvus = self.milvus.map(|uri| Milvus::new(&uri, self.milvus_ca, self.stage_timeout));
-        Place::new(&self.collection, milvus.transpose()?, engine.with_dirs(self.data_dir))
+        Place::new(&self.collection, milvus.transpose()?, engine.with_dirs(self.data_dir, results)?)
     }
 }
 
@@ -238,7 +238,7 @@ impl Command {
                     shards: flags.num_shards,
                     force: flags.force,
                     verify,
-                    ..Datagen::of(data, graph, flags.place.resolve(flags.engine)?)
+                    ..Datagen::of(data, graph, flags.place.resolve(flags.engine, &flags.results)?)
                 };
                 Ok(Invocation::of_plan(
                     Plan::VectorDbDatagen(plan.checked()?),
@@ -269,7 +269,7 @@ impl Command {
                 };
                 let plan = options.resolve(
                     flags.shape.resolve(None, None)?,
-                    flags.place.resolve(flags.engine)?,
+                    flags.place.resolve(flags.engine, &flags.results)?,
                 )?;
                 let invocation = Invocation::of_plan(
                     Plan::VectorDbRun(plan),

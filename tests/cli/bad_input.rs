@@ -21,7 +21,8 @@ fn mistakes_on_the_command_line_name_the_cause_and_touch_nothing() {
         ("-m unet3d --engine uring", "did you mean 'io-uring'"),
         ("-m unet3d --io-mode direct -p reader.odirect=no", "contradicts"),
         ("-m unet3d -c nowhere.yaml", "cannot read --config-file nowhere.yaml"),
-        ("-m unet3d --data-dir s3://bucket", "not s3://"),
+        ("-m unet3d --data-dir ftp://server", "not ftp://"),
+        ("-m unet3d --data-dir s3://bucket", "give a bucket once"),
         ("", "choose a --model"),
     ] {
         feedbench

@@ -33,6 +33,11 @@ impl Error {
         Self { kind: ErrorKind::Interrupted, message: "interrupted by a signal".into() }
     }
 
+    /// Adds advice on a line of its own.
+    pub fn and_then_say(self, advice: impl std::fmt::Display) -> Self {
+        Self { kind: self.kind, message: format!("{}\n{advice}", self.message) }
+    }
+
     /// Says where the error arose, such as the file or key that was being read.
     pub fn within(self, place: impl std::fmt::Display) -> Self {
         Self { kind: self.kind, message: format!("{place}: {}", self.message) }

@@ -33,6 +33,8 @@ enum Counter {
     },
     Lustre,
     Network,
+    /// This host's own traffic too, as a server on it causes.
+    NetworkAndLoopback,
 }
 
 impl Counter {
@@ -66,7 +68,7 @@ impl Counter {
             Self::Process => "process",
             Self::Nfs { .. } => "nfs",
             Self::Lustre => "lustre",
-            Self::Network => "network",
+            Self::Network | Self::NetworkAndLoopback => "network",
         }
     }
 
@@ -86,6 +88,10 @@ impl Counter {
                 .find_map(|folder| {
                     sum_over(folder, |osc| Some(parse_lustre(&procfs::text(osc.join("stats"))?)))
                 }),
+            // Read from /proc, which shows the interfaces of this network namespace, virtual or not.
+            Self::NetworkAndLoopback => {
+                Some(parse_interfaces(&procfs::text("/proc/self/net/dev")?))
+            }
             Self::Network => [ethernet_bytes(), infiniband_bytes()]
                 .into_iter()
                 .flatten()
@@ -158,6 +164,12 @@ fn parse_lustre(text: &str) -> Bytes {
     Bytes { read: sum("read_bytes").unwrap_or(0), written: sum("write_bytes").unwrap_or(0) }
 }
 
+/// A bond counts its members' bytes again, so this is an upper bound.
+fn parse_interfaces(text: &str) -> Bytes {
+    let counts = text.lines().filter_map(|line| Some(procfs::numbers(line.split_once(':')?.1)));
+    counts.filter_map(|all| Some(Bytes { read: *all.first()?, written: *all.get(8)? })).sum()
+}
+
 fn ethernet_bytes() -> Option<Bytes> {
     sum_over("/sys/class/net", |interface| {
         // Bonds, bridges and the loopback have no device, and would count bytes twice.
@@ -200,6 +212,12 @@ impl Meter {
         }
         let on_disk = matches!(counters.first()?.0, Counter::BlockDevice(_));
         Some(Self { counters, own_at_start: Counter::Process.total().filter(|_| on_disk) })
+    }
+
+    /// For a storage that is reached by sockets.
+    pub fn of_network() -> Option<Self> {
+        let counter = Counter::NetworkAndLoopback;
+        Some(Self { counters: vec![(counter.clone(), counter.total()?)], own_at_start: None })
     }
 
     pub fn source(&self) -> &'static str {

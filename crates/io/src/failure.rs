@@ -13,11 +13,16 @@ pub enum Operation {
     Sync,
     Close,
     Delete,
+    /// Making an upload's parts one object.
+    Commit,
+    List,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Failure {
     System(Operation, Errno),
+    /// A server refused, or could not be reached.
+    Remote(Operation, &'static str),
     /// A read found the end of the object before the size it had when opened.
     EndedEarly {
         at: u64,
@@ -39,15 +44,17 @@ impl Failure {
                 "{object} ended at byte {at}, before its stated size; \
                  check whether something is changing it"
             )),
+            Self::Remote(operation, why) => {
+                Error::failed(format!("cannot {} {object}: {why}", operation.verb()))
+            }
             Self::System(operation, errno) => operation.error(object, &errno.into()),
         }
     }
 }
 
 impl Operation {
-    /// "cannot write X: No space left on device; free some space …"
-    pub fn error(self, object: impl std::fmt::Display, error: &io::Error) -> Error {
-        let verb = match self {
+    pub fn verb(self) -> &'static str {
+        match self {
             Self::Open => "open",
             Self::Create => "create",
             Self::Read => "read",
@@ -55,7 +62,14 @@ impl Operation {
             Self::Sync => "fsync",
             Self::Close => "close",
             Self::Delete => "delete",
-        };
+            Self::Commit => "complete",
+            Self::List => "list",
+        }
+    }
+
+    /// "cannot write X: No space left on device; free some space …"
+    pub fn error(self, object: impl std::fmt::Display, error: &io::Error) -> Error {
+        let verb = self.verb();
         let advice = match Errno::from_io_error(error) {
             Some(Errno::NOSPC | Errno::DQUOT) => "; free some space, or ask for less data",
             Some(Errno::ACCESS | Errno::PERM) => "; use a folder that this user has permission for",

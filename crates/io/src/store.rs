@@ -12,7 +12,7 @@ pub type Tag = u32;
 
 /// An open object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Handle(pub(crate) u32);
+pub struct Handle(pub u32);
 
 /// Names are relative to the storage's root, with `/` between folders.
 #[derive(Clone, Copy, Debug)]
@@ -87,6 +87,8 @@ pub struct Completion {
     pub open_time: Option<Nanos>,
     pub transfer_time: Option<Nanos>,
     pub sync_time: Option<Nanos>,
+    /// Until a server began to answer a read.
+    pub first_byte_time: Option<Nanos>,
 }
 
 /// One reactor's connection to a storage. It owns the buffers and the clock.
@@ -102,8 +104,13 @@ pub trait Store {
     /// completion, but no longer than `until` or a call of the waker.
     fn poll(&mut self, until: Nanos, done: &mut Vec<Completion>) -> io::Result<()>;
 
-    /// Closes what is still open. Nothing may be in flight.
+    /// Closes what is still open. Nothing may be in flight, unless the store can cancel.
     fn close_all(&mut self);
+
+    /// A request on a hung mount cannot be taken back; one on a connection can.
+    fn can_cancel(&self) -> bool {
+        false
+    }
 
     fn has_registered_buffers(&self) -> bool {
         false

@@ -4,7 +4,7 @@ use feedbench_core::clock::{self, Nanos, SECOND};
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 use rustix::io::Errno;
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 
 #[derive(Clone, Debug)]
@@ -39,8 +39,10 @@ impl Waker {
         }
         Ok(())
     }
+}
 
-    pub(crate) fn raw_fd(&self) -> RawFd {
-        self.0.as_raw_fd()
+impl AsFd for Waker {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
     }
 }

@@ -10,9 +10,10 @@ pub mod settings;
 mod storage;
 pub mod system;
 pub mod training;
+pub mod uri;
 pub mod vectordb;
 
-pub use storage::{Engine, IoMode, Location, Storage, StorageOptions};
+pub use storage::{BucketAccess, Engine, IoMode, Location, Storage, StorageOptions};
 
 use serde::Serialize;
 

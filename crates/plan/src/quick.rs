@@ -27,7 +27,11 @@ impl Quick {
             let shortest = units::show_seconds(SHORTEST_TRIAL_SECONDS);
             return Err(Error::input(format!("--duration must be at least {shortest}")));
         }
-        Ok(Self { trial_seconds, seed, storage: storage.resolve(IoMode::Direct)? })
+        Ok(Self {
+            trial_seconds,
+            seed,
+            storage: storage.resolve(IoMode::Direct)?.refuse_bucket("quick")?,
+        })
     }
 
     /// The most that may lie on the storage at one time.

@@ -1,6 +1,7 @@
 //! The storage under test, and how the client reaches it.
 
 use crate::keys::choose;
+use crate::uri::{Bucket, Parameters, Uri};
 use feedbench_core::{Error, Result, units};
 use serde::{Serialize, Serializer};
 use std::path::PathBuf;
@@ -16,17 +17,34 @@ pub enum Location {
     Null,
     /// One or more mounts of the same namespace.
     Mounts(Vec<PathBuf>),
+    Bucket(Box<Bucket>),
 }
 
 impl Location {
-    fn parse(data_dirs: Vec<PathBuf>) -> Result<Self> {
+    pub fn parse(data_dirs: Vec<PathBuf>, access: &BucketAccess) -> Result<Self> {
         let scheme = |dir: &PathBuf| Some(dir.to_str()?.split_once("://")?.0.to_lowercase());
-        match data_dirs.iter().find_map(scheme).as_deref() {
+        let scheme = data_dirs.iter().find_map(scheme);
+        if let Some("s3" | "az" | "gs" | "oci") = scheme.as_deref() {
+            let [uri] = &data_dirs[..] else {
+                return Err(Error::input(
+                    "give a bucket once, and its servers with --data-endpoint",
+                ));
+            };
+            let uri = Uri::without_credentials(&uri.to_string_lossy())?;
+            let bucket = Bucket::new(&uri, &access.parameters, &access.endpoints)?;
+            return Ok(Self::Bucket(Box::new(bucket.expect("these schemes name buckets"))));
+        }
+        if *access != BucketAccess::default() {
+            return Err(Error::input(
+                "--data-endpoint and --data-parameter need a bucket as --data-dir",
+            ));
+        }
+        match scheme.as_deref() {
             Some("null") if data_dirs.len() == 1 => Ok(Self::Null),
             Some("null") => Err(Error::input("null:// cannot be combined with another --data-dir")),
-            Some(scheme) => {
-                Err(Error::input(format!("--data-dir takes a path or {NULL_URI}, not {scheme}://")))
-            }
+            Some(scheme) => Err(Error::input(format!(
+                "--data-dir takes a path, {NULL_URI}, s3://, az://, gs:// or oci://, not {scheme}://"
+            ))),
             None if data_dirs.is_empty() || data_dirs.contains(&PathBuf::new()) => {
                 Err(Error::input(format!("give --data-dir a folder on the storage, or {NULL_URI}")))
             }
@@ -36,10 +54,21 @@ impl Location {
 
     pub fn paths(&self) -> &[PathBuf] {
         match self {
-            Self::Null => &[],
+            Self::Null | Self::Bucket(_) => &[],
             Self::Mounts(paths) => paths,
         }
     }
+
+    pub fn bucket(&self) -> Option<&Bucket> {
+        if let Self::Bucket(bucket) = self { Some(bucket) } else { None }
+    }
+}
+
+/// How the bucket under test is reached.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct BucketAccess {
+    pub endpoints: Vec<String>,
+    pub parameters: Parameters,
 }
 
 /// From `null://?latency=1ms`.
@@ -58,6 +87,7 @@ impl Serialize for Location {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self {
             Self::Null => serializer.collect_seq([NULL_URI]),
+            Self::Bucket(bucket) => serializer.collect_seq([bucket.to_string()]),
             Self::Mounts(paths) => serialize_paths(paths, serializer),
         }
     }
@@ -112,6 +142,7 @@ impl FromStr for IoMode {
 #[derive(Clone, Debug, Default)]
 pub struct StorageOptions {
     pub data_dirs: Vec<PathBuf>,
+    pub access: BucketAccess,
     pub engine: Engine,
     pub io_mode: Option<IoMode>,
     pub io_timeout_seconds: Option<f64>,
@@ -145,12 +176,17 @@ impl StorageOptions {
         if self.cpus == Some(0) {
             return Err(Error::input("--cpus must be at least 1"));
         }
+        let null_latency_seconds =
+            self.data_dirs.first().map_or(Ok(None), |dir| null_latency(dir))?;
+        let location = Location::parse(self.data_dirs, &self.access)?;
+        if location.bucket().is_some() && (self.engine != Engine::Auto || self.io_mode.is_some()) {
+            return Err(Error::input(
+                "a bucket is reached over HTTP, so it has no --engine or --io-mode",
+            ));
+        }
         Ok(Storage {
-            null_latency_seconds: self
-                .data_dirs
-                .first()
-                .map_or(Ok(None), |dir| null_latency(dir))?,
-            location: Location::parse(self.data_dirs)?,
+            location,
+            null_latency_seconds,
             engine: self.engine,
             io_mode: self.io_mode.unwrap_or(default_mode),
             io_timeout_seconds,
@@ -158,5 +194,26 @@ impl StorageOptions {
             cpu_list: self.cpu_list,
             buffer_memory_bytes: self.buffer_memory_bytes,
         })
+    }
+}
+
+impl Storage {
+    /// The size nearest to `wanted` in which objects of up to `largest_bytes` can be written.
+    pub fn write_size(&self, wanted: u64, largest_bytes: u64) -> u64 {
+        self.location.bucket().map_or(wanted, |bucket| bucket.part_bytes(wanted, largest_bytes))
+    }
+
+    /// Nothing reads ahead or writes behind, so overlap has to come from the workload.
+    pub fn is_unbuffered(&self) -> bool {
+        self.io_mode == IoMode::Direct || self.location.bucket().is_some()
+    }
+
+    pub(crate) fn refuse_bucket(self, command: &str) -> Result<Self> {
+        if self.location.bucket().is_some() {
+            return Err(Error::input(format!(
+                "{command} needs a filesystem; a bucket serves training, checkpointing and kvcache"
+            )));
+        }
+        Ok(self)
     }
 }

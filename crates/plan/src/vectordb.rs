@@ -193,7 +193,8 @@ pub struct Place {
 
 impl Place {
     pub fn new(collection: &str, milvus: Option<Milvus>, storage: StorageOptions) -> Result<Self> {
-        let (collection, storage) = (plain_name(collection)?, storage.resolve(IoMode::Direct)?);
+        let (collection, storage) =
+            (plain_name(collection)?, storage.resolve(IoMode::Direct)?.refuse_bucket("vectordb")?);
         let is_identifier = collection.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
             && !collection.starts_with(|c: char| c.is_ascii_digit());
         if milvus.is_some() && !is_identifier {

@@ -221,7 +221,8 @@ impl View<'_> {
             return Some((Cause::Bandwidth, evidence));
         }
         // The fastest buffered transfer only met the page cache, and says nothing of the storage.
-        let is_buffered = self.record.plan["storage"]["io_mode"] == "buffered";
+        let is_buffered = self.record.plan["storage"]["io_mode"] == "buffered"
+            && self.record.metrics.get("http_requests").is_none();
         let (fastest, median) = (transfers.buckets.first()?.0, transfers.p50_seconds);
         let has_queued = !is_buffered && median > QUEUEING_FACTOR * fastest;
         // Behind queued transfers, opens are slow too, and not the cause.

@@ -6,6 +6,7 @@ use feedbench_host::{cpus, limits, memory};
 use feedbench_io::Capacity;
 use feedbench_io::local::{Caching, Engine, Local};
 use feedbench_plan::Storage;
+use feedbench_plan::uri::Bucket;
 
 /// Buffers take at most this part of the available memory, unless the user says otherwise.
 const MEMORY_DIVISOR: u64 = 4;
@@ -54,6 +55,10 @@ pub struct Budget {
     rotation_bytes: u64,
 }
 
+fn rotation_bytes() -> u64 {
+    2 * cpus::last_level_cache_bytes().unwrap_or(ASSUMED_CACHE_BYTES)
+}
+
 impl Budget {
     pub fn dataless(answers_at_once: bool) -> Self {
         Self { answers_at_once, ..Self::default() }
@@ -79,7 +84,19 @@ impl Budget {
             open_files: limits::open_files(),
             threads: thread_each.then(|| limits::threads().unwrap_or(u64::MAX).min(MOST_THREADS)),
             answers_at_once: false,
-            rotation_bytes: 2 * cpus::last_level_cache_bytes().unwrap_or(ASSUMED_CACHE_BYTES),
+            rotation_bytes: rotation_bytes(),
+        })
+    }
+
+    pub fn of_bucket(bucket: &Bucket, demand: &Demand, storage: &Storage) -> Result<Self> {
+        // A request is a connection for each of its ranges, and leaves idle ones at each endpoint.
+        let ranges = demand.buffer_bytes.div_ceil(feedbench_remote::RANGE_BYTES);
+        let connections = (ranges * bucket.endpoints.len().max(1)) as u64;
+        Ok(Self {
+            memory_bytes: Some(Self::buffer_memory(storage)?),
+            open_files: limits::open_files().map(|limit| limit / connections),
+            rotation_bytes: rotation_bytes(),
+            ..Self::default()
         })
     }
 

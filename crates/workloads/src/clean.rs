@@ -2,27 +2,38 @@
 
 use crate::Session;
 use crate::owned::{MARKER, OwnedFolder};
-use crate::site::refusal;
+use crate::site::{self, refusal};
+use crate::volume::Volume;
 use feedbench_core::record::{Metrics, Phase};
 use feedbench_core::{Error, Result};
 use feedbench_io::Operation;
+use feedbench_plan::{Location, Storage};
 use std::path::{Path, PathBuf};
 
-/// Cleans `folder` if it is marked, and the marked folders directly in it.
-pub fn run(folder: &Path, dry_run: bool, session: &mut Session) -> Result<()> {
+/// Cleans the data directory if it is marked, and the marked folders directly in it.
+pub fn run(storage: &Storage, dry_run: bool, session: &mut Session) -> Result<()> {
     (session.record.workload, session.record.command) = ("clean".into(), "run".into());
     session.record.dry_run = dry_run;
+    let (volume, folder) = match &storage.location {
+        Location::Null => return Err(Error::input("null:// holds nothing to clean")),
+        Location::Mounts(paths) => {
+            std::fs::read_dir(&paths[0]).map_err(|e| refusal(Operation::Open, &paths[0], &e))?;
+            (Volume::Mounted, paths[0].clone())
+        }
+        Location::Bucket(bucket) => {
+            let remote = site::connect(bucket, storage.io_timeout_seconds, session)?;
+            (Volume::Bucket(remote), bucket.to_string().into())
+        }
+    };
     session.set_plan(&serde_json::json!({ "folder": folder.to_string_lossy() }));
-    let entries = std::fs::read_dir(folder).map_err(|e| refusal(Operation::Open, folder, &e))?;
-    let folders = entries.flatten().filter(|entry| entry.path().is_dir());
-    let mut marked: Vec<PathBuf> = folders.map(|entry| entry.path()).collect();
-    marked.sort();
-    marked.push(folder.into());
-    marked.retain(|folder| folder.join(MARKER).exists());
+    let inside = volume.folders_in(&folder)?.into_iter().map(|name| folder.join(name));
+    let mut marked: Vec<PathBuf> = inside.chain([folder.clone()]).collect();
+    // Another user's folder cannot be looked into, and is none of ours.
+    marked.retain(|folder| volume.has_file(&folder.join(MARKER)).unwrap_or(volume.is_bucket()));
 
     let (mut files, mut first_error) = (0, None);
     for path in marked {
-        match clean_one(&path, dry_run, session) {
+        match clean_one(&volume, &path, dry_run, session) {
             Ok(removed) => files += removed,
             // One folder that is in use or damaged should not keep the others.
             Err(error) => first_error = first_error.or(Some(error)),
@@ -34,8 +45,8 @@ pub fn run(folder: &Path, dry_run: bool, session: &mut Session) -> Result<()> {
     first_error.map_or(Ok(()), Err)
 }
 
-fn clean_one(path: &Path, dry_run: bool, session: &mut Session) -> Result<u64> {
-    let Some(owned) = OwnedFolder::open(path)? else {
+fn clean_one(volume: &Volume, path: &Path, dry_run: bool, session: &mut Session) -> Result<u64> {
+    let Some(owned) = OwnedFolder::open(volume, path)? else {
         return Err(Error::input(format!(
             "{} is empty, so feedbench cannot tell its own files there; remove them yourself",
             path.join(MARKER).display()

@@ -3,6 +3,7 @@
 use crate::Session;
 use crate::owned::{MARKER, OwnedFolder, Purpose, scratch_name};
 use crate::site::refusal;
+use crate::volume::Volume;
 use feedbench_core::payload::Instructions;
 use feedbench_core::record::{Diagnosis, Health};
 use feedbench_core::units::{GIB, show_count, show_plural, show_size};
@@ -110,8 +111,11 @@ fn examine_folder(folder: &Path, session: &mut Session) -> Result<()> {
             "Results are marked unverified. Compare their bytes with the storage's own counters.",
         ),
     ]);
-    let scratch = match OwnedFolder::create(&folder.join(scratch_name("doctor")), Purpose::Nothing)
-    {
+    let scratch = match OwnedFolder::create(
+        &Volume::Mounted,
+        &folder.join(scratch_name("doctor")),
+        Purpose::Nothing,
+    ) {
         Ok(scratch) => scratch,
         Err(error) => {
             let remedy = "Only `training run` and `training search` work here, on existing files.";

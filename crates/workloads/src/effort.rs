@@ -54,12 +54,13 @@ impl Effort {
     }
 
     fn histograms(&self) -> impl Iterator<Item = (&'static str, &Latencies)> {
-        let Tally { open, read, write, sync, lag, .. } = &self.tally;
+        let Tally { open, read, write, sync, first_byte, lag, .. } = &self.tally;
         let named = [
             ("open_latency", open),
             ("read_latency", read),
             ("write_latency", write),
             ("fsync_latency", sync),
+            ("first_byte", first_byte),
             ("reactor_lag", lag),
         ];
         named.into_iter().filter(|(_, latencies)| latencies.count() > 0)

@@ -18,7 +18,7 @@ pub struct Witness(Option<Meter>);
 
 impl Witness {
     pub fn start(site: &Site) -> Self {
-        Self(Meter::start(site.filesystems()))
+        Self(if site.is_bucket() { Meter::of_network() } else { Meter::start(site.filesystems()) })
     }
 
     pub fn is_counting(&self) -> bool {

@@ -18,6 +18,7 @@ mod space;
 mod testing;
 mod training;
 mod vectordb;
+mod volume;
 
 pub use session::{Observer, Progress, Session};
 

@@ -2,6 +2,7 @@
 
 use crate::Session;
 use crate::site::refusal;
+use crate::volume::{Volume, name_in};
 use crate::{checkpointing, chores, kvcache, training, vectordb};
 use feedbench_core::{Error, Result};
 use feedbench_io::Operation;
@@ -9,12 +10,12 @@ use feedbench_io::reactor::Totals;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::fs::{self, File, TryLockError};
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 pub const MARKER: &str = ".feedbench.json";
 const FORMAT: u32 = 1;
-const LARGEST_NOTE_BYTES: u64 = 64 << 10;
+const LARGEST_NOTE_BYTES: usize = 64 << 10;
 pub const DRAFT_SUFFIX: &str = ".part";
 
 /// What a folder was made for, which tells the files that are ours from any that a user added.
@@ -64,15 +65,9 @@ fn note_text(note: &impl Serialize) -> String {
 }
 
 /// Reads a marker or a manifest. An empty file was left by a kill, and counts as absent.
-pub fn read_note<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
-    let mut text = Vec::new();
-    match File::open(path).and_then(|file| file.take(LARGEST_NOTE_BYTES).read_to_end(&mut text)) {
-        Ok(0) => return Ok(None),
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
-            return Ok(None);
-        }
-        read => read.map_err(|error| refusal(Operation::Read, path, &error))?,
-    };
+pub fn read_note<T: DeserializeOwned>(volume: &Volume, path: &Path) -> Result<Option<T>> {
+    let text = volume.read_start(path, LARGEST_NOTE_BYTES)?;
+    let Some(text) = text.filter(|text| !text.is_empty()) else { return Ok(None) };
     let damaged = |error: serde_json::Error| {
         Error::input(format!("{} is damaged: {error}; restore or remove it", path.display()))
     };
@@ -88,9 +83,9 @@ pub fn read_note<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
 }
 
 /// What a folder is for; `None` if it has no marker.
-pub fn read_marker(folder: &Path) -> Result<Option<Purpose>> {
+pub fn read_marker(volume: &Volume, folder: &Path) -> Result<Option<Purpose>> {
     let path = folder.join(MARKER);
-    let purpose = read_note(&path)?;
+    let purpose = read_note(volume, &path)?;
     let checked = match &purpose {
         Some(Purpose::TrainingDataset(recipe)) => recipe.dataset.check(),
         Some(Purpose::Checkpoints(recipe)) => recipe.check(),
@@ -108,17 +103,6 @@ pub fn not_ours(folder: &Path) -> Error {
     ))
 }
 
-/// Makes a folder's entries durable.
-pub fn sync_folder(folder: &Path) -> io::Result<()> {
-    match File::open(folder)?.sync_all() {
-        // Some network filesystems cannot sync a folder, and need not.
-        Err(error) if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) => {
-            Ok(())
-        }
-        synced => synced,
-    }
-}
-
 fn check_lock(folder: &Path, locked: Result<(), TryLockError>) -> Result<()> {
     match locked {
         Err(TryLockError::WouldBlock) => Err(Error::input(format!(
@@ -131,7 +115,8 @@ fn check_lock(folder: &Path, locked: Result<(), TryLockError>) -> Result<()> {
 }
 
 /// Keeps others from changing a marked folder while it is read. Writes nothing.
-pub fn hold_for_reading(folder: &Path) -> Result<Option<File>> {
+pub fn hold_for_reading(volume: &Volume, folder: &Path) -> Result<Option<File>> {
+    let Volume::Mounted = volume else { return Ok(None) };
     let Ok(marker) = File::open(folder.join(MARKER)) else { return Ok(None) };
     check_lock(folder, marker.try_lock_shared())?;
     Ok(Some(marker))
@@ -141,7 +126,9 @@ pub fn hold_for_reading(folder: &Path) -> Result<Option<File>> {
 pub struct OwnedFolder {
     pub path: PathBuf,
     pub purpose: Purpose,
-    marker: File,
+    pub volume: Volume,
+    /// A bucket has no locks.
+    marker: Option<File>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -155,34 +142,35 @@ pub struct Removal {
 
 impl OwnedFolder {
     /// `None` if the folder has no marker.
-    pub fn open(path: &Path) -> Result<Option<Self>> {
-        let Some(purpose) = read_marker(path)? else { return Ok(None) };
-        Ok(Some(Self { path: path.into(), purpose, marker: Self::lock(path)? }))
+    pub fn open(volume: &Volume, path: &Path) -> Result<Option<Self>> {
+        let Some(purpose) = read_marker(volume, path)? else { return Ok(None) };
+        let marker = matches!(volume, Volume::Mounted).then(|| Self::lock(path)).transpose()?;
+        Ok(Some(Self { path: path.into(), purpose, volume: volume.clone(), marker }))
     }
 
     /// Marks a folder that is new or empty.
-    pub fn create(path: &Path, purpose: Purpose) -> Result<Self> {
-        Self::check_unused(path)?;
+    pub fn create(volume: &Volume, path: &Path, purpose: Purpose) -> Result<Self> {
+        Self::check_unused(volume, path)?;
+        let mut folder = Self { path: path.into(), purpose, volume: volume.clone(), marker: None };
+        if let Volume::Bucket(_) = volume {
+            let marked = folder.write_note(MARKER, &folder.purpose);
+            return marked.map(|()| folder).map_err(|error| Error::input(error.to_string()));
+        }
         fs::create_dir_all(path).map_err(|error| refusal(Operation::Create, path, &error))?;
-        let mut marker = Self::lock(path)?;
-        let written = marker.write_all(note_text(&purpose).as_bytes());
-        let folder = Self { path: path.into(), purpose, marker };
-        if let Err(error) = written.and_then(|()| folder.marker.sync_all()) {
+        let marker = folder.marker.insert(Self::lock(path)?);
+        let written = marker.write_all(note_text(&folder.purpose).as_bytes());
+        if let Err(error) = written.and_then(|()| marker.sync_all()) {
             folder.unmark()?;
             return Err(refusal(Operation::Write, &path.join(MARKER), &error));
         }
         Ok(folder)
     }
 
-    pub fn check_unused(path: &Path) -> Result<()> {
-        let mut entries = match fs::read_dir(path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
-            entries => entries.map_err(|error| refusal(Operation::Open, path, &error))?.flatten(),
-        };
-        if entries.any(|entry| entry.file_name() != MARKER && entry.file_name() != "lost+found") {
-            return Err(not_ours(path));
-        }
-        Ok(())
+    pub fn check_unused(volume: &Volume, path: &Path) -> Result<()> {
+        volume.names_in(path).try_for_each(|name| match name?.as_str() {
+            MARKER | "lost+found" => Ok(()),
+            _ => Err(not_ours(path)),
+        })
     }
 
     fn lock(folder: &Path) -> Result<File> {
@@ -197,6 +185,7 @@ impl OwnedFolder {
 
     /// Makes a folder inside this one. A link would lead writes out of it, so it is refused.
     pub fn make_folder(&self, name: impl AsRef<Path>) -> Result<()> {
+        let Volume::Mounted = self.volume else { return Ok(()) };
         let path = self.path.join(name);
         match fs::create_dir(&path) {
             Err(_) if path.symlink_metadata().is_ok_and(|found| found.is_dir()) => Ok(()),
@@ -207,19 +196,23 @@ impl OwnedFolder {
     /// Writes a manifest or the like, whole or not at all, and durably.
     pub fn write_note(&self, name: &str, note: &impl Serialize) -> Result<()> {
         let (draft, path) = (self.path.join(format!("{name}{DRAFT_SUFFIX}")), self.path.join(name));
+        if let Volume::Bucket(remote) = &self.volume {
+            return remote.write(&name_in(remote, &path), note_text(note));
+        }
         let _ = fs::remove_file(&draft);
         let written = File::create_new(&draft).and_then(|mut file| {
             file.write_all(note_text(note).as_bytes())?;
             file.sync_all()?;
-            fs::rename(&draft, &path)?;
-            sync_folder(&self.path)
+            fs::rename(&draft, &path)
         });
-        written.map_err(|error| Operation::Write.error(path.display(), &error))
+        written.map_err(|error| Operation::Write.error(path.display(), &error))?;
+        self.volume.sync_folder(&self.path)
     }
 
     /// Makes all that was written to the filesystem durable.
     pub fn sync_filesystem(&self) -> Result<()> {
-        rustix::fs::syncfs(&self.marker)
+        let Some(marker) = &self.marker else { return Ok(()) };
+        rustix::fs::syncfs(marker)
             .map_err(|errno| Operation::Sync.error(self.path.display(), &errno.into()))
     }
 
@@ -227,7 +220,9 @@ impl OwnedFolder {
     pub fn survey(&self, session: &mut Session) -> Result<Removal> {
         session.begin_stage(format!("looking at {}", self.path.display()));
         let mut bytes = 0;
-        let count = |path: PathBuf| bytes += path.metadata().map_or(0, |found| found.len());
+        let count = |path: PathBuf, size: Option<u64>| {
+            bytes += size.unwrap_or_else(|| path.metadata().map_or(0, |found| found.len()));
+        };
         let (removal, _) = self.walk(session, true, count)?;
         Ok(Removal { bytes, ..removal })
     }
@@ -245,48 +240,71 @@ impl OwnedFolder {
         session.begin_stage(format!("emptying {}", self.path.display()));
         let (to_delete, doomed) = crossbeam_channel::bounded::<PathBuf>(4 * chores::THREADS);
         let failure = std::sync::OnceLock::new();
-        let delete = |path: PathBuf| match fs::remove_file(&path) {
-            Err(error) if error.kind() != ErrorKind::NotFound => {
-                let _ = failure.set(Operation::Delete.error(path.display(), &error));
+        let delete = |path: PathBuf| {
+            if failure.get().is_none()
+                && let Err(error) = self.volume.remove_file(&path)
+            {
+                let _ = failure.set(error);
             }
-            _ => {}
         };
         // First, so that data that is half gone never passes for whole.
-        let seals = self.purpose.seals().into_iter().map(|name| self.path.join(name));
-        let unsealed = seals.filter(|seal| fs::remove_file(seal).is_ok()).count() as u64;
+        let mut unsealed = 0;
+        for seal in self.purpose.seals().into_iter().map(|name| self.path.join(name)) {
+            if self.volume.has_file(&seal)? {
+                self.volume.remove_file(&seal)?;
+                unsealed += 1;
+            }
+            session.report(Totals::default(), None);
+        }
         let (mut removal, folders) = std::thread::scope(|scope| {
             for _ in 0..chores::THREADS {
                 scope.spawn(|| doomed.iter().for_each(delete));
             }
-            self.walk(session, interruptible, move |path| drop(to_delete.send(path)))
+            self.walk(session, interruptible, move |path, _| drop(to_delete.send(path)))
         })?;
         if let Some(error) = failure.into_inner() {
             return Err(error);
         }
         removal.files += unsealed;
-        // Those that still hold a user's file refuse, as they should.
-        folders.iter().for_each(|folder| drop(fs::remove_dir(folder)));
+        folders.iter().for_each(|folder| self.volume.remove_folder(folder));
         Ok(removal)
     }
 
     fn unmark(self) -> Result<()> {
         // NFS would keep an open file under another name, and the folder with it.
         drop(self.marker);
-        let marker = self.path.join(MARKER);
-        fs::remove_file(&marker).map_err(|e| Operation::Delete.error(marker.display(), &e))?;
-        let _ = fs::remove_dir(&self.path);
+        self.volume.remove_file(&self.path.join(MARKER))?;
+        self.volume.remove_folder(&self.path);
         Ok(())
     }
 
-    /// Hands each of our files to `visit`, and returns our folders, the deepest first.
+    /// Hands each of our files to `visit`, with its size where the listing tells it. Returns our
+    /// folders, the deepest first.
     fn walk(
         &self,
         session: &mut Session,
         interruptible: bool,
-        mut visit: impl FnMut(PathBuf),
+        mut visit: impl FnMut(PathBuf, Option<u64>),
     ) -> Result<(Removal, Vec<PathBuf>)> {
         let is_ours = self.purpose.recogniser();
         let (mut removal, mut folders) = (Removal::default(), Vec::new());
+        let mut show = |files| {
+            session.report(Totals { files, ..Totals::default() }, None);
+            if interruptible { session.check_interrupt() } else { Ok(()) }
+        };
+        if let Volume::Bucket(remote) = &self.volume {
+            for entry in remote.list(name_in(remote, &self.path), true) {
+                let (name, size) = entry?;
+                if is_ours(Path::new(&name)) {
+                    removal.files += 1;
+                    visit(self.path.join(name), size);
+                } else {
+                    removal.kept += u64::from(name != MARKER);
+                }
+                show(removal.files)?;
+            }
+            return Ok((removal, folders));
+        }
         let mut entries = walkdir::WalkDir::new(&self.path).min_depth(1).into_iter();
         while let Some(entry) = entries.next() {
             let entry = entry.map_err(|error| Error::failed(format!("cannot list: {error}")))?;
@@ -298,17 +316,14 @@ impl OwnedFolder {
                 folders.push(entry.into_path());
             } else if ours && kind.is_file() {
                 removal.files += 1;
-                visit(entry.into_path());
+                visit(entry.into_path(), None);
             } else {
                 removal.kept += 1;
                 if kind.is_dir() {
                     entries.skip_current_dir();
                 }
             }
-            session.report(Totals { files: removal.files, ..Totals::default() }, None);
-            if interruptible {
-                session.check_interrupt()?;
-            }
+            show(removal.files)?;
         }
         folders.reverse();
         Ok((removal, folders))

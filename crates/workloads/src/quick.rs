@@ -5,6 +5,7 @@ use crate::owned::{MARKER, OwnedFolder, Purpose, scratch_name};
 use crate::site::Site;
 use crate::training::search::{self, Precision};
 use crate::training::{Catalog, Recipe, datagen};
+use crate::volume::Volume;
 use crate::{Session, checkpointing, kvcache, vectordb};
 use feedbench_core::clock::{self, Nanos, SECOND};
 use feedbench_core::record::Metrics;
@@ -87,8 +88,11 @@ fn measure(plan: &Quick, site: &mut Site, session: &mut Session) -> Result<()> {
         fit(&mut workload, bytes, most_files, session);
         let name = scratch_name(&format!("quick-{}", workload.model));
         let recipe = Recipe::new(&workload.dataset, plan.seed, &workload.model);
-        let folder =
-            OwnedFolder::create(&root.join(&name), Purpose::TrainingDataset(recipe.clone()))?;
+        let folder = OwnedFolder::create(
+            &Volume::Mounted,
+            &root.join(&name),
+            Purpose::TrainingDataset(recipe.clone()),
+        )?;
         let result = (|| {
             site.probe(&Path::new(&name).join(MARKER))?;
             let written = datagen::write_for(WRITING_TIME, &recipe, &name, &folder, site, session)?;

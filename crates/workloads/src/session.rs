@@ -3,10 +3,12 @@
 use crate::effort::{CpuClock, Effort};
 use feedbench_core::clock::{self, MILLISECOND, Nanos, SECOND};
 use feedbench_core::record::{Conformance, Host, Metrics, Point, Record, SCHEMA_VERSION, Severity};
+use feedbench_core::units::show_count;
 use feedbench_core::{Error, Result};
 use feedbench_host::{inventory, usage};
 use feedbench_io::reactor::{Gauges, Reactors, Task, Totals};
 use feedbench_plan::Plan;
+use feedbench_remote::Counters;
 use serde::Serialize;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -46,6 +48,8 @@ pub struct Session {
     pub record: Record,
     /// Where the record is saved, if anywhere.
     pub results_folder: Option<PathBuf>,
+    /// Of the bucket under test.
+    pub(crate) requests: Option<Arc<Counters>>,
     observer: Box<dyn Observer>,
     gauges: Arc<Gauges>,
     began: Nanos,
@@ -75,6 +79,7 @@ impl Session {
         Self {
             record,
             results_folder: None,
+            requests: None,
             observer,
             gauges: Arc::default(),
             began,
@@ -95,8 +100,28 @@ impl Session {
 
     pub fn conclude(mut self, outcome: &Result<()>) -> Record {
         self.update_costs();
+        self.record_requests();
         self.record.conclude(outcome);
         self.record
+    }
+
+    fn record_requests(&mut self) {
+        let Some(counters) = self.requests.take() else { return };
+        let [requests, retries, throttled] =
+            [counters.requests(), counters.retries(), counters.throttled()];
+        if self.record.metrics != Metrics::default() {
+            self.record.metrics.set("http_requests", requests);
+            self.record.metrics.set("retries", retries);
+            self.record.metrics.set("throttled_requests", throttled);
+        }
+        if let Some(latest) = counters.latest_retry() {
+            let [requests, retries, throttled] = [requests, retries, throttled].map(show_count);
+            let message = format!(
+                "{retries} of {requests} requests were repeats, and {throttled} were throttled. The \
+                 figures include the time that this took. The latest: {latest}."
+            );
+            self.warn("retries", message);
+        }
     }
 
     /// For when the plan has yielded to what was found on the storage.

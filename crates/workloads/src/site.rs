@@ -2,8 +2,10 @@
 
 use crate::Session;
 use crate::budget::{Budget, Demand, Grant};
+use crate::space::{self, Need};
+use crate::volume::Volume;
 use feedbench_core::clock::{self, Nanos};
-use feedbench_core::record::Engine as EngineRecord;
+use feedbench_core::record::{Engine as EngineRecord, Mount};
 use feedbench_core::{Error, Result};
 use feedbench_host::cpus::{self, Cpus};
 use feedbench_host::mounts::{self, Backing, Filesystem};
@@ -11,8 +13,9 @@ use feedbench_io::local::{self, Caching, Local};
 use feedbench_io::reactor::{Reactors, Setup, Totals, timed_out};
 use feedbench_io::{Backend, Null, Operation};
 use feedbench_plan::rules::Surroundings;
+use feedbench_plan::uri::Bucket;
 use feedbench_plan::{Engine, IoMode, Location, Storage};
-use std::io::Read;
+use feedbench_remote::Remote;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -24,6 +27,8 @@ enum Medium {
     /// Moves no data. Has the engine's name.
     Dataless(&'static str, Arc<dyn Backend>),
     Mounted(Local),
+    /// With its URI, as the root of paths.
+    Bucket(Arc<Remote>, PathBuf),
 }
 
 pub struct Site {
@@ -37,6 +42,24 @@ pub struct Site {
 /// Refuses a path that the user gave, or one below it, before anything was measured.
 pub fn refusal(operation: Operation, path: &Path, error: &std::io::Error) -> Error {
     Error::input(operation.error(path.display(), error).to_string())
+}
+
+/// Signs in, and has the session count the bucket's requests.
+pub fn connect(
+    bucket: &Bucket,
+    timeout_seconds: f64,
+    session: &mut Session,
+) -> Result<Arc<Remote>> {
+    let remote = Remote::connect(bucket, std::time::Duration::from_secs_f64(timeout_seconds))?;
+    session.requests = Some(remote.counters());
+    let endpoints = remote.bucket().endpoints.join(" ");
+    session.host().mounts = vec![Mount {
+        mount_point: bucket.to_string(),
+        source: if endpoints.is_empty() { "the provider's endpoint".into() } else { endpoints },
+        filesystem: bucket.scheme().into(),
+        ..Mount::default()
+    }];
+    Ok(Arc::new(remote))
 }
 
 impl Site {
@@ -55,6 +78,13 @@ impl Site {
                 (
                     Medium::Dataless("null", Arc::new(Null { latency })),
                     "null:// has no storage".into(),
+                )
+            }
+            Location::Bucket(bucket) => {
+                let remote = connect(bucket, storage.io_timeout_seconds, session)?;
+                (
+                    Medium::Bucket(remote, bucket.to_string().into()),
+                    "the storage is a bucket".into(),
                 )
             }
             Location::Mounts(roots) => {
@@ -87,12 +117,29 @@ impl Site {
         }
     }
 
-    /// None where there is no filesystem.
+    /// None where no data is kept. Reach them through `volume`.
     pub fn roots(&self) -> &[PathBuf] {
         match &self.medium {
             Medium::Mounted(local) => &local.roots,
+            Medium::Bucket(_, root) => std::slice::from_ref(root),
             Medium::Dataless(..) => &[],
         }
+    }
+
+    pub fn volume(&self) -> Volume {
+        match &self.medium {
+            Medium::Bucket(remote, _) => Volume::Bucket(remote.clone()),
+            _ => Volume::Mounted,
+        }
+    }
+
+    pub fn is_bucket(&self) -> bool {
+        matches!(self.medium, Medium::Bucket(..))
+    }
+
+    /// A bucket states no limit. `remedy` says how to ask for less.
+    pub fn check_space(&self, need: Need, remedy: &str) -> Result<()> {
+        self.filesystems.first().map_or(Ok(()), |found| space::check(found, need, remedy))
     }
 
     pub fn root(&self) -> Option<&Path> {
@@ -116,6 +163,10 @@ impl Site {
         &self.filesystems
     }
 
+    pub fn storage(&self) -> &Storage {
+        &self.storage
+    }
+
     pub fn usable_cpus(&self) -> usize {
         self.cpus.usable
     }
@@ -131,7 +182,12 @@ impl Site {
 
     /// Learns from one existing file that all mounts show it, and what direct I/O needs.
     pub fn probe(&mut self, file: &Path) -> Result<()> {
-        let Medium::Mounted(local) = &mut self.medium else { return Ok(()) };
+        let local = match &mut self.medium {
+            Medium::Mounted(local) => local,
+            Medium::Bucket(remote, _) => return remote.check_endpoints(&file.to_string_lossy()),
+            Medium::Dataless(..) => return Ok(()),
+        };
+        let start_of = |file: &Path| Volume::Mounted.read_start(file, 4096).ok();
         for (index, root) in local.roots.iter().enumerate() {
             let path = root.join(file);
             if index > 0 && start_of(&path) != start_of(&local.roots[0].join(file)) {
@@ -181,6 +237,7 @@ impl Site {
         let count = self.cpus.usable.min(demand.actors as usize);
         let budget = match &self.medium {
             Medium::Dataless(..) => Budget::dataless(self.answers_at_once()),
+            Medium::Bucket(remote, _) => Budget::of_bucket(remote.bucket(), demand, &self.storage)?,
             Medium::Mounted(local) => Budget::of_host(local, &self.storage)?,
         };
         Ok((count, budget.grant(demand, count, &self.cpus.allowed)?))
@@ -196,6 +253,7 @@ impl Site {
         let (count, grant) = self.grant(demand)?;
         let (name, backend): (_, Arc<dyn Backend>) = match &self.medium {
             Medium::Dataless(name, backend) => (*name, backend.clone()),
+            Medium::Bucket(remote, _) => ("http", remote.backend()),
             Medium::Mounted(local) => {
                 let uring = local.engine == local::Engine::Uring;
                 (if uring { "io-uring" } else { "threads" }, Arc::new(local.clone()))
@@ -238,12 +296,6 @@ impl Site {
         session.host().engine = Some(engine);
         Ok(reactors)
     }
-}
-
-fn start_of(file: &Path) -> Option<Vec<u8>> {
-    let mut start = Vec::new();
-    std::fs::File::open(file).ok()?.take(4096).read_to_end(&mut start).ok()?;
-    Some(start)
 }
 
 fn choose_engine(asked: Engine, remote: Option<&Filesystem>) -> Result<(local::Engine, String)> {

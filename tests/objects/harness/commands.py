@@ -30,8 +30,9 @@ KVCACHE = "kvcache run --trials 1 --verify"
 
 def checkpointing(writes, reads, scale=1e-4):
     """Eight ranks; the larger of each one's two files has 12 GB times `scale`."""
+    verify = "--verify" if reads else ""
     return (
-        f"checkpointing run -m llama3-8b --verify --scale {scale} "
+        f"checkpointing run -m llama3-8b {verify} --scale {scale} "
         f"--num-checkpoints-write {writes} --num-checkpoints-read {reads} "
         "--params checkpoint.time_between_checkpoints=0"
     )

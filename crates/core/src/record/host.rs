@@ -37,7 +37,7 @@ pub struct Mount {
 /// The I/O path of the latest phase.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Engine {
-    /// `io-uring`, `threads`, `null` or `simulated`.
+    /// `io-uring`, `threads`, `http`, `null` or `simulated`.
     pub name: String,
     /// Why this engine.
     pub reason: String,

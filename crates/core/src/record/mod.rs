@@ -38,8 +38,11 @@ pub struct Record {
     pub error: Option<String>,
     /// The user's name for the storage under test.
     pub systemname: Option<String>,
-    /// The arguments that repeat the command.
+    /// The arguments that repeat the command, with `REDACTED` for each secret.
     pub command_line: Vec<String>,
+    /// Where the result folder is published, if anywhere.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output_location: Option<String>,
     /// RFC 3339, in UTC.
     pub started_at: String,
     pub elapsed_seconds: f64,

@@ -12,6 +12,7 @@ use io_uring::{IoUring, opcode};
 use rustix::io::Errno;
 use std::collections::VecDeque;
 use std::io;
+use std::os::fd::{AsFd, AsRawFd};
 use std::time::Duration;
 
 /// Submissions and completions of one poll. Devices finish requests in bursts, and would stand
@@ -132,7 +133,8 @@ impl Ring {
     fn fill_submission_queue(&mut self, finished: &mut Jobs) {
         while !self.ring.submission().is_full() {
             let entry = if !std::mem::replace(&mut self.waker_armed, true) {
-                let readable = opcode::PollAdd::new(Fd(self.waker.raw_fd()), libc::POLLIN as u32);
+                let readable =
+                    opcode::PollAdd::new(Fd(self.waker.as_fd().as_raw_fd()), libc::POLLIN as u32);
                 readable.build().user_data(WAKER_DATA)
             } else if let Some(job) = self.ready.pop_front() {
                 if matches!(job.step, Step::LeaveDirect | Step::Done) {

@@ -60,6 +60,7 @@ pub struct Tally {
     pub read: Latencies,
     pub write: Latencies,
     pub sync: Latencies,
+    pub first_byte: Latencies,
     /// How long the reactor was not looking: the length of each turn, and any oversleep after it.
     pub lag: Latencies,
     /// From the start until the last request was back.
@@ -78,6 +79,9 @@ impl Tally {
         self.totals.read_bytes += done.read_bytes;
         self.totals.written_bytes += done.written_bytes;
         self.sparse_files += u64::from(done.sparse);
+        if let Some(time) = done.first_byte_time {
+            self.first_byte.record(time);
+        }
         let transfers = if done.written_bytes > 0 { &mut self.write } else { &mut self.read };
         for (time, histogram) in [
             (done.open_time, &mut self.open),
@@ -122,6 +126,7 @@ impl Tally {
         self.read.merge(&other.read);
         self.write.merge(&other.write);
         self.sync.merge(&other.sync);
+        self.first_byte.merge(&other.first_byte);
         self.lag.merge(&other.lag);
     }
 }

@@ -187,9 +187,14 @@ impl Io {
                 return Ok(());
             }
             if control.is_stopping() {
-                give_up_at = give_up_at.min(self.now + ABANDON_AFTER);
+                // A store that cancels needs the rest of the time to tidy up.
+                let grace = ABANDON_AFTER / if self.store.can_cancel() { 3 } else { 1 };
+                give_up_at = give_up_at.min(self.now + grace);
             }
             if self.now >= give_up_at {
+                if self.store.can_cancel() {
+                    self.store.close_all();
+                }
                 return Ok(());
             }
             self.poll(give_up_at, task)?;

@@ -66,12 +66,14 @@ pub struct Feed {
 
 impl Feed {
     pub fn new(
-        workload: Workload,
+        mut workload: Workload,
         storage: StorageOptions,
         seed: u64,
         verify: bool,
     ) -> Result<Self> {
         let storage = resolve_storage(&workload, storage)?;
+        workload.in_bucket = storage.location.bucket().is_some();
+        workload.settle()?;
         if storage.location == Location::Null && verify {
             return Err(Error::input("null:// holds no data for --verify to check"));
         }

@@ -12,6 +12,8 @@ use std::str::FromStr;
 const RECORD_TRANSFER_BYTES: u64 = 256 * KIB;
 /// The reference asks for a whole file at once; this bounds the memory that a stream needs.
 const WHOLE_FILE_TRANSFER_BYTES: u64 = 2 * MIB;
+/// Each transfer from a bucket is a request, which takes milliseconds to begin.
+const BUCKET_TRANSFER_BYTES: u64 = 8 * MIB;
 
 /// TensorFlow's interleaving reader keeps this many records of each file ready.
 pub const RECORDS_BUFFERED: u64 = 2;
@@ -39,6 +41,8 @@ pub struct Workload {
     pub transfer_bytes: u64,
     #[serde(skip)]
     pub odirect: bool,
+    #[serde(skip)]
+    pub in_bucket: bool,
     /// The keys that the user set. Others may yield to what a dataset turns out to be.
     #[serde(skip)]
     pub given: Vec<String>,
@@ -136,6 +140,7 @@ impl Workload {
         dataset.check()?;
         if !self.was_given("reader.transfer_size") {
             self.transfer_bytes = match self.dataset.format {
+                _ if self.in_bucket => BUCKET_TRANSFER_BYTES,
                 Format::Tfrecord => RECORD_TRANSFER_BYTES,
                 _ => WHOLE_FILE_TRANSFER_BYTES,
             };

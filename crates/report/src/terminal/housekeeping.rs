@@ -1,8 +1,8 @@
-//! What `doctor` found and what `clean` removed.
+//! What `doctor` found, what `clean` removed and what `publish` sent.
 
 use super::page::Page;
 use feedbench_core::record::{Health, Status};
-use feedbench_core::units::show_plural;
+use feedbench_core::units::{show_plural, show_size};
 
 pub fn doctor(page: &mut Page) {
     for diagnosis in &page.record.diagnoses {
@@ -37,4 +37,16 @@ pub fn clean(page: &mut Page) {
             folder.name
         ));
     }
+}
+
+pub fn publish(page: &mut Page) {
+    let record = page.record;
+    let figure = |name| record.metrics.get(name).unwrap_or(0.0);
+    page.line(format!(
+        "{} {}, {}, to {}",
+        if record.dry_run { "Would publish" } else { "Published" },
+        show_plural(figure("files") as u64, "file"),
+        show_size(figure("bytes")),
+        record.output_location.as_deref().unwrap_or_default()
+    ));
 }

@@ -45,6 +45,7 @@ fn summary(record: &Record) -> Option<Page<'_>> {
         ("doctor", _) => housekeeping::doctor(&mut page),
         ("clean", _) => housekeeping::clean(&mut page),
         _ if record.metrics == Default::default() => return None,
+        ("publish", _) => housekeeping::publish(&mut page),
         ("training", "datasize") => training::datasize(&mut page),
         ("checkpointing", "datasize") => checkpointing::datasize(&mut page),
         ("kvcache", "datasize") => kvcache::datasize(&mut page),
@@ -82,6 +83,7 @@ fn dry_run(page: &mut Page) {
     page.row("Demand", page.shown("demand_bytes_per_second", show_rate));
     page.row("Buffers", page.shown("buffer_bytes", |bytes| format!("up to {}", show_size(bytes))));
     let time = |seconds| format!("about {}, if the storage keeps up", show_seconds(seconds));
+    page.row("Publishing", record.output_location.clone());
     page.row("Time", page.shown("estimated_seconds", time));
     if record.workload == "training" && record.command != "datagen" {
         page.gap();

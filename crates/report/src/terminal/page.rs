@@ -1,7 +1,7 @@
 //! Lines, labelled rows and wrapped bullets, and the rows that all workloads share.
 
 use feedbench_core::record::Record;
-use feedbench_core::units::{show_number, show_seconds, show_size};
+use feedbench_core::units::{show_count, show_number, show_seconds, show_size};
 
 const WIDTH: usize = 96;
 const LABEL_WIDTH: usize = 14;
@@ -97,9 +97,22 @@ impl<'a> Page<'a> {
         let Some(engine) = &host.engine else { return };
         let mode = self.record.plan["storage"]["io_mode"].as_str().unwrap_or_default();
         let row = host.mounts.first().map_or("none (null://)".into(), |mount| {
-            format!("{} on {}, {mode} I/O through {}", mount.filesystem, mount.source, engine.name)
+            match engine.name.as_str() {
+                "http" => format!("{} at {}", mount.mount_point, mount.source),
+                name => {
+                    format!("{} on {}, {mode} I/O through {name}", mount.filesystem, mount.source)
+                }
+            }
         });
         self.row("Storage", row);
+        let count = |name, what| self.shown(name, |n| format!("{} {what}", show_count(n as u64)));
+        let requests = [
+            count("http_requests", "sent"),
+            count("retries", "of them repeats"),
+            count("throttled_requests", "throttled"),
+        ];
+        self.row("Requests", joined(requests));
+        self.latency_row("First byte", "first_byte");
     }
 
     pub fn client_row(&mut self) {

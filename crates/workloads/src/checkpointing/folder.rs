@@ -5,6 +5,7 @@ use crate::Session;
 use crate::owned::{self, MARKER, OwnedFolder, Purpose};
 use crate::site::Site;
 use crate::space::{self, Need};
+use crate::volume::Volume;
 use feedbench_core::{Error, Result};
 use feedbench_host::page_cache;
 use feedbench_io::Operation;
@@ -28,6 +29,7 @@ enum Access {
 
 pub struct Folder {
     access: Access,
+    volume: Volume,
     /// Through each mount.
     paths: Vec<PathBuf>,
     layout: Layout,
@@ -50,6 +52,7 @@ impl Folder {
         let writes = recipe.writes > 0;
         let mut folder = Self {
             access: Access::None,
+            volume: site.volume(),
             paths: site.roots().iter().map(|root| root.join(name)).collect(),
             layout: recipe.layout.clone(),
             seed: writes.then_some(recipe.seed),
@@ -64,7 +67,7 @@ impl Folder {
             }
             folder.access = Access::Writing(owned);
         } else {
-            folder.find_checkpoints(plan, &path)?;
+            folder.find_checkpoints(plan, &path, session)?;
             let first = folder.layout.shards(0).swap_remove(0).name;
             site.probe(&Path::new(name).join(step_folder(folder.step_for_read(0))).join(first))?;
         }
@@ -72,10 +75,11 @@ impl Folder {
     }
 
     /// Fails unless every checkpoint that will be read is there and whole.
-    fn find_checkpoints(&mut self, plan: &Run, path: &Path) -> Result<()> {
-        self.access = Access::Reading { _lock: owned::hold_for_reading(path)? };
+    fn find_checkpoints(&mut self, plan: &Run, path: &Path, session: &mut Session) -> Result<()> {
+        let volume = &self.volume;
+        self.access = Access::Reading { _lock: owned::hold_for_reading(volume, path)? };
         let shown = path.display();
-        match owned::read_marker(path)? {
+        match owned::read_marker(volume, path)? {
             Some(Purpose::Checkpoints(recipe)) => {
                 if let Some(difference) = plan.workload.difference_from(&recipe.layout) {
                     return Err(Error::input(format!(
@@ -83,11 +87,16 @@ impl Folder {
                     )));
                 }
                 // Writes that were cut short left earlier checkpoints than they meant to.
-                let begun =
-                    (1..=recipe.writes).rfind(|&step| path.join(step_folder(step)).exists());
-                let last = begun.unwrap_or(0).max(recipe.kept);
+                let mut last = recipe.writes;
+                while last > recipe.kept
+                    && !volume.has_file(&path.join(seal_name(last)))?
+                    && !volume.has_folder(&path.join(step_folder(last)))?
+                {
+                    last -= 1;
+                }
                 (self.seed, self.readable) = (Some(recipe.seed), last - recipe.kept + 1..=last);
-                let seal: Option<Seal> = owned::read_note(&path.join(seal_name(recipe.writes)))?;
+                let seal: Option<Seal> =
+                    owned::read_note(volume, &path.join(seal_name(recipe.writes)))?;
                 self.observed.gap_seconds =
                     seal.map(|seal| (unix_seconds() - seal.finished_at).max(0.0));
                 self.observed.written_and_kept = Some((recipe.writes, recipe.kept));
@@ -95,23 +104,23 @@ impl Folder {
             Some(_) => {
                 return Err(Error::input(format!("{shown} holds no checkpoints; check --model")));
             }
-            None if plan.verify && path.exists() => {
+            None if plan.verify && volume.has_folder(path)? => {
                 return Err(Error::input("--verify needs checkpoints that feedbench wrote"));
             }
             None => {}
         }
         for step in self.readable.clone().take(plan.workload.reads as usize) {
             let folder = path.join(step_folder(step));
-            let unsealed = self.seed.is_some() && !path.join(seal_name(step)).exists();
-            let absent =
-                || self.layout.all_shards().find(|shard| !folder.join(&shard.name).exists());
-            let problem = match folder.is_dir() {
-                false => "is missing".into(),
-                true if unsealed => "is half-written".into(),
-                true => match absent() {
-                    Some(shard) => format!("lacks {}", shard.name),
-                    None => continue,
-                },
+            let unsealed = self.seed.is_some() && !volume.has_file(&path.join(seal_name(step)))?;
+            session.begin_stage(format!("looking for checkpoint {step}"));
+            let absent = session.in_parallel(self.layout.all_shards().collect(), |shard| {
+                Ok((!volume.has_file(&folder.join(&shard.name))?).then_some(shard.name))
+            })?;
+            let problem = match absent.into_iter().flatten().min() {
+                None if !unsealed => continue,
+                _ if !volume.has_folder(&folder)? => "is missing".into(),
+                Some(shard) if !unsealed => format!("lacks {shard}"),
+                _ => "is half-written".into(),
             };
             return Err(Error::input(format!(
                 "checkpoint {step} ({}) {problem}; write the checkpoints with --num-checkpoints-write",
@@ -131,24 +140,21 @@ impl Folder {
         let Access::Writing(owned) = &self.access else { return Ok(()) };
         if let Some(oldest) = step.checked_sub(kept).filter(|&oldest| oldest > 0) {
             session.begin_stage(format!("deleting checkpoint {oldest}"));
-            let remove = |path: &Path| {
-                std::fs::remove_file(path)
-                    .map_err(|error| Operation::Delete.error(path.display(), &error))
-            };
-            remove(&owned.path.join(seal_name(oldest)))?;
-            session.in_parallel(self.files_of(oldest, &self.paths[..1]), |path| remove(&path))?;
-            let _ = std::fs::remove_dir(owned.path.join(step_folder(oldest)));
+            let volume = &self.volume;
+            volume.remove_file(&owned.path.join(seal_name(oldest)))?;
+            session.in_parallel(self.files_of(oldest, &self.paths[..1]), |path| {
+                volume.remove_file(&path)
+            })?;
+            volume.remove_folder(&owned.path.join(step_folder(oldest)));
             // Some filesystems give the space back, or discard it, only at their next commit.
-            let _ = owned::sync_folder(&owned.path);
+            let _ = volume.sync_folder(&owned.path);
         }
         owned.make_folder(step_folder(step))
     }
 
     pub fn seal(&self, step: u64) -> Result<()> {
         let Access::Writing(owned) = &self.access else { return Ok(()) };
-        let folder = owned.path.join(step_folder(step));
-        owned::sync_folder(&folder)
-            .map_err(|error| Operation::Sync.error(folder.display(), &error))?;
+        self.volume.sync_folder(&owned.path.join(step_folder(step)))?;
         owned.write_note(&seal_name(step), &Seal { finished_at: unix_seconds() })
     }
 
@@ -161,7 +167,7 @@ impl Folder {
 
     /// Returns the bytes that stay in the page cache, if the kernel tells.
     pub fn evict(&self, step: u64, session: &mut Session) -> Result<Option<u64>> {
-        if self.paths.is_empty() {
+        if self.paths.is_empty() || self.volume.is_bucket() {
             return Ok(None);
         }
         session.begin_stage(format!("evicting checkpoint {step}"));
@@ -187,12 +193,12 @@ fn claim(
     site: &mut Site,
     session: &mut Session,
 ) -> Result<OwnedFolder> {
-    let earlier = OwnedFolder::open(path)?;
+    let earlier = OwnedFolder::open(&site.volume(), path)?;
     let reclaimed = match &earlier {
         Some(earlier) if matches!(earlier.purpose, Purpose::Checkpoints(_)) => {
             earlier.survey(session)?
         }
-        _ => OwnedFolder::check_unused(path).map(|()| Default::default())?,
+        _ => OwnedFolder::check_unused(&site.volume(), path).map(|()| Default::default())?,
     };
     if reclaimed.kept > 0 {
         return Err(owned::not_ours(path));
@@ -202,20 +208,22 @@ fn claim(
         bytes: bytes.saturating_mul(recipe.kept),
         files: (files + OWN_FILES_EACH) * recipe.kept,
     };
-    let mut filesystem = site.filesystems()[0].clone();
-    filesystem.mount.free_bytes = filesystem.mount.free_bytes.map(|free| free + reclaimed.bytes);
-    filesystem.free_inodes = filesystem.free_inodes.map(|free| free + reclaimed.files);
     let remedy = format!(
         "take less than these {} of {} with --keep or --scale",
         feedbench_core::units::show_plural(recipe.kept, "checkpoint"),
         feedbench_core::units::show_size(bytes as f64)
     );
-    space::check(&filesystem, need, &remedy)?;
+    if let Some(mut filesystem) = site.filesystems().first().cloned() {
+        filesystem.mount.free_bytes =
+            filesystem.mount.free_bytes.map(|free| free + reclaimed.bytes);
+        filesystem.free_inodes = filesystem.free_inodes.map(|free| free + reclaimed.files);
+        space::check(&filesystem, need, &remedy)?;
+    }
     if let Some(earlier) = earlier {
         site.probe(&Path::new(name).join(MARKER))?;
         session
             .notice(format!("Replacing the checkpoints of an earlier run in {}", path.display()));
         earlier.remove(session, true)?;
     }
-    OwnedFolder::create(path, Purpose::Checkpoints(recipe))
+    OwnedFolder::create(&site.volume(), path, Purpose::Checkpoints(recipe))
 }

@@ -18,6 +18,8 @@ pub struct Pass {
     pub seed: Option<u64>,
     pub transfer_bytes: u64,
     pub buffers_per_rank: usize,
+    /// A file's writes go side by side, as the parts of an upload do.
+    pub overlap_writes: bool,
     pub verify: bool,
     pub rendezvous: Arc<Rendezvous>,
 }

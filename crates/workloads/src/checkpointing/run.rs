@@ -26,8 +26,12 @@ use std::sync::Arc;
 const SMALLEST_CUT_TRANSFER: u64 = MIB;
 const NOTABLE_STALL_PERCENT: f64 = 1.0;
 
+fn largest_shard(workload: &Workload) -> u64 {
+    workload.layout.all_shards().map(|shard| shard.bytes).max().unwrap_or(1)
+}
+
 fn demand(workload: &Workload, alignment: usize) -> Demand {
-    let largest = workload.layout.all_shards().map(|shard| shard.bytes).max().unwrap_or(1);
+    let largest = largest_shard(workload);
     Demand {
         actors: workload.layout.ranks,
         requests_per_actor: workload.buffers,
@@ -39,13 +43,23 @@ fn demand(workload: &Workload, alignment: usize) -> Demand {
 /// Fits the buffers into their memory. Smaller transfers disturb the load less than idle ranks
 /// would. The change goes into the plan, so that the record and the rules show it.
 fn afford(plan: &Run, session: &mut Session) -> Result<Run> {
-    let (mut plan, wanted) = (plan.clone(), demand(&plan.workload, 1));
+    let (storage, largest) = (&plan.storage, largest_shard(&plan.workload));
+    let mut plan = plan.clone();
+    let part_bytes = storage.write_size(plan.workload.transfer_bytes, largest);
+    if std::mem::replace(&mut plan.workload.transfer_bytes, part_bytes) < part_bytes {
+        session.notice(format!(
+            "Transfers are raised to {}, to be parts of an upload",
+            show_size(part_bytes as f64)
+        ));
+    }
+    let wanted = demand(&plan.workload, 1);
     let memory = Budget::buffer_memory(&plan.storage)?;
     if plan.storage.location == Location::Null || wanted.memory_bytes() <= memory {
         return Ok(plan);
     }
     let (workload, each_rank) = (&mut plan.workload, memory / wanted.actors);
     let cut = 1 << (each_rank / workload.buffers).max(SMALLEST_CUT_TRANSFER).ilog2();
+    let cut = storage.write_size(cut, largest);
     if cut < wanted.buffer_bytes as u64 {
         workload.transfer_bytes = cut;
     }
@@ -186,6 +200,7 @@ impl<'a> Runner<'a> {
             seed: self.folder.seed,
             transfer_bytes: self.transfer_bytes,
             buffers_per_rank: self.plan.workload.buffers as usize,
+            overlap_writes: self.site.is_bucket(),
             verify: self.plan.verify,
             rendezvous: self.reactors.rendezvous(),
         });

@@ -1,13 +1,14 @@
 //! The reactor task that writes some ranks' shards.
 //!
-//! As in the reference, a rank has one write in flight while the next buffers are being filled.
+//! As in the reference, a rank has one write in flight while the next buffers are being filled,
+//! and to a bucket as many as it has buffers.
 //! The first ones are full before the clock starts: a real job has its state in memory.
 
 use super::pass::{File, Pass, RankTime, StartLine};
 use feedbench_core::Result;
 use feedbench_core::clock::Nanos;
 use feedbench_io::reactor::{Io, Next, Task};
-use feedbench_io::{Action, Completion, Handle, Object, Request, Tag, Then, Transfer};
+use feedbench_io::{Action, Completion, Handle, Object, Request, Slab, Tag, Then, Transfer};
 use std::collections::VecDeque;
 use std::sync::Arc;
 
@@ -25,7 +26,7 @@ struct Rank {
     /// The file that is being written.
     current: usize,
     handle: Option<Handle>,
-    writing: bool,
+    writing: usize,
     starved_since: Option<Nanos>,
     time: RankTime,
 }
@@ -43,6 +44,8 @@ pub struct Saver {
     ranks: Vec<Rank>,
     start: StartLine,
     to_fill: VecDeque<Filling>,
+    /// The rank of each write in flight.
+    writes: Slab<Tag>,
     primed: bool,
     unfinished: usize,
 }
@@ -52,7 +55,15 @@ impl Saver {
         let ranks: Vec<Rank> =
             ranks.into_iter().map(|files| Rank { files, ..Rank::default() }).collect();
         let (start, unfinished) = (StartLine::new(reactor), ranks.len());
-        Self { pass, ranks, start, to_fill: VecDeque::new(), primed: false, unfinished }
+        Self {
+            pass,
+            ranks,
+            start,
+            to_fill: VecDeque::new(),
+            writes: Slab::default(),
+            primed: false,
+            unfinished,
+        }
     }
 
     pub fn times(&self) -> impl Iterator<Item = RankTime> {
@@ -96,26 +107,33 @@ impl Saver {
         }
     }
 
-    fn write_next(&mut self, io: &mut Io, tag: Tag) {
-        let rank = &mut self.ranks[tag as usize];
-        if rank.writing {
-            return;
-        }
-        let Some(transfer) = rank.filled.pop_front() else {
-            rank.starved_since = Some(io.now());
-            return;
-        };
-        if let Some(since) = rank.starved_since.take() {
-            rank.time.stall += io.exact_time() - since;
-        }
+    fn write_next(&mut self, io: &mut Io, id: Tag) {
+        let rank = &mut self.ranks[id as usize];
         let file = &rank.files[rank.current];
-        let object = rank
-            .handle
-            .map_or(Object::New { name: file.name.as_bytes(), reserve: 0 }, Object::Open);
-        let last = transfer.offset + transfer.len as u64 == file.bytes;
-        let then = if last { Then::Commit } else { Then::KeepOpen };
-        rank.writing = true;
-        io.submit(Request { tag, object, action: Action::Write(transfer), then });
+        let is_last = |transfer: &Transfer| transfer.offset + transfer.len as u64 == file.bytes;
+        // A file's first write and its last have it to themselves.
+        let overlaps = self.pass.overlap_writes && rank.handle.is_some();
+        while let Some(next) = rank.filled.front()
+            && (rank.writing == 0 || overlaps && next.offset > 0 && !is_last(next))
+            && let Some(transfer) = rank.filled.pop_front()
+        {
+            if let Some(since) = rank.starved_since.take() {
+                rank.time.stall += io.exact_time() - since;
+            }
+            let object = rank
+                .handle
+                .map_or(Object::New { name: file.name.as_bytes(), reserve: 0 }, Object::Open);
+            let then = if is_last(&transfer) { Then::Commit } else { Then::KeepOpen };
+            let tag = self.writes.acquire();
+            (self.writes[tag], rank.writing) = (id, rank.writing + 1);
+            io.submit(Request { tag, object, action: Action::Write(transfer), then });
+            if then == Then::Commit {
+                break;
+            }
+        }
+        if rank.writing == 0 {
+            rank.starved_since = Some(io.now());
+        }
     }
 }
 
@@ -144,8 +162,10 @@ impl Task for Saver {
             return Err(failure.explain(&self.name_of(done.tag)));
         }
         io.give_back(done.buffer.take().unwrap_or_default());
-        let rank = &mut self.ranks[done.tag as usize];
-        (rank.writing, rank.handle) = (false, done.handle);
+        let id = self.writes[done.tag];
+        self.writes.release(done.tag);
+        let rank = &mut self.ranks[id as usize];
+        (rank.writing, rank.handle) = (rank.writing - 1, done.handle);
         rank.buffers -= 1;
         rank.time.sync += done.sync_time.unwrap_or(0);
         if done.handle.is_none() {
@@ -156,14 +176,14 @@ impl Task for Saver {
             rank.time.total = self.start.elapsed(io.now());
             self.unfinished -= 1;
         } else {
-            self.write_next(io, done.tag);
-            self.order_payload(io, done.tag);
+            self.write_next(io, id);
+            self.order_payload(io, id);
         }
         Ok(())
     }
 
     fn name_of(&self, tag: Tag) -> String {
-        let rank = &self.ranks[tag as usize];
+        let rank = &self.ranks[self.writes[tag] as usize];
         self.pass.describe(&rank.files[rank.current])
     }
 }

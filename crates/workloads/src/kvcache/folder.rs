@@ -4,6 +4,7 @@ use super::cache::MOST_OBJECTS;
 use crate::Session;
 use crate::owned::{self, MARKER, OwnedFolder, Purpose, scratch_name, scratch_prefix};
 use crate::site::{Site, refusal};
+use crate::volume::Volume;
 use feedbench_core::units::{show_plural, show_size};
 use feedbench_core::{Error, Result};
 use feedbench_host::mounts::Filesystem;
@@ -62,12 +63,13 @@ impl Folder {
             let room = measure_room(capacity, largest_bytes, None)?;
             return Ok(Self { owned: None, name, roots, room });
         };
-        remove_leftovers(root, session)?;
-        let filesystem =
-            Filesystem::holding(root).map_err(|e| refusal(Operation::Open, root, &e))?;
-        let room = measure_room(capacity, largest_bytes, Some(&filesystem))?;
+        let volume = &site.volume();
+        remove_leftovers(volume, root, session)?;
+        let filesystem = (!volume.is_bucket()).then(|| Filesystem::holding(root)).transpose();
+        let filesystem = filesystem.map_err(|e| refusal(Operation::Open, root, &e))?;
+        let room = measure_room(capacity, largest_bytes, filesystem.as_ref())?;
         let purpose = Purpose::KvCache { host: session.host().name.clone() };
-        let owned = OwnedFolder::create(&root.join(&name), purpose)?;
+        let owned = OwnedFolder::create(volume, &root.join(&name), purpose)?;
         if let Err(error) = site.probe(&Path::new(&name).join(MARKER)) {
             return owned.remove(session, false).and(Err(error));
         }
@@ -80,14 +82,14 @@ impl Folder {
             owned.empty(session, true)?;
             owned.make_folder(RANK_FOLDER)?;
             // Some filesystems give the space back, or discard it, only at their next commit.
-            let _ = owned::sync_folder(&owned.path);
+            let _ = owned.volume.sync_folder(&owned.path);
         }
         Ok(format!("{}/{RANK_FOLDER}/", self.name))
     }
 
     /// How much of these files is in the page cache, if the kernel tells.
     pub fn cached_bytes(&self, serials: &[u64]) -> Option<u64> {
-        self.owned.as_ref()?;
+        self.owned.as_ref().filter(|owned| !owned.volume.is_bucket())?;
         let files = self.roots.iter().flat_map(|root| {
             serials.iter().map(move |&serial| {
                 let mut name = String::new();
@@ -103,22 +105,22 @@ impl Folder {
     }
 }
 
-/// Only this host's: where a mount has no locks, another's run may be alive.
-fn remove_leftovers(root: &Path, session: &mut Session) -> Result<()> {
-    let Ok(entries) = std::fs::read_dir(root) else { return Ok(()) };
-    for entry in entries.flatten() {
-        let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
-        if !is_folder || !entry.file_name().to_string_lossy().starts_with(&scratch_prefix(WHAT)) {
+/// Only this host's, and none in a bucket: where there are no locks, the run may be alive.
+fn remove_leftovers(volume: &Volume, root: &Path, session: &mut Session) -> Result<()> {
+    let names = volume.names_in(root).map_while(Result::ok);
+    for name in names.filter(|name| name.starts_with(&scratch_prefix(WHAT))) {
+        let path = root.join(name);
+        let Ok(Some(Purpose::KvCache { host })) = owned::read_marker(volume, &path) else {
             continue;
-        }
-        let path = entry.path();
-        let Ok(Some(Purpose::KvCache { host })) = owned::read_marker(&path) else { continue };
-        if host != session.host().name {
+        };
+        if host != session.host().name || volume.is_bucket() {
             session.notice(format!(
                 "{} belongs to a run on {host}; if that has ended, `feedbench clean` removes it",
                 path.display()
             ));
-        } else if let Some(leftover) = OwnedFolder::open(&path)? {
+        } else if !path.is_symlink()
+            && let Some(leftover) = OwnedFolder::open(volume, &path)?
+        {
             let files = show_plural(leftover.remove(session, true)?.files, "file");
             session.notice(format!("Removed {files} that a killed run left in {}", path.display()));
         }

@@ -15,11 +15,10 @@ use feedbench_core::units::{KIB, MIB, show_size};
 use feedbench_core::{Error, Result, clock};
 use feedbench_io::reactor::{Reactors, Totals};
 use feedbench_io::{Buffer, BufferPool};
-use feedbench_plan::IoMode;
 use feedbench_plan::kvcache::{Configuration, Load, Run};
 use std::sync::Arc;
 
-/// Direct I/O has no read-ahead, so an object gets several transfers while buffers are free.
+/// Direct I/O and buckets have no read-ahead, so an object gets several transfers while buffers are free.
 const DIRECT_DEPTH: u64 = 8;
 const DIRECT_REQUESTS: u64 = 128;
 /// The memory tier is cut into about this many blocks, so that rounding wastes little of it.
@@ -35,8 +34,11 @@ pub fn demand(
     largest_bytes: u64,
     alignment: usize,
 ) -> Demand {
-    let (workers, direct) = (configuration.workers(), plan.storage.io_mode == IoMode::Direct);
-    let transfer_bytes = configuration.transfer_bytes.min(largest_bytes.next_multiple_of(4 * KIB));
+    let (workers, direct) = (configuration.workers(), plan.storage.is_unbuffered());
+    let transfer_bytes = plan
+        .storage
+        .write_size(configuration.transfer_bytes, largest_bytes)
+        .min(largest_bytes.next_multiple_of(4 * KIB));
     Demand {
         actors: workers,
         requests_per_actor: if direct {
@@ -140,7 +142,7 @@ impl<'a> Bench<'a> {
             prefix: self.site.prefix(),
             payload_seed: owned::fresh_number(),
             transfer_bytes: self.transfer_bytes,
-            depth: if plan.storage.io_mode == IoMode::Direct { DIRECT_DEPTH as u32 } else { 1 },
+            depth: if plan.storage.is_unbuffered() { DIRECT_DEPTH as u32 } else { 1 },
             verify: plan.verify,
         });
         let movers = (0..self.reactors.count())
@@ -152,9 +154,8 @@ impl<'a> Bench<'a> {
         let shared = setting.desk.lock();
         let (idle_files, sizes): (Vec<u64>, Vec<u64>) =
             shared.server.cache.idle_files().take(FILES_CHECKED).unzip();
-        let can_tell = driven.result.is_ok()
-            && plan.storage.io_mode == IoMode::Buffered
-            && !idle_files.is_empty();
+        let can_tell =
+            driven.result.is_ok() && !plan.storage.is_unbuffered() && !idle_files.is_empty();
         let outcome = Outcome {
             seconds: clock::seconds(shared.server.elapsed()),
             read_bytes: shared.read_bytes,

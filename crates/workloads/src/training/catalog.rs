@@ -1,13 +1,14 @@
 //! The dataset that a run reads: feedbench's own, DLIO's, or a user's files.
 
-use super::Recipe;
 use super::contents::Contents;
 use super::formats::{ZIP_END, ZIP_END_BYTES, ZIP_START};
 use super::listing::Listing;
 use super::naming::{self, Naming};
+use super::{MANIFEST, Recipe};
 use crate::Session;
 use crate::owned::{self, MARKER};
 use crate::site::{Site, refusal};
+use crate::volume::Volume;
 use feedbench_core::units::show_count;
 use feedbench_core::{Error, Result, stats};
 use feedbench_io::{Failure, Operation};
@@ -71,11 +72,13 @@ impl Catalog {
         let Some(root) = site.root().map(Path::to_path_buf) else {
             return Ok((Self::imagined(workload, &site), site));
         };
-        std::fs::read_dir(&root).map_err(|error| refusal(Operation::Open, &root, &error))?;
+        if !site.is_bucket() {
+            std::fs::read_dir(&root).map_err(|error| refusal(Operation::Open, &root, &error))?;
+        }
         let catalog = if own_files {
             Self::list(&root, workload, &site, session)?
         } else {
-            Self::recognise(&root, workload, &site)?
+            Self::recognise(&root, workload, &site, session)?
         };
         if feed.verify && catalog.recipe.is_none() {
             return Err(Error::input(
@@ -83,7 +86,7 @@ impl Catalog {
             ));
         }
         let first = catalog.path_of(0);
-        if !root.join(&first).exists() {
+        if !site.volume().has_file(&root.join(&first))? {
             return Err(catalog.missing(0));
         }
         site.probe(&first)?;
@@ -96,7 +99,7 @@ impl Catalog {
         site: &Site,
         session: &mut Session,
     ) -> Result<Self> {
-        let listing = Listing::of(root, session)?;
+        let listing = Listing::of(&site.volume(), root, session)?;
         let files = listing.len();
         if files == 0 {
             return Err(Error::input(format!(
@@ -106,7 +109,7 @@ impl Catalog {
         }
         let catalog = Self::new(Names::Listed(listing), Format::Files, site);
         let (record_bytes, record_stdev_bytes) =
-            mean_and_stdev(&catalog.sample_sizes(root, files)?);
+            mean_and_stdev(&catalog.sample_sizes(&site.volume(), root, files, session)?);
         if record_bytes == 0.0 {
             return Err(Error::input(format!(
                 "the files in {} are empty; check --data-dir",
@@ -122,13 +125,21 @@ impl Catalog {
         Ok(catalog)
     }
 
-    fn recognise(root: &Path, workload: &mut Workload, site: &Site) -> Result<Self> {
-        // People also point at the dataset's own folder.
-        let direct = !root.join(&workload.model).exists() && root.join("train").is_dir();
+    fn recognise(
+        root: &Path,
+        workload: &mut Workload,
+        site: &Site,
+        session: &mut Session,
+    ) -> Result<Self> {
+        let (volume, usual) = (&site.volume(), root.join(&workload.model));
+        // People also point at the dataset's own folder. A manifest spares a bucket the listing.
+        let direct = !volume.has_file(&usual.join(MANIFEST))?
+            && (volume.is_bucket() && volume.has_file(&root.join(MANIFEST))?
+                || !volume.has_folder(&usual)? && volume.has_folder(&root.join("train"))?);
         let name = if direct { String::new() } else { workload.model.clone() };
         let folder = root.join(&name);
-        let _lock = owned::hold_for_reading(&folder)?;
-        if let Some(recipe) = Recipe::from_manifest(&folder)? {
+        let _lock = owned::hold_for_reading(volume, &folder)?;
+        if let Some(recipe) = Recipe::from_manifest(volume, &folder)? {
             if recipe.model != workload.model {
                 return Err(Error::input(format!(
                     "{} holds a dataset of {}, not of {}; check --model",
@@ -140,16 +151,16 @@ impl Catalog {
             workload.adopt(&recipe.dataset)?;
             return Ok(Self { _lock, ..Self::generated(&recipe, &name, site) });
         }
-        if folder.join(MARKER).exists() {
+        if volume.has_file(&folder.join(MARKER))? {
             return Err(Error::input(format!(
                 "the dataset in {} is unfinished; repeat its `training datagen` to complete it",
                 folder.display()
             )));
         }
-        let mut dataset = infer(&folder.join("train"), workload)?;
+        let mut dataset = infer(volume, &folder.join("train"), workload)?;
         let names = Names::Computed(Naming::samples(&dataset, &name));
         let mut catalog = Self::new(names, dataset.format, site);
-        let sizes = catalog.sample_sizes(root, dataset.files)?;
+        let sizes = catalog.sample_sizes(volume, root, dataset.files, session)?;
         // Where most files have one size, any other size is damage.
         let usual = stats::median(&sizes)
             .filter(|usual| 2 * sizes.iter().filter(|&size| size == usual).count() > sizes.len());
@@ -167,14 +178,22 @@ impl Catalog {
     }
 
     /// The sizes of files spread over the dataset.
-    fn sample_sizes(&self, root: &Path, files: u64) -> Result<Vec<f64>> {
+    fn sample_sizes(
+        &self,
+        volume: &Volume,
+        root: &Path,
+        files: u64,
+        session: &mut Session,
+    ) -> Result<Vec<f64>> {
         let count = files.min(FILES_SAMPLED);
-        let size = |index: u64| match root.join(self.path_of(index)).metadata() {
-            Ok(found) => Ok(found.len() as f64),
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Err(self.missing(index)),
-            Err(error) => Err(refusal(Operation::Open, &root.join(self.path_of(index)), &error)),
-        };
-        (0..count).map(|n| size(n * files / count)).collect()
+        session.begin_stage("looking at the files' sizes");
+        let mut sizes =
+            session.in_parallel((0..count).map(|n| n * files / count).collect(), |index| {
+                let size = volume.size(&root.join(self.path_of(index)))?;
+                size.ok_or_else(|| self.missing(index))
+            })?;
+        sizes.sort_unstable();
+        Ok(sizes.into_iter().map(|size| size as f64).collect())
     }
 
     /// The name of file `index`, made in `scratch` if need be.
@@ -272,7 +291,7 @@ fn mean_and_stdev(sizes: &[f64]) -> (f64, f64) {
 }
 
 /// Reads the layout of a dataset that DLIO made off its first names, without listing it.
-fn infer(train: &Path, workload: &Workload) -> Result<Dataset> {
+fn infer(volume: &Volume, train: &Path, workload: &Workload) -> Result<Dataset> {
     let absent = || {
         Error::input(format!(
             "there is no {} dataset in {}; make one with `feedbench training datagen`, \
@@ -281,16 +300,10 @@ fn infer(train: &Path, workload: &Workload) -> Result<Dataset> {
             train.display()
         ))
     };
-    let names_in = |folder: &Path| match std::fs::read_dir(folder) {
-        Ok(entries) => {
-            Ok(entries.flatten().filter_map(|entry| entry.file_name().into_string().ok()))
-        }
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Err(absent()),
-        Err(error) => Err(refusal(Operation::Open, folder, &error)),
-    };
     let is_number = |name: &str| name.bytes().all(|byte| byte.is_ascii_digit());
     let (mut subfolders, mut first_subfolder, mut file) = (0, None::<String>, None);
-    for name in names_in(train)? {
+    for name in volume.names_in(train) {
+        let name = name?;
         if naming::parse(&name).is_some() {
             (subfolders, file) = (0, Some(name));
             break;
@@ -300,7 +313,10 @@ fn infer(train: &Path, workload: &Workload) -> Result<Dataset> {
         }
     }
     if let (None, Some(subfolder)) = (&file, first_subfolder) {
-        file = names_in(&train.join(subfolder))?.find(|name| naming::parse(name).is_some());
+        let is_sample = |name: &Result<String>| {
+            name.as_ref().map_or(true, |name| naming::parse(name).is_some())
+        };
+        file = volume.names_in(&train.join(subfolder)).find(is_sample).transpose()?;
     }
     let (prefix, files, extension) = file.as_deref().and_then(naming::parse).ok_or_else(absent)?;
     let format = extension.parse().map_err(|error: Error| {

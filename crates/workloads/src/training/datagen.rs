@@ -8,26 +8,39 @@ use crate::effort::Effort;
 use crate::evidence::Witness;
 use crate::owned::{MARKER, OwnedFolder, Purpose};
 use crate::site::Site;
-use crate::space::{self, Need};
+use crate::space::Need;
 use feedbench_core::clock::{self, NEVER, Nanos};
 use feedbench_core::record::{Metrics, Phase};
 use feedbench_core::stats::ratio;
 use feedbench_core::units::MIB;
 use feedbench_core::{Error, Result, suggest};
 use feedbench_io::reactor::{Reactors, Totals};
+use feedbench_plan::Storage;
 use feedbench_plan::training::Datagen;
 use std::path::Path;
 use std::sync::Arc;
 
 const TRANSFER_BYTES: u64 = 2 * MIB;
+/// No file is this many times the usual size.
+const LARGEST_FILE_FACTOR: u64 = 16;
 const WRITERS_PER_CORE: u64 = 16;
 /// For the marker, the manifest and their folder.
 const OWN_FILES: u64 = 3;
 const INDEX_LINE_BYTES: u64 = 20;
 const ASK_FOR_LESS: &str = "generate fewer files with --params dataset.num_files_train=N";
 
-fn demand(recipe: &Recipe, writers: Option<u64>, cpus: usize, alignment: usize) -> Demand {
-    let bytes = recipe.common_file_bytes().unwrap_or(TRANSFER_BYTES).min(TRANSFER_BYTES) as usize;
+fn demand(
+    recipe: &Recipe,
+    writers: Option<u64>,
+    storage: &Storage,
+    cpus: usize,
+    alignment: usize,
+) -> Demand {
+    let transfer = storage.write_size(
+        TRANSFER_BYTES,
+        LARGEST_FILE_FACTOR * recipe.dataset.nominal_file_bytes() as u64,
+    );
+    let bytes = recipe.common_file_bytes().unwrap_or(transfer).min(transfer) as usize;
     let writers = writers.unwrap_or(WRITERS_PER_CORE * cpus as u64).min(recipe.dataset.files);
     let buffer_bytes = bytes.next_multiple_of(alignment);
     Demand { actors: writers, requests_per_actor: 1, least_per_actor: 0, buffer_bytes }
@@ -44,7 +57,8 @@ fn need(recipe: &Recipe) -> Need {
 
 pub fn preview(plan: &Datagen, session: &mut Session) -> Result<()> {
     let recipe = Recipe::new(&plan.dataset, plan.seed, &plan.model);
-    let demand = demand(&recipe, plan.writers, session.host().usable_cpus as usize, 1);
+    let demand =
+        demand(&recipe, plan.writers, &plan.storage, session.host().usable_cpus as usize, 1);
     session.record.metrics = Metrics::default()
         .with("files", plan.dataset.files)
         .with("bytes", recipe.total_bytes())
@@ -63,7 +77,7 @@ pub fn run(plan: &Datagen, session: &mut Session) -> Result<()> {
         let (missing, _, result) = job.pass(Mode::Survey, NEVER, 0, session);
         result?;
         let need = Need { bytes: missing.missing_bytes, files: missing.missing_objects };
-        space::check(&site.filesystems()[0], need, "clean, and generate fewer files")?;
+        site.check_space(need, "clean, and generate fewer files")?;
         to_write = need.bytes;
     }
     let (written, effort, result) = job.write(mode, NEVER, to_write, session);
@@ -87,13 +101,13 @@ fn claim(
 ) -> Result<Option<(OwnedFolder, Mode)>> {
     let Some(path) = site.root().map(|root| root.join(&recipe.model)) else { return Ok(None) };
     let purpose = Purpose::TrainingDataset(recipe.clone());
-    let (folder, mode) = match OwnedFolder::open(&path)? {
+    let (folder, mode) = match OwnedFolder::open(&site.volume(), &path)? {
         Some(folder) if folder.purpose == purpose => (folder, Mode::Resume),
         Some(folder) => return Err(holds_another(&folder)),
         None => {
-            OwnedFolder::check_unused(&path)?;
-            space::check(&site.filesystems()[0], need(recipe), ASK_FOR_LESS)?;
-            (OwnedFolder::create(&path, purpose)?, Mode::Fresh)
+            OwnedFolder::check_unused(&site.volume(), &path)?;
+            site.check_space(need(recipe), ASK_FOR_LESS)?;
+            (OwnedFolder::create(&site.volume(), &path, purpose)?, Mode::Fresh)
         }
     };
     match site.probe(&Path::new(&recipe.model).join(MARKER)) {
@@ -158,7 +172,7 @@ impl<'a> Job<'a> {
         site: &'a Site,
         session: &mut Session,
     ) -> Result<Self> {
-        let demand = demand(recipe, writers, site.usable_cpus(), site.alignment());
+        let demand = demand(recipe, writers, site.storage(), site.usable_cpus(), site.alignment());
         let reactors = site.reactors(&demand, session)?;
         Ok(Self { recipe, name, folder, site, reactors, transfer_bytes: demand.buffer_bytes })
     }
@@ -196,7 +210,7 @@ impl<'a> Job<'a> {
     fn prepare_folder(&self, session: &mut Session, changes: bool) -> Result<()> {
         let Some(folder) = self.folder else { return Ok(()) };
         if changes {
-            let _ = std::fs::remove_file(folder.path.join(MANIFEST));
+            folder.volume.remove_file(&folder.path.join(MANIFEST))?;
         }
         session.begin_stage("making folders");
         self.recipe.folders().iter().try_for_each(|name| {

@@ -4,6 +4,7 @@ use super::contents::{Contents, Framing};
 use super::formats;
 use super::naming::Naming;
 use crate::owned::{self, OwnedFolder};
+use crate::volume::Volume;
 use feedbench_core::payload::Payload;
 use feedbench_core::{Result, seed};
 use feedbench_plan::training::{Dataset, Format};
@@ -115,9 +116,11 @@ impl Recipe {
     }
 
     /// The recipe of the whole dataset in `folder`, if there is one.
-    pub fn from_manifest(folder: &Path) -> Result<Option<Self>> {
+    pub fn from_manifest(volume: &Volume, folder: &Path) -> Result<Option<Self>> {
         let path = folder.join(MANIFEST);
-        let Some(Manifest { recipe, .. }) = owned::read_note(&path)? else { return Ok(None) };
+        let Some(Manifest { recipe, .. }) = owned::read_note(volume, &path)? else {
+            return Ok(None);
+        };
         let checked = recipe.dataset.check();
         checked.map_err(|error| error.within(format!("{} is damaged", path.display())))?;
         Ok(Some(recipe))

@@ -7,9 +7,10 @@ use super::milvus;
 use super::recipe::Recipe;
 use super::sizing::{build_memory, peak_bytes};
 use crate::Session;
-use crate::owned::{self, OwnedFolder, Purpose};
+use crate::owned::{OwnedFolder, Purpose};
 use crate::site::Site;
 use crate::space::{self, Need};
+use crate::volume::Volume;
 use feedbench_core::clock::{self, Nanos};
 use feedbench_core::record::{Metrics, Phase};
 use feedbench_core::units::show_seconds;
@@ -78,7 +79,7 @@ pub(super) fn generate(plan: &Datagen, site: &Site, session: &mut Session) -> Re
     }
     let owned = match earlier.owned {
         Some(owned) => owned,
-        None => OwnedFolder::create(&path, Purpose::Vectors)?,
+        None => OwnedFolder::create(&Volume::Mounted, &path, Purpose::Vectors)?,
     };
     if earlier.manifest.is_none() {
         owned.empty(session, true)?;
@@ -157,8 +158,8 @@ impl Earlier {
         graph: Graph,
         session: &mut Session,
     ) -> Result<Self> {
-        let Some(owned) = OwnedFolder::open(path)? else {
-            return OwnedFolder::check_unused(path).map(|()| Self {
+        let Some(owned) = OwnedFolder::open(&Volume::Mounted, path)? else {
+            return OwnedFolder::check_unused(&Volume::Mounted, path).map(|()| Self {
                 owned: None,
                 manifest: None,
                 bytes: 0,
@@ -332,7 +333,7 @@ impl Stages {
             std::fs::remove_file(entry.path())
                 .map_err(|error| Operation::Delete.error(entry.path().display(), &error))?;
         }
-        let _ = owned::sync_folder(folder);
+        let _ = Volume::Mounted.sync_folder(folder);
         Ok(())
     }
 }

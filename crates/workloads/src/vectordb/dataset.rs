@@ -2,6 +2,7 @@
 
 use super::recipe::Recipe;
 use crate::owned::{self, DRAFT_SUFFIX};
+use crate::volume::Volume;
 use feedbench_core::units::show_count;
 use feedbench_core::{Error, Result};
 use feedbench_plan::vectordb::Graph;
@@ -54,7 +55,7 @@ pub struct Dataset {
 impl Manifest {
     pub fn read(folder: &Path) -> Result<Option<Self>> {
         let path = folder.join(MANIFEST);
-        match owned::read_note::<Self>(&path)? {
+        match owned::read_note::<Self>(&Volume::Mounted, &path)? {
             Some(found) if !found.recipe.is_in_range() => Err(Error::input(format!(
                 "{} is damaged: a count is out of range; restore or remove it",
                 path.display()

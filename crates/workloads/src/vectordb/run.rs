@@ -12,6 +12,7 @@ use crate::effort::client_limit_message;
 use crate::evidence::Witness;
 use crate::owned::{self, OwnedFolder, scratch_name};
 use crate::site::Site;
+use crate::volume::Volume;
 use feedbench_core::record::{Metrics, Phase, Trial};
 use feedbench_core::units::{show_count, show_number};
 use feedbench_core::{Error, ErrorKind, Result, clock};
@@ -35,7 +36,7 @@ pub fn run(plan: &Run, session: &mut Session) -> Result<()> {
         });
     };
     let folder = root.join(&plan.place.collection);
-    let _lock = owned::hold_for_reading(&folder)?;
+    let _lock = owned::hold_for_reading(&Volume::Mounted, &folder)?;
     let Some(manifest) = Manifest::read(&folder)? else {
         return Err(Error::input(format!(
             "{} holds no vectors; make them with `vectordb datagen`",
@@ -77,7 +78,7 @@ pub(super) fn with_scratch_dataset<T>(
         .and_then(|site| generate(&datagen, &site, session));
     (session.host().mounts, session.record.metrics) = (mounts, Metrics::default());
     let result = dataset.and_then(|dataset| work(&dataset, session));
-    let removed = OwnedFolder::open(&folder)
+    let removed = OwnedFolder::open(&Volume::Mounted, &folder)
         .and_then(|owned| owned.map(|owned| owned.remove(session, false)).transpose());
     result.and_then(|value| removed.map(|_| value))
 }

@@ -1,0 +1,42 @@
+//! The INI files in which AWS's and OCI's tools keep their profiles.
+
+use crate::fault::{Fault, Outcome};
+use crate::secrets::variable;
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+pub type Profile = HashMap<String, String>;
+
+/// With a leading `~` as the home folder.
+pub fn expand(path: &str) -> PathBuf {
+    match (path.strip_prefix("~/"), variable("HOME")) {
+        (Some(rest), Some(home)) => Path::new(&home).join(rest),
+        _ => path.into(),
+    }
+}
+
+pub fn read_text(path: &Path) -> Outcome<String> {
+    let bytes = std::fs::read(path)
+        .map_err(|error| Fault::fatal(format!("cannot read {}: {error}", path.display())))?;
+    // Windows editors begin a file with a byte order mark, and some save UTF-16.
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+}
+
+/// `None` if the file has no such section. Keys are in lower case, and blank values left out.
+pub fn read_section(path: &Path, section: &str) -> Outcome<Option<Profile>> {
+    let literal = ini::ParseOption {
+        enabled_quote: false,
+        enabled_escape: false,
+        ..ini::ParseOption::default()
+    };
+    let text = read_text(path)?;
+    let lines: Vec<&str> = text.lines().map(str::trim).collect();
+    // The parser's own message can quote the file.
+    let file = ini::Ini::load_from_str_opt(&lines.join("\n"), literal).map_err(|error| {
+        Fault::fatal(format!("{} is no INI file: see line {}", path.display(), error.line))
+    })?;
+    Ok(file.section(Some(section)).map(|entries| {
+        let filled = entries.iter().filter(|(_, value)| !value.is_empty());
+        filled.map(|(key, value)| (key.to_lowercase(), value.into())).collect()
+    }))
+}

@@ -1,0 +1,166 @@
+//! A bucket behind the store interface. Each reactor has its own runtime and connections.
+//!
+//! A new object's writes are its parts, so all but the last fill a whole buffer.
+
+mod job;
+
+pub use job::RANGE_BYTES;
+
+use crate::client::{Access, Client};
+use feedbench_core::clock::{self, Nanos, SECOND};
+use feedbench_io::{
+    Backend, BufferPool, Capacity, Completion, Handle, Object, Request, Slab, Store, Waker,
+};
+use job::{Finished, Job, OpenObject};
+use rustix::time::{
+    Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec, timerfd_create,
+    timerfd_settime,
+};
+use std::io;
+use std::os::fd::AsFd;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::net::unix::pipe::Receiver;
+use tokio::runtime::Runtime;
+use tokio::task::JoinSet;
+
+/// A run that is ending waits no longer than this for its unfinished uploads to be aborted.
+const ABORT_TIME: Duration = Duration::from_secs(2);
+
+pub struct Engine(pub Arc<Access>);
+
+impl Backend for Engine {
+    fn connect(&self, capacity: &Capacity, waker: Waker) -> io::Result<Box<dyn Store>> {
+        let runtime = crate::runtime()?;
+        let timer = timerfd_create(
+            TimerfdClockId::Monotonic,
+            TimerfdFlags::NONBLOCK | TimerfdFlags::CLOEXEC,
+        )?;
+        let (waker, timer) = {
+            let _inside = runtime.enter();
+            let waker = waker.as_fd().try_clone_to_owned()?;
+            (Receiver::from_owned_fd_unchecked(waker)?, Receiver::from_owned_fd_unchecked(timer)?)
+        };
+        Ok(Box::new(BucketStore {
+            clients: self.0.clients(&self.0.policy).map_err(io::Error::other)?.into(),
+            buffers: BufferPool::new(capacity.buffers, capacity.buffer_bytes)?,
+            part_bytes: capacity.buffer_bytes,
+            open: Slab::default(),
+            running: JoinSet::new(),
+            // So that reactors do not all begin with the first endpoint.
+            turn: getrandom::u32().unwrap_or(0) as usize,
+            waker,
+            timer,
+            runtime,
+        }))
+    }
+}
+
+struct BucketStore {
+    clients: Arc<[Client]>,
+    buffers: BufferPool,
+    part_bytes: usize,
+    /// From an object's first request on, so that `close_all` knows every upload.
+    open: Slab<Option<Arc<OpenObject>>>,
+    running: JoinSet<Finished>,
+    turn: usize,
+    waker: Receiver,
+    /// The runtime's own timers go by whole milliseconds.
+    timer: Receiver,
+    runtime: Runtime,
+}
+
+/// Waits until an eventfd or a timerfd has counted, and resets it. Both read like a pipe.
+async fn ticked(counter: &Receiver) -> io::Result<()> {
+    loop {
+        counter.readable().await?;
+        match counter.try_read(&mut [0; 8]) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+            read => return read.map(drop),
+        }
+    }
+}
+
+impl BucketStore {
+    /// Runs the requests until one ends, the waker is called or `span` is over.
+    fn wait(&mut self, span: Nanos) -> io::Result<Option<Finished>> {
+        let it_value = Timespec { tv_sec: (span / SECOND) as _, tv_nsec: (span % SECOND) as _ };
+        let once = Itimerspec { it_value, it_interval: Timespec::default() };
+        timerfd_settime(&self.timer, TimerfdTimerFlags::empty(), &once)?;
+        let Self { running, waker, timer, runtime, .. } = self;
+        runtime.block_on(async {
+            tokio::select! {
+                biased;
+                Some(finished) = running.join_next() => Ok(Some(finished?)),
+                woken = ticked(waker) => woken.map(|()| None),
+                due = ticked(timer) => due.map(|()| None),
+            }
+        })
+    }
+
+    fn settle(&mut self, Finished { mut done, handle, stays_open }: Finished) -> Completion {
+        if stays_open {
+            done.handle = Some(handle);
+        } else {
+            self.open[handle.0] = None;
+            self.open.release(handle.0);
+        }
+        done
+    }
+}
+
+impl Store for BucketStore {
+    fn now(&self) -> Nanos {
+        clock::now()
+    }
+
+    fn buffers(&mut self) -> &mut BufferPool {
+        &mut self.buffers
+    }
+
+    fn submit(&mut self, Request { tag, object, action, then }: Request<'_>) {
+        self.turn = (self.turn + 1) % self.clients.len();
+        let mut begin = |name: &[u8], size, is_new| {
+            let (key, name) = (self.open.acquire(), String::from_utf8_lossy(name).into());
+            self.open[key] = Some(Arc::new(OpenObject::new(name, size, is_new, self.turn)));
+            Handle(key)
+        };
+        let (handle, opens) = match object {
+            Object::Existing { name, size_hint } => (begin(name, size_hint, false), true),
+            Object::New { name, .. } => (begin(name, 0, true), true),
+            Object::Open(handle) => (handle, false),
+        };
+        let object = self.open[handle.0].clone().expect("a handle is used only while it is open");
+        let (clients, turn, part_bytes) = (self.clients.clone(), self.turn, self.part_bytes);
+        let job =
+            Job { clients, turn, part_bytes, object, handle, opens, then, began: clock::now() };
+        self.running.spawn_on(job.run(tag, action), self.runtime.handle());
+    }
+
+    fn poll(&mut self, until: Nanos, done: &mut Vec<Completion>) -> io::Result<()> {
+        let mut first = match until.saturating_sub(clock::now()) {
+            0 => {
+                self.runtime.block_on(tokio::task::yield_now());
+                None
+            }
+            span => self.wait(span)?,
+        };
+        while let Some(finished) = first.take().map(Ok).or_else(|| self.running.try_join_next()) {
+            done.push(self.settle(finished?));
+        }
+        Ok(())
+    }
+
+    fn close_all(&mut self) {
+        let open: Vec<_> = self.open.drain().flatten().collect();
+        self.runtime.block_on(async {
+            self.running.shutdown().await;
+            let aborts = open.iter().map(|object| object.abandon(&self.clients));
+            let _ = tokio::time::timeout(ABORT_TIME, futures_util::future::join_all(aborts)).await;
+        });
+    }
+
+    fn can_cancel(&self) -> bool {
+        true
+    }
+}

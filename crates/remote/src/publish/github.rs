@@ -1,0 +1,269 @@
+//! Publishing as the assets of a GitHub release.
+
+use super::{File, Sent, Target};
+use crate::fault::{Fault, Kind, Outcome, optional};
+use crate::link::{Link, Policy, head_of, parse_json};
+use crate::oci::escape;
+use crate::secrets::{remember, variable};
+use crate::transport::Content;
+use bytes::Bytes;
+use feedbench_core::units::{GIB, MIB};
+use feedbench_plan::uri::Release;
+use futures_util::{StreamExt, stream};
+use http::{HeaderMap, Method, request};
+use serde::Deserialize;
+use std::cell::{OnceCell, RefCell};
+use std::collections::HashMap;
+use std::sync::atomic::Ordering;
+
+const API: &str = "https://api.github.com";
+/// For a repository that has no release yet.
+const FIRST_TAG: &str = "feedbench-results";
+const ASSET_BYTES_LIMIT: u64 = 2 * GIB;
+const MOST_ASSETS: usize = 1000;
+const LONGEST_NAME: usize = 255;
+
+#[derive(Deserialize)]
+struct Found {
+    id: u64,
+    upload_url: String,
+}
+
+#[derive(Clone, Deserialize)]
+struct Asset {
+    id: u64,
+    name: String,
+    size: u64,
+    /// `starter` while half uploaded.
+    state: Option<String>,
+    digest: Option<String>,
+}
+
+pub struct Assets {
+    repository_url: String,
+    tag: Option<String>,
+    token: String,
+    folder: String,
+    link: Link,
+    release: OnceCell<Found>,
+    /// As last seen.
+    known: RefCell<Vec<Asset>>,
+    unfinished: RefCell<Option<String>>,
+}
+
+fn has_next_page(headers: &HeaderMap) -> bool {
+    let links = headers.get_all("link").into_iter().filter_map(|link| link.to_str().ok());
+    links.into_iter().any(|link| link.contains("rel=\"next\""))
+}
+
+impl Assets {
+    pub fn new(release: &Release, folder: &str, policy: &Policy) -> Outcome<Self> {
+        let token = release.parameters.get("github_token").map(String::from);
+        let token = token.or_else(|| variable("GITHUB_TOKEN")).or_else(|| variable("GH_TOKEN"));
+        let token = token.ok_or_else(|| {
+            Fault::fatal(
+                "found no credentials; set GITHUB_TOKEN, or give the parameter github_token",
+            )
+        })?;
+        remember(&token);
+        let api =
+            release.endpoint.clone().or_else(|| variable("GITHUB_API_URL")).unwrap_or(API.into());
+        Ok(Self {
+            repository_url: format!("{api}/repos/{}/{}", release.owner, release.repository),
+            tag: release.tag.clone(),
+            token,
+            folder: folder.into(),
+            link: Link::new(policy)?,
+            release: OnceCell::new(),
+            known: RefCell::default(),
+            unfinished: RefCell::default(),
+        })
+    }
+
+    /// A release has no folders, and GitHub would rename an asset with other characters.
+    fn asset_name(&self, name: &str) -> String {
+        let safe = |c: char| match c {
+            '/' => '-',
+            _ if c.is_ascii_alphanumeric() || "._-".contains(c) => c,
+            _ => '_',
+        };
+        let name: String = format!("{}/{name}", self.folder).chars().map(safe).collect();
+        name.trim_matches('.').into()
+    }
+
+    fn request(&self, method: Method, url: &str) -> request::Builder {
+        http::Request::builder()
+            .method(method)
+            .uri(url)
+            .header("authorization", format!("Bearer {}", self.token))
+            .header("accept", "application/vnd.github+json")
+            .header("x-github-api-version", "2022-11-28")
+    }
+
+    async fn call(&self, method: Method, path: &str, body: Bytes) -> Outcome<(HeaderMap, Bytes)> {
+        let url = format!("{}/releases{path}", self.repository_url);
+        let request =
+            || self.request(method.clone(), &url).header("content-type", "application/json");
+        self.link.persist(|| self.link.exchange(request(), body.clone())).await
+    }
+
+    async fn find_release(&self, path: &str) -> Outcome<Option<Found>> {
+        let answer = optional(self.call(Method::GET, path, Bytes::new()).await)?;
+        answer.map(|(_, body)| parse_json(&body)).transpose()
+    }
+
+    async fn find_or_create_release(&self) -> Outcome<Found> {
+        if self.tag.is_none()
+            && let Some(latest) = self.find_release("/latest").await?
+        {
+            return Ok(latest);
+        }
+        let tag = self.tag.as_deref().unwrap_or(FIRST_TAG);
+        let by_tag = format!("/tags/{}", escape(tag));
+        if let Some(found) = self.find_release(&by_tag).await? {
+            return Ok(found);
+        }
+        let wish =
+            serde_json::json!({ "tag_name": tag, "name": tag, "body": "Results of feedbench." });
+        match self.call(Method::POST, "", wish.to_string().into()).await {
+            // Another run was quicker, or the answer to an earlier try was lost.
+            Err(fault) if fault.kind == Kind::Exists => {
+                self.find_release(&by_tag).await?.ok_or(fault)
+            }
+            Err(fault) if fault.kind == Kind::Missing => Err(Fault::fatal(format!(
+                "{fault}; check the repository's name, and that the token may write its contents"
+            ))),
+            created => parse_json(&created?.1),
+        }
+    }
+
+    fn release(&self) -> &Found {
+        self.release.get().expect("a target is opened first")
+    }
+
+    async fn list(&self) -> Outcome<()> {
+        let mut all = Vec::new();
+        for page in 1..=MOST_ASSETS {
+            let path = format!("/{}/assets?per_page=100&page={page}", self.release().id);
+            let (headers, body) = self.call(Method::GET, &path, Bytes::new()).await?;
+            all.extend(parse_json::<Vec<Asset>>(&body)?);
+            if !has_next_page(&headers) {
+                break;
+            }
+        }
+        self.known.replace(all);
+        Ok(())
+    }
+
+    /// GitHub tells names apart without their case.
+    fn find(&self, asset_name: &str) -> Option<Asset> {
+        self.known
+            .borrow()
+            .iter()
+            .find(|asset| asset.name.eq_ignore_ascii_case(asset_name))
+            .cloned()
+    }
+
+    async fn delete(&self, asset_name: &str) -> Outcome<()> {
+        let Some(Asset { id, .. }) = self.find(asset_name) else { return Ok(()) };
+        optional(self.call(Method::DELETE, &format!("/assets/{id}"), Bytes::new()).await)?;
+        self.known.borrow_mut().retain(|asset| asset.id != id);
+        Ok(())
+    }
+
+    async fn upload(&self, file: &File, asset_name: &str) -> Outcome<Asset> {
+        let address = self.release().upload_url.split('{').next().unwrap_or_default();
+        let request = self.request(Method::POST, &format!("{address}?name={asset_name}"));
+        let (len, source) = (file.bytes, file.clone());
+        let slice = move |offset| {
+            let source = source.clone();
+            async move { source.read(offset, MIB).await.map_err(std::io::Error::other) }
+        };
+        let slices = stream::iter((0..len).step_by(MIB as usize)).then(slice).boxed();
+        let head = head_of(request.header("content-type", file.content_type()))?;
+        let answer = self.link.send(head, Content { len, slices }).await?.into_body().bytes().await;
+        parse_json(&answer.map_err(|error| Fault::from_library(&error, Kind::Transient))?)
+    }
+}
+
+#[async_trait::async_trait(?Send)]
+impl Target for Assets {
+    fn check(&self, files: &[File]) -> Outcome<()> {
+        if files.len() > MOST_ASSETS {
+            return Err(Fault::fatal(format!("a release holds at most {MOST_ASSETS} files")));
+        }
+        let mut taken = HashMap::new();
+        for File { name, bytes, .. } in files {
+            let asset_name = self.asset_name(name);
+            let problem = match taken.insert(asset_name.to_lowercase(), name) {
+                Some(other) => format!("and {other} would both be named {asset_name}; rename one"),
+                None if *bytes >= ASSET_BYTES_LIMIT => {
+                    "is too large: an asset is under 2 GiB".into()
+                }
+                None if asset_name.len() > LONGEST_NAME => "has too long a name".into(),
+                None => continue,
+            };
+            return Err(Fault::fatal(format!("{name} {problem}")));
+        }
+        Ok(())
+    }
+
+    fn takes_empty_files(&self) -> bool {
+        false
+    }
+
+    async fn open(&self) -> Outcome<()> {
+        // A run goes to the release that it was proved on, though a later one has appeared.
+        if self.release.get().is_none() {
+            let _ = self.release.set(self.find_or_create_release().await?);
+        }
+        self.list().await
+    }
+
+    async fn peek(&self, name: &str) -> Outcome<Option<Vec<u8>>> {
+        let whole = |asset: &Asset| asset.state.as_deref() != Some("starter");
+        Ok(self.find(&self.asset_name(name)).filter(whole).map(|_| Vec::new()))
+    }
+
+    async fn holds_another_run(&self, record: &File) -> Outcome<bool> {
+        let theirs = self.find(&self.asset_name(&record.name)).and_then(|asset| asset.digest);
+        let ours =
+            ring::digest::digest(&ring::digest::SHA256, &record.read(0, record.bytes).await?);
+        let ours: String = ours.as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
+        Ok(theirs
+            .is_some_and(|theirs| theirs.strip_prefix("sha256:").is_some_and(|hex| hex != ours)))
+    }
+
+    async fn store(&self, file: &File, sent: &Sent) -> Outcome<Option<u64>> {
+        let (name, mut tries) = (self.asset_name(&file.name), self.link.tries());
+        let asset = loop {
+            self.delete(&name).await?;
+            self.unfinished.replace(Some(name.clone()));
+            match self.upload(file, &name).await {
+                Ok(asset) => break asset,
+                Err(fault) if fault.kind == Kind::Exists => {
+                    tries.failed(Fault { kind: Kind::Transient, ..fault }).await?
+                }
+                Err(fault) => tries.failed(fault).await?,
+            }
+            // A try that failed can leave an asset that blocks the name.
+            self.list().await?;
+        };
+        self.unfinished.take();
+        sent.bytes.fetch_add(file.bytes, Ordering::Relaxed);
+        self.known.borrow_mut().push(asset.clone());
+        Ok(Some(asset.size))
+    }
+
+    async fn remove(&self, name: &str) -> Outcome<()> {
+        self.delete(&self.asset_name(name)).await
+    }
+
+    async fn tidy(&self) {
+        if let Some(name) = self.unfinished.take()
+            && self.list().await.is_ok()
+        {
+            let _ = self.delete(&name).await;
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! The untimed calls on the storage under test, be it a filesystem or a bucket.
+//!
+//! In a bucket a path is the object's URI, and a folder is there as long as it holds something.
+
+use crate::site::refusal;
+use feedbench_core::{Error, Result};
+use feedbench_io::Operation;
+use feedbench_remote::Remote;
+use std::fs;
+use std::io::{self, ErrorKind, Read};
+use std::path::Path;
+use std::sync::Arc;
+
+#[derive(Clone)]
+pub enum Volume {
+    Mounted,
+    Bucket(Arc<Remote>),
+}
+
+/// The object's name under the bucket's prefix.
+pub fn name_in(remote: &Remote, path: &Path) -> String {
+    let name = path.strip_prefix(remote.describe("")).expect("paths are made from the site's root");
+    name.to_string_lossy().into()
+}
+
+fn if_there<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
+    match outcome {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Ok(None)
+        }
+        outcome => outcome.map(Some),
+    }
+}
+
+/// As `refusal`, for a bucket.
+fn refused(error: Error) -> Error {
+    Error::input(error.to_string())
+}
+
+impl Volume {
+    pub fn is_bucket(&self) -> bool {
+        matches!(self, Self::Bucket(_))
+    }
+
+    /// At most `limit` bytes of the file; `None` if there is none.
+    pub fn read_start(&self, path: &Path, limit: usize) -> Result<Option<Vec<u8>>> {
+        if let Self::Bucket(remote) = self {
+            return remote.read_start(&name_in(remote, path), limit).map_err(refused);
+        }
+        let mut start = Vec::new();
+        let read =
+            fs::File::open(path).and_then(|file| file.take(limit as u64).read_to_end(&mut start));
+        let read = if_there(read).map_err(|error| refusal(Operation::Read, path, &error))?;
+        Ok(read.map(|_| start))
+    }
+
+    /// `None` if there is no such file.
+    pub fn size(&self, path: &Path) -> Result<Option<u64>> {
+        match self {
+            Self::Bucket(remote) => remote.size(&name_in(remote, path)).map_err(refused),
+            Self::Mounted => if_there(path.metadata().map(|found| found.len()))
+                .map_err(|error| refusal(Operation::Open, path, &error)),
+        }
+    }
+
+    pub fn has_file(&self, path: &Path) -> Result<bool> {
+        self.size(path).map(|size| size.is_some())
+    }
+
+    pub fn has_folder(&self, path: &Path) -> Result<bool> {
+        match self {
+            Self::Bucket(_) => self.names_in(path).next().transpose().map(|name| name.is_some()),
+            Self::Mounted => Ok(path.is_dir()),
+        }
+    }
+
+    /// What lies directly in a folder; nothing if there is no such folder.
+    pub fn names_in<'a>(
+        &'a self,
+        folder: &'a Path,
+    ) -> Box<dyn Iterator<Item = Result<String>> + 'a> {
+        let Self::Bucket(remote) = self else {
+            return match if_there(fs::read_dir(folder)) {
+                Ok(entries) => {
+                    let entries = entries.into_iter().flatten().flatten();
+                    Box::new(entries.map(|entry| Ok(entry.file_name().to_string_lossy().into())))
+                }
+                Err(error) => Box::new([Err(refusal(Operation::Open, folder, &error))].into_iter()),
+            };
+        };
+        let entries = remote.list(name_in(remote, folder), false);
+        Box::new(entries.map(|entry| entry.map(|(name, _)| name).map_err(refused)))
+    }
+
+    /// The names of the folders directly in one, in order.
+    pub fn folders_in(&self, folder: &Path) -> Result<Vec<String>> {
+        let mut names: Vec<String> = match self {
+            Self::Mounted => {
+                let is_folder = |name: &Result<String>| {
+                    name.as_ref().map_or(true, |name| folder.join(name).is_dir())
+                };
+                self.names_in(folder).filter(is_folder).collect::<Result<_>>()?
+            }
+            Self::Bucket(remote) => {
+                let entries = remote.list(name_in(remote, folder), false);
+                let folders = entries.filter(|entry| !matches!(entry, Ok((_, Some(_)))));
+                folders.map(|entry| Ok(entry.map_err(refused)?.0)).collect::<Result<_>>()?
+            }
+        };
+        names.sort();
+        Ok(names)
+    }
+
+    /// Succeeds if the file is gone already.
+    pub fn remove_file(&self, path: &Path) -> Result<()> {
+        match self {
+            Self::Bucket(remote) => remote.delete(&name_in(remote, path)),
+            Self::Mounted => if_there(fs::remove_file(path))
+                .map(drop)
+                .map_err(|error| Operation::Delete.error(path.display(), &error)),
+        }
+    }
+
+    /// A folder that still holds something stays.
+    pub fn remove_folder(&self, path: &Path) {
+        if let Self::Mounted = self {
+            let _ = fs::remove_dir(path);
+        }
+    }
+
+    /// Makes a folder's entries durable.
+    pub fn sync_folder(&self, folder: &Path) -> Result<()> {
+        let Self::Mounted = self else { return Ok(()) };
+        match fs::File::open(folder).and_then(|folder| folder.sync_all()) {
+            // Some network filesystems cannot sync a folder, and need not.
+            Err(error)
+                if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::Unsupported) =>
+            {
+                Ok(())
+            }
+            synced => synced.map_err(|error| Operation::Sync.error(folder.display(), &error)),
+        }
+    }
+}

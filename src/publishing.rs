@@ -1,0 +1,156 @@
+//! Publishes a result folder, for `publish` and after a run, and shows how that goes.
+
+use crate::cli::Output;
+use crate::console::{self, Display};
+use feedbench_core::record::Metrics;
+use feedbench_core::suggest::shell_word;
+use feedbench_core::{Error, ErrorKind, Result};
+use feedbench_remote::publish::{File, Publisher, Watch, files_of};
+use feedbench_workloads::{Progress, Session};
+use signal_hook::consts::{SIGINT, SIGTERM};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
+
+/// One folder on its way to one place.
+pub struct Delivery {
+    folder: PathBuf,
+    publisher: Publisher,
+    retry_command: String,
+    /// The folder already lies where it should go.
+    is_there: bool,
+}
+
+fn name_of(folder: &Path) -> Result<String> {
+    let whole = folder
+        .canonicalize()
+        .map_err(|error| Error::input(format!("cannot open {}: {error}", folder.display())))?;
+    let name = whole.file_name().and_then(|name| name.to_str());
+    name.filter(|name| !name.contains(char::is_control)).map(String::from).ok_or_else(|| {
+        Error::input(format!("{} has a name that no bucket takes; rename it", folder.display()))
+    })
+}
+
+fn total_bytes(files: &[File]) -> u64 {
+    files.iter().map(|file| file.bytes).sum()
+}
+
+/// Shows progress and retries, and turns a signal into an error.
+fn watched<T>(stage: &str, bytes: u64, work: impl FnOnce(Watch) -> Result<T>) -> Result<T> {
+    let signalled = Arc::new(AtomicBool::new(false));
+    for signal in [SIGINT, SIGTERM] {
+        signal_hook::flag::register(signal, signalled.clone())
+            .map_err(|error| crate::failure("catch signals", error))?;
+    }
+    let (mut display, began, mut retries) = (Display::new(), Instant::now(), 0);
+    work(&mut |sent, counters| {
+        if std::mem::replace(&mut retries, counters.retries()) < retries {
+            display
+                .notice(&format!("Trying again: {}", counters.latest_retry().unwrap_or_default()));
+        }
+        let done = sent.bytes.load(Ordering::Relaxed);
+        display.progress(&Progress {
+            stage: stage.into(),
+            elapsed_seconds: began.elapsed().as_secs_f64(),
+            fraction: (bytes > 0).then(|| done as f64 / bytes as f64),
+            bytes: done,
+            files: sent.files.load(Ordering::Relaxed),
+        });
+        if signalled.load(Ordering::Relaxed) { Err(Error::interrupted()) } else { Ok(()) }
+    })
+}
+
+impl Delivery {
+    pub fn new(folder: &Path, output: &Output) -> Result<Self> {
+        let (name, destination) = (name_of(folder)?, &output.destination);
+        let copy = destination.path().and_then(|path| path.join(&name).canonicalize().ok());
+        Ok(Self {
+            folder: folder.into(),
+            publisher: Publisher::new(destination, &name, output.patience)?,
+            retry_command: format!(
+                "feedbench publish {} {}",
+                shell_word(&folder.to_string_lossy()),
+                destination.as_flags()
+            ),
+            is_there: copy.is_some() && copy == folder.canonicalize().ok(),
+        })
+    }
+
+    pub fn location(&self) -> &str {
+        self.publisher.location()
+    }
+
+    /// Before a run, so that it is not measured in vain.
+    pub fn prove(&mut self) -> Result<()> {
+        if self.is_there {
+            return Ok(());
+        }
+        let proved =
+            watched("checking the output location", 0, |watch| self.publisher.prove(watch));
+        proved.map_err(|error| match error.kind {
+            ErrorKind::Interrupted => error,
+            _ => Error::input(error.to_string()),
+        })
+    }
+
+    /// Returns the files that are now there.
+    fn send(&mut self, mut files: Vec<File>) -> Result<Vec<File>> {
+        if self.is_there {
+            return Ok(files);
+        }
+        self.publisher.leave_out_refused(&mut files);
+        let sent = watched("publishing", total_bytes(&files), |watch| {
+            self.publisher.publish(&files, watch)
+        });
+        sent.map(|()| files).map_err(|error| {
+            let hint = if self.retry_command.contains("=REDACTED") {
+                ", with the secrets put back"
+            } else {
+                ""
+            };
+            error.and_then_say(format!(
+                "The result stays in {}. To try again{hint}:\n  {}",
+                self.folder.display(),
+                self.retry_command
+            ))
+        })
+    }
+
+    pub fn after_run(mut self) -> Result<()> {
+        let (files, left_out) = files_of(&self.folder)?;
+        let sent = self.send(files);
+        left_out.iter().chain(&self.publisher.warnings).for_each(|text| console::warn(text));
+        sent.map(|_| console::tell(&format!("Published: {}", self.location())))
+    }
+}
+
+/// The command `publish`.
+pub fn execute(folder: &Path, output: &Output, json: bool, dry_run: bool) -> Result<ExitCode> {
+    let mut session = Session::new(Box::new(()));
+    crate::introduce(&mut session.record, Some(output));
+    let outcome = publish(folder, output, dry_run, &mut session);
+    let shown = console::show(std::io::stdout(), &session.conclude(&outcome), json);
+    outcome.and(shown).map(|()| ExitCode::SUCCESS)
+}
+
+fn publish(folder: &Path, output: &Output, dry_run: bool, session: &mut Session) -> Result<()> {
+    let record = &mut session.record;
+    (record.workload, record.command, record.dry_run) = ("publish".into(), "run".into(), dry_run);
+    record.plan = serde_json::json!({ "folder": folder.to_string_lossy() });
+    record.output_location = Some(Publisher::describe(&output.destination, &name_of(folder)?));
+    let (mut files, mut warnings) = files_of(folder)?;
+    let mut metrics = Metrics::default();
+    if !dry_run {
+        let mut delivery = Delivery::new(folder, output)?;
+        files = delivery.send(files)?;
+        metrics.set("retries", delivery.publisher.counters().retries());
+        warnings.append(&mut delivery.publisher.warnings);
+    }
+    record.metrics = metrics.with("files", files.len() as u64).with("bytes", total_bytes(&files));
+    for text in warnings {
+        record.warn("publishing", text);
+    }
+    Ok(())
+}

@@ -18,7 +18,8 @@ use std::time::Instant;
 pub struct Delivery {
     folder: PathBuf,
     publisher: Publisher,
-    retry_command: String,
+    /// That name the destination.
+    flags: String,
     /// The folder already lies where it should go.
     is_there: bool,
 }
@@ -66,15 +67,22 @@ impl Delivery {
     pub fn new(folder: &Path, output: &Output) -> Result<Self> {
         let (name, destination) = (name_of(folder)?, &output.destination);
         let copy = destination.path().and_then(|path| path.join(&name).canonicalize().ok());
+        let whole = folder.canonicalize().ok();
+        let parent = destination.path().and_then(|path| {
+            let path = std::path::absolute(path).ok()?;
+            path.ancestors().find_map(|ancestor| ancestor.canonicalize().ok())
+        });
+        if parent.zip(whole.as_ref()).is_some_and(|(parent, whole)| parent.starts_with(whole)) {
+            return Err(Error::input(format!(
+                "{destination} lies within {}; choose a location outside it",
+                folder.display()
+            )));
+        }
         Ok(Self {
             folder: folder.into(),
             publisher: Publisher::new(destination, &name, output.patience)?,
-            retry_command: format!(
-                "feedbench publish {} {}",
-                shell_word(&folder.to_string_lossy()),
-                destination.as_flags()
-            ),
-            is_there: copy.is_some() && copy == folder.canonicalize().ok(),
+            flags: destination.as_flags(),
+            is_there: copy.is_some() && copy == whole,
         })
     }
 
@@ -104,18 +112,24 @@ impl Delivery {
         let sent = watched("publishing", total_bytes(&files), |watch| {
             self.publisher.publish(&files, watch)
         });
-        sent.map(|()| files).map_err(|error| {
-            let hint = if self.retry_command.contains("=REDACTED") {
-                ", with the secrets put back"
-            } else {
-                ""
-            };
-            error.and_then_say(format!(
-                "The result stays in {}. To try again{hint}:\n  {}",
-                self.folder.display(),
-                self.retry_command
-            ))
-        })
+        sent.map(|()| files).map_err(|error| self.with_advice(error))
+    }
+
+    fn with_advice(&self, mut error: Error) -> Error {
+        let hint =
+            if self.flags.contains("=REDACTED") { ", with the secrets put back" } else { "" };
+        let folder = self.folder.components().as_path().to_string_lossy();
+        let mut command = format!("feedbench publish {}", shell_word(&folder));
+        if error.kind == ErrorKind::Input {
+            let renamed = shell_word(&format!("{folder}-{}", crate::results::unique_ending()));
+            command =
+                format!("mv {} {renamed} && feedbench publish {renamed}", shell_word(&folder));
+            error.kind = ErrorKind::Failed;
+        }
+        error.and_then_say(format!(
+            "The result stays in {folder}. To try again{hint}:\n  {command} {}",
+            self.flags
+        ))
     }
 
     pub fn after_run(mut self) -> Result<()> {
@@ -142,8 +156,8 @@ fn publish(folder: &Path, output: &Output, dry_run: bool, session: &mut Session)
     record.output_location = Some(Publisher::describe(&output.destination, &name_of(folder)?));
     let (mut files, mut warnings) = files_of(folder)?;
     let mut metrics = Metrics::default();
+    let mut delivery = Delivery::new(folder, output)?;
     if !dry_run {
-        let mut delivery = Delivery::new(folder, output)?;
         files = delivery.send(files)?;
         metrics.set("retries", delivery.publisher.counters().retries());
         warnings.append(&mut delivery.publisher.warnings);

@@ -7,6 +7,7 @@ use feedbench_plan::Plan;
 pub use feedbench_remote::publish::RECORD;
 use feedbench_report::{Collection, Entry, html};
 use std::fs;
+use std::hash::{BuildHasher, RandomState};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
@@ -33,7 +34,7 @@ impl ResultFolder {
             .or(options.output.base_dir())
             .or(claim.filter(|path| path.is_dir()));
         let parent = chosen.cloned().unwrap_or(DEFAULT_RESULTS_DIR.into());
-        let made = match make(&parent, options, plan) {
+        let made = match make(&parent, options, plan, output) {
             // A first try should not founder on where it was started from.
             Err(error) if matches!(plan, Plan::Quick(_)) && chosen.is_none() => {
                 let spare = tempfile::Builder::new().prefix("feedbench-results-").tempdir();
@@ -42,7 +43,7 @@ impl ResultFolder {
                     "Cannot write to ./results, so using {}",
                     spare.display()
                 ));
-                make(&spare, options, plan)
+                make(&spare, options, plan, output)
             }
             made => made,
         };
@@ -80,16 +81,27 @@ impl ResultFolder {
     }
 }
 
-fn make(parent: &Path, options: &ResultOptions, plan: &Plan) -> io::Result<PathBuf> {
+/// Tells apart runs that began in the same second on different machines.
+pub fn unique_ending() -> String {
+    format!("{:06x}", RandomState::new().hash_one(()) >> 40)
+}
+
+fn make(
+    parent: &Path,
+    options: &ResultOptions,
+    plan: &Plan,
+    output: Option<&Output>,
+) -> io::Result<PathBuf> {
     fs::create_dir_all(parent).map_err(io::Error::other)?;
     if let Some(name) = &options.result_folder_name {
         return fs::create_dir(parent.join(name)).map(|()| parent.join(name));
     }
     let time = jiff::Timestamp::now().strftime("%Y%m%d_%H%M%S");
-    let stem = match plan.names() {
+    let mut stem = match plan.names() {
         ("quick", _) => format!("quick-{time}"),
         (workload, command) => format!("{workload}-{command}-{time}"),
     };
+    stem.extend(output.map(|_| format!("-{}", unique_ending())));
     let mut path = parent.join(&stem);
     for number in 2.. {
         match fs::create_dir(&path) {

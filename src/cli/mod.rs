@@ -174,7 +174,9 @@ impl Invocation {
 
 impl Cli {
     pub fn from_arguments() -> Self {
-        Self::parse_from(output::disambiguate(std::env::args_os()))
+        let words: Vec<_> = output::disambiguate(std::env::args_os()).collect();
+        Self::try_parse_from(&words)
+            .unwrap_or_else(|error| output::without_secrets(error, &words).exit())
     }
 
     /// `run` carries out the commands that make a record.

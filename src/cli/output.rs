@@ -1,8 +1,11 @@
 //! Where results are published: by URI, or by the flags that OME passes.
 
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Arg, ArgMatches, Args, Command, FromArgMatches};
 use feedbench_core::{Error, Result, units};
-use feedbench_plan::uri::{Destination, KEYS, LocationFlags, Parameters, Uri};
+use feedbench_plan::uri::{
+    Destination, KEYS, LocationFlags, Parameters, REDACTED, Uri, redact, refuse_mistyped_scheme,
+};
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -113,6 +116,24 @@ pub fn disambiguate(words: impl Iterator<Item = OsString>) -> impl Iterator<Item
     })
 }
 
+/// Clap quotes a word that it did not expect, and after a credential's flag that may be a secret.
+pub fn without_secrets(mut error: clap::Error, words: &[OsString]) -> clap::Error {
+    let words: Vec<String> = words.iter().map(|word| word.to_string_lossy().into()).collect();
+    let has_credentials = redact(words.clone()) != words
+        || words.iter().any(|word| word.starts_with("--") && word.contains("parameter"));
+    let stray = error.get(ContextKind::InvalidArg).map(ToString::to_string);
+    if has_credentials
+        && error.kind() == ErrorKind::UnknownArgument
+        && stray.is_some_and(|word| !word.starts_with("--"))
+    {
+        error.insert(ContextKind::InvalidArg, ContextValue::String(REDACTED.into()));
+        let tip =
+            "it is hidden, as it may be a secret; each KEY=VALUE needs a --parameter of its own";
+        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+    }
+    error
+}
+
 /// Where a result goes.
 pub struct Output {
     pub destination: Destination,
@@ -157,7 +178,10 @@ impl OutputFlags {
                 Some(text) if text.is_empty() || text.contains("://") => {
                     Uri::without_credentials(text)?
                 }
-                _ => return output(Destination::Folder(location.into()), false, Vec::new()),
+                _ => {
+                    refuse_mistyped_scheme(location.as_ref())?;
+                    return output(Destination::Folder(location.into()), false, Vec::new());
+                }
             },
             (None, _) if has_flags || ome.upload_results => flags.into_uri(&parameters)?,
             (None, Some(folder)) => {

@@ -22,6 +22,7 @@ pub enum Location {
 
 impl Location {
     pub fn parse(data_dirs: Vec<PathBuf>, access: &BucketAccess) -> Result<Self> {
+        data_dirs.iter().try_for_each(|dir| crate::uri::refuse_mistyped_scheme(dir))?;
         let scheme = |dir: &PathBuf| Some(dir.to_str()?.split_once("://")?.0.to_lowercase());
         let scheme = data_dirs.iter().find_map(scheme);
         if let Some("s3" | "az" | "gs" | "oci") = scheme.as_deref() {

@@ -3,7 +3,7 @@
 use crate::clouds::{aws, azure, gcp};
 use crate::fault::{Fault, Kind, Outcome, optional};
 use crate::link::{Link, Policy};
-use crate::objects::{Objects, Page};
+use crate::objects::{Objects, Page, Terms};
 use crate::oci;
 use bytes::Bytes;
 use feedbench_core::clock::{self, Nanos};
@@ -129,14 +129,9 @@ impl Client {
         self.link.persist(|| self.objects.size(&key)).await
     }
 
-    pub async fn put(
-        &self,
-        name: &str,
-        data: Bytes,
-        content_type: Option<&'static str>,
-    ) -> Outcome<()> {
+    pub async fn put(&self, name: &str, data: Bytes, terms: Terms) -> Outcome<()> {
         let key = self.bucket.key(name);
-        self.link.persist(|| self.objects.put(&key, data.clone(), content_type)).await
+        self.link.persist(|| self.objects.put(&key, data.clone(), terms)).await
     }
 
     pub async fn begin_upload(&self, name: &str) -> Outcome<String> {

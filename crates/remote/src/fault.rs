@@ -18,6 +18,7 @@ pub enum Kind {
     OutOfSpace,
     /// The name is taken.
     Exists,
+    Unsupported,
     Throttled,
     Transient,
     Fatal,
@@ -60,12 +61,21 @@ impl Fault {
                 .or(words.contains("secondary rate limit").then_some(RATE_LIMIT_WAIT));
         }
         let (kind, advice) = match (status.as_u16(), code.as_str()) {
-            (404, "NoSuchBucket" | "ContainerNotFound" | "BucketNotFound") => {
-                (Kind::Fatal, "; make the bucket first")
+            (404, "NoSuchBucket" | "ContainerNotFound") => (Kind::Fatal, "; make the bucket first"),
+            // OCI's answer to whatever the caller may not do.
+            (404, "BucketNotFound") => {
+                (Kind::Denied, "; make the bucket first, or check what the credentials may do")
             }
             (404, _) => (Kind::Missing, ""),
             (416, _) => (Kind::OutOfRange, ""),
-            (422, "already_exists") => (Kind::Exists, ""),
+            (412, _) | (409, "BlobAlreadyExists") | (422, "already_exists") => (Kind::Exists, ""),
+            (409, "OperationAborted" | "ConditionalRequestConflict" | "ConcurrentObjectUpdate") => {
+                (Kind::Transient, "")
+            }
+            (501, _) => (Kind::Unsupported, ""),
+            (301 | 302 | 307 | 308, _) => {
+                (Kind::Fatal, "; it has moved, so check its name, region and endpoint")
+            }
             (507, _) => (Kind::OutOfSpace, ""),
             (429 | 503, _) => (Kind::Throttled, ""),
             (403, _) if retry_after.is_some() => (Kind::Throttled, ""),
@@ -164,7 +174,7 @@ mod tests {
     #[test]
     fn a_missing_bucket_is_not_a_missing_object() {
         assert_eq!(answer(404, &[], "<Error><Code>NoSuchKey</Code></Error>").kind, Kind::Missing);
-        assert_eq!(answer(404, &[], r#"{"code":"BucketNotFound"}"#).kind, Kind::Fatal);
+        assert_eq!(answer(404, &[], r#"{"code":"BucketNotFound"}"#).kind, Kind::Denied);
         assert_eq!(answer(404, &[("x-ms-error-code", "ContainerNotFound")], "").kind, Kind::Fatal);
     }
 

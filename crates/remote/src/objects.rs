@@ -11,6 +11,14 @@ pub struct Download {
     pub body: BoxStream<'static, Outcome<Bytes>>,
 }
 
+/// How an object is put.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Terms {
+    pub content_type: Option<&'static str>,
+    /// Fails with `Kind::Exists` where it would replace an object.
+    pub only_new: bool,
+}
+
 /// A stretch of a listing, by whole keys.
 #[derive(Debug, Default)]
 pub struct Page {
@@ -31,7 +39,7 @@ pub trait Objects: Send + Sync {
 
     async fn size(&self, key: &str) -> Outcome<u64>;
 
-    async fn put(&self, key: &str, data: Bytes, content_type: Option<&'static str>) -> Outcome<()>;
+    async fn put(&self, key: &str, data: Bytes, terms: Terms) -> Outcome<()>;
 
     /// Returns the upload's id.
     async fn begin_upload(&self, key: &str) -> Outcome<String>;

@@ -77,7 +77,11 @@ impl Remote {
     }
 
     pub fn write(&self, name: &str, text: String) -> Result<()> {
-        self.wait(Operation::Write, name, self.clients[0].put(name, text.into(), None))
+        self.wait(
+            Operation::Write,
+            name,
+            self.clients[0].put(name, text.into(), Default::default()),
+        )
     }
 
     pub fn delete(&self, name: &str) -> Result<()> {

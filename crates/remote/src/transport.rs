@@ -68,6 +68,9 @@ fn broken(host: &str, error: &reqwest::Error) -> Fault {
         why if why.contains("certificate") => Fault::fatal(format!(
             "{host}: {why}; name its authority's certificate in SSL_CERT_FILE"
         )),
+        why if why.contains("InvalidContentType") => {
+            Fault::fatal(format!("{host} does not speak TLS; write its endpoint with http://"))
+        }
         why if error.is_builder() => Fault::fatal(format!("{host}: {why}")),
         why => Fault::new(Kind::Transient, format!("{host}: {why}")),
     }

@@ -24,6 +24,11 @@ const LOCKED_BYTES_TRIED: usize = 160 << 20;
 /// Fails only if `folder` cannot be benchmarked at all.
 pub fn run(folder: Option<&Path>, session: &mut Session) -> Result<()> {
     (session.record.workload, session.record.command) = ("doctor".into(), "run".into());
+    if folder.is_some_and(|folder| folder.to_string_lossy().contains("://")) {
+        return Err(Error::input(
+            "doctor takes a folder; try a bucket with a small training datagen",
+        ));
+    }
     limits::raise();
     session.record.diagnoses = host();
     let Some(folder) = folder else { return Ok(()) };

@@ -8,7 +8,7 @@ mod tests;
 
 pub use arguments::LocationFlags;
 pub use parameters::{KEYS, Key, Parameters, REDACTED, redact};
-pub use place::{Bucket, Destination, Release, Service, check_endpoint};
+pub use place::{Bucket, Destination, Release, Service, check_endpoint, refuse_mistyped_scheme};
 
 use feedbench_core::{Error, Result};
 use std::fmt;

@@ -5,7 +5,7 @@ use feedbench_core::suggest::shell_word;
 use feedbench_core::units::MIB;
 use feedbench_core::{Error, Result};
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// The fewest that any of the services takes for one object.
 const MOST_PARTS: u64 = 10_000;
@@ -66,6 +66,21 @@ fn refuse_credentials(text: &str) -> Result<()> {
         ));
     }
     Ok(())
+}
+
+/// `s3:/perf` would otherwise make a folder named `s3:`, and pass for a success.
+pub fn refuse_mistyped_scheme(path: &Path) -> Result<()> {
+    let text = path.to_string_lossy().to_lowercase();
+    match text.split_once(':') {
+        Some((scheme @ ("s3" | "az" | "gs" | "oci" | "github" | "pvc" | "null"), rest))
+            if !rest.starts_with("//") =>
+        {
+            Err(Error::input(format!(
+                "a URI begins with {scheme}://, with two slashes; for a folder of that name write ./{scheme}:"
+            )))
+        }
+        _ => Ok(()),
+    }
 }
 
 pub fn check_endpoint(text: &str) -> Result<String> {

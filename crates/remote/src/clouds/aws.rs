@@ -57,7 +57,18 @@ fn read_profile(named: Option<&str>) -> Outcome<Profile> {
             "AWS's config and credentials files have no profile '{name}'"
         )));
     }
-    Ok(merged.unwrap_or_default())
+    let mut profile = merged.unwrap_or_default();
+    if let Some(services) = profile.get("services") {
+        let path = expand(&variable(files[0].0).unwrap_or(files[0].1.into()));
+        let section = read_section(&path, &format!("services {services}"))?.ok_or_else(|| {
+            Fault::fatal(format!("{} has no section [services {services}]", path.display()))
+        })?;
+        profile.extend(section);
+    }
+    if let Some(endpoint) = profile.remove("s3.endpoint_url") {
+        profile.insert("endpoint_url".into(), endpoint);
+    }
+    Ok(profile)
 }
 
 fn keys(get: impl Fn(&str) -> Option<String>) -> Outcome<Option<AwsCredentialProvider>> {

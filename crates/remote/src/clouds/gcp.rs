@@ -21,7 +21,9 @@ fn with_key_file(
     path: &str,
 ) -> Outcome<GoogleCloudStorageBuilder> {
     let (path, text) = (expand(path), read_text(&expand(path))?);
-    let key = serde_json::from_str::<serde_json::Value>(&text).unwrap_or_default();
+    let key = serde_json::from_str::<serde_json::Value>(&text).map_err(|error| {
+        Fault::fatal(format!("{} is not JSON: see line {}", path.display(), error.line()))
+    })?;
     match key["type"].as_str() {
         Some("service_account") => Ok(builder.with_service_account_key(text)),
         Some("authorized_user") => Ok(builder.with_application_credentials(path.to_string_lossy())),

@@ -7,13 +7,15 @@ pub mod gcp;
 pub mod profiles;
 
 use crate::fault::{Fault, Outcome};
-use crate::objects::{Download, Objects, Page};
+use crate::objects::{Download, Objects, Page, Terms};
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt};
 use object_store::list::{PaginatedListOptions, PaginatedListStore};
 use object_store::multipart::{MultipartStore, PartId};
 use object_store::path::Path;
-use object_store::{Attribute, Attributes, GetOptions, ObjectStore, ObjectStoreExt, RetryConfig};
+use object_store::{
+    Attribute, GetOptions, ObjectStore, ObjectStoreExt, PutMode, PutOptions, RetryConfig,
+};
 use std::ops::Range;
 
 /// Retries of the library's own would hide from the count.
@@ -36,7 +38,14 @@ fn path(key: &str) -> Outcome<Path> {
 #[async_trait::async_trait]
 impl<C: Cloud> Objects for Adapter<C> {
     async fn sign_in(&self) -> Outcome<()> {
-        self.0.secrets().await?.iter().for_each(|secret| crate::secrets::remember(secret));
+        let secrets = self.0.secrets().await?;
+        secrets.iter().for_each(|secret| crate::secrets::remember(secret));
+        // The library panics on what no header can carry.
+        if secrets.iter().any(|secret| !secret.bytes().all(|byte| (b' '..=b'~').contains(&byte))) {
+            return Err(Fault::fatal(
+                "the credentials hold a line break or a character that is not ASCII; copy them again",
+            ));
+        }
         Ok(())
     }
 
@@ -50,10 +59,12 @@ impl<C: Cloud> Objects for Adapter<C> {
         Ok(self.0.head(&path(key)?).await?.size)
     }
 
-    async fn put(&self, key: &str, data: Bytes, content_type: Option<&'static str>) -> Outcome<()> {
-        let attributes: Attributes =
-            content_type.map(|kind| (Attribute::ContentType, kind)).into_iter().collect();
-        self.0.put_opts(&path(key)?, data.into(), attributes.into()).await?;
+    async fn put(&self, key: &str, data: Bytes, terms: Terms) -> Outcome<()> {
+        let attributes =
+            terms.content_type.map(|kind| (Attribute::ContentType, kind)).into_iter().collect();
+        let mode = if terms.only_new { PutMode::Create } else { PutMode::Overwrite };
+        let options = PutOptions { mode, attributes, ..PutOptions::default() };
+        self.0.put_opts(&path(key)?, data.into(), options).await?;
         Ok(())
     }
 

@@ -22,6 +22,29 @@ pub fn read_text(path: &Path) -> Outcome<String> {
     Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }
 
+/// Plain INI, line for line. A setting that AWS nests under `s3 =` becomes `s3.NAME`, and a
+/// heading loses its quotes and its comment.
+fn flatten(text: &str) -> String {
+    let mut parent: Option<(usize, &str)> = None;
+    let mut flat = String::new();
+    for whole in text.lines() {
+        let (line, indent) = (whole.trim(), whole.len() - whole.trim_start().len());
+        if let Some((heading, _)) = line.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
+            let words: Vec<&str> = heading.split_whitespace().collect();
+            flat += &format!("[{}]", words.join(" ").replace(['"', '\''], ""));
+            parent = None;
+        } else if !line.is_empty() && !line.starts_with(['#', ';']) {
+            match parent {
+                Some((outer, name)) if indent > outer => flat += &format!("{name}."),
+                _ => parent = line.strip_suffix('=').map(|name| (indent, name.trim())),
+            }
+            flat += line;
+        }
+        flat.push('\n');
+    }
+    flat
+}
+
 /// `None` if the file has no such section. Keys are in lower case, and blank values left out.
 pub fn read_section(path: &Path, section: &str) -> Outcome<Option<Profile>> {
     let literal = ini::ParseOption {
@@ -30,9 +53,8 @@ pub fn read_section(path: &Path, section: &str) -> Outcome<Option<Profile>> {
         ..ini::ParseOption::default()
     };
     let text = read_text(path)?;
-    let lines: Vec<&str> = text.lines().map(str::trim).collect();
     // The parser's own message can quote the file.
-    let file = ini::Ini::load_from_str_opt(&lines.join("\n"), literal).map_err(|error| {
+    let file = ini::Ini::load_from_str_opt(&flatten(&text), literal).map_err(|error| {
         Fault::fatal(format!("{} is no INI file: see line {}", path.display(), error.line))
     })?;
     Ok(file.section(Some(section)).map(|entries| {

@@ -170,7 +170,7 @@ impl Job {
         let OpenObject { name, upload, size, home, .. } = &*self.object;
         let (client, len) = (&self.clients[*home], data.len() as u64);
         if self.opens && self.then != Then::KeepOpen {
-            return client.put(name, data, None).await;
+            return client.put(name, data, Default::default()).await;
         }
         if self.opens {
             let _ = upload.set(client.begin_upload(name).await?);

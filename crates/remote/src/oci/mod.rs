@@ -7,12 +7,12 @@ mod signing;
 use crate::client::Setup;
 use crate::fault::{Fault, Kind, Outcome};
 use crate::link::{Link, head_of, parse_json};
-use crate::objects::{Download, Objects, Page};
+use crate::objects::{Download, Objects, Page, Terms};
 use crate::transport::Content;
 use bytes::Bytes;
 use feedbench_plan::uri::Bucket;
 use futures_util::{StreamExt, TryStreamExt};
-use http::header::{CONTENT_LENGTH, CONTENT_RANGE, CONTENT_TYPE, ETAG, RANGE};
+use http::header::{CONTENT_LENGTH, CONTENT_RANGE, CONTENT_TYPE, ETAG, IF_NONE_MATCH, RANGE};
 use http::{HeaderMap, HeaderName, Method, request};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use principal::Principal;
@@ -130,10 +130,13 @@ impl Objects for Oci {
             .map_err(|_| Fault::fatal("the answer has no size"))
     }
 
-    async fn put(&self, key: &str, data: Bytes, content_type: Option<&'static str>) -> Outcome<()> {
+    async fn put(&self, key: &str, data: Bytes, terms: Terms) -> Outcome<()> {
         let request = self.signed(Method::PUT, &object(key), &[]).await?;
-        let request =
-            request.header(CONTENT_TYPE, content_type.unwrap_or("application/octet-stream"));
+        let mut request =
+            request.header(CONTENT_TYPE, terms.content_type.unwrap_or("application/octet-stream"));
+        if terms.only_new {
+            request = request.header(IF_NONE_MATCH, "*");
+        }
         self.link.exchange(request, data).await.map(drop)
     }
 

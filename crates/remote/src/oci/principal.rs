@@ -102,7 +102,12 @@ impl Principal {
             other => return Err(Fault::fatal(suggest::unknown("auth", other, &MODES).to_string())),
         };
         let region = parameters.get("region").map(Region::named);
-        Ok(Self { source, region, token, latest: Mutex::default() })
+        let principal = Self { source, region, token, latest: Mutex::default() };
+        // A mistake in the profile is bad input, and shows without the network.
+        if let Source::Config { profile, place, in_session } = &principal.source {
+            principal.of_profile(profile, place, *in_session)?;
+        }
+        Ok(principal)
     }
 
     pub async fn identity(&self) -> Outcome<Arc<Identity>> {

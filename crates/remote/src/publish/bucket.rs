@@ -1,9 +1,10 @@
 //! Publishing under a bucket's prefix.
 
-use super::{File, RECORD_START_BYTES, Sent, Target};
+use super::{File, RECORD, RECORD_START_BYTES, Sent, Target, if_allowed};
 use crate::client::{Access, Client};
 use crate::fault::{Kind, Outcome};
 use crate::link::Policy;
+use crate::objects::Terms;
 use feedbench_core::units::MIB;
 use feedbench_plan::uri::Bucket;
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -18,14 +19,6 @@ pub struct Prefix {
     client: Client,
     /// The name and the id of the upload under way.
     unfinished: RefCell<Option<(String, String)>>,
-}
-
-/// Credentials that may only write are good enough to publish with.
-fn if_allowed<T>(outcome: Outcome<T>) -> Outcome<Option<T>> {
-    match outcome {
-        Err(fault) if fault.kind == Kind::Denied => Ok(None),
-        outcome => outcome.map(Some),
-    }
 }
 
 impl Prefix {
@@ -61,17 +54,25 @@ impl Target for Prefix {
         self.client.sign_in().await
     }
 
-    async fn peek(&self, name: &str) -> Outcome<Option<Vec<u8>>> {
-        if_allowed(self.client.read_start(name, RECORD_START_BYTES).await).map(Option::flatten)
+    async fn peek(&self) -> Outcome<Option<Vec<u8>>> {
+        self.client.read_start(RECORD, RECORD_START_BYTES).await
     }
 
-    async fn store(&self, file: &File, sent: &Sent) -> Outcome<Option<u64>> {
+    async fn store(&self, file: &File, only_new: bool, sent: &Sent) -> Outcome<Option<u64>> {
         let part_bytes = self.bucket.part_bytes(PART_BYTES, file.bytes);
         if file.bytes > part_bytes {
             self.store_in_parts(file, part_bytes, sent).await?;
         } else {
             let data = file.read(0, part_bytes).await?;
-            self.client.put(&file.name, data, Some(file.content_type())).await?;
+            let put = |only_new| {
+                let terms = Terms { content_type: Some(file.content_type()), only_new };
+                self.client.put(&file.name, data.clone(), terms)
+            };
+            match put(only_new).await {
+                // Older servers of S3's kind know no conditions.
+                Err(fault) if fault.kind == Kind::Unsupported && only_new => put(false).await?,
+                outcome => outcome?,
+            }
             sent.bytes.fetch_add(file.bytes, Ordering::Relaxed);
         }
         if_allowed(self.client.size(&file.name).await)

@@ -1,6 +1,6 @@
 //! The files of a result folder.
 
-use crate::fault::{Fault, Outcome};
+use crate::fault::{Fault, Kind, Outcome};
 use bytes::Bytes;
 use feedbench_core::{Error, Result};
 use std::os::unix::fs::FileExt;
@@ -58,7 +58,10 @@ pub(super) async fn blocking<T: Send + 'static>(
     call: impl FnOnce() -> std::io::Result<T> + Send + 'static,
 ) -> Outcome<T> {
     let outcome = tokio::task::spawn_blocking(call).await.unwrap_or_else(|error| Err(error.into()));
-    outcome.map_err(|error| Fault::fatal(error.to_string()))
+    outcome.map_err(|error| {
+        let is_taken = error.kind() == std::io::ErrorKind::AlreadyExists;
+        Fault::new(if is_taken { Kind::Exists } else { Kind::Fatal }, error.to_string())
+    })
 }
 
 /// The regular files at any depth, the record last; and a warning for each entry that is left out.

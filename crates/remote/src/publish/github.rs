@@ -1,6 +1,6 @@
 //! Publishing as the assets of a GitHub release.
 
-use super::{File, Sent, Target};
+use super::{File, Holder, RECORD, Sent, Target};
 use crate::fault::{Fault, Kind, Outcome, optional};
 use crate::link::{Link, Policy, head_of, parse_json};
 use crate::oci::escape;
@@ -164,6 +164,10 @@ impl Assets {
             .cloned()
     }
 
+    fn find_whole(&self, name: &str) -> Option<Asset> {
+        self.find(&self.asset_name(name)).filter(|asset| asset.state.as_deref() != Some("starter"))
+    }
+
     async fn delete(&self, asset_name: &str) -> Outcome<()> {
         let Some(Asset { id, .. }) = self.find(asset_name) else { return Ok(()) };
         optional(self.call(Method::DELETE, &format!("/assets/{id}"), Bytes::new()).await)?;
@@ -220,23 +224,31 @@ impl Target for Assets {
         self.list().await
     }
 
-    async fn peek(&self, name: &str) -> Outcome<Option<Vec<u8>>> {
-        let whole = |asset: &Asset| asset.state.as_deref() != Some("starter");
-        Ok(self.find(&self.asset_name(name)).filter(whole).map(|_| Vec::new()))
+    /// Only its presence is known.
+    async fn peek(&self) -> Outcome<Option<Vec<u8>>> {
+        Ok(self.find_whole(RECORD).map(|_| Vec::new()))
     }
 
-    async fn holds_another_run(&self, record: &File) -> Outcome<bool> {
-        let theirs = self.find(&self.asset_name(&record.name)).and_then(|asset| asset.digest);
+    async fn holder(&self, record: &File) -> Outcome<Holder> {
+        let Some(theirs) = self.find_whole(RECORD) else { return Ok(Holder::Nobody) };
         let ours =
             ring::digest::digest(&ring::digest::SHA256, &record.read(0, record.bytes).await?);
         let ours: String = ours.as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
-        Ok(theirs
-            .is_some_and(|theirs| theirs.strip_prefix("sha256:").is_some_and(|hex| hex != ours)))
+        Ok(match theirs.digest.as_ref().and_then(|digest| digest.strip_prefix("sha256:")) {
+            Some(hex) if hex == ours => Holder::ThisRun,
+            // Older assets and servers have no digest.
+            None if theirs.size == record.bytes => Holder::Unknown,
+            _ => Holder::AnotherRun,
+        })
     }
 
-    async fn store(&self, file: &File, sent: &Sent) -> Outcome<Option<u64>> {
+    async fn store(&self, file: &File, only_new: bool, sent: &Sent) -> Outcome<Option<u64>> {
         let (name, mut tries) = (self.asset_name(&file.name), self.link.tries());
         let asset = loop {
+            if only_new && self.find_whole(&file.name).is_some() {
+                self.unfinished.take();
+                return Err(Fault::new(Kind::Exists, "the name is taken"));
+            }
             self.delete(&name).await?;
             self.unfinished.replace(Some(name.clone()));
             match self.upload(file, &name).await {

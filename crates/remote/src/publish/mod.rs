@@ -7,7 +7,7 @@ mod github;
 
 pub use files::{File, RECORD, files_of};
 
-use crate::fault::{Fault, Outcome};
+use crate::fault::{Fault, Kind, Outcome};
 use crate::link::{Counters, Policy};
 use feedbench_core::units::show_count;
 use feedbench_core::{Error, Result};
@@ -33,6 +33,24 @@ pub struct Sent {
     pub files: AtomicU64,
 }
 
+/// Whose record lies under the folder's name.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Holder {
+    Nobody,
+    ThisRun,
+    AnotherRun,
+    /// The destination does not say, so nothing there may be replaced.
+    Unknown,
+}
+
+/// Credentials that may only write are good enough to publish with.
+fn if_allowed<T>(outcome: Outcome<T>) -> Outcome<Option<T>> {
+    match outcome {
+        Err(fault) if fault.kind == Kind::Denied => Ok(None),
+        outcome => outcome.map(Some),
+    }
+}
+
 /// One kind of destination. `name` is a file's path in the result folder.
 #[async_trait::async_trait(?Send)]
 trait Target {
@@ -47,18 +65,22 @@ trait Target {
 
     async fn open(&self) -> Outcome<()>;
 
-    /// The start of the file, if it is there and may be read. Empty where only its presence is known.
-    async fn peek(&self, name: &str) -> Outcome<Option<Vec<u8>>>;
+    /// The start of the record, if one is there.
+    async fn peek(&self) -> Outcome<Option<Vec<u8>>>;
 
-    /// Whether the record that is there is not this one's run's.
-    async fn holds_another_run(&self, record: &File) -> Outcome<bool> {
-        let theirs = self.peek(RECORD).await?.and_then(|start| start_time(&start));
+    async fn holder(&self, record: &File) -> Outcome<Holder> {
         let ours = start_time(&record.read(0, RECORD_START_BYTES as u64).await?);
-        Ok(theirs.is_some() && theirs != ours)
+        Ok(match if_allowed(self.peek().await)? {
+            None => Holder::Unknown,
+            Some(None) => Holder::Nobody,
+            Some(Some(theirs)) if start_time(&theirs) == ours => Holder::ThisRun,
+            Some(Some(_)) => Holder::AnotherRun,
+        })
     }
 
-    /// Returns the size that the destination then states, unless it may not be asked.
-    async fn store(&self, file: &File, sent: &Sent) -> Outcome<Option<u64>>;
+    /// Returns the size that the destination then states, unless it may not be asked. With
+    /// `only_new` it fails with `Kind::Exists` where it would replace a file.
+    async fn store(&self, file: &File, only_new: bool, sent: &Sent) -> Outcome<Option<u64>>;
 
     async fn remove(&self, name: &str) -> Outcome<()>;
 
@@ -105,7 +127,7 @@ impl Publisher {
                 ))));
             }
             Destination::Folder(path) | Destination::Claim { mounted_at: path, .. } => {
-                Box::new(folder::Folder(path.join(folder)))
+                Box::new(folder::Folder::new(path.join(folder)))
             }
         };
         let runtime = crate::runtime().map_err(|error| refused(Fault::fatal(error.to_string())))?;
@@ -168,13 +190,13 @@ impl Publisher {
         let (target, sent) = (&self.target, Sent::default());
         let removed = self.drive(&sent, watch, async {
             target.open().await?;
-            if target.peek(RECORD).await?.is_some() {
+            if if_allowed(target.peek().await)?.flatten().is_some() {
                 return Err(Fault::fatal(
                     "a result of that name is there, and results are never overwritten; \
                      choose another --result-folder-name",
                 ));
             }
-            target.store(&File::of_text(PROBE, PROBE_TEXT), &sent).await?;
+            target.store(&File::of_text(PROBE, PROBE_TEXT), false, &sent).await?;
             Ok(target.remove(PROBE).await)
         })?;
         if let Err(fault) = removed {
@@ -183,42 +205,72 @@ impl Publisher {
         Ok(())
     }
 
-    /// `files` ends with the record, whose presence then says that the rest is whole.
+    /// `files` ends with the record, whose presence then says that the rest is whole. The error is
+    /// one of input only if the name is taken.
     pub fn publish(&mut self, files: &[File], watch: Watch) -> Result<()> {
-        let (target, sent) = (&self.target, Sent::default());
-        let unchecked = self.drive(&sent, watch, async {
-            target.check(files)?;
-            target.open().await?;
-            if let Some(record) = files.last()
-                && target.holds_another_run(record).await?
-            {
-                return Err(Fault::fatal(
-                    "another run's result.json is there under that name; rename the folder",
-                ));
+        let (sent, mut warnings) = (Sent::default(), Vec::new());
+        let work = send_all(&*self.target, files, &sent, &mut warnings);
+        let outcome = self.drive(&sent, watch, async {
+            match work.await {
+                Err(fault) if fault.kind == Kind::Exists => Ok(Some(fault)),
+                outcome => outcome.map(|()| None),
             }
-            let mut unchecked = false;
-            for file in files {
-                let within =
-                    |fault: Fault| Fault { message: format!("{}: {fault}", file.name), ..fault };
-                let stated = target.store(file, &sent).await.map_err(within)?;
-                if let Some(stated) = stated.filter(|&stated| stated != file.bytes) {
-                    let _ = target.remove(&file.name).await;
-                    let [stated, bytes] = [stated, file.bytes].map(show_count);
-                    return Err(within(Fault::fatal(format!(
-                        "{stated} of its {bytes} bytes arrived"
-                    ))));
-                }
-                unchecked |= stated.is_none();
-                sent.files.fetch_add(1, Ordering::Relaxed);
-            }
-            Ok(unchecked)
-        })?;
-        if unchecked {
-            self.warnings
-                .push("The sizes were not checked, since these credentials may not read.".into());
-        }
-        Ok(())
+        });
+        self.warnings.append(&mut warnings);
+        outcome?.map_or(Ok(()), |taken| {
+            Err(Error::input(format!("cannot publish to {}: {taken}", self.shown)))
+        })
     }
+}
+
+async fn send_all(
+    target: &dyn Target,
+    files: &[File],
+    sent: &Sent,
+    warnings: &mut Vec<String>,
+) -> Outcome<()> {
+    let taken = |whose: &str| Fault::new(Kind::Exists, format!("{whose} is there under that name"));
+    let Some(record) = files.last() else { return Ok(()) };
+    target.check(files)?;
+    target.open().await?;
+    let holder = target.holder(record).await?;
+    if holder == Holder::AnotherRun {
+        return Err(taken("another run's result.json"));
+    }
+    let mut unchecked = false;
+    for file in files {
+        let is_record = file.name == RECORD;
+        let only_new = holder == Holder::Unknown || holder == Holder::Nobody && is_record;
+        let within = |fault: Fault| Fault { message: format!("{}: {fault}", file.name), ..fault };
+        let stated = match target.store(file, only_new, sent).await {
+            // Another run was quicker, or the answer to an earlier try was lost.
+            Err(fault) if fault.kind == Kind::Exists && is_record => {
+                match target.holder(record).await? {
+                    Holder::ThisRun => target.store(file, false, sent).await,
+                    Holder::Unknown => return Err(taken("a result.json, perhaps this run's,")),
+                    _ => return Err(taken("another run's result.json")),
+                }
+            }
+            Err(fault) if fault.kind == Kind::Exists && only_new => {
+                warnings.push(format!("{} is there already, and stays as it is.", file.name));
+                continue;
+            }
+            stored => stored,
+        };
+        match stated.map_err(within)? {
+            Some(stated) if stated != file.bytes => {
+                let _ = target.remove(&file.name).await;
+                let [stated, bytes] = [stated, file.bytes].map(show_count);
+                return Err(within(Fault::fatal(format!("{stated} of its {bytes} bytes arrived"))));
+            }
+            stated => unchecked |= stated.is_none(),
+        }
+        sent.files.fetch_add(1, Ordering::Relaxed);
+    }
+    if unchecked {
+        warnings.push("The sizes were not checked, since these credentials may not read.".into());
+    }
+    Ok(())
 }
 
 impl Drop for Publisher {

@@ -113,6 +113,8 @@ pub fn dry_run(page: &mut Page) {
         format!("{} of {}{}", page.plan_count("trials"), trial_length(page), scale(page)),
     );
     let share = page.record.plan["capacity"]["share_of_free"].as_f64();
+    // Neither a bucket nor null:// has free space.
+    let share = share.filter(|_| !page.record.plan["storage"].to_string().contains("://"));
     let share = share.map(|share| format!("{}% of the free space", share * 100.0));
     page.row(
         "Storage tier",

@@ -17,6 +17,17 @@ need_programs() {
     apt-get update -qq >&2 && DEBIAN_FRONTEND=noninteractive apt-get install -qq "${missing[@]}" >&2
 }
 
+# need_daemons PROGRAM:DEBIAN_PACKAGE...: as need_programs, but their services are not started.
+# A machine that has a policy on that keeps it.
+need_daemons() (
+    policy=/usr/sbin/policy-rc.d
+    if [ ! -e "$policy" ] && [ -w "${policy%/*}" ]; then
+        trap 'rm -f "$policy"' EXIT
+        printf '#!/bin/sh\nexit 101\n' >"$policy" && chmod +x "$policy" || exit
+    fi
+    need_programs "$@"
+)
+
 # need_python NAME PACKAGE...: puts a virtual environment with these on the PATH.
 need_python() {
     local home=$tools/$1

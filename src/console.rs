@@ -10,6 +10,7 @@ use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{ErrorKind, IsTerminal, Write};
 use std::os::fd::AsFd;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 const BAR_STEPS: f64 = 1000.0;
 /// Between two lines in a log.
@@ -17,13 +18,26 @@ const PLAIN_INTERVAL_SECONDS: f64 = 10.0;
 /// The rate is that of the last few seconds.
 const RATE_SPAN_SECONDS: f64 = 3.0;
 
+static IS_SILENT: AtomicBool = AtomicBool::new(false);
+
+/// For all hosts but the first. Errors are still told.
+pub fn fall_silent() {
+    IS_SILENT.store(true, Ordering::Relaxed);
+}
+
 /// Nobody may be reading any more, and that is no reason to stop.
+fn write_line(text: &str) {
+    let _ = std::io::stderr().write_all((printable(text) + "\n").as_bytes());
+}
+
 pub fn tell(text: &str) {
-    let _ = writeln!(std::io::stderr(), "{}", printable(text));
+    if !IS_SILENT.load(Ordering::Relaxed) {
+        write_line(text);
+    }
 }
 
 pub fn tell_error(error: &Error) {
-    format!("error: {error}").lines().for_each(tell);
+    write_line(format!("error: {error}").trim_end());
 }
 
 pub fn warn(text: &str) {
@@ -65,7 +79,7 @@ impl Display {
     pub fn new() -> Self {
         let live =
             std::io::stderr().is_terminal() && std::env::var("TERM").is_ok_and(|t| t != "dumb");
-        let bar = live.then(|| {
+        let bar = (live && !IS_SILENT.load(Ordering::Relaxed)).then(|| {
             let style =
                 ProgressStyle::with_template("[{bar:20}] {wide_msg}").expect("a valid template");
             ProgressBar::new(BAR_STEPS as u64).with_style(style.progress_chars("=> "))

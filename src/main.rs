@@ -2,6 +2,8 @@
 
 mod cli;
 mod console;
+mod launch;
+mod mpirun;
 mod publishing;
 mod results;
 mod saved;
@@ -10,7 +12,7 @@ mod supervisor;
 use cli::{Cli, Invocation, Output, Requirement, Work};
 use feedbench_core::record::{Division, Record};
 use feedbench_core::{Error, ErrorKind, Result};
-use feedbench_workloads::{Session, clean, doctor};
+use feedbench_workloads::{Fleet, Session, clean, doctor};
 use publishing::Delivery;
 use results::ResultFolder;
 use std::process::ExitCode;
@@ -21,19 +23,25 @@ const EXIT_SHORT_OF_REQUIREMENT: u8 = 3;
 const EXIT_INTERRUPTED: u8 = 130;
 
 fn main() -> ExitCode {
-    let outcome = Cli::from_arguments().execute(execute);
-    outcome.unwrap_or_else(|error| {
-        console::tell_error(&error);
-        ExitCode::from(match error.kind {
-            ErrorKind::Failed => EXIT_FAILED,
-            ErrorKind::Input => EXIT_BAD_INPUT,
-            ErrorKind::Interrupted => EXIT_INTERRUPTED,
-        })
-    })
+    launch::carry_out(Cli::from_arguments().and_then(Cli::into_action)).into()
 }
 
-fn execute(invocation: Invocation) -> Result<ExitCode> {
-    let Invocation { work, json, dry_run, results, require } = invocation;
+fn exit_code_of(error: &Error) -> u8 {
+    match error.kind {
+        ErrorKind::Failed => EXIT_FAILED,
+        ErrorKind::Input => EXIT_BAD_INPUT,
+        ErrorKind::Interrupted => EXIT_INTERRUPTED,
+    }
+}
+
+/// Returns the exit code.
+fn execute(invocation: Invocation, fleet: Fleet) -> Result<u8> {
+    let Invocation { work, json, dry_run, results, require, .. } = invocation;
+    let (is_first, is_launched) = (fleet.rank() == 0, fleet.is_launched);
+    if !is_first {
+        console::fall_silent();
+    }
+    let results = results.filter(|_| is_first);
     let output = console::reserve_output().map_err(|error| failure("print", error))?;
     let storage = if let Work::Plan(plan) = &work { plan.storage() } else { None };
     let io_timeout = storage.map(|storage| storage.io_timeout_seconds);
@@ -52,24 +60,28 @@ fn execute(invocation: Invocation) -> Result<ExitCode> {
         (None, found) => found.as_ref().map(|found| found.destination.to_string()),
     };
     let results_folder = folder.as_ref().map(|folder| folder.path.clone());
-    let (record, outcome) = supervisor::supervise(io_timeout, folder.as_ref(), move |observer| {
-        let mut session = match &work {
-            Work::Plan(plan) => Session::for_plan(plan, observer),
-            _ => Session::new(observer),
-        };
-        session.results_folder = results_folder;
-        session.record.systemname = results.and_then(|options| options.systemname);
-        session.record.output_location = location;
-        introduce(&mut session.record, destination.as_ref());
-        session.save();
-        let outcome = match &work {
-            Work::Plan(plan) if dry_run => feedbench_workloads::preview(plan, &mut session),
-            Work::Plan(plan) => feedbench_workloads::run(plan, &mut session),
-            Work::Clean(storage) => clean::run(storage, dry_run, &mut session),
-            Work::Doctor(folder) => doctor::run(folder.as_deref(), &mut session),
-        };
-        (session.conclude(&outcome), outcome)
-    })?;
+    let (record, outcome) =
+        supervisor::supervise(io_timeout, folder.as_ref(), is_launched, move |observer| {
+            let mut session = match &work {
+                Work::Plan(plan) => Session::for_plan(plan, observer),
+                _ => Session::new(observer),
+            };
+            (session.results_folder, session.fleet) = (results_folder, fleet);
+            session.record.systemname = results.and_then(|options| options.systemname);
+            session.record.output_location = location;
+            introduce(&mut session.record, destination.as_ref());
+            session.save();
+            let outcome = match &work {
+                Work::Plan(plan) if dry_run => feedbench_workloads::preview(plan, &mut session),
+                Work::Plan(plan) => feedbench_workloads::run(plan, &mut session),
+                Work::Clean(storage) => clean::run(storage, dry_run, &mut session),
+                Work::Doctor(folder) => doctor::run(folder.as_deref(), &mut session),
+            };
+            session.conclude(outcome)
+        })?;
+    if !is_first {
+        return outcome.map(|()| 0);
+    }
 
     // Shown even if it cannot be saved, so that the measurement is not lost.
     let saved = folder.as_ref().map(|folder| folder.save(&record)).transpose();
@@ -89,15 +101,16 @@ fn execute(invocation: Invocation) -> Result<ExitCode> {
     Ok(match require.and_then(|requirement| shortfall(&record, requirement)) {
         Some(shortfall) => {
             console::tell(&format!("Short of --require: {shortfall}."));
-            ExitCode::from(EXIT_SHORT_OF_REQUIREMENT)
+            EXIT_SHORT_OF_REQUIREMENT
         }
-        None => ExitCode::SUCCESS,
+        None => 0,
     })
 }
 
 /// Fills in what the record says of the command line.
 fn introduce(record: &mut Record, output: Option<&Output>) {
-    let words = std::env::args_os().map(|word| word.to_string_lossy().into());
+    let words = std::env::args_os().map(|word| word.to_string_lossy().into_owned());
+    let words = words.filter(|word| !word.starts_with(cli::LAUNCHED_FLAG));
     record.command_line = feedbench_plan::uri::redact(words);
     for text in output.iter().flat_map(|output| &output.warnings) {
         console::warn(text);

@@ -9,7 +9,6 @@ use feedbench_remote::publish::{File, Publisher, Watch, files_of};
 use feedbench_workloads::{Progress, Session};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
@@ -141,12 +140,12 @@ impl Delivery {
 }
 
 /// The command `publish`.
-pub fn execute(folder: &Path, output: &Output, json: bool, dry_run: bool) -> Result<ExitCode> {
+pub fn execute(folder: &Path, output: &Output, json: bool, dry_run: bool) -> Result<u8> {
     let mut session = Session::new(Box::new(()));
     crate::introduce(&mut session.record, Some(output));
     let outcome = publish(folder, output, dry_run, &mut session);
-    let shown = console::show(std::io::stdout(), &session.conclude(&outcome), json);
-    outcome.and(shown).map(|()| ExitCode::SUCCESS)
+    let (record, outcome) = session.conclude(outcome);
+    outcome.and(console::show(std::io::stdout(), &record, json)).map(|()| 0)
 }
 
 fn publish(folder: &Path, output: &Output, dry_run: bool, session: &mut Session) -> Result<()> {

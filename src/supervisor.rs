@@ -67,6 +67,7 @@ fn hang_ups_are_ignored() -> bool {
 pub fn supervise(
     io_timeout_seconds: Option<f64>,
     folder: Option<&ResultFolder>,
+    is_launched: bool,
     work: impl FnOnce(Box<dyn Observer>) -> Ending + Send + 'static,
 ) -> Result<Ending> {
     let (signalled, interrupted) = <(Arc<AtomicBool>, Arc<AtomicBool>)>::default();
@@ -95,6 +96,9 @@ pub fn supervise(
             Ok(Event::Notice(text)) => display.notice(&text),
             Ok(Event::Snapshot(record)) => {
                 latest = *record;
+                if is_launched && first_signal.is_some() {
+                    latest.conclude(&Err(Error::interrupted()));
+                }
                 // The last save reports its failure; one on the way must not end the run.
                 let _ = folder.map(|folder| folder.save(&latest));
             }
@@ -120,6 +124,11 @@ pub fn supervise(
             }
             if !interrupted.swap(true, Ordering::Relaxed) {
                 (first_signal, last_heard) = (Some(Instant::now()), Instant::now());
+                // A launcher kills within a second of its signal.
+                if is_launched {
+                    latest.conclude(&Err(Error::interrupted()));
+                    let _ = folder.map(|folder| folder.save(&latest));
+                }
                 display.notice(
                     "Stopping. Ctrl-C again stops at once; `feedbench clean` removes what is left.",
                 );

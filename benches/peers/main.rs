@@ -5,6 +5,7 @@
 mod bucket;
 mod checkpointing;
 mod generating;
+mod hosts;
 mod kvcache;
 mod reading;
 mod reports;
@@ -29,6 +30,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("vectordb", vectordb::beside_diskannpy),
     ("vectordb-null", vectordb::null),
     ("bucket", bucket::beside_peers),
+    ("hosts", hosts::null),
     ("report", reports::merge),
 ];
 

@@ -2,12 +2,14 @@
 
 use super::Invocation;
 use super::common::{EngineFlags, Overrides, Printing, Requirement, ResultOptions};
+use super::hosts::HostFlags;
 use clap::{Args, Subcommand};
 use feedbench_core::{Error, Result, units};
 use feedbench_plan::Plan;
-use feedbench_plan::checkpointing::{Run, Selection, Workload};
+use feedbench_plan::checkpointing::{ReadBack, Run, Selection, Workload};
 use feedbench_plan::settings::Setting;
 use std::path::PathBuf;
+use std::str::FromStr;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -93,6 +95,14 @@ pub struct RunFlags {
     #[arg(long, value_name = "LEVEL")]
     require: Option<Requirement>,
     #[command(flatten)]
+    hosts: HostFlags,
+    /// same-host, as the reference reads, or other-host [default: other-host, where there is one]
+    #[arg(long, value_name = "WHERE", help_heading = "Several hosts", value_parser = ReadBack::from_str)]
+    read_back: Option<ReadBack>,
+    /// A shell command that every host runs before the reads; it is timed
+    #[arg(long, value_name = "COMMAND", help_heading = "Several hosts")]
+    remap_command: Option<String>,
+    #[command(flatten)]
     engine: EngineFlags,
     #[command(flatten)]
     printing: Printing,
@@ -125,12 +135,14 @@ impl Command {
                     flags.keep,
                     flags.verify,
                 )?;
+                let placing = flags.hosts.resolve()?;
+                let run = run.read_back_on(&placing.hosts, flags.read_back, flags.remap_command)?;
                 let invocation = Invocation::of_plan(
                     Plan::CheckpointingRun(run),
                     flags.printing,
                     Some(flags.results),
                 );
-                Ok(Invocation { require: flags.require, ..invocation })
+                Ok(Invocation { require: flags.require, ..invocation.on(placing) })
             }
         }
     }

@@ -2,6 +2,7 @@
 
 use super::Invocation;
 use super::common::{EngineFlags, Overrides, Printing, Requirement, ResultOptions};
+use super::hosts::HostFlags;
 use clap::{Args, Subcommand};
 use feedbench_core::{Error, Result, units};
 use feedbench_plan::Plan;
@@ -194,6 +195,8 @@ pub struct RunFlags {
     #[command(flatten)]
     load: LoadFlags,
     #[command(flatten)]
+    hosts: HostFlags,
+    #[command(flatten)]
     engine: EngineFlags,
     #[command(flatten)]
     printing: Printing,
@@ -234,7 +237,7 @@ impl Command {
                     options.resolve(flags.engine.with_dirs(flags.data_dir, &flags.results)?)?,
                 );
                 let invocation = Invocation::of_plan(plan, flags.printing, Some(flags.results));
-                Ok(Invocation { require: flags.require, ..invocation })
+                Ok(Invocation { require: flags.require, ..invocation.on(flags.hosts.resolve()?) })
             }
         }
     }

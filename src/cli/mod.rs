@@ -2,6 +2,7 @@
 
 mod checkpointing;
 mod common;
+mod hosts;
 mod kvcache;
 mod output;
 mod reports;
@@ -9,17 +10,18 @@ mod training;
 mod vectordb;
 
 pub use common::{Requirement, ResultOptions};
+pub use hosts::{LAUNCHED_FLAG, Placing, USUAL_HOST_TIMEOUT};
 pub use output::Output;
 
 use clap::{Args, Parser, Subcommand};
 use common::{BucketFlags, EngineFlags, Printing};
+use feedbench_cluster::Launcher;
 use feedbench_core::{Error, Result, units};
 use feedbench_plan::quick::Quick;
 use feedbench_plan::training::DEFAULT_SEED;
 use feedbench_plan::{IoMode, Plan, Storage, StorageOptions};
 use output::OutputFlags;
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 /// How many accelerators can this storage keep busy, and what stops it from feeding more?
 #[derive(Parser)]
@@ -160,11 +162,28 @@ pub struct Invocation {
     /// `None` for commands that save no record.
     pub results: Option<ResultOptions>,
     pub require: Option<Requirement>,
+    /// `None` for commands that one host does alone.
+    pub placing: Option<Placing>,
+}
+
+pub enum Action {
+    /// A command that makes a record.
+    Measure(Box<Invocation>),
+    /// Returns the exit code.
+    Other(Box<dyn FnOnce() -> Result<u8>>),
+}
+
+fn other(work: impl FnOnce() -> Result<u8> + 'static) -> Result<Action> {
+    Ok(Action::Other(Box::new(work)))
 }
 
 impl Invocation {
     fn new(work: Work, Printing { json, dry_run }: Printing) -> Self {
-        Self { work, json, dry_run, results: None, require: None }
+        Self { work, json, dry_run, results: None, require: None, placing: None }
+    }
+
+    fn on(self, placing: Placing) -> Self {
+        Self { placing: Some(placing), ..self }
     }
 
     fn of_plan(plan: Plan, printing: Printing, results: Option<ResultOptions>) -> Self {
@@ -173,17 +192,25 @@ impl Invocation {
 }
 
 impl Cli {
-    pub fn from_arguments() -> Self {
+    /// Exits after help, and on one host after bad usage.
+    pub fn from_arguments() -> Result<Self> {
         let words: Vec<_> = output::disambiguate(std::env::args_os()).collect();
-        Self::try_parse_from(&words)
-            .unwrap_or_else(|error| output::without_secrets(error, &words).exit())
+        Self::try_parse_from(&words).map_err(|error| {
+            let error = output::without_secrets(error, &words);
+            match Launcher::detect().filter(|launcher| !launcher.is_alone()) {
+                Some(_) if error.use_stderr() => {
+                    Error::input(error.to_string().trim_start_matches("error: "))
+                }
+                Some(launcher) if launcher.rank > 0 => std::process::exit(0),
+                _ => error.exit(),
+            }
+        })
     }
 
-    /// `run` carries out the commands that make a record.
-    pub fn execute(self, run: fn(Invocation) -> Result<ExitCode>) -> Result<ExitCode> {
-        run(match self.command {
-            Command::Report(flags) => return flags.execute(),
-            Command::Compare(flags) => return flags.execute(),
+    pub fn into_action(self) -> Result<Action> {
+        let invocation = match self.command {
+            Command::Report(flags) => return other(|| flags.execute()),
+            Command::Compare(flags) => return other(|| flags.execute()),
             Command::Quick(flags) => {
                 let storage = flags
                     .engine
@@ -199,7 +226,9 @@ impl Cli {
                 let missing = || Error::input("give --output-location, such as s3://BUCKET/PREFIX");
                 let output = flags.output.resolve()?.ok_or_else(missing)?;
                 let Printing { json, dry_run } = flags.printing;
-                return crate::publishing::execute(&flags.result_dir, &output, json, dry_run);
+                return other(move || {
+                    crate::publishing::execute(&flags.result_dir, &output, json, dry_run)
+                });
             }
             Command::Clean(flags) => {
                 let data_dirs: Vec<PathBuf> = flags.folder.given().into_iter().collect();
@@ -213,7 +242,8 @@ impl Cli {
             Command::Doctor(DoctorFlags { folder, json }) => {
                 Invocation::new(Work::Doctor(folder.given()), Printing { json, dry_run: false })
             }
-        })
+        };
+        Ok(Action::Measure(Box::new(invocation)))
     }
 }
 

@@ -8,7 +8,6 @@ use feedbench_plan::system::System;
 use feedbench_report::compare::{self, Comparison, Side};
 use feedbench_report::{Collection, html, text};
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Format {
@@ -87,7 +86,7 @@ impl ReportFlags {
             .map_err(|error| crate::failure(&format!("write {}", path.display()), error))
     }
 
-    pub fn execute(self) -> Result<ExitCode> {
+    pub fn execute(self) -> Result<u8> {
         let mut collection = saved::load(&self.places, html::MOST_SECTIONS)?;
         if collection.entries.is_empty() {
             return Err(Error::input("there is no result to report"));
@@ -107,7 +106,7 @@ impl ReportFlags {
             Some(path) => self.write(path, &text)?,
             None => console::print(std::io::stdout(), &text)?,
         }
-        Ok(ExitCode::SUCCESS)
+        Ok(0)
     }
 }
 
@@ -145,7 +144,7 @@ fn load_side(place: &PathBuf) -> Result<Side> {
 }
 
 impl CompareFlags {
-    pub fn execute(self) -> Result<ExitCode> {
+    pub fn execute(self) -> Result<u8> {
         let comparison =
             Comparison::of(&self.places.iter().map(load_side).collect::<Result<Vec<_>>>()?);
         let text = if self.json {
@@ -157,9 +156,9 @@ impl CompareFlags {
         comparison.check_alike()?;
         let below = self.fail_below.map_or(Vec::new(), |share| comparison.below(share));
         if below.is_empty() {
-            return Ok(ExitCode::SUCCESS);
+            return Ok(0);
         }
         console::tell(&format!("Short of --fail-below: {}.", below.join(", ")));
-        Ok(ExitCode::from(EXIT_SHORT_OF_REQUIREMENT))
+        Ok(EXIT_SHORT_OF_REQUIREMENT)
     }
 }

@@ -2,6 +2,7 @@
 
 use super::Invocation;
 use super::common::{EngineFlags, Overrides, Printing, Requirement, ResultOptions};
+use super::hosts::{HostFlags, Placing};
 use clap::{Args, Subcommand};
 use feedbench_core::{Result, units};
 use feedbench_plan::Plan;
@@ -88,9 +89,11 @@ pub struct DatasizeFlags {
 pub struct DatagenFlags {
     #[command(flatten)]
     data: DataFlags,
-    /// Files to write at once [default: 16 for each core]
+    /// Files that a host writes at once [default: 16 for each core]
     #[arg(long, value_name = "N", value_parser = units::parse_count)]
     num_processes: Option<u64>,
+    #[command(flatten)]
+    hosts: HostFlags,
     #[command(flatten)]
     engine: EngineFlags,
     #[command(flatten)]
@@ -119,13 +122,14 @@ impl FeedFlags {
     fn invoke(
         self,
         data: DataFlags,
+        placing: Placing,
         plan: impl FnOnce(Feed) -> Result<Plan>,
     ) -> Result<Invocation> {
         let storage = self.engine.with_dirs(data.data_dir, &self.results)?;
         let plan = plan(Feed::new(data.model.resolve()?, storage, data.seed, self.verify)?)?;
         Ok(Invocation {
             require: self.require,
-            ..Invocation::of_plan(plan, self.printing, Some(self.results))
+            ..Invocation::of_plan(plan, self.printing, Some(self.results)).on(placing)
         })
     }
 }
@@ -134,9 +138,9 @@ impl FeedFlags {
 pub struct RunFlags {
     #[command(flatten)]
     data: DataFlags,
-    /// Accelerators to simulate
-    #[arg(long, value_name = "N", default_value = "1", value_parser = units::parse_count)]
-    num_accelerators: u64,
+    /// Accelerators to simulate, on all hosts together [default: 1 on each]
+    #[arg(long, value_name = "N", value_parser = units::parse_count)]
+    num_accelerators: Option<u64>,
     /// Measured runs; more than one come after a warm-up run. The rules ask for 5
     #[arg(long, value_name = "N", default_value = "1", value_parser = units::parse_count)]
     runs: u64,
@@ -146,6 +150,8 @@ pub struct RunFlags {
     /// Empty the whole host's page and inode caches before each epoch (needs root)
     #[arg(long)]
     drop_caches: bool,
+    #[command(flatten)]
+    hosts: HostFlags,
     #[command(flatten)]
     feed: FeedFlags,
 }
@@ -164,6 +170,8 @@ pub struct SearchFlags {
     #[arg(long, value_name = "TIME", value_parser = units::parse_seconds)]
     duration: Option<f64>,
     #[command(flatten)]
+    hosts: HostFlags,
+    #[command(flatten)]
     feed: FeedFlags,
 }
 
@@ -180,13 +188,31 @@ impl Command {
                 )?;
                 Ok(Invocation::of_plan(Plan::TrainingDatasize(plan), flags.printing, None))
             }
-            Self::Datagen(DatagenFlags { data, num_processes, engine, printing, results }) => {
+            Self::Datagen(DatagenFlags {
+                data,
+                num_processes,
+                hosts,
+                engine,
+                printing,
+                results,
+            }) => {
                 let storage = engine.with_dirs(data.data_dir, &results)?;
                 let plan = Datagen::new(data.model.resolve()?, storage, data.seed, num_processes)?;
-                Ok(Invocation::of_plan(Plan::TrainingDatagen(plan), printing, Some(results)))
+                Ok(Invocation::of_plan(Plan::TrainingDatagen(plan), printing, Some(results))
+                    .on(hosts.resolve()?))
             }
-            Self::Run(RunFlags { data, num_accelerators, runs, duration, drop_caches, feed }) => {
-                feed.invoke(data, |feed| {
+            Self::Run(RunFlags {
+                data,
+                num_accelerators,
+                runs,
+                duration,
+                drop_caches,
+                hosts,
+                feed,
+            }) => {
+                let placing = hosts.resolve()?;
+                let num_accelerators = num_accelerators.unwrap_or(placing.hosts.least_total());
+                feed.invoke(data, placing, |feed| {
                     Run::new(feed, num_accelerators, runs, duration, drop_caches)
                         .map(Plan::TrainingRun)
                 })
@@ -196,6 +222,7 @@ impl Command {
                 num_accelerators,
                 max_accelerators,
                 duration,
+                hosts,
                 feed,
             }) => {
                 if matches!(feed.require, Some(Requirement::Open | Requirement::Closed)) {
@@ -203,7 +230,7 @@ impl Command {
                         "the rules cover `training run`, not a search; give --require pass",
                     ));
                 }
-                feed.invoke(data, |feed| {
+                feed.invoke(data, hosts.resolve()?, |feed| {
                     Search::new(feed, num_accelerators, max_accelerators, duration)
                         .map(Plan::TrainingSearch)
                 })

@@ -2,6 +2,7 @@
 
 use super::Invocation;
 use super::common::{EngineFlags, Printing, Requirement, ResultOptions};
+use super::hosts::HostFlags;
 use clap::{Args, Subcommand};
 use feedbench_core::units::{parse_count, parse_seconds, parse_size};
 use feedbench_core::{Error, Result};
@@ -212,6 +213,8 @@ pub struct RunFlags {
     #[command(flatten)]
     shape: ShapeFlags,
     #[command(flatten)]
+    hosts: HostFlags,
+    #[command(flatten)]
     engine: EngineFlags,
     #[command(flatten)]
     printing: Printing,
@@ -276,7 +279,7 @@ impl Command {
                     flags.printing,
                     Some(flags.results),
                 );
-                Ok(Invocation { require: flags.require, ..invocation })
+                Ok(Invocation { require: flags.require, ..invocation.on(flags.hosts.resolve()?) })
             }
         }
     }

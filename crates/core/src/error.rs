@@ -1,7 +1,7 @@
 //! One error type. Its kind decides the exit code; its text names the cause and the next step.
 
 /// Who has to act on an error.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum ErrorKind {
     /// The request was refused before anything was measured.
     Input,
@@ -11,7 +11,7 @@ pub enum ErrorKind {
     Interrupted,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, serde::Serialize, serde::Deserialize)]
 #[error("{message}")]
 pub struct Error {
     pub kind: ErrorKind,

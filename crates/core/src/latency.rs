@@ -2,6 +2,7 @@
 
 use crate::clock::{self, Nanos, SECOND};
 use crate::record::Histogram;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// Longer waits are counted as this long.
 const LONGEST: Nanos = 86_400 * SECOND;
@@ -15,6 +16,25 @@ impl Default for Latencies {
     fn default() -> Self {
         let buckets = hdrhistogram::Histogram::new_with_bounds(1, LONGEST, SIGNIFICANT_DIGITS);
         Self(buckets.expect("the bounds are valid constants"))
+    }
+}
+
+/// As the buckets that are not empty.
+impl Serialize for Latencies {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let buckets = self.0.iter_recorded();
+        serializer
+            .collect_seq(buckets.map(|found| (found.value_iterated_to(), found.count_at_value())))
+    }
+}
+
+impl<'de> Deserialize<'de> for Latencies {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut latencies = Self::default();
+        for (value, count) in Vec::<(Nanos, u64)>::deserialize(deserializer)? {
+            latencies.0.saturating_record_n(value, count);
+        }
+        Ok(latencies)
     }
 }
 
@@ -66,7 +86,7 @@ mod tests {
         for millis in 1..=1000 {
             if millis % 2 == 1 { &mut odd } else { &mut even }.record(millis * 1_000_000);
         }
-        odd.merge(&even);
+        odd.merge(&serde_json::from_str(&serde_json::to_string(&even).unwrap()).unwrap());
         let summary = odd.summary().unwrap();
         assert_eq!(summary.buckets.iter().map(|bucket| bucket.1).sum::<u64>(), 1000);
         for (found, exact) in [(summary.p50_seconds, 0.5), (summary.p99_seconds, 0.99)] {

@@ -57,7 +57,7 @@ pub fn usable() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }
 
-fn permitted() -> Vec<usize> {
+pub fn permitted() -> Vec<usize> {
     match sched_getaffinity(None) {
         Ok(set) => (0..CpuSet::MAX_CPU).filter(|&cpu| set.is_set(cpu)).collect(),
         Err(_) => (0..usable()).collect(),

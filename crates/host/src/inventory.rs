@@ -3,10 +3,14 @@
 use crate::{cpus, memory, procfs};
 use feedbench_core::record::Host;
 
+pub fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into()
+}
+
 pub fn this_host() -> Host {
     let system = rustix::system::uname();
     Host {
-        name: system.nodename().to_string_lossy().into(),
+        name: host_name(),
         kernel: system.release().to_string_lossy().into(),
         architecture: system.machine().to_string_lossy().into(),
         cpu_model: cpu_model(),

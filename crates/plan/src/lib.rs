@@ -1,6 +1,7 @@
 //! What to run: options, presets, sizing and rules. No I/O. Internal: no stable API.
 
 pub mod checkpointing;
+pub mod hosts;
 mod keys;
 pub mod kvcache;
 mod presets;
@@ -51,6 +52,15 @@ impl Plan {
             Self::VectorDbDatasize(_) => ("vectordb", "datasize"),
             Self::VectorDbDatagen(_) => ("vectordb", "datagen"),
             Self::VectorDbRun(_) => ("vectordb", "run"),
+        }
+    }
+
+    /// What the hosts share out, and its name; `None` if the plan has no fixed number of them.
+    pub fn actors(&self) -> Option<(u64, &'static str)> {
+        match self {
+            Self::TrainingRun(plan) => Some((plan.accelerators, "accelerator")),
+            Self::CheckpointingRun(plan) => Some((plan.workload.layout.ranks, "rank")),
+            _ => None,
         }
     }
 

@@ -63,7 +63,7 @@ fn parse(bytes: &[u8]) -> Result<Value> {
 
 /// Text as editors save it: UTF-8, UTF-16 with a byte order mark, or Windows' Western code page.
 /// Spaces and quotes that a web page or word processor changed are changed back.
-fn decode(bytes: &[u8]) -> String {
+pub fn decode(bytes: &[u8]) -> String {
     let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
     let text = if malformed { encoding_rs::WINDOWS_1252.decode(bytes).0 } else { text };
     let plain = text.chars().filter_map(|character| match character {

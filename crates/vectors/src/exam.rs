@@ -19,6 +19,8 @@ pub struct Exam {
     pub list_size: usize,
     length: Nanos,
     most_queries: u64,
+    /// Where in their cycle the queries begin.
+    pub first_query: u64,
     asked: AtomicU64,
     began: OnceLock<Nanos>,
     /// The first answer to each query.
@@ -28,7 +30,7 @@ pub struct Exam {
 }
 
 /// What one thread has seen of a run.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Sheet {
     /// Of the queries that were answered.
     pub latency: Latencies,
@@ -64,6 +66,7 @@ impl Exam {
             list_size: list_size as usize,
             length: length.unwrap_or(NEVER),
             most_queries: most_queries.unwrap_or(u64::MAX),
+            first_query: 0,
             asked: AtomicU64::new(0),
             began: OnceLock::new(),
         }
@@ -80,7 +83,8 @@ impl Exam {
             return None;
         }
         let asked = self.asked.fetch_add(1, Relaxed);
-        (asked < self.most_queries).then(|| (asked % self.answers.len() as u64) as usize)
+        (asked < self.most_queries)
+            .then(|| ((self.first_query + asked) % self.answers.len() as u64) as usize)
     }
 
     pub fn fraction(&self, elapsed: Nanos) -> f64 {
@@ -137,11 +141,34 @@ impl Exam {
             .filter_map(|(number, answer)| Some((number, &answer.get()?[..])))
     }
 
+    pub fn marks(&self) -> Marks {
+        let read = |mark: &[AtomicU64; 2]| mark.each_ref().map(|count| count.load(Relaxed));
+        Marks { top_k: self.top_k, of_queries: self.marks.iter().map(read).collect() }
+    }
+}
+
+#[derive(serde::Serialize, serde::Deserialize)]
+pub struct Marks {
+    top_k: usize,
+    of_queries: Vec<[u64; 2]>,
+}
+
+impl Marks {
+    /// Adds another host's marks of the same exam.
+    pub fn add(&mut self, more: Self) {
+        for (own, [times, found]) in self.of_queries.iter_mut().zip(more.of_queries) {
+            *own = [own[0] + times, own[1] + found];
+        }
+    }
+
+    pub fn queries_answered(&self) -> usize {
+        self.of_queries.iter().filter(|[times, _]| *times > 0).count()
+    }
+
     /// The share of the true neighbours in all answers, with each query weighing the same.
     pub fn recall_percent(&self) -> Option<f64> {
-        let marks =
-            self.marks.iter().map(|mark| mark.each_ref().map(|count| count.load(Relaxed) as f64));
-        let found: f64 = marks.filter_map(|[times, found]| ratio(found, times)).sum();
-        ratio(100.0 * found, (self.answers().count() * self.top_k) as f64)
+        let each = |&[times, found]: &[u64; 2]| ratio(found as f64, times as f64);
+        let found: f64 = self.of_queries.iter().filter_map(each).sum();
+        ratio(100.0 * found, (self.queries_answered() * self.top_k) as f64)
     }
 }

@@ -7,32 +7,43 @@ use feedbench_core::stats::ratio;
 use feedbench_core::units::GIB;
 use feedbench_host::usage;
 use feedbench_io::reactor::Tally;
+use serde::{Deserialize, Serialize};
 
 /// A processor that is this busy on average is saturated in its peaks.
 const SATURATED: f64 = 0.85;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Effort {
     pub tally: Tally,
     pub cpu_seconds: f64,
-    host_cpu_seconds: f64,
+    /// On the busiest host, the busy time of the average processor: of feedbench's, and of all.
+    own_busy_seconds: f64,
+    host_busy_seconds: f64,
     most_threads: Option<u64>,
 }
 
 pub struct CpuClock {
+    usable_cpus: usize,
     process: f64,
     host: Option<f64>,
 }
 
 impl CpuClock {
-    pub fn start() -> Self {
-        Self { process: usage::process_cpu_seconds(), host: usage::host_cpu_seconds() }
+    pub fn start(usable_cpus: usize) -> Self {
+        Self { usable_cpus, process: usage::process_cpu_seconds(), host: usage::host_cpu_seconds() }
     }
 
     pub fn stop(self, tally: Tally, most_threads: Option<u64>) -> Effort {
         let host = usage::host_cpu_seconds().zip(self.host).map(|(now, start)| now - start);
+        let host = host.zip(usage::host_processors()).map(|(seconds, cpus)| seconds / cpus as f64);
         let cpu_seconds = usage::process_cpu_seconds() - self.process;
-        Effort { tally, cpu_seconds, host_cpu_seconds: host.unwrap_or(0.0), most_threads }
+        Effort {
+            tally,
+            cpu_seconds,
+            own_busy_seconds: cpu_seconds / self.usable_cpus as f64,
+            host_busy_seconds: host.unwrap_or(0.0),
+            most_threads,
+        }
     }
 }
 
@@ -41,8 +52,18 @@ impl Effort {
     pub fn add(&mut self, later: &Self) {
         self.tally.merge_after(&later.tally);
         self.cpu_seconds += later.cpu_seconds;
-        self.host_cpu_seconds += later.host_cpu_seconds;
+        self.own_busy_seconds += later.own_busy_seconds;
+        self.host_busy_seconds += later.host_busy_seconds;
         self.most_threads = self.most_threads.max(later.most_threads);
+    }
+
+    /// Adds another host's effort of the same stretch.
+    pub fn add_beside(&mut self, other: &Self) {
+        self.tally.merge_beside(&other.tally);
+        self.cpu_seconds += other.cpu_seconds;
+        self.own_busy_seconds = self.own_busy_seconds.max(other.own_busy_seconds);
+        self.host_busy_seconds = self.host_busy_seconds.max(other.host_busy_seconds);
+        self.most_threads = self.most_threads.max(other.most_threads);
     }
 
     pub fn seconds(&self) -> f64 {
@@ -93,13 +114,11 @@ impl Effort {
     }
 
     /// The sign that the client's processors were saturated, if there is one.
-    pub fn saturation(&self, usable_cpus: usize) -> Option<String> {
-        let busy = |cpu_seconds: f64, cpus: usize| ratio(cpu_seconds, self.seconds() * cpus as f64);
-        let host = usage::host_processors().and_then(|cpus| busy(self.host_cpu_seconds, cpus));
+    pub fn saturation(&self) -> Option<String> {
         let signs = [
-            ("feedbench's processors were", busy(self.cpu_seconds, usable_cpus)),
+            ("feedbench's processors were", ratio(self.own_busy_seconds, self.seconds())),
             ("a reactor thread was", Some(self.tally.busiest_reactor_share)),
-            ("the host's processors were", host),
+            ("the host's processors were", ratio(self.host_busy_seconds, self.seconds())),
         ];
         signs.into_iter().find_map(|(who, share)| {
             let share = share.filter(|&share| share >= SATURATED)?;

@@ -4,7 +4,7 @@ use crate::Session;
 use crate::site::Site;
 use feedbench_core::record::Evidence;
 use feedbench_core::units::show_size;
-use feedbench_host::mounts::Backing;
+use feedbench_host::mounts::{Backing, Filesystem};
 use feedbench_host::traffic::{Bytes, Meter};
 use feedbench_io::reactor::Tally;
 
@@ -21,6 +21,17 @@ impl Witness {
         Self(if site.is_bucket() { Meter::of_network() } else { Meter::start(site.filesystems()) })
     }
 
+    /// For when other filesystems may have been mounted since the site was opened.
+    pub fn start_afresh(site: &Site) -> Self {
+        let found: Result<Vec<_>, _> =
+            site.roots().iter().map(|root| Filesystem::holding(root)).collect();
+        if site.is_bucket() {
+            Self::start(site)
+        } else {
+            Self(found.ok().and_then(|all| Meter::start(&all)))
+        }
+    }
+
     pub fn is_counting(&self) -> bool {
         self.0.is_some()
     }
@@ -33,8 +44,11 @@ impl Witness {
         session: &mut Session,
     ) -> Option<u64> {
         let seen = self.0.as_ref().and_then(|meter| Some((meter.source(), pick(meter.moved()?))));
-        let kernel_bytes = seen.map(|seen| seen.1);
-        let source = seen.map_or("unverified", |seen| seen.0).into();
+        let sum =
+            |all: &mut Option<u64>, more: Option<u64>| *all = all.zip(more).map(|(a, b)| a + b);
+        let kernel_bytes = session.combine(seen.map(|seen| seen.1), sum);
+        let source =
+            seen.filter(|_| kernel_bytes.is_some()).map_or("unverified", |seen| seen.0).into();
         let subject = subject.into();
         session.record.evidence.push(Evidence { subject, source, counted_bytes, kernel_bytes });
         kernel_bytes
@@ -52,8 +66,13 @@ impl Witness {
         site: &Site,
         session: &mut Session,
     ) -> bool {
+        let seen = self.record(subject, tally.totals.read_bytes, |bytes| bytes.read, session);
+        let flattered = Self::judge_reads(seen, tally, site, session);
+        session.combine(flattered, |any, more| *any |= more)
+    }
+
+    fn judge_reads(seen: Option<u64>, tally: &Tally, site: &Site, session: &mut Session) -> bool {
         let counted = tally.totals.read_bytes;
-        let seen = self.record(subject, counted, |bytes| bytes.read, session);
         let Some(filesystem) = site.filesystems().first() else { return false };
         let kind = &filesystem.mount.filesystem;
         if filesystem.backing() == Backing::Memory {

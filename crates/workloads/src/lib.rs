@@ -8,9 +8,11 @@ pub mod clean;
 pub mod doctor;
 mod effort;
 mod evidence;
+mod fleet;
 mod kvcache;
 mod owned;
 mod quick;
+mod requests;
 mod session;
 mod site;
 mod space;
@@ -20,6 +22,7 @@ mod training;
 mod vectordb;
 mod volume;
 
+pub use fleet::{Fleet, part_company};
 pub use session::{Observer, Progress, Session};
 
 use feedbench_core::Result;
@@ -28,6 +31,8 @@ use feedbench_plan::Plan;
 /// Carries out the plan. Whatever was measured is in the session's record, even after an error.
 pub fn run(plan: &Plan, session: &mut Session) -> Result<()> {
     feedbench_host::limits::raise();
+    session.share_out(plan)?;
+    session.introduce_hosts()?;
     match plan {
         Plan::CheckpointingDatasize(plan) => checkpointing::datasize(plan, session),
         Plan::CheckpointingRun(plan) => checkpointing::run::run(plan, session),
@@ -47,6 +52,7 @@ pub fn run(plan: &Plan, session: &mut Session) -> Result<()> {
 /// Records what the plan would take, without touching the storage.
 pub fn preview(plan: &Plan, session: &mut Session) -> Result<()> {
     session.record.dry_run = true;
+    session.share_out(plan)?;
     match plan {
         Plan::CheckpointingDatasize(plan) => checkpointing::datasize(plan, session),
         Plan::CheckpointingRun(plan) => checkpointing::run::preview(plan, session),

@@ -209,13 +209,6 @@ impl OwnedFolder {
         self.volume.sync_folder(&self.path)
     }
 
-    /// Makes all that was written to the filesystem durable.
-    pub fn sync_filesystem(&self) -> Result<()> {
-        let Some(marker) = &self.marker else { return Ok(()) };
-        rustix::fs::syncfs(marker)
-            .map_err(|errno| Operation::Sync.error(self.path.display(), &errno.into()))
-    }
-
     /// Counts what `remove` would do.
     pub fn survey(&self, session: &mut Session) -> Result<Removal> {
         session.begin_stage(format!("looking at {}", self.path.display()));

@@ -1,9 +1,10 @@
 //! One command's record while it grows, and the workload's only line to the outside.
 
+use crate::Fleet;
 use crate::effort::{CpuClock, Effort};
+use crate::requests::Requests;
 use feedbench_core::clock::{self, MILLISECOND, Nanos, SECOND};
-use feedbench_core::record::{Conformance, Host, Metrics, Point, Record, SCHEMA_VERSION, Severity};
-use feedbench_core::units::show_count;
+use feedbench_core::record::{Conformance, Host, Point, Record, SCHEMA_VERSION, Severity};
 use feedbench_core::{Error, Result};
 use feedbench_host::{inventory, usage};
 use feedbench_io::reactor::{Gauges, Reactors, Task, Totals};
@@ -48,8 +49,18 @@ pub struct Session {
     pub record: Record,
     /// Where the record is saved, if anywhere.
     pub results_folder: Option<PathBuf>,
-    /// Of the bucket under test.
-    pub(crate) requests: Option<Arc<Counters>>,
+    pub fleet: Fleet,
+    /// Of all hosts together.
+    pub(crate) clients_memory_bytes: Option<u64>,
+    /// With several hosts: the fewest and the most accelerators or ranks that one has.
+    pub(crate) on_a_host: Option<(u64, u64)>,
+    /// The figure of a host's share that tells the slowest.
+    pub(crate) delay_metric: Option<&'static str>,
+    /// Those that the user left to this host's reactors.
+    pub(crate) usable_cpus: usize,
+    /// Of the bucket under test: while the work goes on, and at its end.
+    pub(crate) counters: Option<Arc<Counters>>,
+    pub(crate) requests: Requests,
     observer: Box<dyn Observer>,
     gauges: Arc<Gauges>,
     began: Nanos,
@@ -62,7 +73,10 @@ pub struct Session {
 /// The tasks that came back from the reactors, and what they did.
 pub(crate) struct Driven<T> {
     pub tasks: Vec<T>,
+    /// Of all hosts.
     pub effort: Effort,
+    /// How long this host took.
+    pub own_span: Nanos,
     pub result: Result<()>,
 }
 
@@ -77,9 +91,15 @@ impl Session {
         };
         let began = clock::now();
         Self {
+            clients_memory_bytes: record.hosts[0].memory_bytes,
+            usable_cpus: record.hosts[0].usable_cpus as usize,
             record,
             results_folder: None,
-            requests: None,
+            fleet: Fleet::default(),
+            on_a_host: None,
+            delay_metric: None,
+            counters: None,
+            requests: Requests::default(),
             observer,
             gauges: Arc::default(),
             began,
@@ -98,30 +118,14 @@ impl Session {
         session
     }
 
-    pub fn conclude(mut self, outcome: &Result<()>) -> Record {
+    /// With several hosts, the outcome becomes that of them all.
+    pub fn conclude(mut self, outcome: Result<()>) -> (Record, Result<()>) {
         self.update_costs();
-        self.record_requests();
-        self.record.conclude(outcome);
-        self.record
-    }
-
-    fn record_requests(&mut self) {
-        let Some(counters) = self.requests.take() else { return };
-        let [requests, retries, throttled] =
-            [counters.requests(), counters.retries(), counters.throttled()];
-        if self.record.metrics != Metrics::default() {
-            self.record.metrics.set("http_requests", requests);
-            self.record.metrics.set("retries", retries);
-            self.record.metrics.set("throttled_requests", throttled);
-        }
-        if let Some(latest) = counters.latest_retry() {
-            let [requests, retries, throttled] = [requests, retries, throttled].map(show_count);
-            let message = format!(
-                "{retries} of {requests} requests were repeats, and {throttled} were throttled. The \
-                 figures include the time that this took. The latest: {latest}."
-            );
-            self.warn("retries", message);
-        }
+        self.requests = self.counters.as_deref().map(Requests::of).unwrap_or_default();
+        let outcome = self.take_leave(outcome);
+        self.requests.record(&mut self.record);
+        self.record.conclude(&outcome);
+        (self.record, outcome)
     }
 
     /// For when the plan has yielded to what was found on the storage.
@@ -168,10 +172,19 @@ impl Session {
         client.host_cpu_seconds =
             usage::host_cpu_seconds().zip(self.host_cpu_at_start).map(|(now, start)| now - start);
         let totals = self.gauges.read();
-        self.host().share = Metrics::default()
-            .with("read_bytes", totals.read_bytes)
-            .with("write_bytes", totals.written_bytes)
-            .with("files", totals.files);
+        let share = &mut self.host().share;
+        share.set("read_bytes", totals.read_bytes);
+        share.set("write_bytes", totals.written_bytes);
+        share.set("files", totals.files);
+    }
+
+    /// So far; on rank 0, of all hosts as they last told.
+    pub(crate) fn totals(&self) -> Totals {
+        let own = self.gauges.read();
+        let Some(cluster) = &self.fleet.cluster else { return own };
+        let [read_bytes, written_bytes, files] =
+            cluster.show_progress([own.read_bytes, own.written_bytes, own.files]);
+        own.plus(Totals { read_bytes, written_bytes, files, ..Totals::default() })
     }
 
     pub(crate) fn begin_stage(&mut self, name: impl Into<String>) {
@@ -194,7 +207,7 @@ impl Session {
             bytes: done.read_bytes + done.written_bytes,
             files: done.files,
         });
-        let totals = self.gauges.read();
+        let totals = self.totals();
         self.record.series.push(Point {
             seconds: clock::seconds(now - self.began),
             read_bytes: totals.read_bytes,
@@ -207,11 +220,14 @@ impl Session {
         }
     }
 
+    /// Fails after a signal, or once another host has ended the run.
     pub(crate) fn check_interrupt(&self) -> Result<()> {
-        if self.observer.is_interrupted() { Err(Error::interrupted()) } else { Ok(()) }
+        let interrupted = self.observer.is_interrupted();
+        self.share_outcome(if interrupted { Err(Error::interrupted()) } else { Ok(()) })
     }
 
-    /// Runs tasks as one stage. `fraction` gets what they have done, and the seconds so far.
+    /// Runs tasks as one stage, at the same time on all hosts. `fraction` gets what they have
+    /// done, and the seconds so far.
     pub(crate) fn drive<T: Task>(
         &mut self,
         stage: impl Into<String>,
@@ -219,17 +235,22 @@ impl Session {
         tasks: Vec<T>,
         fraction: impl Fn(Totals, f64) -> f64,
     ) -> Driven<T> {
+        let before = self.totals();
+        if let Err(error) = self.meet() {
+            return Driven { tasks, effort: Effort::default(), own_span: 0, result: Err(error) };
+        }
         self.begin_stage(stage);
-        let (before, cpu) = (self.gauges.read(), CpuClock::start());
-        let mut most_threads = None;
+        let (cpu, mut most_threads) = (CpuClock::start(self.usable_cpus), None);
         let finished = reactors.run(tasks, || {
-            let done = self.gauges.read().since(before);
+            let done = self.totals().since(before);
             self.report(done, Some(fraction(done, clock::seconds(clock::now() - self.stage.1))));
             most_threads = most_threads.max(usage::threads());
             self.check_interrupt()
         });
-        let effort = cpu.stop(finished.tally, most_threads.max(usage::threads()));
-        let result = finished.result.and_then(|()| self.check_interrupt());
-        Driven { tasks: finished.tasks, effort, result }
+        let own = cpu.stop(finished.tally, most_threads.max(usage::threads()));
+        let (own_span, result) = (own.tally.span, self.share_outcome(finished.result));
+        let effort = self.combine(own, |all, more| all.add_beside(&more));
+        let result = result.and_then(|()| self.check_interrupt());
+        Driven { tasks: finished.tasks, effort, own_span, result }
     }
 }

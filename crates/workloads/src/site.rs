@@ -51,7 +51,7 @@ pub fn connect(
     session: &mut Session,
 ) -> Result<Arc<Remote>> {
     let remote = Remote::connect(bucket, std::time::Duration::from_secs_f64(timeout_seconds))?;
-    session.requests = Some(remote.counters());
+    session.counters = Some(remote.counters());
     let endpoints = remote.bucket().endpoints.join(" ");
     session.host().mounts = vec![Mount {
         mount_point: bucket.to_string(),
@@ -66,6 +66,7 @@ impl Site {
     /// `folder`, under the data directory, is where the data lies or will lie.
     pub fn open(storage: &Storage, folder: &str, session: &mut Session) -> Result<Self> {
         let cpus = Cpus::choose(storage.cpus, storage.cpu_list.as_deref())?;
+        session.usable_cpus = cpus.usable;
         let inspect = |root: &PathBuf| {
             Filesystem::holding(&root.join(folder)).map_err(|e| refusal(Operation::Open, root, &e))
         };
@@ -220,14 +221,15 @@ impl Site {
         }
     }
 
-    pub fn surroundings(&self, session: &mut Session) -> Surroundings {
+    pub fn surroundings(&self, session: &Session) -> Surroundings {
         let results = session.results_folder.as_ref().and_then(|folder| folder.metadata().ok());
         let shares_device = |results: std::fs::Metadata| {
             self.filesystems.iter().any(|filesystem| filesystem.device == results.dev())
         };
         Surroundings {
             real_storage: self.storage.location != Location::Null,
-            memory_bytes: session.host().memory_bytes,
+            memory_bytes: session.clients_memory_bytes,
+            on_a_host: session.on_a_host,
             results_on_same_filesystem: results.map(shares_device),
         }
     }

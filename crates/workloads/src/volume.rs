@@ -128,6 +128,13 @@ impl Volume {
         }
     }
 
+    /// Makes all that this host wrote to the folder's filesystem durable.
+    pub fn sync_filesystem(&self, folder: &Path) -> Result<()> {
+        let Self::Mounted = self else { return Ok(()) };
+        let synced = fs::File::open(folder).and_then(|folder| Ok(rustix::fs::syncfs(folder)?));
+        synced.map_err(|error| Operation::Sync.error(folder.display(), &error))
+    }
+
     /// Makes a folder's entries durable.
     pub fn sync_folder(&self, folder: &Path) -> Result<()> {
         let Self::Mounted = self else { return Ok(()) };

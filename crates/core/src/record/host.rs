@@ -22,6 +22,25 @@ pub struct Host {
     pub engine: Option<Engine>,
     /// This host's part of the work.
     pub share: Metrics,
+    /// With several hosts: this one's wall clock less rank 0's. No duration depends on it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub clock_offset_seconds: Option<f64>,
+    /// The most by which that offset can be wrong.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub clock_uncertainty_seconds: Option<f64>,
+}
+
+/// Of several hosts, the one that was slowest.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Straggler {
+    pub host: String,
+    /// Its place in `hosts`.
+    pub rank: u64,
+    /// The figure of each host's `share` by which they were compared.
+    pub metric: String,
+    pub value: f64,
+    /// Over all hosts.
+    pub median: f64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -10,7 +10,7 @@ mod series;
 
 pub use conformance::{Check, Conformance, Departure, Division, Outcome, Severity};
 pub use diagnosis::{Diagnosis, Health};
-pub use host::{Engine, Host, Mount};
+pub use host::{Engine, Host, Mount, Straggler};
 pub use metrics::{Figure, Metrics};
 pub use series::{Point, Series};
 
@@ -48,7 +48,10 @@ pub struct Record {
     pub elapsed_seconds: f64,
     /// Every setting, after presets, files and flags were resolved.
     pub plan: serde_json::Value,
+    /// In the order of their MPI ranks.
     pub hosts: Vec<Host>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub straggler: Option<Straggler>,
     /// Null for commands that the MLPerf Storage rules do not cover.
     pub conformance: Option<Conformance>,
     /// Whether the workload's target was met. Null if it has none, or the run cannot tell.
@@ -89,7 +92,7 @@ pub struct Warning {
     pub message: String,
 }
 
-/// What the whole command cost the client.
+/// What the whole command cost the client. Of several hosts, times are sums and memory the most.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Client {
     /// User and system time of feedbench's threads, io_uring's workers included.

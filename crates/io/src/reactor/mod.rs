@@ -12,6 +12,7 @@ use crate::{Backend, Capacity, Waker};
 use feedbench_core::clock::{self, MILLISECOND, Nanos, SECOND};
 use feedbench_core::{Error, Result, units};
 use std::num::NonZero;
+use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
@@ -100,28 +101,25 @@ impl Reactors {
         self.threads.len()
     }
 
-    /// Divides `0..actors` evenly: one range for each reactor.
-    pub fn share_out(&self, actors: u64) -> impl Iterator<Item = std::ops::Range<u64>> + use<> {
-        let count = self.count() as u64;
-        (0..count).map(move |reactor| actors * reactor / count..actors * (reactor + 1) / count)
-    }
-
-    pub fn rendezvous(&self) -> Arc<Rendezvous> {
-        Arc::new(Rendezvous::new(self.wakers()))
+    /// Divides the actors evenly: one range for each reactor, and none if there are no actors.
+    pub fn share_out(&self, actors: Range<u64>) -> impl Iterator<Item = Range<u64>> + use<> {
+        let count = if actors.is_empty() { 0 } else { self.count() as u64 };
+        let edge = move |reactor| actors.start + (actors.end - actors.start) * reactor / count;
+        (0..count).map(move |reactor| edge(reactor)..edge(reactor + 1))
     }
 
     pub fn wakers(&self) -> Vec<Waker> {
         self.threads.iter().map(|thread| thread.waker.clone()).collect()
     }
 
-    /// Runs one task on each reactor. An error from a task or from `watch` stops them all, and
+    /// Runs one task on each reactor, or none on any. An error from a task or from `watch` stops them all, and
     /// the reactors are then of no further use.
     pub fn run<T: Task>(
         &mut self,
         tasks: Vec<T>,
         mut watch: impl FnMut() -> Result<()>,
     ) -> Finished<T> {
-        assert_eq!(tasks.len(), self.count());
+        assert!(tasks.is_empty() || tasks.len() == self.count());
         let (stopping, first_error) = Default::default();
         let control = Arc::new(Control { wakers: self.wakers(), stopping, first_error });
         let (report, reports) = mpsc::channel();

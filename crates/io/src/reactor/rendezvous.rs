@@ -5,9 +5,12 @@ use feedbench_core::clock::Nanos;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard};
 
+/// Takes the latest time of this host's reactors to other hosts, and has `open` called later.
+pub type Relay = Box<dyn Fn(Nanos) + Send + Sync>;
+
 /// In each round every reactor brings a time, and all learn the latest.
-#[derive(Debug)]
 pub struct Rendezvous {
+    relay: Option<Relay>,
     wakers: Vec<Waker>,
     /// How many have arrived in this round, and the latest of their times.
     gathering: Mutex<(usize, Nanos)>,
@@ -16,9 +19,9 @@ pub struct Rendezvous {
 }
 
 impl Rendezvous {
-    pub(super) fn new(wakers: Vec<Waker>) -> Self {
+    pub fn new(wakers: Vec<Waker>, relay: Option<Relay>) -> Self {
         let (gathering, rounds, latest) = Default::default();
-        Self { wakers, gathering, rounds, latest }
+        Self { relay, wakers, gathering, rounds, latest }
     }
 
     fn gathering(&self) -> MutexGuard<'_, (usize, Nanos)> {
@@ -30,12 +33,21 @@ impl Rendezvous {
         let mut gathering = self.gathering();
         *gathering = (gathering.0 + 1, gathering.1.max(time));
         if gathering.0 == self.wakers.len() {
-            self.latest.store(std::mem::take(&mut *gathering).1, Ordering::Relaxed);
-            self.rounds.fetch_add(1, Ordering::Release);
+            let (_, latest) = std::mem::take(&mut *gathering);
             drop(gathering);
-            let others = self.wakers.iter().enumerate().filter(|(index, _)| *index != reactor);
-            others.for_each(|(_, waker)| waker.wake());
+            match &self.relay {
+                Some(relay) => relay(latest),
+                None => self.open(latest, Some(reactor)),
+            }
         }
+    }
+
+    /// Ends the round, and wakes all reactors but the one that calls.
+    pub fn open(&self, latest: Nanos, caller: Option<usize>) {
+        self.latest.store(latest, Ordering::Relaxed);
+        self.rounds.fetch_add(1, Ordering::Release);
+        let others = self.wakers.iter().enumerate().filter(|(index, _)| Some(*index) != caller);
+        others.for_each(|(_, waker)| waker.wake());
     }
 
     /// The latest time of `round`, counted from 0, once all have arrived for it.

@@ -4,9 +4,10 @@ use crate::Completion;
 use feedbench_core::clock::{self, Nanos};
 use feedbench_core::latency::Latencies;
 use feedbench_core::stats;
+use serde::{Deserialize, Serialize};
 use std::sync::Mutex;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Totals {
     pub read_bytes: u64,
     pub written_bytes: u64,
@@ -52,7 +53,7 @@ impl Gauges {
     }
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Tally {
     pub totals: Totals,
     pub sparse_files: u64,

@@ -6,6 +6,7 @@ mod workload;
 pub use layout::{Layout, Shard};
 pub use workload::{KEYS, MOST_CHECKPOINTS, Selection, USUAL_CHECKPOINTS, Workload};
 
+use crate::hosts::{Hosts, Scope};
 use crate::keys::{choose, in_range};
 use crate::{IoMode, Location, Storage, StorageOptions};
 use feedbench_core::{Error, Result};
@@ -25,7 +26,28 @@ pub struct Run {
     /// At most this many checkpoints lie on the storage at one time.
     pub keep: Option<u64>,
     pub verify: bool,
+    pub read_back: ReadBack,
+    /// Runs on every host before the reads.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub remap_command: Option<String>,
     pub storage: Storage,
+}
+
+/// Which host reads a rank's shards.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ReadBack {
+    SameHost,
+    /// The one before the host that wrote them.
+    OtherHost,
+}
+
+impl std::str::FromStr for ReadBack {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        choose("read-back", text, &[("same-host", Self::SameHost), ("other-host", Self::OtherHost)])
+    }
 }
 
 impl Run {
@@ -57,7 +79,46 @@ impl Run {
         if verify && (workload.reads == 0 || storage.location == Location::Null) {
             return Err(Error::input("--verify needs reads, and a real folder as --data-dir"));
         }
-        Ok(Self { workload, accelerator, accelerator_memory_gb, keep, verify, storage })
+        let (read_back, remap_command) = (ReadBack::SameHost, None);
+        Ok(Self {
+            workload,
+            accelerator,
+            accelerator_memory_gb,
+            keep,
+            verify,
+            read_back,
+            remap_command,
+            storage,
+        })
+    }
+
+    /// Another host reads each shard wherever one can, unless the user chose the readers.
+    pub fn read_back_on(
+        self,
+        hosts: &Hosts,
+        asked: Option<ReadBack>,
+        remap_command: Option<String>,
+    ) -> Result<Self> {
+        let hindrance = if hosts.count() == 1 {
+            Some("needs several hosts")
+        } else if hosts.storage_scope == Scope::Local && remap_command.is_none() {
+            Some("cannot reach another host's local storage without a --remap-command")
+        } else {
+            (self.workload.recovery_shift > 0)
+                .then_some("contradicts checkpoint.recovery_rank_shift")
+        };
+        let read_back = match (asked, hindrance) {
+            (Some(ReadBack::OtherHost), Some(why)) => {
+                return Err(Error::input(format!("--read-back other-host {why}")));
+            }
+            (Some(asked), _) => asked,
+            (None, Some(_)) => ReadBack::SameHost,
+            (None, None) => ReadBack::OtherHost,
+        };
+        if remap_command.is_some() && self.workload.reads == 0 {
+            return Err(Error::input("--remap-command runs before the reads, and there are none"));
+        }
+        Ok(Self { read_back, remap_command, ..self })
     }
 
     /// How many of the checkpoints that it writes are left at the end.

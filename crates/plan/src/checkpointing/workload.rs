@@ -70,6 +70,11 @@ impl Workload {
         (reader + self.recovery_shift) % self.layout.ranks
     }
 
+    pub fn reader_of(&self, writer: u64) -> u64 {
+        let ranks = self.layout.ranks;
+        (writer + ranks - self.recovery_shift % ranks) % ranks
+    }
+
     /// The first option that `layout` was made with and that differs here.
     pub fn difference_from(&self, layout: &Layout) -> Option<String> {
         let mut other = self.clone();

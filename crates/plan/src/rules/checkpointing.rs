@@ -23,6 +23,7 @@ pub struct Observed {
 struct Facts {
     plan: Run,
     preset: Option<Workload>,
+    on_a_host: Option<(u64, u64)>,
     observed: Observed,
 }
 
@@ -100,9 +101,9 @@ const RULES: &[Rule<Facts>] = &[
         name: "ranks_per_host",
         requirement: "Each client host runs at least four ranks.",
         check: |facts| {
-            let ranks = facts.workload().layout.ranks;
-            let message = format!("this host runs {}", show_plural(ranks, "rank"));
-            fixed(ranks >= LEAST_RANKS_PER_HOST, message, "give --num-processes 4 or more")
+            let ranks = facts.on_a_host.map_or(facts.workload().layout.ranks, |(fewest, _)| fewest);
+            let message = format!("a host runs {}", show_plural(ranks, "rank"));
+            fixed(ranks >= LEAST_RANKS_PER_HOST, message, "give each host 4 or more")
         },
     },
     Rule {
@@ -153,7 +154,7 @@ const RULES: &[Rule<Facts>] = &[
 
 pub fn check(plan: &Run, place: &Surroundings, observed: Observed) -> Conformance {
     let preset = Selection::of(&plan.workload.model).resolve().ok();
-    judge(RULES, &Facts { plan: plan.clone(), preset, observed }, place)
+    judge(RULES, &Facts { plan: plan.clone(), preset, on_a_host: place.on_a_host, observed }, place)
 }
 
 #[cfg(test)]

@@ -16,6 +16,8 @@ pub struct Surroundings {
     /// Of all client hosts together.
     pub memory_bytes: Option<u64>,
     pub results_on_same_filesystem: Option<bool>,
+    /// With several hosts: the fewest and the most accelerators or ranks that one has.
+    pub on_a_host: Option<(u64, u64)>,
 }
 
 enum Finding {
@@ -139,6 +141,6 @@ fn buffered_io(storage: &Storage) -> Finding {
 fn cold_reads(were_cold: Option<bool>, remedy: &str) -> Finding {
     let Some(cold) = were_cold else { return Finding::Unknown };
     Finding::unless(cold, Severity::Procedure, || {
-        ("reads came from this host's memory".into(), remedy.into())
+        ("reads came from a client's memory".into(), remedy.into())
     })
 }

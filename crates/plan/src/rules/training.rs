@@ -22,6 +22,7 @@ pub struct RunOutcome {
 struct Facts {
     plan: Run,
     memory_bytes: Option<u64>,
+    on_a_host: Option<(u64, u64)>,
     /// `None` before the runs have ended.
     outcomes: Option<Vec<RunOutcome>>,
 }
@@ -113,6 +114,17 @@ const RULES: &[Rule<Facts>] = &[
         check: |facts| facts.enough_files("500 batches an accelerator", |files| files.for_batches),
     },
     Rule {
+        name: "equal_hosts",
+        requirement: "Each client host has as many accelerators as the others.",
+        check: |facts| {
+            let (fewest, most) = facts.on_a_host.unwrap_or_default();
+            Finding::unless(fewest == most, Severity::Procedure, || {
+                let message = format!("the hosts have from {fewest} to {most} accelerators");
+                (message, "give a multiple of the number of hosts".into())
+            })
+        },
+    },
+    Rule {
         name: "five_runs",
         requirement: "A warm-up run is followed by five measured runs.",
         check: |facts| {
@@ -164,7 +176,16 @@ const RULES: &[Rule<Facts>] = &[
 
 /// `outcomes` are those of the measured runs, once all have ended.
 pub fn check(plan: &Run, place: &Surroundings, outcomes: Option<Vec<RunOutcome>>) -> Conformance {
-    judge(RULES, &Facts { plan: plan.clone(), memory_bytes: place.memory_bytes, outcomes }, place)
+    judge(
+        RULES,
+        &Facts {
+            plan: plan.clone(),
+            memory_bytes: place.memory_bytes,
+            on_a_host: place.on_a_host,
+            outcomes,
+        },
+        place,
+    )
 }
 
 #[cfg(test)]
@@ -190,6 +211,7 @@ mod tests {
             real_storage: true,
             memory_bytes: Some(1024 * GIB),
             results_on_same_filesystem: Some(false),
+            on_a_host: None,
         };
         check(&Run::new(feed, 2, 5, None, false).unwrap(), &place, outcomes)
     }

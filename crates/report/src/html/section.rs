@@ -107,6 +107,12 @@ fn host_rows(host: &Host) -> Rows {
         ),
         ("Memory".into(), size(host.memory_limit_bytes.or(host.memory_bytes))),
     ];
+    rows.extend(terminal::hosts::share(host).map(|share| ("Share".into(), share)));
+    let clock = host.clock_offset_seconds.zip(host.clock_uncertainty_seconds);
+    rows.extend(clock.filter(|&(_, error)| error > 0.0).map(|(offset, error)| {
+        let (side, error) = (if offset < 0.0 { "behind" } else { "ahead of" }, show_seconds(error));
+        ("Clock".into(), format!("{} ± {error} {side} rank 0's", show_seconds(offset.abs())))
+    }));
     rows.extend(
         host.engine
             .iter()

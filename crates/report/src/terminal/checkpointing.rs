@@ -77,7 +77,14 @@ pub fn run(page: &mut Page) {
         "  payload",
         page.shown("payload_stall_percent", |share| format!("waited for {share:.2}% of the time")),
     );
+    page.row("Remap", page.shown("remap_seconds", show_seconds));
     direction(page, "Read", "read");
+    let reader = match page.plan_text("read_back") {
+        "other-host" => "another host than wrote",
+        _ => "the host that wrote",
+    };
+    let has_choice = page.record.hosts.len() > 1 && page.metric("read_seconds").is_some();
+    page.row("  by", has_choice.then(|| reader.to_string()));
     let cached = |bytes| format!("evicted before each read; at most {} stayed", show_size(bytes));
     page.row("  page cache", page.shown("cached_before_read_bytes", cached));
     page.client_row();

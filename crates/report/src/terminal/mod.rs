@@ -1,6 +1,7 @@
 //! A record as a few lines of plain text: the answer first, then the figures behind it.
 
 mod checkpointing;
+pub(crate) mod hosts;
 mod housekeeping;
 mod kvcache;
 mod page;
@@ -65,6 +66,7 @@ fn summary(record: &Record) -> Option<Page<'_>> {
         ("training", "search") => training::search(&mut page),
         _ => training::run(&mut page),
     }
+    hosts::rows(&mut page);
     Some(page)
 }
 

@@ -110,6 +110,7 @@ pub fn run(page: &mut Page) {
         part("first_batch_wait_seconds", "first batch"),
         part("storage_wait_seconds", "storage"),
         part("barrier_wait_seconds", "barrier"),
+        part("host_barrier_seconds", "word from other hosts"),
         part("client_delay_seconds", "client"),
     ];
     page.row("Time", joined(parts));

@@ -1,5 +1,6 @@
 //! The untimed work on a folder of checkpoints: claiming, sealing, checking, evicting, deleting.
 
+use super::placement::Placement;
 use super::recipe::{Recipe, Seal, seal_name, step_folder};
 use crate::Session;
 use crate::owned::{self, MARKER, OwnedFolder, Purpose};
@@ -10,16 +11,17 @@ use feedbench_core::{Error, Result};
 use feedbench_host::page_cache;
 use feedbench_io::Operation;
 use feedbench_plan::checkpointing::{Layout, Run};
+use feedbench_plan::hosts::Scope;
 use feedbench_plan::rules::checkpointing::Observed;
 use std::fs::File;
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 use std::path::{Path, PathBuf};
 
 /// The marker, and for each checkpoint a folder and a seal.
 const OWN_FILES_EACH: u64 = 3;
 
 enum Access {
-    /// The engine holds no data.
+    /// The engine holds no data, or another host keeps the folder.
     None,
     Writing(OwnedFolder),
     Reading {
@@ -33,6 +35,10 @@ pub struct Folder {
     /// Through each mount.
     paths: Vec<PathBuf>,
     layout: Layout,
+    /// The ranks whose files lie in the folder, those that this host writes, and those that it reads.
+    held: Range<u64>,
+    written: Vec<u64>,
+    read: Vec<u64>,
     /// `None` if another program wrote the checkpoints.
     pub seed: Option<u64>,
     /// The checkpoints that can be read. Reads take them in turn.
@@ -47,10 +53,22 @@ fn unix_seconds() -> f64 {
 
 impl Folder {
     /// Takes the folder `name` under the data directory, to write or only to read.
-    pub fn open(plan: &Run, name: &str, site: &mut Site, session: &mut Session) -> Result<Self> {
-        let recipe = Recipe::new(plan);
+    pub fn open(
+        plan: &Run,
+        name: &str,
+        placement: &Placement,
+        site: &mut Site,
+        session: &mut Session,
+    ) -> Result<Self> {
+        let mut recipe = Recipe::new(plan);
         let writes = recipe.writes > 0;
+        let is_shared = session.fleet.hosts.storage_scope == Scope::Shared;
+        recipe.seed = session.agree(recipe.seed, |_, _| ())?;
+        session.check_shared(site)?;
         let mut folder = Self {
+            held: if is_shared { 0..recipe.layout.ranks } else { placement.writers() },
+            written: placement.writers().collect(),
+            read: placement.readers().map(|rank| plan.workload.writer_for(rank)).collect(),
             access: Access::None,
             volume: site.volume(),
             paths: site.roots().iter().map(|root| root.join(name)).collect(),
@@ -60,22 +78,38 @@ impl Folder {
             observed: Observed::default(),
         };
         let Some(path) = folder.paths.first().cloned() else { return Ok(folder) };
-        if writes {
-            let owned = claim(&path, name, recipe, site, session)?;
-            if let Err(error) = site.probe(&Path::new(name).join(MARKER)) {
+        if !writes {
+            // Before a remap, a host sees the files that it wrote.
+            let ranks = if plan.remap_command.is_some() { &folder.written } else { &folder.read };
+            let shards = folder.shards_of(ranks.iter().copied());
+            let first = shards[0].clone();
+            folder.find_checkpoints(plan, &path, &shards, session)?;
+            site.probe(&Path::new(name).join(step_folder(folder.step_for_read(0))).join(first))?;
+            return Ok(folder);
+        }
+        let marker = Path::new(name).join(MARKER);
+        if session.fleet.keeps_folder() {
+            let owned = claim(&path, name, recipe, folder.held.clone(), site, session)?;
+            if let Err(error) = site.probe(&marker) {
                 return owned.remove(session, false).and(Err(error));
             }
             folder.access = Access::Writing(owned);
-        } else {
-            folder.find_checkpoints(plan, &path, session)?;
-            let first = folder.layout.shards(0).swap_remove(0).name;
-            site.probe(&Path::new(name).join(step_folder(folder.step_for_read(0))).join(first))?;
+        }
+        session.meet()?;
+        if !session.fleet.keeps_folder() {
+            site.probe(&marker)?;
         }
         Ok(folder)
     }
 
     /// Fails unless every checkpoint that will be read is there and whole.
-    fn find_checkpoints(&mut self, plan: &Run, path: &Path, session: &mut Session) -> Result<()> {
+    fn find_checkpoints(
+        &mut self,
+        plan: &Run,
+        path: &Path,
+        shards: &[String],
+        session: &mut Session,
+    ) -> Result<()> {
         let volume = &self.volume;
         self.access = Access::Reading { _lock: owned::hold_for_reading(volume, path)? };
         let shown = path.display();
@@ -113,8 +147,8 @@ impl Folder {
             let folder = path.join(step_folder(step));
             let unsealed = self.seed.is_some() && !volume.has_file(&path.join(seal_name(step)))?;
             session.begin_stage(format!("looking for checkpoint {step}"));
-            let absent = session.in_parallel(self.layout.all_shards().collect(), |shard| {
-                Ok((!volume.has_file(&folder.join(&shard.name))?).then_some(shard.name))
+            let absent = session.in_parallel(shards.to_vec(), |shard| {
+                Ok((!volume.has_file(&folder.join(&shard))?).then_some(shard))
             })?;
             let problem = match absent.into_iter().flatten().min() {
                 None if !unsealed => continue,
@@ -142,9 +176,10 @@ impl Folder {
             session.begin_stage(format!("deleting checkpoint {oldest}"));
             let volume = &self.volume;
             volume.remove_file(&owned.path.join(seal_name(oldest)))?;
-            session.in_parallel(self.files_of(oldest, &self.paths[..1]), |path| {
-                volume.remove_file(&path)
-            })?;
+            session.in_parallel(
+                self.files_of(oldest, self.held.clone(), &self.paths[..1]),
+                |path| volume.remove_file(&path),
+            )?;
             volume.remove_folder(&owned.path.join(step_folder(oldest)));
             // Some filesystems give the space back, or discard it, only at their next commit.
             let _ = volume.sync_folder(&owned.path);
@@ -158,20 +193,35 @@ impl Folder {
         owned.write_note(&seal_name(step), &Seal { finished_at: unix_seconds() })
     }
 
-    fn files_of(&self, step: u64, mounts: &[PathBuf]) -> Vec<PathBuf> {
-        let folders = mounts.iter().map(|path| path.join(step_folder(step)));
-        folders
-            .flat_map(|folder| self.layout.all_shards().map(move |shard| folder.join(shard.name)))
-            .collect()
+    fn shards_of(&self, ranks: impl Iterator<Item = u64>) -> Vec<String> {
+        ranks.flat_map(|rank| self.layout.shards(rank)).map(|shard| shard.name).collect()
     }
 
-    /// Returns the bytes that stay in the page cache, if the kernel tells.
-    pub fn evict(&self, step: u64, session: &mut Session) -> Result<Option<u64>> {
+    fn files_of(
+        &self,
+        step: u64,
+        ranks: impl Iterator<Item = u64>,
+        mounts: &[PathBuf],
+    ) -> Vec<PathBuf> {
+        let (shards, folders) =
+            (self.shards_of(ranks), mounts.iter().map(|path| path.join(step_folder(step))));
+        folders.flat_map(|folder| shards.iter().map(move |shard| folder.join(shard))).collect()
+    }
+
+    /// Closes the marker, which would keep the filesystem from being unmounted.
+    pub fn let_go(&mut self) {
+        self.access = Access::None;
+    }
+
+    /// Evicts what this host writes, or what it reads. Returns the bytes that stay in the page
+    /// cache, if the kernel tells.
+    pub fn evict(&self, step: u64, written: bool, session: &mut Session) -> Result<Option<u64>> {
+        let ranks = if written { &self.written } else { &self.read }.iter().copied();
         if self.paths.is_empty() || self.volume.is_bucket() {
             return Ok(None);
         }
         session.begin_stage(format!("evicting checkpoint {step}"));
-        let cached = session.in_parallel(self.files_of(step, &self.paths), |path| {
+        let cached = session.in_parallel(self.files_of(step, ranks, &self.paths), |path| {
             page_cache::evict(&path).map_err(|error| Operation::Open.error(path.display(), &error))
         })?;
         Ok(cached.into_iter().sum())
@@ -190,6 +240,7 @@ fn claim(
     path: &Path,
     name: &str,
     recipe: Recipe,
+    held: Range<u64>,
     site: &mut Site,
     session: &mut Session,
 ) -> Result<OwnedFolder> {
@@ -203,7 +254,9 @@ fn claim(
     if reclaimed.kept > 0 {
         return Err(owned::not_ours(path));
     }
-    let (files, bytes) = recipe.layout.size();
+    let shards = held.flat_map(|rank| recipe.layout.shards(rank));
+    let (files, bytes) =
+        shards.fold((0, 0u64), |sum, shard| (sum.0 + 1, sum.1.saturating_add(shard.bytes)));
     let need = Need {
         bytes: bytes.saturating_mul(recipe.kept),
         files: (files + OWN_FILES_EACH) * recipe.kept,

@@ -1,6 +1,6 @@
 //! The reactor task that reads some ranks' shards: one file after another, several reads at once.
 
-use super::pass::{File, Pass, RankTime, StartLine};
+use super::pass::{File, Pass, RankTime, Ranks, StartLine};
 use feedbench_core::payload::first_difference;
 use feedbench_core::units::show_count;
 use feedbench_core::{Error, Result};
@@ -55,8 +55,8 @@ pub struct Loader {
     unfinished: usize,
 }
 
-impl Loader {
-    pub fn new(pass: Arc<Pass>, reactor: usize, ranks: Vec<Vec<File>>) -> Self {
+impl Ranks for Loader {
+    fn new(pass: Arc<Pass>, reactor: usize, ranks: Vec<Vec<File>>) -> Self {
         let ranks: Vec<Rank> =
             ranks.into_iter().map(|files| Rank { files, ..Rank::default() }).collect();
         let (start, unfinished) = (StartLine::new(reactor), ranks.len());
@@ -70,10 +70,12 @@ impl Loader {
         }
     }
 
-    pub fn times(&self) -> impl Iterator<Item = RankTime> {
+    fn times(&self) -> impl Iterator<Item = RankTime> {
         self.ranks.iter().map(|rank| rank.time)
     }
+}
 
+impl Loader {
     fn file_of(&self, rank: usize) -> &File {
         &self.ranks[rank].files[self.ranks[rank].current]
     }

@@ -4,6 +4,7 @@ mod figures;
 mod folder;
 mod loader;
 mod pass;
+mod placement;
 mod recipe;
 pub mod run;
 mod saver;

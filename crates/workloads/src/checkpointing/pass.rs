@@ -3,7 +3,7 @@
 use feedbench_core::clock::Nanos;
 use feedbench_core::payload::Payload;
 use feedbench_core::seed;
-use feedbench_io::reactor::{Io, Rendezvous};
+use feedbench_io::reactor::{Io, Rendezvous, Task};
 use feedbench_plan::checkpointing::Shard;
 use std::sync::Arc;
 
@@ -48,8 +48,16 @@ impl Pass {
 
     /// A reactor's ranks share its buffers evenly.
     pub fn buffers_each(&self, ranks: usize, io: &Io) -> usize {
-        self.buffers_per_rank.min(io.capacity() / ranks)
+        self.buffers_per_rank.min(io.capacity() / ranks.max(1))
     }
+}
+
+/// One reactor's ranks, as they write or read.
+pub trait Ranks: Task {
+    /// Takes each rank's files.
+    fn new(pass: Arc<Pass>, reactor: usize, ranks: Vec<Vec<File>>) -> Self;
+
+    fn times(&self) -> impl Iterator<Item = RankTime>;
 }
 
 /// The barrier at which the clock starts for all ranks.
@@ -79,7 +87,7 @@ impl StartLine {
 }
 
 /// How one rank fared in one pass.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct RankTime {
     /// From the barrier until its last file was closed.
     pub total: Nanos,

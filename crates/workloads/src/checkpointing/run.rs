@@ -3,23 +3,24 @@
 use super::figures::Figures;
 use super::folder::Folder;
 use super::loader::Loader;
-use super::pass::{File, Pass, RankTime};
+use super::pass::{Pass, RankTime, Ranks};
+use super::placement::Placement;
 use super::recipe::step_folder;
 use super::saver::Saver;
 use crate::Session;
 use crate::budget::{Budget, Demand};
-use crate::effort::client_limit_message;
+use crate::effort::{Effort, client_limit_message};
 use crate::evidence::{HARMLESS_CACHED_SHARE, Witness};
-use crate::session::Driven;
 use crate::site::Site;
 use feedbench_core::record::{Metrics, Phase};
 use feedbench_core::units::{MIB, show_plural, show_rate, show_seconds, show_size};
 use feedbench_core::{Error, Result, stats};
-use feedbench_io::reactor::{Reactors, Task, Totals};
+use feedbench_io::reactor::{Reactors, Totals};
 use feedbench_plan::checkpointing::{Run, Workload};
 use feedbench_plan::rules::Surroundings;
 use feedbench_plan::rules::checkpointing::{self as rules, Observed};
 use feedbench_plan::{IoMode, Location};
+use std::ops::Range;
 use std::sync::Arc;
 
 /// Transfers shrink to this before ranks get fewer buffers.
@@ -30,10 +31,11 @@ fn largest_shard(workload: &Workload) -> u64 {
     workload.layout.all_shards().map(|shard| shard.bytes).max().unwrap_or(1)
 }
 
-fn demand(workload: &Workload, alignment: usize) -> Demand {
+/// Of a host with this many ranks.
+fn demand(workload: &Workload, ranks: u64, alignment: usize) -> Demand {
     let largest = largest_shard(workload);
     Demand {
-        actors: workload.layout.ranks,
+        actors: ranks,
         requests_per_actor: workload.buffers,
         least_per_actor: 1,
         buffer_bytes: (workload.transfer_bytes.min(largest) as usize).next_multiple_of(alignment),
@@ -52,19 +54,21 @@ fn afford(plan: &Run, session: &mut Session) -> Result<Run> {
             show_size(part_bytes as f64)
         ));
     }
-    let wanted = demand(&plan.workload, 1);
-    let memory = Budget::buffer_memory(&plan.storage)?;
-    if plan.storage.location == Location::Null || wanted.memory_bytes() <= memory {
+    let wanted = demand(&plan.workload, Placement::new(&plan, session).most(), 1);
+    let each_rank = Budget::buffer_memory(&plan.storage)? / wanted.actors;
+    let each_rank = session.agree(each_rank, |least, more| *least = more.min(*least))?;
+    if plan.storage.location == Location::Null || wanted.memory_bytes() / wanted.actors <= each_rank
+    {
         return Ok(plan);
     }
-    let (workload, each_rank) = (&mut plan.workload, memory / wanted.actors);
+    let workload = &mut plan.workload;
     let cut = 1 << (each_rank / workload.buffers).max(SMALLEST_CUT_TRANSFER).ilog2();
     let cut = storage.write_size(cut, largest);
     if cut < wanted.buffer_bytes as u64 {
         workload.transfer_bytes = cut;
     }
     workload.buffers =
-        (each_rank / demand(workload, 1).buffer_bytes as u64).clamp(1, workload.buffers);
+        (each_rank / demand(workload, 1, 1).buffer_bytes as u64).clamp(1, workload.buffers);
     let message = format!(
         "To fit the memory, each rank has {} for transfers of {}. The usual ones take --buffer-memory {}.",
         show_plural(workload.buffers, "buffer"),
@@ -80,14 +84,15 @@ pub fn preview(plan: &Run, session: &mut Session) -> Result<()> {
     session.set_plan(plan);
     let (workload, real_storage) = (&plan.workload, plan.storage.location != Location::Null);
     let (files, bytes) = workload.layout.size();
-    let buffer_bytes = demand(workload, 1).memory_bytes();
+    let buffer_bytes = demand(workload, Placement::new(plan, session).most(), 1).memory_bytes();
     session.record.metrics = Metrics::default()
         .with("files", files)
         .with("bytes", bytes)
         .with("space_bytes", bytes.saturating_mul(plan.kept()))
         .with("buffer_bytes", if real_storage { buffer_bytes } else { 0 })
         .with("pause_seconds", (workload.writes + workload.reads) as f64 * workload.pause_seconds);
-    let place = Surroundings { real_storage, ..Surroundings::default() };
+    let place =
+        Surroundings { real_storage, on_a_host: session.on_a_host, ..Surroundings::default() };
     session.record.conformance = Some(rules::check(plan, &place, Observed::default()));
     Ok(())
 }
@@ -107,8 +112,12 @@ pub(super) fn measure(plan: &Run, site: &mut Site, session: &mut Session) -> Res
         observed.reads_were_cold = runner.read_all(session)?;
         Ok(())
     });
+    let result = session.share_outcome(result);
     runner.record_figures(session);
-    runner.warn_of_client(session);
+    // Only it has the times of all ranks.
+    if session.fleet.rank() == 0 {
+        runner.warn_of_client(session);
+    }
     session.record.conformance = Some(rules::check(plan, &place, observed));
     result
 }
@@ -123,7 +132,7 @@ pub fn write_and_remove(
     let plan = &afford(plan, session)?;
     let mut runner = Runner::start(plan, name, site, session)?;
     let result = runner.write_all(session);
-    let by_client = runner.client_limit(&runner.writes).is_some() || runner.site.answers_at_once();
+    let by_client = Runner::client_limit(&runner.writes).is_some() || runner.site.answers_at_once();
     let metrics = runner.writes.metrics().with("limited_by_client", u64::from(by_client));
     result.and(runner.folder.remove(session)).map(|()| metrics)
 }
@@ -133,6 +142,8 @@ struct Runner<'a> {
     name: &'a str,
     site: &'a Site,
     folder: Folder,
+    placement: Placement,
+    remap_seconds: Option<f64>,
     reactors: Reactors,
     transfer_bytes: u64,
     files: u64,
@@ -159,9 +170,10 @@ impl<'a> Runner<'a> {
                 site.alignment()
             )));
         }
-        site.check_budget(&demand(workload, site.alignment()))?;
-        let folder = Folder::open(plan, name, site, session)?;
-        let demand = demand(workload, site.alignment());
+        let placement = Placement::new(plan, session);
+        site.check_budget(&demand(workload, placement.most(), site.alignment()))?;
+        let folder = Folder::open(plan, name, &placement, site, session)?;
+        let demand = demand(workload, placement.most(), site.alignment());
         let (files, checkpoint_bytes) = workload.layout.size();
         let (ranks, bytes_of) = (0..workload.layout.ranks, |rank| workload.layout.rank_bytes(rank));
         Ok(Self {
@@ -177,6 +189,8 @@ impl<'a> Runner<'a> {
             name,
             site,
             folder,
+            placement,
+            remap_seconds: None,
             files,
             checkpoint_bytes,
         })
@@ -186,13 +200,20 @@ impl<'a> Runner<'a> {
         self.plan.storage.io_mode == IoMode::Buffered
     }
 
-    /// One task for each reactor. `writer_of` tells whose files a rank handles.
-    fn tasks<T>(
-        &self,
-        step: u64,
-        writer_of: impl Fn(u64) -> u64,
-        task: fn(Arc<Pass>, usize, Vec<Vec<File>>) -> T,
-    ) -> Vec<T> {
+    /// Waits out the pause, and then has this host's `ranks` go through their files. `writer_of`
+    /// tells whose those are. On rank 0, returns the times of all hosts' ranks.
+    fn pass<T: Ranks>(
+        &mut self,
+        (stage, step): (String, u64),
+        (ranks, writer_of): (Range<u64>, impl Fn(u64) -> u64),
+        session: &mut Session,
+    ) -> (Effort, Result<Vec<RankTime>>) {
+        let pause = self.plan.workload.pause_seconds;
+        if let Err(error) = session.pause(format!("waiting to {stage}"), pause, &mut self.reactors)
+        {
+            return (Effort::default(), Err(error));
+        }
+        let meeting = session.meeting(&self.reactors, 0, true);
         let pass = Arc::new(Pass {
             step,
             folder: format!("{}/{}/", self.name, step_folder(step)),
@@ -202,28 +223,26 @@ impl<'a> Runner<'a> {
             buffers_per_rank: self.plan.workload.buffers as usize,
             overlap_writes: self.site.is_bucket(),
             verify: self.plan.verify,
-            rendezvous: self.reactors.rendezvous(),
+            rendezvous: meeting.rendezvous.clone(),
         });
-        let layout = &self.plan.workload.layout;
-        let files_of = |rank| pass.files(layout.shards(writer_of(rank)));
-        let shares = self.reactors.share_out(layout.ranks).enumerate();
-        shares
-            .map(|(reactor, ranks)| task(pass.clone(), reactor, ranks.map(files_of).collect()))
-            .collect()
-    }
-
-    /// Waits out the pause, and then drives the tasks.
-    fn pass<T: Task>(&mut self, stage: String, tasks: Vec<T>, session: &mut Session) -> Driven<T> {
+        let files_of = |rank| pass.files(self.plan.workload.layout.shards(writer_of(rank)));
+        let shares = self.reactors.share_out(ranks.clone()).enumerate();
+        let tasks = shares
+            .map(|(reactor, ranks)| T::new(pass.clone(), reactor, ranks.map(files_of).collect()))
+            .collect();
         let bytes = self.checkpoint_bytes as f64;
         let fraction = |done: Totals, _| (done.read_bytes + done.written_bytes) as f64 / bytes;
-        match session.pause(
-            format!("waiting to {stage}"),
-            self.plan.workload.pause_seconds,
-            &mut self.reactors,
-        ) {
-            Ok(()) => session.drive(stage, &mut self.reactors, tasks, fraction),
-            Err(error) => Driven { tasks, effort: Default::default(), result: Err(error) },
-        }
+        let driven = session.drive(stage, &mut self.reactors, tasks, fraction);
+        let all = driven.result.and_then(|()| {
+            let own: Vec<(u64, RankTime)> =
+                ranks.zip(driven.tasks.iter().flat_map(T::times)).collect();
+            let slowest = own.iter().map(|(_, time)| time.total).max();
+            session.add_delay("busy_seconds", slowest.unwrap_or(0));
+            let mut all = session.collect(own, |all, more| all.extend(more));
+            all.sort_by_key(|(rank, _)| *rank);
+            session.trouble().map(|()| all.into_iter().map(|(_, time)| time).collect())
+        });
+        (driven.effort, all)
     }
 
     fn report(&self, phase: Phase, session: &mut Session) {
@@ -241,25 +260,26 @@ impl<'a> Runner<'a> {
         let witness = Witness::start(self.site);
         let result = (1..=writes).try_for_each(|step| {
             self.folder.prepare(step, self.plan.kept(), session)?;
-            let tasks = self.tasks(step, |rank| rank, Saver::new);
-            let driven = self.pass(format!("write {step} of {writes}"), tasks, session);
-            self.writes.effort.add(&driven.effort);
-            driven.result?;
-            let times: Vec<RankTime> = driven.tasks.iter().flat_map(Saver::times).collect();
-            let phase = self.writes.add(step, &times);
+            let (stage, ranks) = (format!("write {step} of {writes}"), self.placement.writers());
+            let (effort, times) = self.pass::<Saver>((stage, step), (ranks, |rank| rank), session);
+            self.writes.effort.add(&effort);
+            let phase = self.writes.add(step, &times?);
             self.report(phase, session);
             self.folder.seal(step)?;
             // Otherwise the next write would pay for reclaiming these pages.
-            self.evict(step, session).map(drop)
+            self.evict(step, true, session).map(drop)
         });
+        let result = session.share_outcome(result);
         if writes > 0 {
             witness.testify_to_writes("checkpoint writes", &self.writes.effort.tally, session);
         }
         result
     }
 
-    fn evict(&self, step: u64, session: &mut Session) -> Result<Option<u64>> {
-        if self.is_buffered() { self.folder.evict(step, session) } else { Ok(None) }
+    fn evict(&self, step: u64, written: bool, session: &mut Session) -> Result<Option<u64>> {
+        let own =
+            if self.is_buffered() { self.folder.evict(step, written, session)? } else { None };
+        session.agree(own, |all, more| *all = all.zip(more).map(|(a, b)| a + b))
     }
 
     /// Returns whether the reads came from the storage, if that is known.
@@ -268,19 +288,25 @@ impl<'a> Runner<'a> {
         if reads == 0 {
             return Ok(None);
         }
-        let (witness, mut cached) = (Witness::start(self.site), Vec::new());
+        let (mut witness, mut cached) = (Witness::start(self.site), Vec::new());
+        if let Some(command) = &self.plan.remap_command {
+            self.folder.let_go();
+            self.remap_seconds =
+                Some(self.placement.remap(command, self.site.io_timeout(), session)?);
+            witness = Witness::start_afresh(self.site);
+        }
         let result = (0..reads).try_for_each(|read| {
             let step = self.folder.step_for_read(read);
-            cached.push(self.evict(step, session)?);
-            let tasks = self.tasks(step, |rank| workload.writer_for(rank), Loader::new);
-            let driven = self.pass(format!("read {} of {reads}", read + 1), tasks, session);
-            self.reads.effort.add(&driven.effort);
-            driven.result?;
-            let times: Vec<RankTime> = driven.tasks.iter().flat_map(Loader::times).collect();
-            let phase = self.reads.add(step, &times);
+            cached.push(self.evict(step, false, session)?);
+            let stage = format!("read {} of {reads}", read + 1);
+            let ranks = (self.placement.readers(), |rank| workload.writer_for(rank));
+            let (effort, times) = self.pass::<Loader>((stage, step), ranks, session);
+            self.reads.effort.add(&effort);
+            let phase = self.reads.add(step, &times?);
             self.report(phase, session);
-            self.evict(step, session).map(drop)
+            self.evict(step, false, session).map(drop)
         });
+        let result = session.share_outcome(result);
         self.most_cached_bytes =
             cached.into_iter().collect::<Option<Vec<u64>>>().and_then(|all| all.into_iter().max());
         let flattered = witness.testify_to_reads(
@@ -318,6 +344,7 @@ impl<'a> Runner<'a> {
             .with("fsync_seconds", stats::mean(&syncs))
             .with("payload_stall_percent", self.writes.stall_percent())
             .with("cached_before_read_bytes", self.most_cached_bytes);
+        self.remap_seconds.into_iter().for_each(|seconds| metrics.set("remap_seconds", seconds));
         metrics.extend("", self.writes.metrics());
         metrics.extend("", self.reads.metrics());
         session.record.metrics = metrics;
@@ -338,20 +365,22 @@ impl<'a> Runner<'a> {
                 .with("write_straggler", flag(&slow_writers))
                 .with("read_straggler", flag(&slow_readers))
                 .with("reads_from_rank", workload.writer_for(rank))
+                .with("host", self.placement.host_writing_as(rank))
+                .with("read_by_host", self.placement.host_reading_as(workload.reader_of(rank)))
         };
         session.record.ranks = (0..workload.layout.ranks).map(describe).collect();
     }
 
-    fn client_limit(&self, figures: &Figures) -> Option<String> {
+    fn client_limit(figures: &Figures) -> Option<String> {
         let stall = figures.stall_percent().filter(|&percent| percent >= NOTABLE_STALL_PERCENT);
         let stall = stall
             .map(|percent| format!("ranks waited for payload for {percent:.1}% of their time"));
-        figures.effort.saturation(self.site.usable_cpus()).or(stall)
+        figures.effort.saturation().or(stall)
     }
 
     fn warn_of_client(&self, session: &mut Session) {
         for (direction, figures) in [("Writes", &self.writes), ("Reads", &self.reads)] {
-            if let Some(sign) = self.client_limit(figures) {
+            if let Some(sign) = Self::client_limit(figures) {
                 session.warn(
                     "client_limited",
                     format!("{direction}: {}", client_limit_message(&sign)),

@@ -4,7 +4,7 @@
 //! and to a bucket as many as it has buffers.
 //! The first ones are full before the clock starts: a real job has its state in memory.
 
-use super::pass::{File, Pass, RankTime, StartLine};
+use super::pass::{File, Pass, RankTime, Ranks, StartLine};
 use feedbench_core::Result;
 use feedbench_core::clock::Nanos;
 use feedbench_io::reactor::{Io, Next, Task};
@@ -50,8 +50,8 @@ pub struct Saver {
     unfinished: usize,
 }
 
-impl Saver {
-    pub fn new(pass: Arc<Pass>, reactor: usize, ranks: Vec<Vec<File>>) -> Self {
+impl Ranks for Saver {
+    fn new(pass: Arc<Pass>, reactor: usize, ranks: Vec<Vec<File>>) -> Self {
         let ranks: Vec<Rank> =
             ranks.into_iter().map(|files| Rank { files, ..Rank::default() }).collect();
         let (start, unfinished) = (StartLine::new(reactor), ranks.len());
@@ -66,10 +66,12 @@ impl Saver {
         }
     }
 
-    pub fn times(&self) -> impl Iterator<Item = RankTime> {
+    fn times(&self) -> impl Iterator<Item = RankTime> {
         self.ranks.iter().map(|rank| rank.time)
     }
+}
 
+impl Saver {
     /// Queues the filling of as many buffers as the rank may hold.
     fn order_payload(&mut self, io: &mut Io, tag: Tag) {
         let allowed = self.pass.buffers_each(self.ranks.len(), io);

@@ -1,9 +1,10 @@
 //! What the server and the cache count during a trial.
 
 use feedbench_core::latency::Latencies;
+use serde::{Deserialize, Serialize};
 
 /// Counts and times of operations that ended within the trial.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct CacheAccount {
     /// By tier, the fastest first.
     pub reads: [u64; 3],
@@ -27,7 +28,7 @@ pub struct CacheAccount {
     pub store_device: Latencies,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ClassAccount {
     pub completed: u64,
     pub within_target: u64,
@@ -39,7 +40,7 @@ pub struct ClassAccount {
     pub latency: Latencies,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ServerAccount {
     pub classes: [ClassAccount; 3],
     pub offered_tokens: u64,
@@ -53,7 +54,48 @@ pub struct ServerAccount {
     pub wait: Latencies,
 }
 
+impl CacheAccount {
+    /// Adds another host's.
+    pub fn add(&mut self, more: &Self) {
+        for tier in 0..self.reads.len() {
+            self.reads[tier] += more.reads[tier];
+            self.new_objects[tier] += more.new_objects[tier];
+            self.demotions_to[tier] += more.demotions_to[tier];
+        }
+        self.misses += more.misses;
+        self.memory_read_bytes += more.memory_read_bytes;
+        self.stored_bytes += more.stored_bytes;
+        self.demoted_to_storage_bytes += more.demoted_to_storage_bytes;
+        self.evictions += more.evictions;
+        self.storage_peak_bytes += more.storage_peak_bytes;
+        self.times_full += more.times_full;
+        self.io_time += more.io_time;
+        self.load.merge(&more.load);
+        self.load_device.merge(&more.load_device);
+        self.store.merge(&more.store);
+        self.store_device.merge(&more.store_device);
+    }
+}
+
 impl ServerAccount {
+    /// Adds another host's.
+    pub fn add(&mut self, more: &Self) {
+        for (class, more) in self.classes.iter_mut().zip(&more.classes) {
+            class.completed += more.completed;
+            class.within_target += more.within_target;
+            class.dropped += more.dropped;
+            class.unfinished += more.unfinished;
+            class.latency.merge(&more.latency);
+        }
+        self.offered_tokens += more.offered_tokens;
+        self.tokens += more.tokens;
+        self.skipped_reads += more.skipped_reads;
+        self.prefix_hits += more.prefix_hits;
+        self.history_reads += more.history_reads;
+        self.retrieval_reads += more.retrieval_reads;
+        self.wait.merge(&more.wait);
+    }
+
     pub fn sum(&self, count: fn(&ClassAccount) -> u64) -> u64 {
         self.classes.iter().map(count).sum()
     }

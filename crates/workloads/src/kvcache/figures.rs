@@ -1,4 +1,5 @@
-//! Trials as named figures. As in MLPerf's table, rates are means and percentiles the worst trial's.
+//! Trials as named figures. As in MLPerf's table, rates are means and percentiles the worst trial's
+//! on the worst host.
 
 use super::cache::Tier;
 use super::trial::Outcome;
@@ -24,8 +25,8 @@ impl Trials<'_> {
         self.0.iter().filter_map(|trial| ratio(count(trial) as f64, trial.seconds)).collect()
     }
 
-    fn worst(self, percent: f64, of: impl Fn(&Outcome) -> Latencies) -> Option<f64> {
-        self.0.iter().filter_map(|trial| of(trial).percentile_seconds(percent)).reduce(f64::max)
+    fn worst(self, name: &str) -> Option<f64> {
+        self.0.iter().filter_map(|trial| trial.percentiles.get(name).copied()).reduce(f64::max)
     }
 
     /// Whether so many objects were evicted while in use that the tokens came too cheaply.
@@ -61,8 +62,8 @@ impl Trials<'_> {
             .with("write_bytes", effort.tally.totals.written_bytes)
             .with("storage_peak_bytes", self.0.iter().map(|t| t.cache.storage_peak_bytes).max())
             .with("cached_before_read_bytes", self.0.iter().filter_map(|t| t.cached_bytes).max());
-        for (name, of) in DISTRIBUTIONS {
-            metrics.set(&format!("{name}_p95_seconds"), self.worst(95.0, of));
+        for (name, _) in percentiles(&Outcome::default()) {
+            metrics.set(&name, self.worst(&name));
         }
         for (name, count) in COUNTS {
             metrics.set(name, self.total(count));
@@ -77,19 +78,11 @@ impl Trials<'_> {
         let classes = || self.0.iter().map(|trial| &trial.server.classes[qos as usize]);
         let offered: u64 = classes().map(|class| class.latency.count()).sum();
         let within: u64 = classes().map(|class| class.within_target).sum();
-        let mut metrics = Metrics::default()
+        Metrics::default()
             .with("requests_offered", offered)
             .with("requests_completed", classes().map(|class| class.completed).sum::<u64>())
             .with("requests_dropped", classes().map(|class| class.dropped).sum::<u64>())
-            .with("within_target_percent", ratio(100.0 * within as f64, offered as f64));
-        for (name, percent) in
-            [("50", 50.0), ("95", 95.0), ("99", 99.0), ("999", 99.9), ("9999", 99.99)]
-        {
-            let worst =
-                self.worst(percent, |trial| trial.server.classes[qos as usize].latency.clone());
-            metrics.set(&format!("request_p{name}_seconds"), worst);
-        }
-        metrics
+            .with("within_target_percent", ratio(100.0 * within as f64, offered as f64))
     }
 
     /// Pooled over the trials.
@@ -110,6 +103,24 @@ impl Trials<'_> {
             });
         }
     }
+}
+
+/// Those of one host's trial, by their metrics' names.
+pub fn percentiles(trial: &Outcome) -> impl Iterator<Item = (String, Option<f64>)> {
+    let overall = DISTRIBUTIONS
+        .map(|(name, of)| (format!("{name}_p95_seconds"), of(trial).percentile_seconds(95.0)));
+    let of_class = |qos: Qos| {
+        let latency = &trial.server.classes[qos as usize].latency;
+        [("50", 50.0), ("95", 95.0), ("99", 99.0), ("999", 99.9), ("9999", 99.99)].map(
+            |(name, percent)| {
+                (
+                    format!("{}_request_p{name}_seconds", qos.name()),
+                    latency.percentile_seconds(percent),
+                )
+            },
+        )
+    };
+    overall.into_iter().chain(Qos::ALL.into_iter().flat_map(of_class))
 }
 
 type Named<T> = (&'static str, fn(&Outcome) -> T);

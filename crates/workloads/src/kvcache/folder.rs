@@ -15,8 +15,6 @@ use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
 const WHAT: &str = "kvcache";
-/// Each client host has a folder of its own.
-const RANK_FOLDER: &str = "rank_0";
 const FILE_SUFFIX: &str = ".kv";
 
 pub fn write_file_name(serial: u64, out: &mut String) {
@@ -47,8 +45,12 @@ pub struct Folder {
     /// `None` if the engine holds no data.
     owned: Option<OwnedFolder>,
     name: String,
+    /// Within that.
+    rank_folder: String,
     roots: Vec<PathBuf>,
+    /// Of this host.
     pub room: Room,
+    pub capacity_of_all_bytes: u64,
 }
 
 impl Folder {
@@ -58,33 +60,45 @@ impl Folder {
         site: &mut Site,
         session: &mut Session,
     ) -> Result<Self> {
-        let (name, roots) = (scratch_name(WHAT), site.roots().to_vec());
-        let Some(root) = roots.first() else {
-            let room = measure_room(capacity, largest_bytes, None)?;
-            return Ok(Self { owned: None, name, roots, room });
-        };
-        let volume = &site.volume();
-        remove_leftovers(volume, root, session)?;
-        let filesystem = (!volume.is_bucket()).then(|| Filesystem::holding(root)).transpose();
-        let filesystem = filesystem.map_err(|e| refusal(Operation::Open, root, &e))?;
-        let room = measure_room(capacity, largest_bytes, filesystem.as_ref())?;
-        let purpose = Purpose::KvCache { host: session.host().name.clone() };
-        let owned = OwnedFolder::create(volume, &root.join(&name), purpose)?;
-        if let Err(error) = site.probe(&Path::new(&name).join(MARKER)) {
-            return owned.remove(session, false).and(Err(error));
+        let (name, roots, volume) = (scratch_name(WHAT), site.roots().to_vec(), site.volume());
+        if let Some(root) = roots.first() {
+            remove_leftovers(&volume, root, session)?;
         }
-        Ok(Self { owned: Some(owned), name, roots, room })
+        session.meet()?;
+        let inspect = |root: &PathBuf| {
+            let mut found =
+                Filesystem::holding(root).map_err(|e| refusal(Operation::Open, root, &e))?;
+            let (hosts, _) = session.fleet.sharing();
+            found.mount.free_bytes = found.mount.free_bytes.map(|free| free / hosts);
+            found.free_inodes = found.free_inodes.map(|free| free / hosts);
+            Ok(found)
+        };
+        let filesystem: Result<_> =
+            roots.first().filter(|_| !volume.is_bucket()).map(inspect).transpose();
+        let room = measure_room(capacity, largest_bytes, filesystem?.as_ref())?;
+        let capacity_of_all_bytes =
+            session.agree(room.bytes, |all, more| *all = all.saturating_add(more))?;
+        let purpose = Purpose::KvCache { host: session.host().name.clone() };
+        let create = |root: &PathBuf| OwnedFolder::create(&volume, &root.join(&name), purpose);
+        let owned = roots.first().map(create).transpose()?;
+        let (marker, rank_folder) =
+            (Path::new(&name).join(MARKER), format!("rank_{}", session.fleet.rank()));
+        let folder = Self { owned, name, rank_folder, roots, room, capacity_of_all_bytes };
+        match site.probe(&marker) {
+            Ok(()) => Ok(folder),
+            Err(error) => folder.remove(session).and(Err(error)),
+        }
     }
 
     /// Removes an earlier trial's files. Returns where the next go, under the data directory.
     pub fn prepare(&self, session: &mut Session) -> Result<String> {
         if let Some(owned) = &self.owned {
             owned.empty(session, true)?;
-            owned.make_folder(RANK_FOLDER)?;
+            owned.make_folder(&self.rank_folder)?;
             // Some filesystems give the space back, or discard it, only at their next commit.
             let _ = owned.volume.sync_folder(&owned.path);
         }
-        Ok(format!("{}/{RANK_FOLDER}/", self.name))
+        Ok(format!("{}/{}/", self.name, self.rank_folder))
     }
 
     /// How much of these files is in the page cache, if the kernel tells.
@@ -94,7 +108,7 @@ impl Folder {
             serials.iter().map(move |&serial| {
                 let mut name = String::new();
                 write_file_name(serial, &mut name);
-                root.join(&self.name).join(RANK_FOLDER).join(name)
+                root.join(&self.name).join(&self.rank_folder).join(name)
             })
         });
         files.map(|path| page_cache::cached_bytes(&std::fs::File::open(path).ok()?)).sum()

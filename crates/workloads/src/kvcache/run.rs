@@ -33,6 +33,7 @@ pub(super) fn measure(plan: &Run, site: &mut Site, session: &mut Session) -> Res
         Some(target) => search::find_users(&mut runner, target, session),
         None => runner.run_options(session),
     };
+    let result = session.share_outcome(result);
     runner.record_totals(session);
     result.and(runner.folder.remove(session))
 }
@@ -85,8 +86,7 @@ impl<'a> Runner<'a> {
         Ok(Self { plan, site, folder, trace, effort, early_evictions: 0, reads_were_cold })
     }
 
-    fn source(&self, configuration: &Configuration) -> Result<Box<dyn Source>> {
-        let seed = self.plan.seed;
+    fn source(&self, configuration: &Configuration, seed: u64) -> Result<Box<dyn Source>> {
         Ok(match (&self.plan.load, &self.trace) {
             (Load::Trace(trace), Some(survey)) => Box::new(Replay::new(
                 survey.rows(seed)?,
@@ -104,7 +104,10 @@ impl<'a> Runner<'a> {
     fn run_options(&mut self, session: &mut Session) -> Result<()> {
         let (plan, place) = (self.plan, self.site.surroundings(session));
         session.announce_rules(rules::check(plan, &place, Observed::default()));
-        session.notice(format!("Storage tier: up to {}", show_size(self.folder.room.bytes as f64)));
+        session.notice(format!(
+            "Storage tier: up to {}",
+            show_size(self.folder.capacity_of_all_bytes as f64)
+        ));
         let result =
             plan.configurations.iter().enumerate().try_for_each(|(place, configuration)| {
                 let subject = format!("option {}", configuration.option);
@@ -146,8 +149,8 @@ impl<'a> Runner<'a> {
                     1 => subject.into(),
                     count => format!("{subject}, trial {number} of {count}"),
                 };
-                let (outcome, result) =
-                    bench.run(name.clone(), self.source(configuration)?, session)?;
+                let source = self.source(configuration, trial::seed_of(self.plan, session))?;
+                let (outcome, result) = bench.run(name.clone(), source, session)?;
                 effort.add(&outcome.effort);
                 record_trial(name, configuration, &outcome, result.is_ok(), session);
                 if result.is_ok() || trials.is_empty() {
@@ -156,6 +159,7 @@ impl<'a> Runner<'a> {
                 result
             })
         });
+        let result = session.share_outcome(result);
         self.effort.add(&effort);
         self.check_trials(subject, &trials, &witness, &effort, session);
         (trials, result)
@@ -218,7 +222,7 @@ impl<'a> Runner<'a> {
     }
 
     pub fn client_limit(&self, trials: &[Outcome]) -> Option<String> {
-        Trials(trials).effort().saturation(self.site.usable_cpus())
+        Trials(trials).effort().saturation()
     }
 
     fn record_option(
@@ -263,7 +267,7 @@ impl<'a> Runner<'a> {
         let (totals, metrics) = (self.effort.tally.totals, &mut session.record.metrics);
         metrics.set("read_bytes", totals.read_bytes);
         metrics.set("write_bytes", totals.written_bytes);
-        metrics.set("storage_capacity_bytes", self.folder.room.bytes);
+        metrics.set("storage_capacity_bytes", self.folder.capacity_of_all_bytes);
         metrics.extend("", self.trace.as_ref().map(Survey::metrics).unwrap_or_default());
         self.effort.record_histograms("", &mut session.record);
     }

@@ -91,7 +91,10 @@ pub fn find_users(runner: &mut Runner, target: Target, session: &mut Session) ->
     }
     let sign = limit.as_ref().map(|trials| runner.client_limit(trials));
     let flattered = runner.reads_were_cold == Some(false);
-    let metrics = &mut session.record.metrics;
+    let (metrics, hosts) = (&mut session.record.metrics, session.fleet.size() as u64);
+    if hosts > 1 {
+        metrics.set("max_users_all_hosts", bracket.passed * hosts);
+    }
     metrics.set("max_users", bracket.passed);
     metrics.set("failed_at_users", bracket.failed);
     metrics.set("flattered", u64::from(flattered));

@@ -3,6 +3,7 @@
 use super::account::{CacheAccount, ServerAccount};
 use super::cache::{Cache, Sizes};
 use super::desk::Desk;
+use super::figures;
 use super::folder::Folder;
 use super::mover::{Mover, Setting};
 use super::request::Source;
@@ -16,6 +17,8 @@ use feedbench_core::{Error, Result, clock};
 use feedbench_io::reactor::{Reactors, Totals};
 use feedbench_io::{Buffer, BufferPool};
 use feedbench_plan::kvcache::{Configuration, Load, Run};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 /// Direct I/O and buckets have no read-ahead, so an object gets several transfers while buffers are free.
@@ -51,18 +54,42 @@ pub fn demand(
     }
 }
 
+/// Each host has users of its own.
+pub fn seed_of(plan: &Run, session: &Session) -> u64 {
+    plan.seed.wrapping_add(session.fleet.rank() as u64)
+}
+
 /// What a trial measured, even if it failed.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Outcome {
     pub seconds: f64,
     /// While the clock ran.
     pub read_bytes: u64,
     pub server: ServerAccount,
     pub cache: CacheAccount,
+    /// By their metrics' names; of several hosts, the worst one's.
+    pub percentiles: BTreeMap<String, f64>,
+    #[serde(skip)]
     pub effort: Effort,
     /// Some files that were closed and evicted, and how much of them the page cache still held.
     pub checked_bytes: u64,
     pub cached_bytes: Option<u64>,
+}
+
+impl Outcome {
+    fn add_host(&mut self, more: Self) {
+        self.seconds = self.seconds.max(more.seconds);
+        self.read_bytes += more.read_bytes;
+        self.server.add(&more.server);
+        self.cache.add(&more.cache);
+        for (name, seconds) in more.percentiles {
+            let worst = self.percentiles.entry(name).or_default();
+            *worst = worst.max(seconds);
+        }
+        self.checked_bytes += more.checked_bytes;
+        self.cached_bytes =
+            self.cached_bytes.into_iter().chain(more.cached_bytes).reduce(|a, b| a + b);
+    }
 }
 
 pub struct Bench<'a> {
@@ -135,7 +162,8 @@ impl<'a> Bench<'a> {
         let cache = Cache::new(sizes, configuration.workers() as usize);
         let (closed_loop, length) =
             (matches!(plan.load, Load::ClosedLoop), clock::from_seconds(plan.trial_seconds));
-        let server = Server::new(configuration, closed_loop, plan.seed, length, source, cache);
+        let server =
+            Server::new(configuration, closed_loop, seed_of(plan, session), length, source, cache);
         let setting = Arc::new(Setting {
             desk: Desk::new(server, self.reactors.wakers()),
             folder,
@@ -156,15 +184,20 @@ impl<'a> Bench<'a> {
             shared.server.cache.idle_files().take(FILES_CHECKED).unzip();
         let can_tell =
             driven.result.is_ok() && !plan.storage.is_unbuffered() && !idle_files.is_empty();
-        let outcome = Outcome {
+        let mut own = Outcome {
             seconds: clock::seconds(shared.server.elapsed()),
             read_bytes: shared.read_bytes,
             server: shared.server.account.clone(),
             cache: shared.server.cache.account.clone(),
-            effort: driven.effort,
             checked_bytes: sizes.iter().sum(),
             cached_bytes: can_tell.then(|| self.folder.cached_bytes(&idle_files)).flatten(),
+            ..Outcome::default()
         };
-        Ok((outcome, driven.result))
+        own.percentiles =
+            figures::percentiles(&own).filter_map(|(name, time)| Some((name, time?))).collect();
+        session
+            .note_delay("request_p95_seconds", own.percentiles.get("request_p95_seconds").copied());
+        let outcome = Outcome { effort: driven.effort, ..session.combine(own, Outcome::add_host) };
+        Ok((outcome, driven.result.and(session.trouble())))
     }
 }

@@ -69,8 +69,16 @@ pub fn preview(plan: &Datagen, session: &mut Session) -> Result<()> {
 pub fn run(plan: &Datagen, session: &mut Session) -> Result<()> {
     let mut site = Site::open(&plan.storage, &plan.model, session)?;
     let recipe = Recipe::new(&plan.dataset, plan.seed, &plan.model);
-    let claimed = claim(&recipe, &mut site, session)?;
-    let (folder, mode) = claimed.map_or((None, Mode::Fresh), |(folder, mode)| (Some(folder), mode));
+    session.check_shared(&site)?;
+    let is_keeper = session.fleet.keeps_folder();
+    let claimed = if is_keeper { claim(&recipe, &mut site, session)? } else { None };
+    let resumes = claimed.as_ref().is_some_and(|(_, mode)| *mode == Mode::Resume);
+    let resumes = session.agree(resumes, |any, more| *any |= more)?;
+    let (folder, mode) =
+        (claimed.map(|(folder, _)| folder), if resumes { Mode::Resume } else { Mode::Fresh });
+    if !is_keeper {
+        site.probe(&Path::new(&recipe.model).join(MARKER))?;
+    }
     let mut job = Job::new(&recipe, &plan.model, folder.as_ref(), plan.writers, &site, session)?;
     let mut to_write = need(&recipe).bytes;
     if mode == Mode::Resume {
@@ -192,6 +200,7 @@ impl<'a> Job<'a> {
             mode,
             transfer_bytes,
             time_limit,
+            session.fleet.sharing(),
         ));
         let fraction = |done: Totals, seconds: f64| {
             let by_files = done.files as f64 / assignment.objects() as f64;
@@ -204,7 +213,15 @@ impl<'a> Job<'a> {
         let driven =
             session.drive(format!("{verb} {}", recipe.model), &mut self.reactors, tasks, fraction);
         let counts = driven.tasks.iter().fold(Counts::default(), |sum, task| sum.plus(task.counts));
-        (counts, driven.effort, driven.result)
+        session.add_delay("busy_seconds", driven.own_span);
+        // With local storage, each host has counted a whole dataset.
+        let is_shared = session.fleet.sharing().0 > 1;
+        let counts = if is_shared {
+            session.combine(counts, |all, more| *all = all.plus(more))
+        } else {
+            counts
+        };
+        (counts, driven.effort, driven.result.and(session.trouble()))
     }
 
     fn prepare_folder(&self, session: &mut Session, changes: bool) -> Result<()> {
@@ -229,12 +246,13 @@ impl<'a> Job<'a> {
         let witness = Witness::start(self.site);
         let (counts, effort, mut result) = match self.prepare_folder(session, to_write > 0) {
             Ok(()) => self.pass(mode, time_limit, to_write, session),
-            Err(error) => (Counts::default(), Effort::default(), Err(error)),
+            Err(error) => (Counts::default(), Effort::default(), session.share_outcome(Err(error))),
         };
         let syncing = clock::now();
-        if let (Ok(()), Some(folder)) = (&result, self.folder) {
+        if let (Ok(()), Some(root)) = (&result, self.site.root()) {
             session.begin_stage("syncing");
-            result = folder.sync_filesystem();
+            let synced = self.site.volume().sync_filesystem(&root.join(self.name));
+            result = session.share_outcome(synced).and_then(|()| session.meet());
         }
         let seconds = effort.seconds() + clock::seconds(clock::now() - syncing);
         let write_bytes = effort.tally.totals.written_bytes;

@@ -1,10 +1,12 @@
 //! An epoch's figures, from the timelines of its reactors.
 
 use super::steps::Timeline;
+use crate::Session;
 use feedbench_core::clock::{self, Nanos};
 use feedbench_core::record::Metrics;
-use feedbench_core::stats::{self, ratio};
+use feedbench_core::stats::ratio;
 use feedbench_plan::training::Workload;
+use serde::{Deserialize, Serialize};
 
 /// A client delay of this share of the time is worth a warning.
 const NOTABLE_CLIENT_DELAY: f64 = 0.02;
@@ -18,6 +20,8 @@ pub struct TimeSplit {
     pub storage: f64,
     pub barrier: f64,
     pub client: f64,
+    /// Steps began late because word from the other hosts had not come. `None` on one host.
+    pub host_barrier: Option<f64>,
 }
 
 impl TimeSplit {
@@ -29,11 +33,14 @@ impl TimeSplit {
             storage: self.storage + other.storage,
             barrier: self.barrier + other.barrier,
             client: self.client + other.client,
+            host_barrier: other.host_barrier.map(|more| more + self.host_barrier.unwrap_or(0.0)),
         }
     }
 
     pub fn metrics(&self) -> Metrics {
-        Metrics::default()
+        let mut metrics = Metrics::default();
+        self.host_barrier.into_iter().for_each(|cost| metrics.set("host_barrier_seconds", cost));
+        metrics
             .with("au_whole_epoch_percent", ratio(100.0 * self.compute, self.wall))
             .with("compute_seconds", self.compute)
             .with("first_batch_wait_seconds", self.first_batch)
@@ -44,11 +51,13 @@ impl TimeSplit {
 
     /// The sign that late reactors cost the accelerators time, if there is one.
     pub fn lateness(&self) -> Option<String> {
-        let share = ratio(self.client, self.wall)?;
+        let late = self.client + self.host_barrier.unwrap_or(0.0);
+        let share = ratio(late, self.wall)?;
         // Most of the wait for a slow storage is spent at the barrier, behind whoever got data last.
         let for_storage = self.storage + self.barrier;
-        let notable = share >= NOTABLE_CLIENT_DELAY && self.client >= for_storage / 4.0;
-        notable.then(|| format!("steps began late for {:.1}% of the time", share * 100.0))
+        let notable = share >= NOTABLE_CLIENT_DELAY && late >= for_storage / 4.0;
+        let cause = if late > 2.0 * self.client { ", waiting for the other hosts" } else { "" };
+        notable.then(|| format!("steps began late for {:.1}% of the time{cause}", share * 100.0))
     }
 }
 
@@ -66,22 +75,69 @@ fn steps_per_second(steps: u64, wall: f64, first_step: f64) -> Option<f64> {
     ratio(steps.checked_sub(1).filter(|&later| later > 0)? as f64, wall - first_step)
 }
 
+/// Over accelerators, so that what a host sends does not grow with them.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+struct Sums {
+    /// Of those that took a first batch.
+    started: u64,
+    steps_per_second: Option<f64>,
+    /// In nanoseconds.
+    first_batch: u128,
+    storage: u128,
+    barrier: u128,
+    client: u128,
+    host_barrier: u128,
+}
+
+impl Sums {
+    fn add(&mut self, more: Self) {
+        self.started += more.started;
+        self.steps_per_second =
+            self.steps_per_second.zip(more.steps_per_second).map(|(a, b)| a + b);
+        self.first_batch += more.first_batch;
+        self.storage += more.storage;
+        self.barrier += more.barrier;
+        self.client += more.client;
+        self.host_barrier += more.host_barrier;
+    }
+}
+
 impl Epoch {
-    pub fn of(timelines: &[&Timeline], workload: &Workload, accelerators: u64) -> Self {
-        let steps = timelines.iter().map(|timeline| timeline.steps).max().unwrap_or(0);
-        let wall =
-            clock::seconds(timelines.iter().map(|timeline| timeline.wall).max().unwrap_or(0));
-        let compute = workload.computation_seconds;
-        let first_waits: Vec<Nanos> =
-            timelines.iter().flat_map(|t| t.first_waits.clone()).collect();
-        let rates: Option<Vec<f64>> = first_waits
-            .iter()
-            .map(|&wait| steps_per_second(steps, wall, clock::seconds(wait) + compute))
-            .collect();
-        let rate = rates.and_then(|rates| stats::mean(&rates));
+    /// Of all hosts. `barrier_cost` is what this one lost waiting for word from the others.
+    pub fn of(
+        timelines: &[&Timeline],
+        barrier_cost: Nanos,
+        (workload, accelerators): (&Workload, u64),
+        session: &mut Session,
+    ) -> Self {
+        let most = |of: fn(&Timeline) -> u64| timelines.iter().map(|t| of(t)).max().unwrap_or(0);
+        let longest = |all: &mut (u64, Nanos), more: (u64, Nanos)| {
+            *all = (all.0.max(more.0), all.1.max(more.1));
+        };
+        let (steps, wall) = session.combine((most(|t| t.steps), most(|t| t.wall)), longest);
+        let (wall, compute) = (clock::seconds(wall), workload.computation_seconds);
+        let first_waits = || timelines.iter().flat_map(|timeline| &timeline.first_waits);
+        let idle = |part: fn(&Timeline) -> u128| timelines.iter().map(|t| part(t)).sum::<u128>();
+        let (started, late) = (first_waits().count() as u64, idle(|t| t.idle.client));
+        // The reactors saw it as their own lateness.
+        let host_barrier = late.min(u128::from(barrier_cost) * u128::from(started));
+        let own = Sums {
+            started,
+            steps_per_second: first_waits()
+                .map(|&wait| steps_per_second(steps, wall, clock::seconds(wait) + compute))
+                .sum(),
+            first_batch: first_waits().map(|&wait| u128::from(wait)).sum(),
+            storage: idle(|timeline| timeline.idle.storage),
+            barrier: idle(|timeline| timeline.idle.barrier),
+            client: late - host_barrier,
+            host_barrier,
+        };
+        let own_wait = (own.first_batch + own.storage + own.client).checked_div(started.into());
+        session.add_delay("own_wait_seconds", own_wait.unwrap_or(0) as Nanos);
+        let all = session.combine(own, Sums::add);
+
+        let rate = all.steps_per_second.and_then(|sum| ratio(sum, all.started as f64));
         let each = |total: u128| total as f64 / 1e9 / accelerators as f64;
-        let idle = |part: fn(&Timeline) -> u128| each(timelines.iter().map(|t| part(t)).sum());
-        let first_batch = each(first_waits.iter().map(|&wait| u128::from(wait)).sum());
         Self {
             steps,
             au_percent: rate.filter(|_| compute > 0.0).map(|rate| 100.0 * rate * compute),
@@ -89,10 +145,11 @@ impl Epoch {
             time: TimeSplit {
                 wall,
                 compute: steps as f64 * compute,
-                first_batch: if steps == 0 { wall } else { first_batch },
-                storage: idle(|timeline| timeline.idle.storage),
-                barrier: if steps == 0 { 0.0 } else { idle(|timeline| timeline.idle.barrier) },
-                client: idle(|timeline| timeline.idle.client),
+                first_batch: if steps == 0 { wall } else { each(all.first_batch) },
+                storage: each(all.storage),
+                barrier: if steps == 0 { 0.0 } else { each(all.barrier) },
+                client: each(all.client),
+                host_barrier: (session.fleet.size() > 1).then(|| each(all.host_barrier)),
             },
         }
     }
@@ -118,7 +175,9 @@ mod tests {
             let first_waits = vec![clock::from_seconds(first_step - 0.636)];
             let wall = clock::from_seconds(wall);
             let timeline = Timeline { steps: 541, wall, first_waits, ..Timeline::default() };
-            let au = Epoch::of(&[&timeline], &workload, 1).au_percent.unwrap();
+            let au = Epoch::of(&[&timeline], 0, (&workload, 1), &mut Session::new(Box::new(())))
+                .au_percent
+                .unwrap();
             assert!((au / reported - 1.0).abs() < 1e-4, "{au} against {reported}");
         }
     }

@@ -4,6 +4,8 @@ use super::contents::Contents;
 use super::reader::Reader;
 use super::script::Script;
 use super::steps::{Cue, Steps, Timeline};
+use crate::Session;
+use crate::fleet::Meeting;
 use feedbench_core::Result;
 use feedbench_core::clock::{NEVER, Nanos};
 use feedbench_io::reactor::{Io, Next, Reactors, Task};
@@ -26,7 +28,7 @@ struct Stream {
 }
 
 /// The reads that a search judges by.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Steady {
     /// Completed after the warm-up and before the time limit.
     pub bytes: u64,
@@ -67,8 +69,13 @@ pub struct Feeder {
 
 impl Feeder {
     /// Shares the accelerators out evenly.
-    pub fn for_each(reactors: &Reactors, script: Script) -> Vec<Self> {
-        let (script, rendezvous) = (Arc::new(script), reactors.rendezvous());
+    pub fn for_each(
+        reactors: &Reactors,
+        script: Script,
+        session: &Session,
+    ) -> (Vec<Self>, Meeting) {
+        let meeting = session.meeting(reactors, script.compute, !script.accelerators.is_empty());
+        let (script, rendezvous) = (Arc::new(script), &meeting.rendezvous);
         let feeder = |(reactor, accelerators): (usize, Range<u64>)| {
             let count = accelerators.end - accelerators.start;
             let files = |reader: u64| script.order.files_of(reader % script.threads);
@@ -86,7 +93,7 @@ impl Feeder {
                 steady: Steady::default(),
             }
         };
-        reactors.share_out(script.accelerators).enumerate().map(feeder).collect()
+        (reactors.share_out(script.accelerators.clone()).enumerate().map(feeder).collect(), meeting)
     }
 
     pub fn timeline(&self) -> &Timeline {

@@ -34,6 +34,8 @@ pub struct Assignment {
     time_limit: Nanos,
     prefix: String,
     next: AtomicU64,
+    /// This host takes one object in so many.
+    stride: u64,
 }
 
 impl Assignment {
@@ -44,11 +46,12 @@ impl Assignment {
         mode: Mode,
         transfer_bytes: usize,
         time_limit: Nanos,
+        (stride, first): (u64, u64),
     ) -> Self {
         let samples = Naming::samples(&recipe.dataset, folder);
         let indexes = recipe.has_indexes().then(|| Naming::indexes(&recipe.dataset, folder));
-        let (recipe, next) = (recipe.clone(), AtomicU64::new(0));
-        Self { recipe, samples, indexes, mode, transfer_bytes, time_limit, prefix, next }
+        let (recipe, next) = (recipe.clone(), AtomicU64::new(first));
+        Self { recipe, samples, indexes, mode, transfer_bytes, time_limit, prefix, next, stride }
     }
 
     /// Sample files first, then their indexes.
@@ -71,7 +74,7 @@ impl Assignment {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Counts {
     /// Sample files that are now whole, and their bytes.
     pub files: u64,
@@ -130,7 +133,11 @@ impl Generator {
     fn begin_object(&mut self, io: &mut Io) {
         let assignment = &self.assignment;
         let late = io.now() - *self.began.get_or_insert(io.now()) > assignment.time_limit;
-        let object = if late { u64::MAX } else { assignment.next.fetch_add(1, Ordering::Relaxed) };
+        let object = if late {
+            u64::MAX
+        } else {
+            assignment.next.fetch_add(assignment.stride, Ordering::Relaxed)
+        };
         if object >= assignment.objects() {
             self.exhausted = true;
             return;

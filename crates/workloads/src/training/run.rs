@@ -25,9 +25,11 @@ use std::sync::Arc;
 /// Above this AU, nothing was a limit worth naming.
 const UNHINDERED_PERCENT: f64 = 99.0;
 
-fn demand(plan: &Run, alignment: usize) -> Result<Demand> {
+/// Of this host.
+fn demand(plan: &Run, alignment: usize, session: &Session) -> Result<Demand> {
     let workload = &plan.feed.workload;
-    let mut demand = script::demand(workload, workload.loader(), plan.accelerators, alignment)?;
+    let own = session.fleet.block_of(plan.accelerators).count() as u64;
+    let mut demand = script::demand(workload, workload.loader(), own, alignment)?;
     let files = (workload.dataset.files / plan.accelerators).max(demand.least_per_actor).max(1);
     demand.requests_per_actor = demand.requests_per_actor.min(files);
     Ok(demand)
@@ -46,11 +48,17 @@ pub fn preview(plan: &Run, session: &mut Session) -> Result<()> {
             (workload.dataset.files as f64 * workload.dataset.nominal_file_bytes()) as u64,
         )
         .with("steps_per_epoch", steps)
-        .with("buffer_bytes", if real_storage { demand(plan, 1)?.memory_bytes() } else { 0 })
+        .with(
+            "buffer_bytes",
+            if real_storage { demand(plan, 1, session)?.memory_bytes() } else { 0 },
+        )
         .with("demand_bytes_per_second", workload.bytes_per_second(plan.accelerators))
         .with("estimated_seconds", each_run * (plan.runs + plan.warm_up_runs()) as f64);
-    let memory_bytes = session.host().memory_bytes;
-    let place = Surroundings { real_storage, memory_bytes, results_on_same_filesystem: None };
+    // The other hosts are taken to be like this one.
+    let memory_bytes = session.clients_memory_bytes.map(|own| own * session.fleet.size() as u64);
+    let on_a_host = session.on_a_host;
+    let place =
+        Surroundings { real_storage, memory_bytes, results_on_same_filesystem: None, on_a_host };
     session.record.conformance = Some(rules::check(plan, &place, None));
     warn_of_read_ahead(workload, steps, session);
     Ok(())
@@ -63,6 +71,8 @@ pub fn run(plan: &Run, session: &mut Session) -> Result<()> {
     let mut plan = plan.clone();
     let (catalog, site) = Catalog::find(&mut plan.feed, session)?;
     session.set_plan(&plan);
+    session.check_shared(&site)?;
+    session.compare_plans()?;
     measure(&plan, catalog, &site, session)
 }
 
@@ -71,7 +81,7 @@ pub fn measure(plan: &Run, catalog: Catalog, site: &Site, session: &mut Session)
     workload.check_steps(plan.accelerators)?;
     let place = site.surroundings(session);
     session.announce_rules(rules::check(plan, &place, None));
-    let demand = demand(plan, site.alignment())?;
+    let demand = demand(plan, site.alignment(), session)?;
     let reactors = site.reactors(&demand, session)?;
     let witness = Witness::start(site);
     let mut runner = Runner::new(plan, Arc::new(catalog), demand, reactors);
@@ -200,21 +210,22 @@ impl<'a> Runner<'a> {
             && let Err(error) = memory::drop_caches()
         {
             let error = Error::failed(format!("cannot drop the caches: {error}"));
-            return (Epoch::default(), Effort::default(), Err(error));
+            return (Epoch::default(), Effort::default(), session.share_outcome(Err(error)));
         }
         let order = Order::epoch(&feed.workload, *accelerators, seed);
         let steps = order.steps as f64;
-        let mut script =
-            Script::new(feed, self.catalog.clone(), order, feed.workload.loader(), &self.demand);
+        let (loader, own) = (feed.workload.loader(), session.fleet.block_of(*accelerators));
+        let mut script = Script::new(feed, self.catalog.clone(), order, loader, own, &self.demand);
         script.time_limit = seconds_left.map_or(NEVER, clock::from_seconds);
         let fraction = |done: Totals, seconds: f64| {
             (done.steps as f64 / steps).max(seconds_left.map_or(0.0, |left| seconds / left))
         };
-        let tasks = Feeder::for_each(&self.reactors, script);
+        let (tasks, meeting) = Feeder::for_each(&self.reactors, script, session);
         let stage = format!("{name} of {}", feed.workload.epochs);
         let driven = session.drive(stage, &mut self.reactors, tasks, fraction);
         let timelines: Vec<_> = driven.tasks.iter().map(Feeder::timeline).collect();
-        (Epoch::of(&timelines, &feed.workload, *accelerators), driven.effort, driven.result)
+        let epoch = Epoch::of(&timelines, meeting.cost(), (&feed.workload, *accelerators), session);
+        (epoch, driven.effort, driven.result.and(session.trouble()))
     }
 
     fn time(&self) -> TimeSplit {
@@ -264,7 +275,7 @@ impl<'a> Runner<'a> {
 
 /// Why a shortfall is the client's and not the storage's, if it is.
 pub(super) fn client_limit(effort: &Effort, time: &TimeSplit, site: &Site) -> Option<String> {
-    let signs = effort.saturation(site.usable_cpus()).or_else(|| time.lateness());
+    let signs = effort.saturation().or_else(|| time.lateness());
     signs.or_else(|| site.answers_at_once().then(|| "null:// has no storage to wait for".into()))
 }
 

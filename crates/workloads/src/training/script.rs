@@ -6,6 +6,7 @@ use crate::budget::Demand;
 use feedbench_core::clock::{self, NEVER, Nanos};
 use feedbench_core::{Error, Result};
 use feedbench_plan::training::{Feed, Loader, RECORDS_BUFFERED, Workload};
+use std::ops::Range;
 use std::sync::Arc;
 
 /// Room for a file's headers.
@@ -15,7 +16,8 @@ pub struct Script {
     pub catalog: Arc<Catalog>,
     pub order: Order,
     pub loader: Loader,
-    pub accelerators: u64,
+    /// This host's.
+    pub accelerators: Range<u64>,
     pub threads: u64,
     pub samples_per_file: u64,
     pub compute: Nanos,
@@ -49,7 +51,7 @@ pub fn demand(
     let large_sample = dataset.record_bytes + 4.0 * dataset.record_stdev_bytes + FRAMING_BYTES;
     let large_file = (large_sample * dataset.samples_per_file as f64).min(transfer as f64) as usize;
     Ok(Demand {
-        actors: accelerators,
+        actors: accelerators.max(1),
         requests_per_actor: workload.read_threads * loader.in_flight(),
         // A thread that pauses within a file keeps its place, so others cannot borrow it.
         least_per_actor: if loader == Loader::Records { workload.read_threads } else { 0 },
@@ -63,6 +65,7 @@ impl Script {
         catalog: Arc<Catalog>,
         order: Order,
         loader: Loader,
+        accelerators: Range<u64>,
         demand: &Demand,
     ) -> Self {
         let workload = &feed.workload;
@@ -72,7 +75,7 @@ impl Script {
             catalog,
             order,
             loader,
-            accelerators: demand.actors,
+            accelerators,
             threads: workload.read_threads,
             samples_per_file: workload.dataset.samples_per_file,
             compute,

@@ -58,13 +58,15 @@ pub fn run(plan: &Search, session: &mut Session) -> Result<()> {
     let mut plan = plan.clone();
     let (catalog, site) = Catalog::find(&mut plan.feed, session)?;
     session.set_plan(&plan);
-    let memory = session.host().memory_bytes.unwrap_or(0) as f64;
+    session.check_shared(&site)?;
+    session.compare_plans()?;
+    let memory = session.clients_memory_bytes.unwrap_or(0) as f64;
     let workload = &plan.feed.workload;
     let least = RequiredFiles::new(workload, 1, memory).for_memory;
     if site.root().is_some() && workload.dataset.files < least {
         session.warn(
             "small_dataset",
-            "The dataset is below five times this host's memory, and trials read it again and \
+            "The dataset is below five times the clients' memory, and trials read it again and \
              again, so a storage server may serve it from its cache. See `training datasize`.",
         );
     }
@@ -116,7 +118,7 @@ pub fn find_most(
                 attempts.push(attempt);
             }
             Err(error) => {
-                result = Err(error);
+                result = session.share_outcome(Err(error));
                 break;
             }
         }
@@ -142,8 +144,7 @@ pub fn find_most(
     let cut = limit.and_then(|limit| limit.budget_warnings.first()).filter(|_| !queueing);
     session.record.warnings.extend(cut.cloned());
     // A full device queue blocks a reactor, which makes it late without its being the limit.
-    let is_busy =
-        |limit: &&Attempt| !queueing || limit.effort.saturation(site.usable_cpus()).is_some();
+    let is_busy = |limit: &&Attempt| !queueing || limit.effort.saturation().is_some();
     let sign = limit.filter(is_busy).and_then(|limit| limit.client_limit.as_ref());
     metrics.set("flattered", u64::from(flattered));
     metrics.set("failed_at_accelerators", bracket.failed);
@@ -180,25 +181,30 @@ fn attempt(
 ) -> Result<Attempt> {
     let workload = &plan.feed.workload;
     let loader = workload.steady_loader();
-    let demand = script::demand(workload, loader, accelerators, site.alignment())?;
+    let own = session.fleet.block_of(accelerators);
+    let demand = script::demand(workload, loader, own.end - own.start, site.alignment())?;
     let warnings_before = session.record.warnings.len();
     let mut reactors = site.reactors(&demand, session)?;
     let budget_warnings = session.record.warnings.split_off(warnings_before);
+    let budget_warnings = session.agree(budget_warnings, |first, more| {
+        first.extend(more.into_iter().take(usize::from(first.is_empty())));
+    })?;
     // Demand comes in a burst at each step, so the measured time is a whole number of steps.
     let step = workload.computation_seconds;
     let seconds = (plan.trial_seconds * (1.0 - WARM_UP_SHARE) / step).floor() * step;
     let order = Order::endless(workload, accelerators, seed);
-    let mut script = Script::new(&plan.feed, catalog.clone(), order, loader, &demand);
+    let mut script = Script::new(&plan.feed, catalog.clone(), order, loader, own, &demand);
     script.time_limit = clock::from_seconds(plan.trial_seconds);
     script.steady_from = script.time_limit - clock::from_seconds(seconds);
     let name = format!("{} on {}", workload.model, show_plural(accelerators, "accelerator"));
-    let tasks = Feeder::for_each(&reactors, script);
+    let (tasks, meeting) = Feeder::for_each(&reactors, script, session);
     let driven =
         session.drive(&name, &mut reactors, tasks, |_, elapsed| elapsed / plan.trial_seconds);
     all.add(&driven.effort);
     driven.result?;
 
     let steady = driven.tasks.iter().fold(Steady::default(), |sum, task| sum.plus(task.steady));
+    let steady = session.agree(steady, |all, more| *all = all.plus(more))?;
     let delivered = files_delivered(steady, driven.effort.tally.most_in_flight);
     let samples_per_file = workload.dataset.samples_per_file as f64;
     let demanded = (accelerators * workload.batch_size) as f64 / samples_per_file * seconds / step;
@@ -209,14 +215,15 @@ fn attempt(
     let fed = au * accelerators as f64;
     let passed = au >= workload.au_threshold;
     let timelines: Vec<_> = driven.tasks.iter().map(Feeder::timeline).collect();
-    let time = Epoch::of(&timelines, workload, accelerators).time;
-    let metrics = (driven.effort.metrics())
+    let time = Epoch::of(&timelines, meeting.cost(), (workload, accelerators), session).time;
+    let mut metrics = (driven.effort.metrics())
         .with("accelerators", accelerators)
         .with("accelerators_fed", fed)
         .with("au_percent", au * 100.0)
         .with("samples_per_second", samples_per_second)
         .with("files_per_second", files / seconds)
         .with("read_bytes_per_second", bytes_per_second);
+    metrics.extend("", time.metrics().only(&["host_barrier_seconds"]));
     let verdict = if passed { "holds" } else { "falls short" };
     session.notice(format!(
         "{name}: {verdict}, AU {:.1}% at {}",

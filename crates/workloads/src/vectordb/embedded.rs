@@ -112,7 +112,7 @@ impl Engine for Embedded {
         let searcher = |share: std::ops::Range<u64>| {
             Searcher::new(self.setting.clone(), exam.clone(), share.count())
         };
-        let searchers = self.reactors.share_out(self.concurrency).map(searcher).collect();
+        let searchers = self.reactors.share_out(0..self.concurrency).map(searcher).collect();
         let driven = session.drive(stage, &mut self.reactors, searchers, |_, seconds| {
             exam.fraction(clock::from_seconds(seconds))
         });
@@ -123,6 +123,11 @@ impl Engine for Embedded {
             sheet.merge(&searcher.sheet);
             steps.add(searcher.steps);
         }
+        session.note_delay("latency_p99_seconds", sheet.latency.percentile_seconds(99.0));
+        let (sheet, steps) = session.agree((sheet, steps), |all, more| {
+            all.0.merge(&more.0);
+            all.1.add(more.1);
+        })?;
         let reads = Reads { count: tally.read.count(), bytes: tally.totals.read_bytes };
         Ok(Pass { sheet, effort: driven.effort, reads: Some(reads), steps: Some(steps) })
     }

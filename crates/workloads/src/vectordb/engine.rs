@@ -5,10 +5,11 @@ use crate::effort::Effort;
 use feedbench_core::Result;
 use feedbench_core::clock::Nanos;
 use feedbench_vectors::exam::{Exam, Sheet};
+use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
 /// What the walks through an embedded index did.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Steps {
     pub hops: u64,
     pub cache_hits: u64,
@@ -24,13 +25,13 @@ impl Steps {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Reads {
     pub count: u64,
     pub bytes: u64,
 }
 
-/// One timed run. What a back end cannot see is `None`.
+/// One timed run, on all hosts. What a back end cannot see is `None`.
 #[derive(Clone, Default)]
 pub struct Pass {
     pub sheet: Sheet,

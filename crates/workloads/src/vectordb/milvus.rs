@@ -214,7 +214,9 @@ impl Engine for Remote {
     fn run(&mut self, stage: String, exam: &Arc<Exam>, session: &mut Session) -> Result<Pass> {
         let (collection, kind, clients, asked) =
             (self.collection.clone(), self.index_type, self.clients, exam.clone());
-        let (device, began, cpu) = (self.device.clone(), clock::now(), CpuClock::start());
+        session.meet()?;
+        let (device, began) = (self.device.clone(), clock::now());
+        let cpu = CpuClock::start(session.usable_cpus);
         let fraction = || Some(exam.fraction(clock::now() - began));
         let (sheet, reads) = session.watch_by(self.io_timeout, fraction, move |watch| {
             watch.begin(stage, 0);
@@ -227,6 +229,13 @@ impl Engine for Remote {
             Ok((sheet, counted().zip(before).map(since)))
         })?;
         let effort = cpu.stop(Tally { span: sheet.span, ..Tally::default() }, None);
+        session.note_delay("latency_p99_seconds", sheet.latency.percentile_seconds(99.0));
+        let (sheet, effort, reads) = session.agree((sheet, effort, reads), |all, more| {
+            all.0.merge(&more.0);
+            all.1.add_beside(&more.1);
+            all.2 = (all.2.zip(more.2))
+                .map(|(a, b)| Reads { count: a.count + b.count, bytes: a.bytes + b.bytes });
+        })?;
         Ok(Pass { sheet, effort, reads, steps: None })
     }
 }

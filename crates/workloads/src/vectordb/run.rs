@@ -20,7 +20,7 @@ use feedbench_io::Operation;
 use feedbench_plan::rules::vectordb::{self as rules, Observed};
 use feedbench_plan::vectordb::{Datagen, GraphOptions, IndexType, LONGEST_LIST, Place, Run};
 use feedbench_plan::{Location, Storage};
-use feedbench_vectors::exam::{Exam, Questions};
+use feedbench_vectors::exam::{Exam, Marks, Questions};
 use serde_json::json;
 use std::fmt::Write;
 use std::sync::Arc;
@@ -99,7 +99,7 @@ pub fn sample(
         let run = [runner.timed("vector search".into(), plan.lists[0], session)?];
         let effort = Runs(&run).effort();
         let flattered = witness.testify_to_reads("vector reads", &effort.tally, site, session);
-        let by_client = effort.saturation(site.usable_cpus()).is_some() || site.answers_at_once();
+        let by_client = effort.saturation().is_some() || site.answers_at_once();
         Ok(Runs(&run)
             .metrics()
             .with("limited_by_client", u64::from(by_client))
@@ -122,6 +122,10 @@ pub(super) fn measure(
 ) -> Result<()> {
     let (questions, recipe) = (load_questions(dataset, site, session)?, &dataset.manifest.recipe);
     session.record.plan["dataset"] = json!(recipe);
+    if plan.place.milvus.is_none() {
+        session.check_shared(site)?;
+    }
+    session.compare_plans()?;
     let (mut engine, index_type, mut fixed): (Box<dyn Engine>, _, _) = match &plan.place.milvus {
         Some(server) => {
             let remote = Remote::open(plan, server, dataset, site, session)?;
@@ -149,6 +153,7 @@ pub(super) fn measure(
 
     let (mut runner, witness) = (Runner::new(plan, &mut *engine, questions), Witness::start(site));
     let result = runner.run_all(recipe.vectors, session);
+    let result = session.share_outcome(result);
     if result.as_ref().is_err_and(|error| error.kind == ErrorKind::Failed) {
         // Earlier runs stay among the phases, but an index that failed has no headline.
         session.record.metrics = Metrics::default();
@@ -184,13 +189,13 @@ pub(super) fn measure(
     } else if plan.place.milvus.is_none() {
         session.warn("no_reads", "Every node came from --cache-nodes, so no storage was measured.");
     }
-    warn(&runner.all, runner.headline, recipe.queries, site, session);
+    warn(&runner.all, runner.headline, recipe.queries, session);
     result
 }
 
-fn warn(all: &[Scored], headline: usize, queries: u64, site: &Site, session: &mut Session) {
+fn warn(all: &[Scored], headline: usize, queries: u64, session: &mut Session) {
     let runs = Runs(&all[headline..]);
-    if let Some(sign) = runs.effort().saturation(site.usable_cpus()) {
+    if let Some(sign) = runs.effort().saturation() {
         session.warn("client_limited", client_limit_message(&sign));
     }
     if let Some(why) = all.iter().find_map(|run| run.pass.sheet.first_failure.as_ref()) {
@@ -311,10 +316,14 @@ impl<'a> Runner<'a> {
         )
     }
 
-    fn score(&mut self, stage: String, exam: Exam, session: &mut Session) -> Result<Scored> {
+    fn score(&mut self, stage: String, mut exam: Exam, session: &mut Session) -> Result<Scored> {
+        // Hosts that asked the same at the same time would be served by a server's cache.
+        let queries = self.questions.truth.queries();
+        exam.first_query = (queries * session.fleet.rank() / session.fleet.size()) as u64;
         let exam = Arc::new(exam);
         let pass = self.engine.run(stage.clone(), &exam, session)?;
-        let Some(recall_percent) = exam.recall_percent() else {
+        let marks = session.agree(exam.marks(), Marks::add)?;
+        let Some(recall_percent) = marks.recall_percent() else {
             return Err(Error::failed(format!(
                 "no query was answered: {}",
                 pass.sheet.first_failure.unwrap_or_default()
@@ -332,7 +341,7 @@ impl<'a> Runner<'a> {
             pass,
             list_size: exam.list_size as u64,
             recall_percent,
-            queries_scored: exam.answers().count() as u64,
+            queries_scored: marks.queries_answered() as u64,
         };
         self.all.push(run.clone());
         Ok(run)

@@ -1,0 +1,278 @@
+//! The few calls of MPI that feedbench makes, none of which waits for another host.
+//!
+//! The library is loaded at run time. Open MPI's handles are addresses and MPICH's are `int`s;
+//! on the 64-bit little-endian machines that feedbench runs on, a `usize` passes for either.
+#![allow(unsafe_code)]
+
+use crate::launcher::{Kind, Launcher};
+use feedbench_core::{Error, Result};
+use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
+use std::ffi::{c_int, c_void};
+use std::ptr::null_mut;
+
+const _: () = assert!(cfg!(target_endian = "little") && size_of::<usize>() == 8);
+
+const LIBRARY_VARIABLE: &str = "FEEDBENCH_MPI_LIBRARY";
+const THREAD_FUNNELED: c_int = 1;
+const TAG: c_int = 1;
+
+type Handle = usize;
+pub type Values = [i64; 4];
+
+/// Larger than either family's, and aligned for Open MPI's.
+#[derive(Default)]
+#[repr(C, align(8))]
+struct Status([c_int; 16]);
+
+#[derive(Clone, Copy)]
+struct Constants {
+    world: Handle,
+    byte: Handle,
+    int64: Handle,
+    max: Handle,
+    errors_return: Handle,
+    any_source: c_int,
+    /// Where a status has its source.
+    source_field: usize,
+}
+
+const MPICH: Constants = Constants {
+    world: 0x4400_0000,
+    byte: 0x4c00_010d,
+    int64: 0x4c00_083a,
+    max: 0x5800_0001,
+    errors_return: 0x5400_0001,
+    any_source: -2,
+    source_field: 2,
+};
+
+fn open_mpi_constants(library: &Library) -> Option<Constants> {
+    let address = |name: &str| {
+        // SAFETY: only the symbol's address is taken.
+        let symbol = unsafe { library.get::<*mut c_void>(format!("ompi_mpi_{name}").as_bytes()) };
+        symbol.ok().map(|symbol| symbol.into_raw() as Handle)
+    };
+    Some(Constants {
+        world: address("comm_world")?,
+        byte: address("byte")?,
+        int64: address("int64_t")?,
+        max: address("op_max")?,
+        errors_return: address("errors_return")?,
+        any_source: -1,
+        source_field: 0,
+    })
+}
+
+macro_rules! functions {
+    ($($name:ident($($argument:ty),*);)*) => {
+        #[allow(non_snake_case)]
+        struct Functions {
+            $($name: unsafe extern "C" fn($($argument),*) -> c_int,)*
+        }
+
+        impl Functions {
+            fn find(library: &Library) -> Result<Self, libloading::Error> {
+                // SAFETY: these are the standard's signatures, and the library is never unloaded.
+                unsafe { Ok(Self { $($name: *library.get(stringify!($name).as_bytes())?,)* }) }
+            }
+        }
+    };
+}
+
+functions! {
+    MPI_Init_thread(*mut c_int, *mut c_void, c_int, *mut c_int);
+    MPI_Comm_set_errhandler(Handle, Handle);
+    MPI_Comm_rank(Handle, *mut c_int);
+    MPI_Comm_size(Handle, *mut c_int);
+    MPI_Isend(*const u8, c_int, Handle, c_int, c_int, Handle, *mut Handle);
+    MPI_Iprobe(c_int, c_int, Handle, *mut c_int, *mut Status);
+    MPI_Get_count(*const Status, Handle, *mut c_int);
+    MPI_Irecv(*mut u8, c_int, Handle, c_int, c_int, Handle, *mut Handle);
+    MPI_Iallreduce(*const Values, *mut Values, c_int, Handle, Handle, Handle, *mut Handle);
+    MPI_Test(*mut Handle, *mut c_int, *mut Status);
+    MPI_Finalize();
+    MPI_Abort(Handle, c_int);
+}
+
+macro_rules! call {
+    ($mpi:ident.$name:ident($($argument:expr),*)) => {
+        // SAFETY: the handles are the library's own. Each pointer is to a local that outlasts the
+        // call, or into the heap of a `Pending` that `Mpi` keeps until its request has ended.
+        match unsafe { ($mpi.functions.$name)($($argument),*) } {
+            0 => Ok(()),
+            code => Err(Error::failed(format!("{} failed with code {code}", stringify!($name)))),
+        }
+    };
+}
+
+/// A request, and the memory that the library uses for it.
+struct Pending<T> {
+    request: Handle,
+    peer: usize,
+    memory: T,
+}
+
+/// Stays on the thread that made it.
+pub struct Mpi {
+    pub rank: usize,
+    pub size: usize,
+    functions: Functions,
+    constants: Constants,
+    sends: Vec<Pending<Vec<u8>>>,
+    /// In the order in which they were matched.
+    receipts: Vec<Pending<Vec<u8>>>,
+    reduction: Option<Pending<Box<[Values; 2]>>>,
+    _not_send: std::marker::PhantomData<*const ()>,
+}
+
+fn load(launcher: &Launcher) -> Result<(String, Library), String> {
+    let chosen = std::env::var(LIBRARY_VARIABLE).ok().filter(|name| !name.is_empty());
+    let names = chosen.as_deref().map_or(launcher.libraries(), |name| vec![name]);
+    let mut reasons = Vec::new();
+    for name in names {
+        // SAFETY: an MPI library's initialisers are fit to run on any thread. Open MPI's
+        // components look its symbols up globally.
+        match unsafe { Library::open(Some(name), RTLD_NOW | RTLD_GLOBAL) } {
+            Ok(library) => return Ok((name.into(), library)),
+            Err(error) => reasons.push(error.to_string()),
+        }
+    }
+    Err(reasons.swap_remove(0))
+}
+
+impl Mpi {
+    /// Waits for all the launcher's processes.
+    pub fn start(launcher: &Launcher) -> Result<&'static mut Self> {
+        if launcher.kind == Kind::Mute {
+            return Err(Error::input(
+                "srun started several processes without MPI; give it --mpi=pmix for Open MPI, or \
+                 --mpi=pmi2 for MPICH",
+            ));
+        }
+        let unusable = |why: String| {
+            Error::input(format!(
+                "a launcher started several processes, and there is no usable MPI library: {why}; \
+                 put the launcher's own on LD_LIBRARY_PATH, or name it in {LIBRARY_VARIABLE}"
+            ))
+        };
+        let (name, library) = load(launcher).map_err(unusable)?;
+        let library: &'static Library = Box::leak(Box::new(library));
+        let constants = match open_mpi_constants(library) {
+            Some(constants) => constants,
+            None if launcher.kind == Kind::OpenMpi => {
+                return Err(unusable(format!("{name} is not Open MPI's, and the launcher is")));
+            }
+            None => MPICH,
+        };
+        // Never dropped, so that the memory of requests that never end stays valid.
+        let mpi = Box::leak(Box::new(Self {
+            rank: 0,
+            size: 0,
+            functions: Functions::find(library).map_err(|error| unusable(error.to_string()))?,
+            constants,
+            sends: Vec::new(),
+            receipts: Vec::new(),
+            reduction: None,
+            _not_send: std::marker::PhantomData,
+        }));
+        let (Constants { world, errors_return, .. }, [mut provided, mut rank, mut size]) =
+            (mpi.constants, [0; 3]);
+        call!(mpi.MPI_Init_thread(null_mut(), null_mut(), THREAD_FUNNELED, &mut provided))?;
+        call!(mpi.MPI_Comm_set_errhandler(world, errors_return))?;
+        call!(mpi.MPI_Comm_rank(world, &mut rank))?;
+        call!(mpi.MPI_Comm_size(world, &mut size))?;
+        (mpi.rank, mpi.size) = (rank as usize, size as usize);
+        if launcher.size.is_some_and(|size| size != mpi.size) || launcher.rank != mpi.rank {
+            mpi.finalize();
+            return Err(unusable(format!(
+                "{name} does not find the other processes (srun needs an --mpi= that it speaks)"
+            )));
+        }
+        Ok(mpi)
+    }
+
+    fn has_ended(&self, request: &mut Handle) -> Result<bool> {
+        let mut ended = 0;
+        call!(self.MPI_Test(request, &mut ended, &mut Status::default())).map(|()| ended != 0)
+    }
+
+    pub fn send(&mut self, peer: usize, memory: Vec<u8>) -> Result<()> {
+        let (Constants { byte, world, .. }, mut request) = (self.constants, 0);
+        let len = memory.len().try_into().map_err(|_| Error::failed("a message is too large"))?;
+        call!(self.MPI_Isend(memory.as_ptr(), len, byte, peer as c_int, TAG, world, &mut request))?;
+        self.sends.push(Pending { request, peer, memory });
+        Ok(())
+    }
+
+    /// Returns whether all that was sent has left.
+    pub fn flush(&mut self) -> Result<bool> {
+        for index in (0..self.sends.len()).rev() {
+            let mut request = self.sends[index].request;
+            if self.has_ended(&mut request)? {
+                self.sends.swap_remove(index);
+            }
+        }
+        Ok(self.sends.is_empty())
+    }
+
+    /// A whole message and its sender. Each sender's come in order.
+    pub fn receive(&mut self) -> Result<Option<(usize, Vec<u8>)>> {
+        let Constants { byte, world, any_source, source_field, .. } = self.constants;
+        let (mut status, mut found, mut len, mut request) = (Status::default(), 0, 0, 0);
+        call!(self.MPI_Iprobe(any_source, TAG, world, &mut found, &mut status))?;
+        if found != 0 {
+            call!(self.MPI_Get_count(&status, byte, &mut len))?;
+            let (source, mut memory) = (status.0[source_field], vec![0; len as usize]);
+            call!(self.MPI_Irecv(
+                memory.as_mut_ptr(),
+                len,
+                byte,
+                source,
+                TAG,
+                world,
+                &mut request
+            ))?;
+            self.receipts.push(Pending { request, peer: source as usize, memory });
+        }
+        for index in 0..self.receipts.len() {
+            let Pending { mut request, peer, .. } = self.receipts[index];
+            let is_next = self.receipts[..index].iter().all(|earlier| earlier.peer != peer);
+            if is_next && self.has_ended(&mut request)? {
+                return Ok(Some((peer, self.receipts.remove(index).memory)));
+            }
+        }
+        Ok(None)
+    }
+
+    pub fn is_reducing(&self) -> bool {
+        self.reduction.is_some()
+    }
+
+    /// Begins to find the largest of each value over all processes.
+    pub fn begin_max(&mut self, values: Values) -> Result<()> {
+        assert!(!self.is_reducing());
+        let (Constants { int64, max, world, .. }, mut request) = (self.constants, 0);
+        let memory = Box::new([values; 2]);
+        let pending = self.reduction.insert(Pending { request, peer: 0, memory });
+        let (own, all) = (&raw const pending.memory[0], &raw mut pending.memory[1]);
+        let count = values.len() as c_int;
+        call!(self.MPI_Iallreduce(own, all, count, int64, max, world, &mut request))?;
+        self.reduction.iter_mut().for_each(|pending| pending.request = request);
+        Ok(())
+    }
+
+    pub fn end_max(&mut self) -> Result<Option<Values>> {
+        let Some(Pending { mut request, .. }) = self.reduction else { return Ok(None) };
+        let ended = self.has_ended(&mut request)?;
+        Ok(self.reduction.take_if(|_| ended).map(|pending| pending.memory[1]))
+    }
+
+    pub fn finalize(&mut self) {
+        let _ = call!(self.MPI_Finalize());
+    }
+
+    /// Has the launcher end every process.
+    pub fn abort(&mut self, exit_code: u8) {
+        let _ = call!(self.MPI_Abort(self.constants.world, exit_code.into()));
+    }
+}

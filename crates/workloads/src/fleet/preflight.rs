@@ -1,0 +1,129 @@
+//! What the hosts check of each other before they measure.
+
+use crate::Session;
+use crate::owned::{self, OwnedFolder, Purpose, scratch_name};
+use crate::site::Site;
+use feedbench_core::clock::{self, Nanos, SECOND};
+use feedbench_core::record::Host;
+use feedbench_core::units::show_plural;
+use feedbench_core::{Error, Result};
+use feedbench_host::{cpus, usage};
+use feedbench_plan::Plan;
+use feedbench_plan::hosts::Scope;
+use serde_json::{Value, json};
+use std::collections::HashSet;
+use std::time::Duration;
+
+/// A client may remember for a moment that a folder was empty.
+const TOKEN_PATIENCE: Nanos = 3 * SECOND;
+
+/// The first place where two plans part, and what each has there.
+fn difference<'a>(ours: &'a Value, theirs: &'a Value) -> Option<(String, &'a Value, &'a Value)> {
+    let (Some(own), Some(other)) = (ours.as_object(), theirs.as_object()) else {
+        return (ours != theirs).then(|| (String::new(), ours, theirs));
+    };
+    own.keys().chain(other.keys()).find_map(|key| {
+        let (inner, ours, theirs) = difference(&ours[key], &theirs[key])?;
+        Some((format!("{key}.{inner}").trim_end_matches('.').into(), ours, theirs))
+    })
+}
+
+impl Session {
+    /// Fails unless every host gets some of the plan's accelerators or ranks.
+    pub(crate) fn share_out(&mut self, plan: &Plan) -> Result<()> {
+        let Some((total, noun)) = plan.actors() else {
+            self.fleet.hosts.counts.fill(None);
+            return Ok(());
+        };
+        self.fleet.hosts.check(total, noun)?;
+        let own = self.fleet.block_of(total);
+        self.host().share.set(&format!("{noun}s"), own.end - own.start);
+        self.on_a_host = self.fleet.spread_of(total);
+        Ok(())
+    }
+
+    /// Fails unless all hosts have one version and one plan.
+    pub(crate) fn compare_plans(&mut self) -> Result<()> {
+        if self.fleet.cluster.is_none() {
+            return Ok(());
+        }
+        let record = &self.record;
+        let command = format!("{} {}", record.workload, record.command);
+        let own = json!({
+            "version": record.version, "command": command,
+            "hosts": self.fleet.hosts, "plan": record.plan,
+        });
+        let first = self.agree(own.clone(), |_, _| ())?;
+        if let Some((key, ours, theirs)) = difference(&own, &first) {
+            return Err(Error::input(format!(
+                "{key} is {ours} here and {theirs} on rank 0; give all hosts the same build, \
+                 arguments and files"
+            )));
+        }
+        self.meet()
+    }
+
+    /// Gives rank 0 every host's inventory.
+    pub(crate) fn introduce_hosts(&mut self) -> Result<()> {
+        let (allowed, all) = (cpus::permitted().len(), usage::host_processors().unwrap_or(0));
+        if self.fleet.is_launched && allowed < all {
+            let message = format!(
+                "The launcher lets feedbench use {allowed} of the host's {all} processors. Give \
+                 mpirun --bind-to none, or srun --exclusive --cpu-bind=none."
+            );
+            self.notice(format!("warning: {message}"));
+            self.warn("narrow_affinity", message);
+        }
+        self.compare_plans()?;
+        let own = vec![self.host().clone()];
+        self.record.hosts = self.collect(own, |all: &mut Vec<Host>, more| all.extend(more));
+        let mut names = HashSet::new();
+        let (machines, repeats): (Vec<&Host>, Vec<&Host>) =
+            self.record.hosts.iter().partition(|host| names.insert(&host.name));
+        let memory = machines.iter().map(|host| host.memory_bytes).sum();
+        if let Some(Host { name, .. }) = repeats.first() {
+            let message = format!(
+                "{name} runs more than one of the processes, which compete there; start one for \
+                 each of the {}.",
+                show_plural(machines.len() as u64, "host")
+            );
+            self.warn("shared_host", message);
+        }
+        self.clients_memory_bytes = self.agree(memory, |_, _| ())?;
+        self.save();
+        Ok(())
+    }
+
+    /// Fails unless all hosts can read what rank 0 writes, where the storage is said to be shared.
+    pub(crate) fn check_shared(&mut self, site: &Site) -> Result<()> {
+        let is_shared =
+            self.fleet.cluster.is_some() && self.fleet.hosts.storage_scope == Scope::Shared;
+        let Some(root) = site.root().filter(|_| is_shared) else { return Ok(()) };
+        let (volume, name) = (site.volume(), scratch_name("token"));
+        let token = (self.fleet.rank() == 0)
+            .then(|| OwnedFolder::create(&volume, &root.join(&name), Purpose::Nothing));
+        if let Some(Err(error)) = &token {
+            let message = format!("It is not known that all hosts see the same storage: {error}.");
+            self.warn("sharing_unchecked", message);
+        }
+        let token = token.and_then(Result::ok);
+        let seen = self.agree(token.is_some().then_some(name), |_, _| ()).and_then(|name| {
+            let Some(folder) = name.map(|name| root.join(name)) else { return Ok(()) };
+            let give_up_at = clock::now() + TOKEN_PATIENCE;
+            while owned::read_marker(&volume, &folder)?.is_none() {
+                if clock::now() > give_up_at {
+                    return Err(Error::input(format!(
+                        "{} does not show what rank 0 wrote there; mount the same storage on all \
+                         hosts, or give --storage-scope local",
+                        root.display()
+                    )));
+                }
+                self.stand_by();
+                std::thread::sleep(Duration::from_millis(100));
+            }
+            self.meet()
+        });
+        let seen = self.share_outcome(seen);
+        seen.and(token.map_or(Ok(()), |token| token.remove(self, false).map(drop)))
+    }
+}

@@ -1,0 +1,97 @@
+//! Decides this process's part: alone, the starter of a launcher, or one host of several.
+
+use crate::cli::{Action, Invocation, Placing, USUAL_HOST_TIMEOUT, Work};
+use crate::mpirun::put_this_host_first;
+use crate::{console, exit_code_of};
+use feedbench_cluster::{Cluster, Launcher};
+use feedbench_core::{Error, Result};
+use feedbench_host::inventory;
+use feedbench_workloads::{Fleet, part_company};
+use std::sync::Arc;
+use std::time::Duration;
+
+/// A launcher ends all processes when one fails. Rank 0 gets this long to be the one that says why.
+const HEAD_START: Duration = Duration::from_secs(2);
+
+fn told(outcome: Result<u8>) -> u8 {
+    outcome.unwrap_or_else(|error| {
+        console::tell_error(&error);
+        exit_code_of(&error)
+    })
+}
+
+/// Returns the exit code.
+pub fn carry_out(action: Result<Action>) -> u8 {
+    let launcher = Launcher::detect();
+    let Some(several) = launcher.filter(|launcher| !launcher.is_alone()) else {
+        return told(action.and_then(|action| alone(action, launcher.is_some())));
+    };
+    match action {
+        Ok(Action::Measure(invocation)) if invocation.placing.is_some() && !invocation.dry_run => {
+            as_one_of(several, Ok(*invocation))
+        }
+        Ok(action) if several.rank == 0 => told(alone(action, true)),
+        Ok(_) => 0,
+        // The others may have found no fault, and be waiting.
+        Err(error) => as_one_of(several, Err(error)),
+    }
+}
+
+fn alone(action: Action, is_launched: bool) -> Result<u8> {
+    let mut invocation = match action {
+        Action::Measure(invocation) => *invocation,
+        Action::Other(work) => return work(),
+    };
+    let Some(Placing { hosts, mpirun, .. }) = invocation.placing.take() else {
+        return crate::execute(invocation, Fleet::default());
+    };
+    if let Some(mut mpirun) = mpirun {
+        if let Work::Plan(plan) = &invocation.work
+            && let Some((total, noun)) = plan.actors()
+        {
+            hosts.check(total, noun)?;
+        }
+        if !invocation.dry_run {
+            put_this_host_first(&mut mpirun.hosts);
+            return mpirun.run();
+        }
+        console::tell(&format!("Would start: {}", mpirun.shown()?));
+    } else if hosts.count() > 1 && !invocation.dry_run {
+        return Err(Error::input("the launcher does not tell its processes their MPI ranks"));
+    }
+    crate::execute(invocation, Fleet { hosts, cluster: None, is_launched })
+}
+
+fn as_one_of(launcher: Launcher, mut invocation: Result<Invocation>) -> u8 {
+    let placing = invocation.as_mut().ok().and_then(|invocation| invocation.placing.take());
+    let timeout = placing.as_ref().map_or(USUAL_HOST_TIMEOUT, |placing| placing.timeout);
+    let name = inventory::host_name();
+    let cluster = match Cluster::join(launcher, &name, timeout) {
+        Ok(cluster) => Arc::new(cluster),
+        Err(error) => {
+            if launcher.rank > 0 {
+                std::thread::sleep(HEAD_START);
+            }
+            return told(Err(invocation.err().unwrap_or(error).within(name)));
+        }
+    };
+    let outcome =
+        invocation.map_err(|error| part_company(&cluster, error)).and_then(|invocation| {
+            let mut hosts = placing.map(|placing| placing.hosts).unwrap_or_default();
+            hosts.counts.resize(cluster.size, None);
+            crate::execute(
+                invocation,
+                Fleet { hosts, cluster: Some(cluster.clone()), is_launched: true },
+            )
+        });
+    if let Err(error) = &outcome {
+        cluster.raise(error);
+    }
+    let code = match cluster.rank {
+        0 => told(outcome),
+        _ if cluster.await_rank_0() => 0,
+        _ => told(cluster.trouble().cloned().map_or(outcome, Err)),
+    };
+    cluster.leave(code);
+    code
+}

@@ -1,0 +1,170 @@
+//! Starts this same command on the hosts that the user named, through their launcher.
+
+use crate::cli::LAUNCHED_FLAG;
+use crate::{EXIT_FAILED, EXIT_INTERRUPTED, failure};
+use feedbench_core::suggest::shell_word;
+use feedbench_core::{Error, Result};
+use feedbench_plan::hosts::Named;
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use signal_hook::consts::{SIGINT, SIGTERM};
+use std::ffi::OsString;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::UdpSocket;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+/// Open MPI gives other hosts only the variables that it is told to. MPICH gives them all.
+const FORWARDED: [&str; 12] = [
+    "FEEDBENCH_",
+    "AWS_",
+    "AZURE_",
+    "GOOGLE_",
+    "GCP_",
+    "OCI_",
+    "GITHUB_TOKEN",
+    "GH_TOKEN",
+    "MILVUS_",
+    "SSL_CERT_",
+    "HTTPS_PROXY",
+    "NO_PROXY",
+];
+
+const LOOK_INTERVAL: Duration = Duration::from_millis(20);
+/// After an error or a signal. A launcher can wait for ever for a host that was cut off.
+const ENDING_TIME: Duration = Duration::from_secs(20);
+
+/// Passes messages on, and notes when the run told its error, which is the last that it does.
+fn relay(messages: impl Read, told_at: &OnceLock<Instant>) {
+    for line in BufReader::new(messages).split(b'\n').map_while(Result::ok) {
+        if line.starts_with(b"error: ") {
+            told_at.get_or_init(Instant::now);
+        }
+        let _ = std::io::stderr().write_all(&[&line[..], b"\n"].concat());
+    }
+}
+
+/// Only an address of this host can be bound. Nothing is sent.
+fn is_this_host(name: &str) -> bool {
+    UdpSocket::bind((name, 0)).is_ok()
+}
+
+/// Open MPI makes this host rank 0 wherever it stands in the list. Put first, it is so under any
+/// launcher, and the results are saved here.
+pub fn put_this_host_first(hosts: &mut [Named]) {
+    if let Some(place) = hosts.iter().position(|host| is_this_host(&host.name)) {
+        hosts[..=place].rotate_right(1);
+    }
+}
+
+pub struct Mpirun {
+    pub program: PathBuf,
+    pub hosts: Vec<Named>,
+    pub parameters: Vec<String>,
+    pub allow_run_as_root: bool,
+    pub oversubscribe: bool,
+}
+
+impl Mpirun {
+    /// The launcher's own arguments: one process on each host, free to use all its processors.
+    fn options(&self) -> Result<Vec<String>> {
+        let shown = self.program.display();
+        let version = Command::new(&self.program).arg("--version").stdin(Stdio::null()).output();
+        let version = version.map_err(|error| {
+            Error::input(format!("cannot start {shown}: {error}; install MPI, or give --mpi-bin"))
+        })?;
+        let version = String::from_utf8_lossy(&version.stdout);
+        let names: Vec<&str> = self.hosts.iter().map(|host| host.name.as_str()).collect();
+        let (count, names) = (names.len(), names.join(","));
+        let mut words = if ["Open MPI", "OpenRTE"].iter().any(|name| version.contains(name)) {
+            let mut words = format!("-np {count} --host {names} --bind-to none");
+            words.extend(self.allow_run_as_root.then_some(" --allow-run-as-root"));
+            words.extend(self.oversubscribe.then_some(" --oversubscribe"));
+            let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+            let is_wanted = |name: &String| FORWARDED.iter().any(|start| name.starts_with(start));
+            words.extend(names.filter(is_wanted).map(|name| format!(" -x {name}")));
+            words
+        } else if version.contains("Intel") {
+            format!("-np {count} -hosts {names} -ppn 1 -genv I_MPI_PIN off")
+        } else if version.contains("HYDRA") {
+            format!("-np {count} -hosts {names} -ppn 1 --bind-to none")
+        } else {
+            return Err(Error::input(format!(
+                "{shown} is neither Open MPI's launcher nor MPICH's; start feedbench with it \
+                 yourself, without --hosts"
+            )));
+        }
+        .split(' ')
+        .map(String::from)
+        .collect::<Vec<_>>();
+        words.extend(self.parameters.iter().cloned());
+        Ok(words)
+    }
+
+    fn arguments(&self) -> Result<Vec<OsString>> {
+        let own = std::env::current_exe().map_err(|error| failure("find this program", error))?;
+        let counts = self.hosts.iter().map(|host| host.count.unwrap_or(0).to_string());
+        let counts = format!("{LAUNCHED_FLAG}={}", counts.collect::<Vec<_>>().join(","));
+        let options = self.options()?.into_iter().map(OsString::from);
+        let words = options.chain([own.into()]).chain(std::env::args_os().skip(1));
+        Ok(words.chain([counts.into()]).collect())
+    }
+
+    /// For a shell, and without secrets.
+    pub fn shown(&self) -> Result<String> {
+        let words = [self.program.clone().into()].into_iter().chain(self.arguments()?);
+        let words = feedbench_plan::uri::redact(words.map(|word| word.to_string_lossy().into()));
+        Ok(words.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" "))
+    }
+
+    /// Returns the exit code, which is rank 0's unless the launcher failed.
+    pub fn run(&self) -> Result<u8> {
+        let signalled = Arc::new(AtomicBool::new(false));
+        for signal in [SIGINT, SIGTERM] {
+            signal_hook::flag::register(signal, signalled.clone())
+                .map_err(|error| failure("catch signals", error))?;
+        }
+        // In a group of its own, or it would get each Ctrl-C twice, and kill all at once.
+        let mut launcher = Command::new(&self.program);
+        launcher.args(self.arguments()?).stdin(Stdio::null()).process_group(0);
+        let spawned = launcher.stderr(Stdio::piped()).spawn();
+        let mut child = spawned.map_err(|error| failure("start the launcher", error))?;
+        let (messages, ending_since) = (child.stderr.take(), Arc::<OnceLock<Instant>>::default());
+        let told_at = ending_since.clone();
+        let relay = std::thread::spawn(move || messages.map(|from| relay(from, &told_at)));
+        let (pid, mut was_interrupted) = (Pid::from_child(&child), false);
+        let status = loop {
+            if let Some(status) = child.try_wait().map_err(|error| failure("wait", error))? {
+                break status;
+            }
+            if signalled.swap(false, Ordering::Relaxed) {
+                was_interrupted = true;
+                ending_since.get_or_init(Instant::now);
+                let _ = kill_process(pid, Signal::INT);
+            }
+            if ending_since.get().is_some_and(|since| since.elapsed() > ENDING_TIME) {
+                let _ = kill_process_group(pid, Signal::KILL);
+            }
+            std::thread::sleep(LOOK_INTERVAL);
+        };
+        // A stray ssh can keep the pipe open.
+        for _ in (0..50).take_while(|_| !relay.is_finished()) {
+            std::thread::sleep(LOOK_INTERVAL);
+        }
+        match status.code() {
+            _ if was_interrupted => Ok(EXIT_INTERRUPTED),
+            Some(code @ (0..=3 | 130)) => Ok(code as u8),
+            _ if ending_since.get().is_some() => Ok(EXIT_FAILED),
+            _ => {
+                let program = self.program.display();
+                crate::console::tell_error(&Error::failed(format!(
+                    "{program} ended with {status}"
+                )));
+                Ok(EXIT_FAILED)
+            }
+        }
+    }
+}

@@ -1,7 +1,7 @@
 //! Decides this process's part: alone, the starter of a launcher, or one host of several.
 
-use crate::cli::{Action, Invocation, Placing, USUAL_HOST_TIMEOUT, Work};
-use crate::mpirun::put_this_host_first;
+use crate::cli::{Action, Cli, Placing, USUAL_HOST_TIMEOUT, Work};
+use crate::mpirun::{put_this_host_first, tell_starter};
 use crate::{console, exit_code_of};
 use feedbench_cluster::{Cluster, Launcher};
 use feedbench_core::{Error, Result};
@@ -21,19 +21,17 @@ fn told(outcome: Result<u8>) -> u8 {
 }
 
 /// Returns the exit code.
-pub fn carry_out(action: Result<Action>) -> u8 {
+pub fn carry_out(cli: Result<Cli>) -> u8 {
     let launcher = Launcher::detect();
-    let Some(several) = launcher.filter(|launcher| !launcher.is_alone()) else {
-        return told(action.and_then(|action| alone(action, launcher.is_some())));
-    };
-    match action {
-        Ok(Action::Measure(invocation)) if invocation.placing.is_some() && !invocation.dry_run => {
-            as_one_of(several, Ok(*invocation))
-        }
-        Ok(action) if several.rank == 0 => told(alone(action, true)),
-        Ok(_) => 0,
-        // The others may have found no fault, and be waiting.
-        Err(error) => as_one_of(several, Err(error)),
+    let several = launcher.filter(|launcher| !launcher.is_alone());
+    // After bad usage too: the others may have found no fault, and be waiting.
+    let needs_all = cli.as_ref().map_or(true, |cli| cli.needs_all_hosts);
+    match several {
+        Some(launcher) if needs_all => as_one_of(launcher, cli.and_then(Cli::into_action)),
+        Some(launcher) if launcher.rank > 0 => 0,
+        _ => told(
+            cli.and_then(Cli::into_action).and_then(|action| alone(action, launcher.is_some())),
+        ),
     }
 }
 
@@ -62,7 +60,11 @@ fn alone(action: Action, is_launched: bool) -> Result<u8> {
     crate::execute(invocation, Fleet { hosts, cluster: None, is_launched })
 }
 
-fn as_one_of(launcher: Launcher, mut invocation: Result<Invocation>) -> u8 {
+fn as_one_of(launcher: Launcher, action: Result<Action>) -> u8 {
+    let mut invocation = action.map(|action| match action {
+        Action::Measure(invocation) => *invocation,
+        Action::Other(_) => unreachable!("only a benchmark takes the flags of hosts"),
+    });
     let placing = invocation.as_mut().ok().and_then(|invocation| invocation.placing.take());
     let timeout = placing.as_ref().map_or(USUAL_HOST_TIMEOUT, |placing| placing.timeout);
     let name = inventory::host_name();
@@ -92,6 +94,9 @@ fn as_one_of(launcher: Launcher, mut invocation: Result<Invocation>) -> u8 {
         _ if cluster.await_rank_0() => 0,
         _ => told(cluster.trouble().cloned().map_or(outcome, Err)),
     };
+    if cluster.rank == 0 {
+        tell_starter(code);
+    }
     cluster.leave(code);
     code
 }

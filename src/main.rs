@@ -23,7 +23,7 @@ const EXIT_SHORT_OF_REQUIREMENT: u8 = 3;
 const EXIT_INTERRUPTED: u8 = 130;
 
 fn main() -> ExitCode {
-    launch::carry_out(Cli::from_arguments().and_then(Cli::into_action)).into()
+    launch::carry_out(Cli::from_arguments()).into()
 }
 
 fn exit_code_of(error: &Error) -> u8 {

@@ -1,49 +1,48 @@
 //! Starts this same command on the hosts that the user named, through their launcher.
 
 use crate::cli::LAUNCHED_FLAG;
-use crate::{EXIT_FAILED, EXIT_INTERRUPTED, failure};
+use crate::{EXIT_FAILED, EXIT_INTERRUPTED, console, failure};
 use feedbench_core::suggest::shell_word;
 use feedbench_core::{Error, Result};
 use feedbench_plan::hosts::Named;
+use feedbench_plan::uri::{redact, redact_variables};
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
-use signal_hook::consts::{SIGINT, SIGTERM};
 use std::ffi::OsString;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::UdpSocket;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 /// Open MPI gives other hosts only the variables that it is told to. MPICH gives them all.
-const FORWARDED: [&str; 12] = [
-    "FEEDBENCH_",
-    "AWS_",
-    "AZURE_",
-    "GOOGLE_",
-    "GCP_",
-    "OCI_",
-    "GITHUB_TOKEN",
-    "GH_TOKEN",
-    "MILVUS_",
-    "SSL_CERT_",
-    "HTTPS_PROXY",
-    "NO_PROXY",
-];
+const FORWARDED: &str = "FEEDBENCH_ LD_LIBRARY_PATH AWS_ AZURE_ IDENTITY_ GOOGLE_ GCP_ OCI_ GITHUB_TOKEN \
+    GITHUB_API_URL GH_TOKEN MILVUS_ SSL_CERT_ HTTP_PROXY HTTPS_PROXY NO_PROXY";
 
 const LOOK_INTERVAL: Duration = Duration::from_millis(20);
-/// After an error or a signal. A launcher can wait for ever for a host that was cut off.
+/// After the run has ended, or a signal. A launcher can wait for ever for a host that was cut off.
 const ENDING_TIME: Duration = Duration::from_secs(20);
 
-/// Passes messages on, and notes when the run told its error, which is the last that it does.
-fn relay(messages: impl Read, told_at: &OnceLock<Instant>) {
+/// Rank 0's last line, before its exit code. The user does not see it.
+const LAST_WORDS: &str = "\u{1e}feedbench has ended with ";
+
+/// Tells the feedbench that started the launcher, if one did.
+pub fn tell_starter(exit_code: u8) {
+    if std::env::args_os().any(|word| word.to_string_lossy().starts_with(LAUNCHED_FLAG)) {
+        let _ = std::io::stderr().write_all(format!("{LAST_WORDS}{exit_code}\n").as_bytes());
+    }
+}
+
+/// Passes messages on, and notes when and how the run ended.
+fn relay(messages: impl Read, ending: &OnceLock<(Instant, u8)>) {
     for line in BufReader::new(messages).split(b'\n').map_while(Result::ok) {
-        if line.starts_with(b"error: ") {
-            told_at.get_or_init(Instant::now);
+        let text = String::from_utf8_lossy(&line);
+        match text.split_once(LAST_WORDS).and_then(|(_, code)| code.parse().ok()) {
+            Some(code) => drop(ending.set((Instant::now(), code))),
+            None => drop(std::io::stderr().write_all(&[&line[..], b"\n"].concat())),
         }
-        let _ = std::io::stderr().write_all(&[&line[..], b"\n"].concat());
     }
 }
 
@@ -84,7 +83,9 @@ impl Mpirun {
             words.extend(self.allow_run_as_root.then_some(" --allow-run-as-root"));
             words.extend(self.oversubscribe.then_some(" --oversubscribe"));
             let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
-            let is_wanted = |name: &String| FORWARDED.iter().any(|start| name.starts_with(start));
+            let is_wanted = |name: &String| {
+                FORWARDED.split(' ').any(|start| name.to_uppercase().starts_with(start))
+            };
             words.extend(names.filter(is_wanted).map(|name| format!(" -x {name}")));
             words
         } else if version.contains("Intel") {
@@ -116,36 +117,33 @@ impl Mpirun {
     /// For a shell, and without secrets.
     pub fn shown(&self) -> Result<String> {
         let words = [self.program.clone().into()].into_iter().chain(self.arguments()?);
-        let words = feedbench_plan::uri::redact(words.map(|word| word.to_string_lossy().into()));
+        let words = redact(redact_variables(words.map(|word| word.to_string_lossy().into())));
         Ok(words.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" "))
     }
 
     /// Returns the exit code, which is rank 0's unless the launcher failed.
     pub fn run(&self) -> Result<u8> {
-        let signalled = Arc::new(AtomicBool::new(false));
-        for signal in [SIGINT, SIGTERM] {
-            signal_hook::flag::register(signal, signalled.clone())
-                .map_err(|error| failure("catch signals", error))?;
-        }
+        let signalled = crate::supervisor::catch_signals()?;
         // In a group of its own, or it would get each Ctrl-C twice, and kill all at once.
         let mut launcher = Command::new(&self.program);
         launcher.args(self.arguments()?).stdin(Stdio::null()).process_group(0);
         let spawned = launcher.stderr(Stdio::piped()).spawn();
         let mut child = spawned.map_err(|error| failure("start the launcher", error))?;
-        let (messages, ending_since) = (child.stderr.take(), Arc::<OnceLock<Instant>>::default());
-        let told_at = ending_since.clone();
-        let relay = std::thread::spawn(move || messages.map(|from| relay(from, &told_at)));
-        let (pid, mut was_interrupted) = (Pid::from_child(&child), false);
+        let (messages, ending) = (child.stderr.take(), Arc::<OnceLock<(Instant, u8)>>::default());
+        let told = ending.clone();
+        let relay = std::thread::spawn(move || messages.map(|from| relay(from, &told)));
+        let (pid, mut was_signalled) = (Pid::from_child(&child), false);
         let status = loop {
             if let Some(status) = child.try_wait().map_err(|error| failure("wait", error))? {
                 break status;
             }
             if signalled.swap(false, Ordering::Relaxed) {
-                was_interrupted = true;
-                ending_since.get_or_init(Instant::now);
+                let _ = ending.set((Instant::now(), EXIT_INTERRUPTED));
                 let _ = kill_process(pid, Signal::INT);
+                was_signalled = true;
             }
-            if ending_since.get().is_some_and(|since| since.elapsed() > ENDING_TIME) {
+            if ending.get().is_some_and(|(since, _)| since.elapsed() > ENDING_TIME) {
+                console::warn("The launcher outlived the run, and is killed.");
                 let _ = kill_process_group(pid, Signal::KILL);
             }
             std::thread::sleep(LOOK_INTERVAL);
@@ -154,17 +152,12 @@ impl Mpirun {
         for _ in (0..50).take_while(|_| !relay.is_finished()) {
             std::thread::sleep(LOOK_INTERVAL);
         }
-        match status.code() {
-            _ if was_interrupted => Ok(EXIT_INTERRUPTED),
-            Some(code @ (0..=3 | 130)) => Ok(code as u8),
-            _ if ending_since.get().is_some() => Ok(EXIT_FAILED),
-            _ => {
-                let program = self.program.display();
-                crate::console::tell_error(&Error::failed(format!(
-                    "{program} ended with {status}"
-                )));
-                Ok(EXIT_FAILED)
-            }
+        match (ending.get(), status.code()) {
+            // The launcher's own signal, after it lost a process.
+            (Some((_, EXIT_INTERRUPTED)), _) if !was_signalled => Ok(EXIT_FAILED),
+            (Some(&(_, code)), _) => Ok(code),
+            (None, Some(code @ 0..=3)) => Ok(code as u8),
+            _ => Err(Error::failed(format!("{} ended with {status}", self.program.display()))),
         }
     }
 }

@@ -7,10 +7,8 @@ use feedbench_core::suggest::shell_word;
 use feedbench_core::{Error, ErrorKind, Result};
 use feedbench_remote::publish::{File, Publisher, Watch, files_of};
 use feedbench_workloads::{Progress, Session};
-use signal_hook::consts::{SIGINT, SIGTERM};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 /// One folder on its way to one place.
@@ -39,11 +37,7 @@ fn total_bytes(files: &[File]) -> u64 {
 
 /// Shows progress and retries, and turns a signal into an error.
 fn watched<T>(stage: &str, bytes: u64, work: impl FnOnce(Watch) -> Result<T>) -> Result<T> {
-    let signalled = Arc::new(AtomicBool::new(false));
-    for signal in [SIGINT, SIGTERM] {
-        signal_hook::flag::register(signal, signalled.clone())
-            .map_err(|error| crate::failure("catch signals", error))?;
-    }
+    let signalled = crate::supervisor::catch_signals()?;
     let (mut display, began, mut retries) = (Display::new(), Instant::now(), 0);
     work(&mut |sent, counters| {
         if std::mem::replace(&mut retries, counters.retries()) < retries {

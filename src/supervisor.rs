@@ -64,17 +64,23 @@ fn hang_ups_are_ignored() -> bool {
         .is_none_or(|ignored| ignored & 1 << (SIGHUP - 1) != 0)
 }
 
+/// The flag is set by each signal that asks to stop.
+pub fn catch_signals() -> Result<Arc<AtomicBool>> {
+    let signalled = Arc::<AtomicBool>::default();
+    for signal in [SIGINT, SIGTERM].into_iter().chain((!hang_ups_are_ignored()).then_some(SIGHUP)) {
+        signal_hook::flag::register(signal, signalled.clone())
+            .map_err(|error| failure("catch signals", error))?;
+    }
+    Ok(signalled)
+}
+
 pub fn supervise(
     io_timeout_seconds: Option<f64>,
     folder: Option<&ResultFolder>,
     is_launched: bool,
     work: impl FnOnce(Box<dyn Observer>) -> Ending + Send + 'static,
 ) -> Result<Ending> {
-    let (signalled, interrupted) = <(Arc<AtomicBool>, Arc<AtomicBool>)>::default();
-    for signal in [SIGINT, SIGTERM].into_iter().chain((!hang_ups_are_ignored()).then_some(SIGHUP)) {
-        signal_hook::flag::register(signal, signalled.clone())
-            .map_err(|e| failure("catch signals", e))?;
-    }
+    let (signalled, interrupted) = (catch_signals()?, Arc::<AtomicBool>::default());
     let (events, inbox) = mpsc::channel();
     let line = Box::new(Line { events: events.clone(), interrupted: interrupted.clone() });
     std::thread::Builder::new()

@@ -16,7 +16,7 @@ const KEY: [&str; 2] = ["benchkey", "benchsecret"];
 struct Minio {
     child: Child,
     endpoint: String,
-    _objects: tempfile::TempDir,
+    objects: tempfile::TempDir,
 }
 
 impl Minio {
@@ -31,7 +31,7 @@ impl Minio {
             ["MINIO_UPDATE", "MINIO_BROWSER", "MINIO_CALLHOME_ENABLE"].map(|name| (name, "off")),
         );
         let child = server.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-        let minio = Self { child, endpoint: format!("http://{address}"), _objects: objects };
+        let minio = Self { child, endpoint: format!("http://{address}"), objects };
         let listens = |_| {
             std::thread::sleep(Duration::from_secs(1));
             TcpStream::connect(address).is_ok()
@@ -68,6 +68,12 @@ impl Minio {
             bytes / seconds.parse::<f64>().unwrap()
         });
         Turn { cpu_seconds, ..turn }
+    }
+
+    /// MinIO keeps deleted objects for minutes, which would use up the memory.
+    fn empty_trash(&self) {
+        let trash = std::fs::read_dir(self.objects.path().join(".minio.sys/tmp/.trash")).unwrap();
+        trash.flatten().for_each(|entry| drop(std::fs::remove_dir_all(entry.path())));
     }
 
     fn rclone(&self, arguments: &str) {
@@ -107,6 +113,7 @@ pub fn beside_peers(rig: &Rig) {
         let ours = || {
             let turn = costed(|| minio.feedbench(rig, &datagen).metric("write_bytes_per_second"));
             minio.feedbench(rig, "clean s3://bench/ours");
+            minio.empty_trash();
             turn
         };
         let peer = || {
@@ -114,6 +121,7 @@ pub fn beside_peers(rig: &Rig) {
             let turn =
                 minio.s3dlio(&format!("write s3://bench/peer/ {IN_FLIGHT} {files} {each}"), bytes);
             minio.rclone("delete :s3:bench/peer");
+            minio.empty_trash();
             turn
         };
         compare("writes, beside s3dlio", rig.in_turns(ours, peer));

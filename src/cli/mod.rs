@@ -13,7 +13,7 @@ pub use common::{Requirement, ResultOptions};
 pub use hosts::{LAUNCHED_FLAG, Placing, USUAL_HOST_TIMEOUT};
 pub use output::Output;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use common::{BucketFlags, EngineFlags, Printing};
 use feedbench_cluster::Launcher;
 use feedbench_core::{Error, Result, units};
@@ -37,6 +37,9 @@ Exit codes: 0 completed, 1 failed, 2 bad input, 3 short of --require, 130 interr
 pub struct Cli {
     #[command(subcommand)]
     command: Command,
+    /// Otherwise rank 0 does the work alone.
+    #[arg(skip)]
+    pub needs_all_hosts: bool,
 }
 
 #[derive(Subcommand)]
@@ -195,7 +198,14 @@ impl Cli {
     /// Exits after help, and on one host after bad usage.
     pub fn from_arguments() -> Result<Self> {
         let words: Vec<_> = output::disambiguate(std::env::args_os()).collect();
-        Self::try_parse_from(&words).map_err(|error| {
+        let parsed = Self::command().try_get_matches_from(&words).and_then(|matches| {
+            let own = std::iter::successors(Some(&matches), |outer| Some(outer.subcommand()?.1));
+            let own = own.last().unwrap_or(&matches);
+            let needs_all_hosts =
+                own.ids().any(|id| id == "storage_scope") && !own.get_flag("dry_run");
+            Ok(Self { needs_all_hosts, ..Self::from_arg_matches(&matches)? })
+        });
+        parsed.map_err(|error| {
             let error = output::without_secrets(error, &words);
             match Launcher::detect().filter(|launcher| !launcher.is_alone()) {
                 Some(_) if error.use_stderr() => {

@@ -111,3 +111,23 @@ def test_a_failed_remap_names_its_host_and_nothing_is_read(mpich):
     assert total(witness.moved(WRITES, SHARDS)) and not total(
         witness.moved(READS, SHARDS)
     )
+
+
+def test_a_later_reader_in_another_order_is_told_that_it_reads_its_own(mpich):
+    mpich.record(checkpointing(1, 0))
+    record = mpich.record(checkpointing(0, 1), hosts="node2,node1,node3")
+    assert named(record, "host") == WRITERS
+    assert "read_by_writer" in [warning["code"] for warning in record["warnings"]]
+
+
+def test_a_run_that_one_host_refuses_deletes_nothing_on_the_others(mpich):
+    disks = [mpich.give_own_disk(name) for name in NAMES]
+    words = f"{checkpointing(1, 0)} --storage-scope local"
+    mpich.record(words)
+    (disks[2] / "llama3-8b/notes.txt").write_text("the user's")
+    mpich.launch(words).expect(2, "node3", "did not make")
+    assert [len(sizes(disk, "**/*.pt")) for disk in disks] == [6, 6, 4]
+
+
+def test_local_scope_on_shared_storage_is_refused(mpich):
+    mpich.launch(f"{checkpointing()} --storage-scope local").expect(2, "is shared")

@@ -1,10 +1,14 @@
 """--hosts and --hostfile start mpirun for the user."""
 
+import os
+import signal
+
 import pytest
 from harness.cluster import SHARED
 from harness.hosts import ALL, NAMES
 from harness.launchers import AS_ROOT
 from harness.records import names, shares
+from harness.waiting import wait_until
 from harness.workloads import checkpointing, null_training, training
 
 
@@ -113,3 +117,12 @@ def test_a_bad_list_is_refused(mpich, flags, cause):
 def test_a_missing_mpirun_is_named(mpich):
     words = f"PATH=/no/such {mpich.mirror}/feedbench {null_training()} --hosts {ALL}"
     mpich.run(words).expect(2, "mpirun")
+
+
+def test_a_hang_up_ends_the_run_on_all_hosts(mpich):
+    endless = f"{null_training(3)} train.epochs=10000"
+    command = mpich.start(f"exec feedbench {endless} --hosts node1,node2,node3")
+    wait_until(mpich.saved_records, "the run to begin")
+    os.killpg(command.process.pid, signal.SIGHUP)
+    command.wait().expect(130)
+    mpich.assert_no_feedbench_is_left()

@@ -19,7 +19,7 @@ const IDLE_PAUSE: Nanos = 5 * MILLISECOND;
 const WAITING_PAUSES: Range<Nanos> = 50_000..MILLISECOND;
 /// The first pulses follow each other at once, to measure the clocks.
 const QUICK_PULSES: u32 = 8;
-/// Rank 0 gets at most 500 pulses a second, and from each host one to ten.
+/// Each host sends one to ten pulses a second, the fewer the more hosts there are.
 const PULSE_TIME_PER_HOST: Nanos = 2 * MILLISECOND;
 
 #[derive(Serialize, Deserialize)]

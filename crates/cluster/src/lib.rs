@@ -17,7 +17,7 @@ use barrier::Rounds;
 use board::{Board, Notes, Part, Peer};
 use courier::{Courier, Message, Order};
 use feedbench_core::clock::{self, Nanos};
-use feedbench_core::{Error, Result};
+use feedbench_core::{Error, ErrorKind, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -107,7 +107,8 @@ impl Cluster {
 
     /// Ends the run on all hosts, in this host's name, unless it is ending already.
     pub fn raise(&self, error: &Error) {
-        self.spread(error.clone().within(&self.name));
+        let is_signal = error.kind == ErrorKind::Interrupted;
+        self.spread(if is_signal { error.clone() } else { error.clone().within(&self.name) });
     }
 
     fn spread(&self, error: Error) {

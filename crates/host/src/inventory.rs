@@ -7,6 +7,10 @@ pub fn host_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into()
 }
 
+pub fn boot_id() -> Option<String> {
+    procfs::text("/proc/sys/kernel/random/boot_id")
+}
+
 pub fn this_host() -> Host {
     let system = rustix::system::uname();
     Host {

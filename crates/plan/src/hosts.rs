@@ -58,7 +58,9 @@ fn parse_entry(entry: &str) -> Result<Named> {
     // A name goes to mpirun and on to ssh, which must not take it for an option.
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
     if !name.starts_with(|c: char| c.is_ascii_alphanumeric()) || !name.chars().all(is_plain) {
-        return Err(Error::input(format!("'{name}' is no host's name")));
+        return Err(Error::input(format!(
+            "'{name}' is no host's name; `scontrol show hostnames` expands a range, and ~/.ssh/config takes a user"
+        )));
     }
     let number = |text: &str| {
         parse_count(text).ok().filter(|count| (1..=MOST_ON_A_HOST).contains(count)).ok_or_else(
@@ -69,11 +71,11 @@ fn parse_entry(entry: &str) -> Result<Named> {
 }
 
 fn check_list(hosts: Vec<Named>) -> Result<Vec<Named>> {
-    if !(1..=MOST_HOSTS).contains(&hosts.len()) {
-        return Err(Error::input(format!(
-            "name from 1 to {} hosts",
-            show_count(MOST_HOSTS as u64)
-        )));
+    if hosts.is_empty() {
+        return Err(Error::input("it names no host"));
+    }
+    if hosts.len() > MOST_HOSTS {
+        return Err(Error::input(format!("name at most {} hosts", show_count(MOST_HOSTS as u64))));
     }
     let mut seen = HashSet::new();
     if let Some(Named { name, .. }) =

@@ -36,6 +36,7 @@ impl Witness {
         self.0.is_some()
     }
 
+    /// Records the sum over all hosts, and returns what this one's kernel saw.
     fn record(
         &self,
         subject: &str,
@@ -51,7 +52,7 @@ impl Witness {
             seen.filter(|_| kernel_bytes.is_some()).map_or("unverified", |seen| seen.0).into();
         let subject = subject.into();
         session.record.evidence.push(Evidence { subject, source, counted_bytes, kernel_bytes });
-        kernel_bytes
+        seen.map(|seen| seen.1)
     }
 
     pub fn testify_to_writes(&self, subject: &str, tally: &Tally, session: &mut Session) {
@@ -71,8 +72,9 @@ impl Witness {
         session.combine(flattered, |any, more| *any |= more)
     }
 
+    /// Each host by itself, or one that read from its cache would vanish in the sum.
     fn judge_reads(seen: Option<u64>, tally: &Tally, site: &Site, session: &mut Session) -> bool {
-        let counted = tally.totals.read_bytes;
+        let counted = tally.totals.read_bytes - tally.read_elsewhere_bytes;
         let Some(filesystem) = site.filesystems().first() else { return false };
         let kind = &filesystem.mount.filesystem;
         if filesystem.backing() == Backing::Memory {

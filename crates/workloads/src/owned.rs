@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 
 pub const MARKER: &str = ".feedbench.json";
 const FORMAT: u32 = 1;
-const LARGEST_NOTE_BYTES: usize = 64 << 10;
+const LARGEST_NOTE_BYTES: usize = 2 << 20;
 pub const DRAFT_SUFFIX: &str = ".part";
 
 /// What a folder was made for, which tells the files that are ours from any that a user added.

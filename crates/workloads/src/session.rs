@@ -249,7 +249,9 @@ impl Session {
         });
         let own = cpu.stop(finished.tally, most_threads.max(usage::threads()));
         let (own_span, result) = (own.tally.span, self.share_outcome(finished.result));
-        let effort = self.combine(own, |all, more| all.add_beside(&more));
+        let own_bytes = own.tally.totals.read_bytes;
+        let mut effort = self.combine(own, |all, more| all.add_beside(&more));
+        effort.tally.read_elsewhere_bytes = effort.tally.totals.read_bytes - own_bytes;
         let result = result.and_then(|()| self.check_interrupt());
         Driven { tasks: finished.tasks, effort, own_span, result }
     }

@@ -28,9 +28,16 @@ pub struct Run {
     pub verify: bool,
     pub read_back: ReadBack,
     /// Runs on every host before the reads.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "without_secrets")]
     pub remap_command: Option<String>,
     pub storage: Storage,
+}
+
+fn without_secrets<S: serde::Serializer>(
+    command: &Option<String>,
+    to: S,
+) -> Result<S::Ok, S::Error> {
+    command.as_deref().map(crate::uri::redact_command).serialize(to)
 }
 
 /// Which host reads a rank's shards.

@@ -178,6 +178,7 @@ mod tests {
             real_storage: true,
             memory_bytes: None,
             results_on_same_filesystem: Some(false),
+            on_a_host: None,
         };
         let conformance = check(&plan, &place, observed);
         (

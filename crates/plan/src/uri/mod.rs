@@ -7,7 +7,7 @@ mod place;
 mod tests;
 
 pub use arguments::LocationFlags;
-pub use parameters::{KEYS, Key, Parameters, REDACTED, redact};
+pub use parameters::{KEYS, Key, Parameters, REDACTED, redact, redact_command, redact_variables};
 pub use place::{Bucket, Destination, Release, Service, check_endpoint, refuse_mistyped_scheme};
 
 use feedbench_core::{Error, Result};

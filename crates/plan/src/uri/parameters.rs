@@ -130,11 +130,38 @@ fn redact_pair(word: &str) -> String {
     }
 }
 
+/// Hides what follows a name such as `API_TOKEN`: after `=`, or as in `-genv NAME VALUE`.
+pub fn redact_variables(words: impl IntoIterator<Item = String>) -> Vec<String> {
+    let is_secret = |name: &str| {
+        let parts = ["KEY", "SECRET", "TOKEN", "PASS", "CONNECTION_STRING"];
+        parts.iter().any(|part| name.to_uppercase().contains(part))
+    };
+    let mut before = [String::new(), String::new()];
+    let show = |word: String| {
+        let is_value = matches!(before[0].as_str(), "-genv" | "-env") && is_secret(&before[1])
+            || before[1].starts_with("--") && before[1].ends_with("password");
+        before = [before[1].clone(), word.clone()];
+        let name = word.match_indices('=').map(|(at, _)| &word[..at]).find(|name| is_secret(name));
+        match name {
+            _ if is_value => REDACTED.into(),
+            Some(name) => format!("{name}={REDACTED}"),
+            None => word,
+        }
+    };
+    words.into_iter().map(show).collect()
+}
+
+/// For words that go to a shell or a launcher.
+pub fn redact_command(command: &str) -> String {
+    redact_variables(command.split(' ').map(String::from)).join(" ")
+}
+
 /// A command line without its secrets.
 pub fn redact(words: impl IntoIterator<Item = String>) -> Vec<String> {
     let hider = |word: &str| -> Option<fn(&str) -> String> {
         match word.strip_prefix("--")? {
             "parameter" | "data-parameter" => Some(redact_pair),
+            "mpi-params" | "remap-command" => Some(redact_command),
             flag if KEYS.iter().any(|key| key.flag == flag && key.is_secret) => {
                 Some(|_| REDACTED.into())
             }
@@ -153,4 +180,16 @@ pub fn redact(words: impl IntoIterator<Item = String>) -> Vec<String> {
         hidden.unwrap_or(word)
     };
     words.into_iter().map(show).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn secrets_for_a_launcher_are_hidden() {
+        let given = ["--mpi-params", "-x AWS_SECRET_ACCESS_KEY=a=b -x N=1 -genv GH_TOKEN c -v"];
+        let hidden = "-x AWS_SECRET_ACCESS_KEY=REDACTED -x N=1 -genv GH_TOKEN REDACTED -v";
+        assert_eq!(redact(given.map(String::from)), ["--mpi-params", hidden]);
+    }
 }

@@ -80,6 +80,7 @@ pub fn run(page: &mut Page) {
     page.row("Remap", page.shown("remap_seconds", show_seconds));
     direction(page, "Read", "read");
     let reader = match page.plan_text("read_back") {
+        "other-host" if page.record.has_warning("read_by_writer") => "in part the host that wrote",
         "other-host" => "another host than wrote",
         _ => "the host that wrote",
     };

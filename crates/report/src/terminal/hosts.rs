@@ -5,6 +5,7 @@ use feedbench_core::record::{Host, Straggler};
 use feedbench_core::units::{show_number, show_plural, show_seconds, show_size};
 
 const MOST_LISTED: usize = 8;
+const NOTABLE_FACTOR: f64 = 1.2;
 
 pub fn share(host: &Host) -> Option<String> {
     let figure = |name| host.share.get(name).filter(|&value| value > 0.0);
@@ -25,7 +26,12 @@ fn describe(straggler: &Straggler) -> String {
         _ => "it took",
     };
     let [value, median] = [straggler.value, straggler.median].map(show_seconds);
-    format!("{}: {what} {value}, against a median of {median}", straggler.host)
+    let lead = if straggler.value > NOTABLE_FACTOR * straggler.median {
+        ""
+    } else {
+        "none stands out. The slowest is "
+    };
+    format!("{lead}{}: {what} {value}, against a median of {median}", straggler.host)
 }
 
 pub fn rows(page: &mut Page) {
@@ -34,8 +40,10 @@ pub fn rows(page: &mut Page) {
         return;
     }
     let scope = record.plan["hosts"]["storage_scope"].as_str();
+    let scope = scope.filter(|_| !record.hosts[0].mounts.is_empty());
     let count = show_plural(record.hosts.len() as u64, "host");
-    page.row("Hosts", joined([Some(count), scope.map(|scope| format!("{scope} storage"))]));
+    let users = (record.workload == "kvcache").then(|| "each with that many users".into());
+    page.row("Hosts", joined([Some(count), scope.map(|scope| format!("{scope} storage")), users]));
     for (rank, host) in record.hosts.iter().enumerate().take(MOST_LISTED) {
         page.row(&format!("  {rank}"), joined([Some(host.name.clone()), share(host)]));
     }

@@ -45,6 +45,8 @@ pub struct Folder {
     readable: RangeInclusive<u64>,
     /// What a read-only invocation learnt of the one that wrote.
     pub observed: Observed,
+    /// As `Recipe::writers`, for a read-only invocation. Empty if they are not known.
+    pub earlier_writers: Option<Vec<(String, u64)>>,
 }
 
 fn unix_seconds() -> f64 {
@@ -63,8 +65,10 @@ impl Folder {
         let mut recipe = Recipe::new(plan);
         let writes = recipe.writes > 0;
         let is_shared = session.fleet.hosts.storage_scope == Scope::Shared;
+        let names = session.record.hosts.iter().map(|host| host.name.clone());
+        recipe.writers = names.zip(placement.ends()).collect();
         recipe.seed = session.agree(recipe.seed, |_, _| ())?;
-        session.check_shared(site)?;
+        session.check_scope(site, writes)?;
         let mut folder = Self {
             held: if is_shared { 0..recipe.layout.ranks } else { placement.writers() },
             written: placement.writers().collect(),
@@ -76,6 +80,7 @@ impl Folder {
             seed: writes.then_some(recipe.seed),
             readable: if writes { recipe.steps_kept() } else { 1..=plan.workload.reads },
             observed: Observed::default(),
+            earlier_writers: None,
         };
         let Some(path) = folder.paths.first().cloned() else { return Ok(folder) };
         if !writes {
@@ -88,15 +93,26 @@ impl Folder {
             return Ok(folder);
         }
         let marker = Path::new(name).join(MARKER);
-        if session.fleet.keeps_folder() {
-            let owned = claim(&path, name, recipe, folder.held.clone(), site, session)?;
+        let is_keeper = session.fleet.keeps_folder();
+        let inspected =
+            is_keeper.then(|| inspect(&path, name, &recipe, folder.held.clone(), site, session));
+        let earlier = inspected.transpose()?.flatten();
+        // Earlier checkpoints are replaced only once no host can refuse the run.
+        session.meet()?;
+        if let Some(earlier) = earlier {
+            let shown = path.display();
+            session.notice(format!("Replacing the checkpoints of an earlier run in {shown}"));
+            earlier.remove(session, true)?;
+        }
+        if is_keeper {
+            let owned = OwnedFolder::create(&site.volume(), &path, Purpose::Checkpoints(recipe))?;
             if let Err(error) = site.probe(&marker) {
                 return owned.remove(session, false).and(Err(error));
             }
             folder.access = Access::Writing(owned);
         }
         session.meet()?;
-        if !session.fleet.keeps_folder() {
+        if !is_keeper {
             site.probe(&marker)?;
         }
         Ok(folder)
@@ -113,6 +129,7 @@ impl Folder {
         let volume = &self.volume;
         self.access = Access::Reading { _lock: owned::hold_for_reading(volume, path)? };
         let shown = path.display();
+        self.earlier_writers = Some(Vec::new());
         match owned::read_marker(volume, path)? {
             Some(Purpose::Checkpoints(recipe)) => {
                 if let Some(difference) = plan.workload.difference_from(&recipe.layout) {
@@ -134,6 +151,7 @@ impl Folder {
                 self.observed.gap_seconds =
                     seal.map(|seal| (unix_seconds() - seal.finished_at).max(0.0));
                 self.observed.written_and_kept = Some((recipe.writes, recipe.kept));
+                self.earlier_writers = Some(recipe.writers);
             }
             Some(_) => {
                 return Err(Error::input(format!("{shown} holds no checkpoints; check --model")));
@@ -235,15 +253,15 @@ impl Folder {
     }
 }
 
-/// Replaces the checkpoints of an earlier run, but only once nothing else can refuse the run.
-fn claim(
+/// Fails if the folder cannot take the checkpoints. Returns those of an earlier run.
+fn inspect(
     path: &Path,
     name: &str,
-    recipe: Recipe,
+    recipe: &Recipe,
     held: Range<u64>,
     site: &mut Site,
     session: &mut Session,
-) -> Result<OwnedFolder> {
+) -> Result<Option<OwnedFolder>> {
     let earlier = OwnedFolder::open(&site.volume(), path)?;
     let reclaimed = match &earlier {
         Some(earlier) if matches!(earlier.purpose, Purpose::Checkpoints(_)) => {
@@ -272,11 +290,8 @@ fn claim(
         filesystem.free_inodes = filesystem.free_inodes.map(|free| free + reclaimed.files);
         space::check(&filesystem, need, &remedy)?;
     }
-    if let Some(earlier) = earlier {
+    if earlier.is_some() {
         site.probe(&Path::new(name).join(MARKER))?;
-        session
-            .notice(format!("Replacing the checkpoints of an earlier run in {}", path.display()));
-        earlier.remove(session, true)?;
     }
-    OwnedFolder::create(&site.volume(), path, Purpose::Checkpoints(recipe))
+    Ok(earlier)
 }

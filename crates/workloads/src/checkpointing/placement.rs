@@ -46,6 +46,10 @@ impl Placement {
         self.writers().count().max(self.readers().count()) as u64
     }
 
+    pub fn ends(&self) -> impl Iterator<Item = u64> {
+        self.blocks.iter().map(|block| block.end)
+    }
+
     pub fn host_writing_as(&self, rank: u64) -> u64 {
         self.blocks.partition_point(|block| block.end <= rank) as u64
     }

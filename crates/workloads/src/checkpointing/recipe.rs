@@ -17,6 +17,9 @@ pub struct Recipe {
     pub kept: u64,
     /// Differs in each invocation, so that no storage can recognise bytes that it has seen.
     pub seed: u64,
+    /// Each host that wrote, and the rank after its last.
+    #[serde(default)]
+    pub writers: Vec<(String, u64)>,
 }
 
 /// Written beside a checkpoint's folder once all its files are durable.
@@ -37,7 +40,13 @@ pub fn seal_name(step: u64) -> String {
 impl Recipe {
     pub fn new(plan: &Run) -> Self {
         let (layout, writes) = (plan.workload.layout.clone(), plan.workload.writes);
-        Self { layout, writes, kept: plan.kept(), seed: crate::owned::fresh_number() }
+        Self {
+            layout,
+            writes,
+            kept: plan.kept(),
+            seed: crate::owned::fresh_number(),
+            writers: Vec::new(),
+        }
     }
 
     pub fn check(&self) -> Result<()> {

@@ -16,10 +16,11 @@ use feedbench_core::record::{Metrics, Phase};
 use feedbench_core::units::{MIB, show_plural, show_rate, show_seconds, show_size};
 use feedbench_core::{Error, Result, stats};
 use feedbench_io::reactor::{Reactors, Totals};
-use feedbench_plan::checkpointing::{Run, Workload};
+use feedbench_plan::checkpointing::{ReadBack, Run, Workload};
 use feedbench_plan::rules::Surroundings;
 use feedbench_plan::rules::checkpointing::{self as rules, Observed};
 use feedbench_plan::{IoMode, Location};
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -354,6 +355,17 @@ impl<'a> Runner<'a> {
         let [writes, reads] =
             [&self.writes, &self.reads].map(|figures| figures.rank_means(|time| time.total));
         let [slow_writers, slow_readers] = [&self.writes, &self.reads].map(Figures::stragglers);
+        // An earlier invocation may have had other hosts, or these in another order.
+        let hosts = session.record.hosts.iter().zip(0..);
+        let places: HashMap<&str, u64> =
+            hosts.map(|(host, place)| (host.name.as_str(), place)).collect();
+        let writer_of = |rank: u64| match &self.folder.earlier_writers {
+            None => Some(self.placement.host_writing_as(rank)),
+            Some(writers) => {
+                let (name, _) = writers.get(writers.partition_point(|writer| writer.1 <= rank))?;
+                places.get(name.as_str()).copied()
+            }
+        };
         let describe = |rank: u64| {
             let flag = |flags: &[bool]| flags.get(rank as usize).copied().map(u64::from);
             let of_rank = |values: &[f64]| values.get(rank as usize).copied();
@@ -365,10 +377,20 @@ impl<'a> Runner<'a> {
                 .with("write_straggler", flag(&slow_writers))
                 .with("read_straggler", flag(&slow_readers))
                 .with("reads_from_rank", workload.writer_for(rank))
-                .with("host", self.placement.host_writing_as(rank))
+                .with("host", writer_of(rank))
                 .with("read_by_host", self.placement.host_reading_as(workload.reader_of(rank)))
         };
         session.record.ranks = (0..workload.layout.ranks).map(describe).collect();
+        let is_own = |rank: &&Metrics| rank.get("host") == rank.get("read_by_host");
+        let own = session.record.ranks.iter().filter(is_own).count() as u64;
+        if own > 0 && self.plan.read_back == ReadBack::OtherHost && session.fleet.rank() == 0 {
+            let message = format!(
+                "The files of {} were read on the host that wrote them, whose cache may have \
+                 helped. Read with the hosts in the order in which they wrote.",
+                show_plural(own, "rank")
+            );
+            session.warn("read_by_writer", message);
+        }
     }
 
     fn client_limit(figures: &Figures) -> Option<String> {

@@ -27,7 +27,7 @@ fn simulate(store: &Simulator, model: &str, [writes, reads]: [u64; 2], params: &
     let plan = Run::new(workload, storage, None, None, false).unwrap();
     let mut session = Session::new(Box::new(()));
     let outcome = run::measure(&plan, &mut Site::simulated(store, &plan.storage), &mut session);
-    session.conclude(&outcome)
+    session.conclude(outcome).0
 }
 
 #[test]

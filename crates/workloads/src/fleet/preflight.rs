@@ -7,7 +7,7 @@ use feedbench_core::clock::{self, Nanos, SECOND};
 use feedbench_core::record::Host;
 use feedbench_core::units::show_plural;
 use feedbench_core::{Error, Result};
-use feedbench_host::{cpus, usage};
+use feedbench_host::{cpus, inventory, usage};
 use feedbench_plan::Plan;
 use feedbench_plan::hosts::Scope;
 use serde_json::{Value, json};
@@ -75,11 +75,14 @@ impl Session {
             self.warn("narrow_affinity", message);
         }
         self.compare_plans()?;
-        let own = vec![self.host().clone()];
-        self.record.hosts = self.collect(own, |all: &mut Vec<Host>, more| all.extend(more));
-        let mut names = HashSet::new();
+        // Machines cloned from one image can have one name.
+        let own = vec![(self.host().clone(), inventory::boot_id())];
+        let boots: Vec<Option<String>>;
+        (self.record.hosts, boots) =
+            self.collect(own, |all, more| all.extend(more)).into_iter().unzip();
+        let (mut seen, mut boots) = (HashSet::new(), boots.iter());
         let (machines, repeats): (Vec<&Host>, Vec<&Host>) =
-            self.record.hosts.iter().partition(|host| names.insert(&host.name));
+            self.record.hosts.iter().partition(|host| seen.insert((&host.name, boots.next())));
         let memory = machines.iter().map(|host| host.memory_bytes).sum();
         if let Some(Host { name, .. }) = repeats.first() {
             let message = format!(
@@ -94,23 +97,33 @@ impl Session {
         Ok(())
     }
 
-    /// Fails unless all hosts can read what rank 0 writes, where the storage is said to be shared.
-    pub(crate) fn check_shared(&mut self, site: &Site) -> Result<()> {
-        let is_shared =
-            self.fleet.cluster.is_some() && self.fleet.hosts.storage_scope == Scope::Shared;
-        let Some(root) = site.root().filter(|_| is_shared) else { return Ok(()) };
+    /// Fails unless all hosts can read what rank 0 writes, where the storage is said to be shared;
+    /// or none can, where it is said to be local and all are about to write.
+    pub(crate) fn check_scope(&mut self, site: &Site, writes: bool) -> Result<()> {
+        let is_shared = self.fleet.hosts.storage_scope == Scope::Shared;
+        let matters = self.fleet.cluster.is_some() && (is_shared || writes);
+        let Some(root) = site.root().filter(|_| matters) else { return Ok(()) };
         let (volume, name) = (site.volume(), scratch_name("token"));
         let token = (self.fleet.rank() == 0)
             .then(|| OwnedFolder::create(&volume, &root.join(&name), Purpose::Nothing));
         if let Some(Err(error)) = &token {
-            let message = format!("It is not known that all hosts see the same storage: {error}.");
+            let message = format!("It is not known which hosts see the same storage: {error}.");
             self.warn("sharing_unchecked", message);
         }
         let token = token.and_then(Result::ok);
         let seen = self.agree(token.is_some().then_some(name), |_, _| ()).and_then(|name| {
             let Some(folder) = name.map(|name| root.join(name)) else { return Ok(()) };
             let give_up_at = clock::now() + TOKEN_PATIENCE;
-            while owned::read_marker(&volume, &folder)?.is_none() {
+            if !is_shared
+                && self.fleet.rank() > 0
+                && owned::read_marker(&volume, &folder)?.is_some()
+            {
+                return Err(Error::input(format!(
+                    "{} is shared with rank 0; leave out --storage-scope local",
+                    root.display()
+                )));
+            }
+            while is_shared && owned::read_marker(&volume, &folder)?.is_none() {
                 if clock::now() > give_up_at {
                     return Err(Error::input(format!(
                         "{} does not show what rank 0 wrote there; mount the same storage on all \

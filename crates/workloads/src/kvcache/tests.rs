@@ -65,7 +65,7 @@ fn play_plan(store: &Simulator, plan: &Run, script: &[Request]) -> Record {
     let source = Box::new(Script(script.iter().copied().collect()));
     let (outcome, result) = bench.run(String::new(), source, &mut session).unwrap();
     session.record.metrics = Trials(&[outcome]).metrics();
-    session.conclude(&result)
+    session.conclude(result).0
 }
 
 fn play(store: &Simulator, params: &str, script: &[Request]) -> Record {
@@ -75,7 +75,7 @@ fn play(store: &Simulator, params: &str, script: &[Request]) -> Record {
 fn simulate(store: &Simulator, plan: &Run) -> Record {
     let mut session = Session::new(Box::new(()));
     let outcome = run::measure(plan, &mut Site::simulated(store, &plan.storage), &mut session);
-    session.conclude(&outcome)
+    session.conclude(outcome).0
 }
 
 /// 100 tokens a second.

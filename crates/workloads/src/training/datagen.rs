@@ -69,7 +69,7 @@ pub fn preview(plan: &Datagen, session: &mut Session) -> Result<()> {
 pub fn run(plan: &Datagen, session: &mut Session) -> Result<()> {
     let mut site = Site::open(&plan.storage, &plan.model, session)?;
     let recipe = Recipe::new(&plan.dataset, plan.seed, &plan.model);
-    session.check_shared(&site)?;
+    session.check_scope(&site, true)?;
     let is_keeper = session.fleet.keeps_folder();
     let claimed = if is_keeper { claim(&recipe, &mut site, session)? } else { None };
     let resumes = claimed.as_ref().is_some_and(|(_, mode)| *mode == Mode::Resume);

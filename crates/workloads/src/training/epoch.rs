@@ -133,7 +133,9 @@ impl Epoch {
             host_barrier,
         };
         let own_wait = (own.first_batch + own.storage + own.client).checked_div(started.into());
-        session.add_delay("own_wait_seconds", own_wait.unwrap_or(0) as Nanos);
+        if let Some(wait) = own_wait {
+            session.add_delay("own_wait_seconds", wait as Nanos);
+        }
         let all = session.combine(own, Sums::add);
 
         let rate = all.steps_per_second.and_then(|sum| ratio(sum, all.started as f64));

@@ -71,7 +71,7 @@ pub fn run(plan: &Run, session: &mut Session) -> Result<()> {
     let mut plan = plan.clone();
     let (catalog, site) = Catalog::find(&mut plan.feed, session)?;
     session.set_plan(&plan);
-    session.check_shared(&site)?;
+    session.check_scope(&site, false)?;
     session.compare_plans()?;
     measure(&plan, catalog, &site, session)
 }

@@ -58,7 +58,7 @@ pub fn run(plan: &Search, session: &mut Session) -> Result<()> {
     let mut plan = plan.clone();
     let (catalog, site) = Catalog::find(&mut plan.feed, session)?;
     session.set_plan(&plan);
-    session.check_shared(&site)?;
+    session.check_scope(&site, false)?;
     session.compare_plans()?;
     let memory = session.clients_memory_bytes.unwrap_or(0) as f64;
     let workload = &plan.feed.workload;

@@ -36,7 +36,7 @@ fn simulate(
 ) -> Record {
     let (site, mut session) = (Site::simulated(store, &feed.storage), Session::new(Box::new(())));
     let outcome = play(Catalog::imagined(&feed.workload, &site), &site, &mut session);
-    session.conclude(&outcome)
+    session.conclude(outcome).0
 }
 
 fn play(store: &Simulator, plan: &Run) -> Record {

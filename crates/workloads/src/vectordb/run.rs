@@ -123,7 +123,7 @@ pub(super) fn measure(
     let (questions, recipe) = (load_questions(dataset, site, session)?, &dataset.manifest.recipe);
     session.record.plan["dataset"] = json!(recipe);
     if plan.place.milvus.is_none() {
-        session.check_shared(site)?;
+        session.check_scope(site, false)?;
     }
     session.compare_plans()?;
     let (mut engine, index_type, mut fixed): (Box<dyn Engine>, _, _) = match &plan.place.milvus {

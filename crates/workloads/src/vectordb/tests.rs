@@ -31,7 +31,7 @@ fn simulate(store: &Simulator, options: SearchOptions) -> Record {
     let outcome = with_scratch_dataset(&plan, graph, &mut session, |dataset, session| {
         measure(&plan, dataset, &mut Site::simulated(store, &plan.place.storage), session)
     });
-    session.conclude(&outcome)
+    session.conclude(outcome).0
 }
 
 fn slow() -> Simulator {

@@ -3,12 +3,14 @@
 //! The comments on these types become the descriptions in the published JSON Schema.
 
 mod conformance;
+mod device;
 mod diagnosis;
 mod host;
 mod metrics;
 mod series;
 
 pub use conformance::{Check, Conformance, Departure, Division, Outcome, Severity};
+pub use device::{Device, SweepPoint};
 pub use diagnosis::{Diagnosis, Health};
 pub use host::{Engine, Host, Mount, Straggler};
 pub use metrics::{Figure, Metrics};
@@ -68,6 +70,12 @@ pub struct Record {
     /// Each checkpointing rank's means, in the order of the ranks.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ranks: Vec<Metrics>,
+    /// The targets of `io` and `device`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub devices: Vec<Device>,
+    /// What `io sweep` measured.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub points: Vec<SweepPoint>,
     pub histograms: BTreeMap<String, Histogram>,
     pub series: Series,
     /// What `doctor` found.

@@ -7,6 +7,7 @@ mod checkpointing;
 mod generating;
 mod hosts;
 mod kvcache;
+mod raw;
 mod reading;
 mod reports;
 mod rig;
@@ -31,6 +32,8 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("vectordb-null", vectordb::null),
     ("bucket", bucket::beside_peers),
     ("hosts", hosts::null),
+    ("io", raw::file),
+    ("io-null", raw::null),
     ("report", reports::merge),
 ];
 

@@ -41,20 +41,12 @@ pub struct Rig {
     pub rounds: usize,
 }
 
-/// The time of the children that have ended: fields 16 and 17 of `/proc/self/stat`.
-fn children_cpu_seconds() -> f64 {
-    let stat = std::fs::read_to_string("/proc/self/stat").unwrap();
-    let after_name = stat.rsplit_once(')').unwrap().1.split_whitespace();
-    let ticks: f64 = after_name.skip(13).take(2).map(|ticks| ticks.parse::<f64>().unwrap()).sum();
-    ticks / rustix::param::clock_ticks_per_second() as f64
-}
-
 /// Costs `work`, which runs a program and returns its rate.
 pub fn costed(work: impl FnOnce() -> f64) -> Turn {
     let host = || usage::host_cpu_seconds().unwrap();
-    let (children_before, host_before) = (children_cpu_seconds(), host());
+    let (children_before, host_before) = (usage::children_cpu_seconds().unwrap(), host());
     let bytes_per_second = work();
-    let cpu_seconds = children_cpu_seconds() - children_before;
+    let cpu_seconds = usage::children_cpu_seconds().unwrap() - children_before;
     Turn { bytes_per_second, cpu_seconds, host_cpu_seconds: host() - host_before }
 }
 

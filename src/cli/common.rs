@@ -55,7 +55,7 @@ pub enum Requirement {
 }
 
 /// Clap takes a `Vec` for a repeated flag, so one list needs another name.
-type CpuList = Vec<usize>;
+pub type CpuList = Vec<usize>;
 
 #[derive(Args)]
 #[command(next_help_heading = "I/O")]

@@ -2,7 +2,9 @@
 
 mod checkpointing;
 mod common;
+mod device;
 mod hosts;
+mod io;
 mod kvcache;
 mod output;
 mod reports;
@@ -60,6 +62,12 @@ enum Command {
     /// MLPerf Storage's vector database workload: how many queries a second, at what recall?
     #[command(subcommand)]
     Vectordb(vectordb::Command),
+    /// Raw I/O on files and devices: what can this path drive, per core?
+    #[command(subcommand)]
+    Io(io::Command),
+    /// Set devices up for raw I/O: list, bind, format, fill, and undo
+    #[command(subcommand)]
+    Device(device::Command),
     /// Merge saved results into one page or table
     #[command(after_help = "Example:\n  feedbench report results -o all.html")]
     Report(reports::ReportFlags),
@@ -232,6 +240,8 @@ impl Cli {
             Command::Checkpointing(command) => command.into_invocation()?,
             Command::Kvcache(command) => command.into_invocation()?,
             Command::Vectordb(command) => command.into_invocation()?,
+            Command::Io(command) => command.into_invocation()?,
+            Command::Device(command) => command.into_invocation()?,
             Command::Publish(flags) => {
                 let missing = || Error::input("give --output-location, such as s3://BUCKET/PREFIX");
                 let output = flags.output.resolve()?.ok_or_else(missing)?;

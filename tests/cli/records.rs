@@ -38,6 +38,10 @@ fn every_command_writes_a_record_that_fits_the_schema_and_is_documented() {
         "vectordb datasize",
         "vectordb datagen --data-dir data --num-vectors 300 --dimension 8",
         "vectordb run --data-dir data --queries 10",
+        "io run data --size 1m --duration 0.1 --pattern randrw",
+        "io run null:// --dry-run",
+        "io sweep null:// --queue-depth 1,2 --duration 10ms --find-knee",
+        "device hugepages",
         "doctor data",
         "clean data",
     ] {

@@ -44,6 +44,11 @@ impl Latencies {
         self.0.saturating_record(latency);
     }
 
+    #[inline]
+    pub fn record_times(&mut self, latency: Nanos, times: u64) {
+        self.0.saturating_record_n(latency, times);
+    }
+
     pub fn merge(&mut self, other: &Self) {
         self.0.add(&other.0).expect("all histograms have the same bounds");
     }

@@ -6,6 +6,6 @@ pub mod limits;
 pub mod memory;
 pub mod mounts;
 pub mod page_cache;
-mod procfs;
+pub mod procfs;
 pub mod traffic;
 pub mod usage;

@@ -96,6 +96,11 @@ pub(crate) fn unescape(field: &str) -> String {
 ///
 /// Never below a page: smaller direct writes make filesystems zero or reread blocks.
 pub fn direct_alignment(file: &Path) -> io::Result<Option<usize>> {
+    Ok(least_direct_alignment(file)?.map(|least| least.max(rustix::param::page_size())))
+}
+
+/// What the kernel demands, or a page where it does not tell.
+pub fn least_direct_alignment(file: &Path) -> io::Result<Option<usize>> {
     let flags = OFlags::RDONLY | OFlags::DIRECT | OFlags::CLOEXEC;
     let opened = match rustix::fs::open(file, flags, Mode::empty()) {
         Err(Errno::INVAL) => return Ok(None),
@@ -106,7 +111,7 @@ pub fn direct_alignment(file: &Path) -> io::Result<Option<usize>> {
         Ok(found) if found.stx_mask & StatxFlags::DIOALIGN.bits() != 0 => {
             // Zero is how ext4 says that it would quietly use the page cache.
             let needed = found.stx_dio_offset_align.max(found.stx_dio_mem_align) as usize;
-            Ok((needed > 0).then(|| needed.max(page)))
+            Ok((needed > 0).then_some(needed))
         }
         _ => Ok(Some(page)),
     }

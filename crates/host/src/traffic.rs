@@ -214,6 +214,16 @@ impl Meter {
         Some(Self { counters, own_at_start: Counter::Process.total().filter(|_| on_disk) })
     }
 
+    /// By the kernel's names.
+    pub fn of_block_devices(names: &[&str]) -> Option<Self> {
+        let start = |name: &&str| {
+            let counter = Counter::BlockDevice(format!("/sys/class/block/{name}/stat").into());
+            counter.total().map(|total| (counter, total))
+        };
+        let counters = names.iter().map(start).collect::<Option<_>>()?;
+        Some(Self { counters, own_at_start: Counter::Process.total() })
+    }
+
     /// For a storage that is reached by sockets.
     pub fn of_network() -> Option<Self> {
         let counter = Counter::NetworkAndLoopback;

@@ -17,6 +17,14 @@ pub fn thread_cpu_seconds() -> f64 {
     cpu_clock(ClockId::ThreadCPUTime)
 }
 
+/// Of the children that have been waited for: fields 16 and 17 of `/proc/self/stat`.
+pub fn children_cpu_seconds() -> Option<f64> {
+    let stat = procfs::text("/proc/self/stat")?;
+    let ticks = stat.rsplit_once(')')?.1.split_whitespace().skip(13).take(2);
+    let ticks: Option<f64> = ticks.map(|ticks| ticks.parse::<f64>().ok()).sum();
+    Some(ticks? / rustix::param::clock_ticks_per_second() as f64)
+}
+
 /// Busy time of all processors since boot, interrupts included.
 pub fn host_cpu_seconds() -> Option<f64> {
     let ticks = procfs::numbers(procfs::text("/proc/stat")?.lines().next()?);

@@ -62,7 +62,7 @@ pub struct Buffer {
 
 impl Buffer {
     /// The region's place among those that `BufferPool::regions` lists.
-    pub(crate) fn region_number(&self) -> u16 {
+    pub fn region_number(&self) -> u16 {
         self.region.as_ref().map_or(0, |region| region.number)
     }
 
@@ -131,7 +131,7 @@ impl BufferPool {
         }
     }
 
-    pub(crate) fn regions(&self) -> Vec<libc::iovec> {
+    pub fn regions(&self) -> Vec<libc::iovec> {
         let describe = |r: &Arc<Region>| libc::iovec { iov_base: r.start.cast(), iov_len: r.len };
         self.regions.iter().map(describe).collect()
     }

@@ -2,6 +2,7 @@
 
 pub mod checkpointing;
 pub mod hosts;
+pub mod io;
 mod keys;
 pub mod kvcache;
 mod presets;
@@ -24,6 +25,9 @@ use serde::Serialize;
 pub enum Plan {
     CheckpointingDatasize(checkpointing::Workload),
     CheckpointingRun(checkpointing::Run),
+    Device(io::DeviceTask),
+    IoRun(io::Run),
+    IoSweep(io::Sweep),
     KvCacheDatasize(kvcache::Datasize),
     KvCacheRun(kvcache::Run),
     Quick(quick::Quick),
@@ -42,6 +46,9 @@ impl Plan {
         match self {
             Self::CheckpointingDatasize(_) => ("checkpointing", "datasize"),
             Self::CheckpointingRun(_) => ("checkpointing", "run"),
+            Self::Device(task) => ("device", task.name()),
+            Self::IoRun(_) => ("io", "run"),
+            Self::IoSweep(_) => ("io", "sweep"),
             Self::KvCacheDatasize(_) => ("kvcache", "datasize"),
             Self::KvCacheRun(_) => ("kvcache", "run"),
             Self::Quick(_) => ("quick", "run"),
@@ -64,7 +71,7 @@ impl Plan {
         }
     }
 
-    /// `None` for a plan that only calculates.
+    /// `None` for a plan that has no data directory.
     pub fn storage(&self) -> Option<&Storage> {
         match self {
             Self::Quick(plan) => Some(&plan.storage),
@@ -72,6 +79,9 @@ impl Plan {
             Self::KvCacheRun(plan) => Some(&plan.storage),
             Self::TrainingDatasize(_)
             | Self::CheckpointingDatasize(_)
+            | Self::Device(_)
+            | Self::IoRun(_)
+            | Self::IoSweep(_)
             | Self::KvCacheDatasize(_)
             | Self::VectorDbDatasize(_) => None,
             Self::TrainingDatagen(plan) => Some(&plan.storage),

@@ -6,7 +6,7 @@ use feedbench_core::record::Evidence;
 use feedbench_core::units::show_size;
 use feedbench_host::mounts::{Backing, Filesystem};
 use feedbench_host::traffic::{Bytes, Meter};
-use feedbench_io::reactor::Tally;
+use feedbench_io::reactor::{Tally, Totals};
 
 /// Below this share of the bytes read, the storage did not do the work that was credited to it.
 const LEAST_SHARE_FROM_STORAGE: f64 = 0.95;
@@ -29,6 +29,21 @@ impl Witness {
             Self::start(site)
         } else {
             Self(found.ok().and_then(|all| Meter::start(&all)))
+        }
+    }
+
+    pub fn of(meter: Option<Meter>) -> Self {
+        Self(meter)
+    }
+
+    /// For raw I/O. `own` are this host's, and `all` those of all hosts.
+    pub fn testify_to_transfers(&self, own: Totals, all: Totals, session: &mut Session) {
+        if all.written_bytes > 0 {
+            self.record("writes", all.written_bytes, |bytes| bytes.written, session);
+        }
+        if all.read_bytes > 0 {
+            let seen = self.record("reads", all.read_bytes, |bytes| bytes.read, session);
+            Self::compare(seen, own.read_bytes, "this storage", session);
         }
     }
 
@@ -90,6 +105,11 @@ impl Witness {
             );
             session.warn("holes", message);
         }
+        Self::compare(seen, counted, kind, session)
+    }
+
+    /// Returns whether too little of what was read came from the storage.
+    fn compare(seen: Option<u64>, counted: u64, kind: &str, session: &mut Session) -> bool {
         match seen {
             Some(seen) if (seen as f64) < counted as f64 * LEAST_SHARE_FROM_STORAGE => {
                 let [seen, counted] = [seen, counted].map(|bytes| show_size(bytes as f64));

@@ -12,6 +12,7 @@ mod fleet;
 mod kvcache;
 mod owned;
 mod quick;
+mod raw;
 mod requests;
 mod session;
 mod site;
@@ -37,6 +38,9 @@ pub fn run(plan: &Plan, session: &mut Session) -> Result<()> {
         Plan::CheckpointingDatasize(plan) => checkpointing::datasize(plan, session),
         Plan::CheckpointingRun(plan) => checkpointing::run::run(plan, session),
         Plan::KvCacheDatasize(plan) => kvcache::datasize(plan, session),
+        Plan::Device(task) => raw::device::run(task, session),
+        Plan::IoRun(plan) => raw::run::run(plan, session),
+        Plan::IoSweep(plan) => raw::sweep::run(plan, session),
         Plan::KvCacheRun(plan) => kvcache::run::run(plan, session),
         Plan::Quick(plan) => quick::run(plan, session),
         Plan::TrainingDatasize(plan) => training::datasize(plan, session),
@@ -49,7 +53,7 @@ pub fn run(plan: &Plan, session: &mut Session) -> Result<()> {
     }
 }
 
-/// Records what the plan would take, without touching the storage.
+/// Records what the plan would take, without changing the storage.
 pub fn preview(plan: &Plan, session: &mut Session) -> Result<()> {
     session.record.dry_run = true;
     session.share_out(plan)?;
@@ -57,6 +61,9 @@ pub fn preview(plan: &Plan, session: &mut Session) -> Result<()> {
         Plan::CheckpointingDatasize(plan) => checkpointing::datasize(plan, session),
         Plan::CheckpointingRun(plan) => checkpointing::run::preview(plan, session),
         Plan::KvCacheDatasize(plan) => kvcache::datasize(plan, session),
+        Plan::Device(task) => raw::device::run(task, session),
+        Plan::IoRun(plan) => raw::run::preview(plan, session),
+        Plan::IoSweep(plan) => raw::sweep::preview(plan, session),
         Plan::KvCacheRun(plan) => kvcache::preview(plan, session),
         Plan::Quick(plan) => quick::preview(plan, session),
         Plan::TrainingDatasize(plan) => training::datasize(plan, session),

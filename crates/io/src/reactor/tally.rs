@@ -43,7 +43,7 @@ impl Totals {
 pub struct Gauges(Mutex<Totals>);
 
 impl Gauges {
-    pub(super) fn add(&self, more: Totals) {
+    pub fn add(&self, more: Totals) {
         let mut totals = self.0.lock().expect("no holder of the totals panics");
         *totals = totals.plus(more);
     }

@@ -1,0 +1,218 @@
+//! One setting of raw I/O: what a run measures, and what a sweep varies.
+
+use crate::keys::choose;
+use feedbench_core::units::{parse_number, show_plural, show_size};
+use feedbench_core::{Error, Result};
+use serde::{Serialize, Serializer};
+use std::fmt;
+use std::str::FromStr;
+
+/// An enum that is typed, shown and recorded by these names.
+macro_rules! named {
+    ($what:literal, $name:ident { $($(#[$note:meta])* $variant:ident = $text:literal,)* }) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum $name { $($(#[$note])* $variant,)* }
+
+        impl $name {
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$variant => $text,)* }
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = Error;
+
+            fn from_str(text: &str) -> Result<Self> {
+                let plain = |text: &str| text.trim().replace('_', "-").to_lowercase();
+                let all = [$(($text, Self::$variant),)*];
+                let found = all.iter().find(|(name, _)| plain(name) == plain(text));
+                found.map_or_else(|| choose($what, text, &all), |found| Ok(found.1))
+            }
+        }
+
+        impl Serialize for $name {
+            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.serialize_str(self.name())
+            }
+        }
+    };
+}
+
+named!("pattern", Pattern {
+    RandomRead = "randread",
+    Read = "read",
+    RandomWrite = "randwrite",
+    Write = "write",
+    RandomMix = "randrw",
+});
+
+impl Pattern {
+    pub fn is_random(self) -> bool {
+        !matches!(self, Self::Read | Self::Write)
+    }
+
+    /// `mixed` is that of `randrw`.
+    pub fn read_percent(self, mixed: u64) -> u64 {
+        match self {
+            Self::RandomRead | Self::Read => 100,
+            Self::RandomWrite | Self::Write => 0,
+            Self::RandomMix => mixed,
+        }
+    }
+}
+
+named!("engine", Engine {
+    /// Replaced by one that suits the targets, before anything is measured.
+    Auto = "auto",
+    Null = "null",
+    Psync = "psync",
+    Uring = "io-uring",
+    UringPolled = "io-uring-polled",
+    Passthrough = "passthrough",
+    PassthroughPolled = "passthrough-polled",
+    Userspace = "userspace",
+    Fio = "fio",
+    Bdevperf = "bdevperf",
+    SpdkPerf = "spdk_nvme_perf",
+    XnvmeSpdk = "xnvmeperf-spdk",
+    XnvmeUpcie = "xnvmeperf-upcie",
+    XnvmeCuda = "xnvmeperf-upcie-cuda",
+    XnvmeHip = "xnvmeperf-upcie-hip",
+    XnvmeCudaRun = "xnvmeperf-cuda-run",
+});
+
+/// The way by which an engine reaches a device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    Nothing,
+    /// A file or a block device.
+    Kernel,
+    Namespace,
+    Controller,
+}
+
+impl Engine {
+    /// The outside program that it is.
+    pub fn program(self) -> Option<&'static str> {
+        match self {
+            Self::Fio | Self::Bdevperf | Self::SpdkPerf => Some(self.name()),
+            _ => self.name().starts_with("xnvmeperf").then_some("xnvmeperf"),
+        }
+    }
+
+    pub fn reach(self) -> Reach {
+        match self {
+            Self::Null => Reach::Nothing,
+            Self::Auto | Self::Psync | Self::Uring | Self::UringPolled | Self::Fio => Reach::Kernel,
+            Self::Passthrough | Self::PassthroughPolled => Reach::Namespace,
+            _ => Reach::Controller,
+        }
+    }
+
+    pub fn polls_in_kernel(self) -> bool {
+        matches!(self, Self::UringPolled | Self::PassthroughPolled)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Frequency {
+    Governor(String),
+    Kilohertz(u64),
+}
+
+impl FromStr for Frequency {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let text = text.trim().to_lowercase();
+        if !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_lowercase()) {
+            return Ok(Self::Governor(text));
+        }
+        let gigahertz = parse_number(text.trim_end_matches("ghz")).ok();
+        let fit = gigahertz.filter(|gigahertz| (0.1..=20.0).contains(gigahertz));
+        fit.map(|gigahertz| Self::Kilohertz((gigahertz * 1e6).round() as u64)).ok_or_else(|| {
+            Error::input(format!(
+                "'{text}' is no governor, such as performance, or GHz, such as 3.0"
+            ))
+        })
+    }
+}
+
+impl fmt::Display for Frequency {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Governor(name) => name.fmt(out),
+            Self::Kilohertz(kilohertz) => write!(out, "{} GHz", *kilohertz as f64 / 1e6),
+        }
+    }
+}
+
+impl Serialize for Frequency {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+/// `None` leaves a setting as the host has it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Point {
+    pub engine: Engine,
+    pub pattern: Pattern,
+    pub block_bytes: u64,
+    /// Of each queue.
+    pub queue_depth: u64,
+    /// For each device; `None` is as few as give each processor one.
+    pub queues: Option<u64>,
+    /// Hardware threads.
+    pub cpus: u64,
+    /// The first so many targets.
+    pub devices: u64,
+    pub frequency: Option<Frequency>,
+    pub turbo: Option<bool>,
+    pub smt: Option<bool>,
+    /// Whether the threads are packed onto cores, or have a core each.
+    pub siblings: Option<bool>,
+    /// The processors that it leaves free are kept busy.
+    pub stress: bool,
+}
+
+impl Point {
+    pub fn all_queues(&self) -> u64 {
+        self.queues.map_or(self.devices.max(self.cpus), |each| each * self.devices)
+    }
+
+    pub fn in_flight(&self) -> u64 {
+        self.all_queues() * self.queue_depth
+    }
+
+    /// Why these settings cannot go together, if they cannot.
+    pub fn contradiction(&self) -> Option<&'static str> {
+        if self.siblings == Some(true) && self.smt == Some(false) {
+            return Some("sibling threads need SMT");
+        }
+        if self.engine == Engine::Bdevperf && self.cpus > self.devices {
+            return Some("bdevperf gives a device only one processor");
+        }
+        if self.engine == Engine::XnvmeCudaRun && self.cpus > 1 {
+            return Some("when the GPU submits, more processors have nothing to do");
+        }
+        (self.all_queues() < self.cpus).then_some("each processor needs a queue")
+    }
+}
+
+impl fmt::Display for Point {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (size, cpus) = (show_size(self.block_bytes as f64), show_plural(self.cpus, "CPU"));
+        let [pattern, engine] = [self.pattern.name(), self.engine.name()];
+        write!(out, "{engine}, {pattern} of {size} at depth {}, {cpus}", self.queue_depth)?;
+        write!(out, ", {}", show_plural(self.devices, "device"))?;
+        self.queues
+            .map_or(Ok(()), |count| write!(out, ", {} each", show_plural(count, "queue")))?;
+        self.frequency.iter().try_for_each(|frequency| write!(out, ", {frequency}"))?;
+        let stress = self.stress.then_some(true);
+        [("turbo", self.turbo), ("SMT", self.smt), ("siblings", self.siblings), ("stress", stress)]
+            .into_iter()
+            .filter_map(|(name, switch)| Some((name, switch?)))
+            .try_for_each(|(name, on)| write!(out, ", {}{name}", if on { "" } else { "no " }))
+    }
+}

@@ -1,0 +1,128 @@
+//! What the loop asks of an engine.
+
+use feedbench_core::{Error, Result};
+use feedbench_io::{Buffer, BufferPool};
+use feedbench_nvme::{Controller, Namespace};
+use std::fs::File;
+use std::sync::Arc;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Way {
+    Null,
+    Psync,
+    Ring { polled: bool },
+    Passthrough { polled: bool },
+    Driver,
+}
+
+#[derive(Clone)]
+pub enum Endpoint {
+    Null,
+    /// Or a block device.
+    File(Arc<File>),
+    /// A namespace's character device.
+    Generic {
+        file: Arc<File>,
+        namespace: u32,
+    },
+    Controller(Controller, Namespace),
+}
+
+#[derive(Clone)]
+pub struct Device {
+    pub name: String,
+    pub endpoint: Endpoint,
+    /// The part that is used.
+    pub bytes: u64,
+    pub block_bytes: u64,
+}
+
+impl Device {
+    pub(crate) fn file(&self) -> &Arc<File> {
+        match &self.endpoint {
+            Endpoint::File(file) | Endpoint::Generic { file, .. } => file,
+            _ => unreachable!("a device is opened for its engine"),
+        }
+    }
+}
+
+/// A thread's queues. Each has `depth` slots, and the slots are numbered through.
+pub struct Shape<'a> {
+    pub queues: Vec<&'a Device>,
+    pub depth: usize,
+    pub buffer_bytes: usize,
+}
+
+impl Shape<'_> {
+    pub fn slots(&self) -> usize {
+        self.queues.len() * self.depth
+    }
+
+    /// One for each slot, each on a page's boundary unless smaller than a page.
+    pub fn buffers(&self) -> Result<(BufferPool, Vec<Buffer>)> {
+        let page = rustix::param::page_size();
+        let bytes =
+            self.buffer_bytes.next_power_of_two().min(self.buffer_bytes.next_multiple_of(page));
+        let mut pool = BufferPool::new(self.slots(), bytes).map_err(|error| {
+            Error::failed(format!("cannot get memory for the buffers: {error}"))
+        })?;
+        let buffers = (0..self.slots()).map(|_| pool.take()).collect();
+        Ok((pool, buffers))
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Command {
+    pub queue: u32,
+    pub write: bool,
+    pub len: u32,
+    pub offset: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Fault {
+    System(i32),
+    Status(u16),
+    Short(u32),
+}
+
+impl std::fmt::Display for Fault {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match *self {
+            Self::System(errno) => std::io::Error::from_raw_os_error(errno).fmt(out),
+            Self::Status(status) => feedbench_nvme::describe_status(status).fmt(out),
+            Self::Short(bytes) => write!(out, "only {bytes} bytes were transferred"),
+        }
+    }
+}
+
+/// The slots whose commands have ended, and the first of them that failed.
+#[derive(Default)]
+pub struct Ended {
+    pub slots: Vec<u32>,
+    pub fault: Option<(u32, Fault)>,
+}
+
+impl Ended {
+    #[inline]
+    pub fn push(&mut self, slot: u32, fault: Option<Fault>) {
+        self.slots.push(slot);
+        if let Some(fault) = fault {
+            self.fault.get_or_insert((slot, fault));
+        }
+    }
+}
+
+pub trait Path {
+    /// Whether dropping it is safe while commands are in flight.
+    const CAN_CANCEL: bool = true;
+
+    /// The slot is not in flight.
+    fn submit(&mut self, slot: u32, command: Command);
+
+    /// Sends what was submitted, and adds what has ended. It may wait for one, or return none.
+    fn exchange(&mut self, ended: &mut Ended) -> std::io::Result<()>;
+
+    /// Empty if the engine moves no data.
+    fn buffer(&mut self, slot: u32) -> &mut [u8];
+}

@@ -1,0 +1,127 @@
+//! One io_uring for a thread's queues, with registered files and buffers.
+#![allow(unsafe_code)]
+
+use crate::path::{Command, Ended, Fault, Path, Shape};
+use feedbench_core::{Error, Result};
+use feedbench_io::Buffer;
+use io_uring::{IoUring, cqueue, opcode, squeue, types};
+use std::os::fd::AsRawFd;
+
+/// The kernel's limit.
+const MOST_ENTRIES: usize = 32_768;
+
+/// A slot's buffer, and its number among those registered.
+pub struct Memory {
+    pub address: *mut u8,
+    pub registered_as: Option<u16>,
+}
+
+/// The kind of command that goes through a ring.
+pub trait Dialect {
+    type Entry: squeue::EntryMarker;
+    type Completion: cqueue::EntryMarker;
+
+    /// The queue's number is that of its registered file.
+    fn entry(&self, command: Command, memory: Memory, user_data: u64) -> Self::Entry;
+
+    /// For a result that is no error of the system.
+    fn fault(result: u32, len: u32) -> Option<Fault>;
+}
+
+pub struct ReadWrite;
+
+impl Dialect for ReadWrite {
+    type Entry = squeue::Entry;
+    type Completion = cqueue::Entry;
+
+    #[inline]
+    fn entry(&self, command: Command, memory: Memory, user_data: u64) -> Self::Entry {
+        let (Command { len, offset, .. }, file, at) =
+            (command, types::Fixed(command.queue), memory.address);
+        match (command.write, memory.registered_as) {
+            (false, Some(region)) => {
+                opcode::ReadFixed::new(file, at, len, region).offset(offset).build()
+            }
+            (true, Some(region)) => {
+                opcode::WriteFixed::new(file, at, len, region).offset(offset).build()
+            }
+            (false, None) => opcode::Read::new(file, at, len).offset(offset).build(),
+            (true, None) => opcode::Write::new(file, at, len).offset(offset).build(),
+        }
+        .user_data(user_data)
+    }
+
+    #[inline]
+    fn fault(moved: u32, len: u32) -> Option<Fault> {
+        (moved < len).then_some(Fault::Short(moved))
+    }
+}
+
+pub struct Ring<D: Dialect> {
+    ring: IoUring<D::Entry, D::Completion>,
+    dialect: D,
+    buffers: Vec<Buffer>,
+    pub has_registered_buffers: bool,
+}
+
+impl<D: Dialect> Ring<D> {
+    pub fn new(dialect: D, shape: &Shape, polled: bool) -> Result<Self> {
+        if shape.slots() > MOST_ENTRIES {
+            return Err(Error::input(format!(
+                "io_uring takes {MOST_ENTRIES} requests on a processor; give more --cpus, or less depth"
+            )));
+        }
+        let failed = |error| Error::input(format!("cannot set up io_uring: {error}"));
+        let (mut plain, entries) = (IoUring::builder(), shape.slots() as u32);
+        if polled {
+            plain.setup_iopoll();
+        }
+        // From Linux 6.1, completions can wait for our next call instead of interrupting us.
+        let tuned = plain.clone().setup_single_issuer().setup_defer_taskrun().build(entries);
+        let ring = tuned.or_else(|_| plain.build(entries)).map_err(failed)?;
+        let files: Vec<_> = shape.queues.iter().map(|device| device.file().as_raw_fd()).collect();
+        let (submitter, (pool, buffers)) = (ring.submitter(), shape.buffers()?);
+        submitter.register_files(&files).map_err(failed)?;
+        // Where a request blocks, the default of four workers a core would cap the depth.
+        submitter.register_iowq_max_workers(&mut [entries; 2]).map_err(failed)?;
+        // SAFETY: the kernel pins the pages, and touches them only for a slot that is in flight.
+        let has_registered_buffers = unsafe { submitter.register_buffers(&pool.regions()) }.is_ok();
+        Ok(Self { ring, dialect, buffers, has_registered_buffers })
+    }
+}
+
+impl<D: Dialect> Path for Ring<D> {
+    const CAN_CANCEL: bool = false;
+
+    #[inline]
+    fn submit(&mut self, slot: u32, command: Command) {
+        let buffer = &mut self.buffers[slot as usize];
+        let registered_as = self.has_registered_buffers.then(|| buffer.region_number());
+        let memory = Memory { address: buffer[..command.len as usize].as_mut_ptr(), registered_as };
+        let entry =
+            self.dialect.entry(command, memory, u64::from(command.len) << 32 | u64::from(slot));
+        // SAFETY: the buffer is the slot's own, and the loop never drops a ring that is in flight.
+        unsafe { self.ring.submission().push(&entry) }.expect("there is an entry for each slot");
+    }
+
+    #[inline]
+    fn exchange(&mut self, ended: &mut Ended) -> std::io::Result<()> {
+        match self.ring.submit_and_wait(1) {
+            Err(error) if !matches!(error.raw_os_error(), Some(libc::EINTR | libc::EAGAIN)) => {
+                return Err(error);
+            }
+            _ => {}
+        }
+        for done in self.ring.completion().map(Into::<cqueue::Entry>::into) {
+            let (slot, len) = (done.user_data() as u32, (done.user_data() >> 32) as u32);
+            let fault = u32::try_from(done.result())
+                .map_or(Some(Fault::System(-done.result())), |result| D::fault(result, len));
+            ended.push(slot, fault);
+        }
+        Ok(())
+    }
+
+    fn buffer(&mut self, slot: u32) -> &mut [u8] {
+        &mut self.buffers[slot as usize]
+    }
+}

@@ -1,0 +1,296 @@
+//! The targets and processors of a run or a sweep: checked once, and then measured point by point.
+
+use super::access::{Access, Terms, way_of};
+use super::drive::Length;
+use super::figures::{self, Sample};
+use super::guard::{check_blacklist, holding};
+use super::layout::{filled_percent, known_data};
+use super::outside;
+use super::processors::{self, Processors};
+use super::target::{Place, Target};
+use crate::{Session, owned};
+use feedbench_core::clock::{self, Nanos};
+use feedbench_core::units::show_size;
+use feedbench_core::{Error, Result};
+use feedbench_devices::tuning;
+use feedbench_host::mounts::{Backing, Filesystem};
+use feedbench_host::{memory, page_cache};
+use feedbench_plan::IoMode;
+use feedbench_plan::io::{Engine, Job, Point, Reach};
+use feedbench_raw::{Account, Contents, Load, Order, Setup};
+use std::collections::HashSet;
+
+/// Below this, a device counts as not filled. Real data has the odd block of zeros.
+pub const FILLED_PERCENT: f64 = 99.0;
+
+pub struct Bench<'a> {
+    job: &'a Job,
+    pub targets: Vec<Target>,
+    writes: bool,
+    /// The targets as the latest engine reaches them.
+    opened: Option<(Engine, Vec<Access>)>,
+    pub processors: Processors,
+}
+
+/// The engine that `auto` stands for on these targets.
+pub fn usual_engine(targets: &[Target]) -> Engine {
+    targets[0].place.usual_engine()
+}
+
+pub fn buffer_bytes(point: &Point) -> u64 {
+    point.in_flight() * point.block_bytes
+}
+
+impl<'a> Bench<'a> {
+    /// Where hosts share a folder, the first makes its files before the others look for them.
+    pub fn find_targets(job: &Job, session: &mut Session) -> Result<Vec<Target>> {
+        if !session.fleet.keeps_folder() {
+            session.meet()?;
+        }
+        Target::find_all(&job.targets)
+    }
+
+    /// Refuses whatever any point would founder on, before the first is measured.
+    pub fn prepare<Points: Iterator<Item = Point>>(
+        job: &'a Job,
+        targets: Vec<Target>,
+        points: impl Fn() -> Points,
+        session: &mut Session,
+    ) -> Result<Self> {
+        let writes = points().any(|point| job.writes(point.pattern));
+        let mut bench =
+            Self { job, targets, writes, opened: None, processors: Processors::default() };
+        bench.check_host(points(), session)?;
+        session.record.devices = bench.targets.iter().map(Target::describe).collect();
+        let mut erased = Vec::new();
+        for (target, record) in bench.targets.iter_mut().zip(&mut session.record.devices) {
+            if let Some(signatures) =
+                writes.then(|| target.claim_for_writing(&job.targets)).transpose()?.flatten()
+            {
+                erased.push(format!(
+                    "Writing over {}, which has {}",
+                    target.name,
+                    holding(&signatures)
+                ));
+                record.signatures = signatures;
+            }
+        }
+        let (terms, timeout) = (bench.terms(Engine::Psync), bench.io_timeout());
+        for target in &mut bench.targets {
+            target.make_file(terms, timeout, session)?;
+        }
+        if session.fleet.keeps_folder() && session.fleet.sharing().0 > 1 {
+            session.meet()?;
+        }
+        let mut is_surveyed = false;
+        for point in points() {
+            bench.open(point.engine)?;
+            bench.accesses(&point).iter().try_for_each(|access| access.check(&point))?;
+            if point.engine.program().is_some() {
+                bench.order(&point, &[0]).invocation()?;
+            }
+            if !std::mem::replace(&mut is_surveyed, true) {
+                bench.survey(point.engine, session)?;
+            }
+        }
+        erased.into_iter().for_each(|text| session.notice(text));
+        Ok(bench)
+    }
+
+    fn check_host(&self, points: impl Iterator<Item = Point>, session: &mut Session) -> Result<()> {
+        let mut restored = Vec::new();
+        if tuning::has_changes() && tuning::restore(false, &mut restored).is_ok() {
+            session
+                .notice(format!("Restored what a killed run had changed: {}", restored.join(", ")));
+        }
+        let (mut seen, available) = (HashSet::new(), memory::available_bytes().unwrap_or(u64::MAX));
+        for point in points {
+            if seen.insert(point.engine.name().into()) {
+                self.check_engine(point.engine, session)?;
+            }
+            if seen.insert(processors::demands(&point)) {
+                processors::check(&point, self.job.cpu_list.as_deref())?;
+            }
+            if point.engine != Engine::Null && buffer_bytes(&point) > available / 2 {
+                let needed = show_size(buffer_bytes(&point) as f64);
+                return Err(Error::input(format!(
+                    "{point} takes {needed} of buffers, over half of the available memory; give less depth"
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    fn check_engine(&self, engine: Engine, session: &Session) -> Result<()> {
+        for target in &self.targets {
+            target.check_reach(engine)?;
+            if engine.reach() == Reach::Controller {
+                check_blacklist(&target.name, &target.place.controllers(), &self.job.targets)?;
+            }
+        }
+        let is_null = |target: &Target| matches!(target.place, Place::Null);
+        if self.targets.iter().any(is_null) && !self.targets.iter().all(is_null) {
+            return Err(Error::input("null:// cannot be combined with a real target"));
+        }
+        match engine.program() {
+            Some(_) if session.fleet.size() > 1 => {
+                Err(Error::input("an outside program runs on one host only"))
+            }
+            Some(program) => outside::find_program(program).map(drop),
+            None if matches!(engine, Engine::Null | Engine::Psync | Engine::Userspace) => Ok(()),
+            None => feedbench_io::local::uring_availability().map_err(|why| {
+                Error::input(format!("io_uring is unavailable: {why}; use --engine psync"))
+            }),
+        }
+    }
+
+    fn io_timeout(&self) -> Nanos {
+        clock::from_seconds(self.job.io_timeout_seconds)
+    }
+
+    fn terms(&self, engine: Engine) -> Terms {
+        Terms {
+            engine,
+            io_mode: self.job.io_mode,
+            writes: self.writes,
+            size_bytes: self.job.targets.size_bytes,
+        }
+    }
+
+    fn open(&mut self, engine: Engine) -> Result<()> {
+        // A controller has one owner at a time, so the last engine lets go first.
+        self.opened.take_if(|opened| opened.0 != engine);
+        if self.opened.is_none() {
+            let all = self.targets.iter().map(|target| target.open(self.terms(engine)));
+            self.opened = Some((engine, all.collect::<Result<_>>()?));
+        }
+        Ok(())
+    }
+
+    fn accesses(&self, point: &Point) -> &[Access] {
+        self.opened.as_ref().map_or(&[], |opened| &opened.1[..point.devices as usize])
+    }
+
+    fn survey(&self, engine: Engine, session: &mut Session) -> Result<()> {
+        for (index, access) in self.opened.iter().flat_map(|opened| &opened.1).enumerate() {
+            let filled = filled_percent(access, engine, self.io_timeout(), session)?;
+            let record = &mut session.record.devices[index];
+            access.describe(record);
+            record.filled_percent = filled;
+        }
+        let unfilled = session
+            .record
+            .devices
+            .iter()
+            .filter(|d| d.filled_percent.is_some_and(|p| p < FILLED_PERCENT));
+        let unfilled: Vec<&str> = unfilled.map(|device| device.name.as_str()).collect();
+        if !unfilled.is_empty() {
+            let message = format!(
+                "Not all blocks of {} hold data. Reads of holes and deallocated blocks need no medium, \
+                 so their figures are only an upper bound; `feedbench device fill` writes every block.",
+                unfilled.join(", ")
+            );
+            session.warn("unfilled", message);
+        }
+        for filesystem in self.filesystems() {
+            if filesystem.backing() == Backing::Memory {
+                let kind = &filesystem.mount.filesystem;
+                session.warn(
+                    "memory_filesystem",
+                    format!("{kind} is this host's memory, not storage."),
+                );
+            }
+            session.host().mounts.push(filesystem.mount);
+        }
+        Ok(())
+    }
+
+    /// Of the targets that are files.
+    pub fn filesystems(&self) -> Vec<Filesystem> {
+        let files = self.targets.iter().filter(|target| matches!(target.place, Place::File(_)));
+        files.filter_map(|target| Filesystem::holding(target.name.as_ref()).ok()).collect()
+    }
+
+    fn order<'b>(&self, point: &'b Point, cpus: &'b [usize]) -> feedbench_tools::Order<'b>
+    where
+        'a: 'b,
+    {
+        let targets =
+            self.accesses(point).iter().map(|access| (access.address.clone(), access.device.bytes));
+        feedbench_tools::Order { job: self.job, point, targets: targets.collect(), cpus }
+    }
+
+    /// An outer error comes before anything was measured.
+    pub fn measure(
+        &mut self,
+        stage: &str,
+        point: &Point,
+        seed: u64,
+        session: &mut Session,
+    ) -> Result<(Sample, Result<()>)> {
+        self.open(point.engine)?;
+        self.processors.set_for(point, self.job.cpu_list.as_deref())?;
+        if self.job.io_mode == IoMode::Buffered {
+            self.accesses(point)
+                .iter()
+                .for_each(|access| drop(page_cache::evict(access.address.as_ref())));
+        }
+        if point.engine.program().is_none() {
+            return self.measure_ourselves(stage, point, seed, session);
+        }
+        let cpus = self.processors.chosen.clone();
+        let order = self.order(point, &cpus);
+        session.record.plan["tool_command"] = outside::command_line(&order)?.into();
+        self.opened = None;
+        outside::measure(stage, &order, self.processors.meter(), session)
+            .map(|sample| (sample, Ok(())))
+    }
+
+    fn measure_ourselves(
+        &self,
+        stage: &str,
+        point: &Point,
+        seed: u64,
+        session: &mut Session,
+    ) -> Result<(Sample, Result<()>)> {
+        let (job, devices): (_, Vec<_>) =
+            (self.job, self.accesses(point).iter().map(|access| access.device.clone()).collect());
+        let setup = Setup {
+            way: way_of(point.engine, &devices),
+            devices,
+            queues: point.all_queues() as usize,
+            depth: point.queue_depth as usize,
+            cpus: self.processors.chosen.clone(),
+            load: Load {
+                order: if point.pattern.is_random() { Order::Random } else { Order::Sequential },
+                read_percent: point.pattern.read_percent(job.read_percent),
+                block_bytes: point.block_bytes as u32,
+                seed,
+                contents: if job.verify { Contents::Known(known_data()) } else { Contents::Fresh },
+                most_commands: u64::MAX,
+            },
+            payload_seed: owned::fresh_number(),
+            io_timeout: self.io_timeout(),
+        };
+        let [warm_up, measured] = [job.warm_up_seconds, job.seconds].map(clock::from_seconds);
+        let (mut meter, threads) = (self.processors.meter(), setup.threads() as u64);
+        let length = Length::Timed { warm_up, measured };
+        let (team, result) =
+            session.see_through(stage, setup, length, |is_measuring| meter.look(is_measuring))?;
+        session.host().engine = Some(feedbench_core::record::Engine {
+            name: point.engine.name().into(),
+            reason: format!("on the processors {:?}", self.processors.chosen),
+            reactors: threads,
+            requests_wanted: point.in_flight(),
+            requests_allowed: point.in_flight(),
+            buffer_bytes: if point.engine == Engine::Null { 0 } else { buffer_bytes(point) },
+            registered_buffers: team.registered_buffers,
+        });
+        let (mut all, seconds) = (Account::default(), clock::seconds(team.measured_time()));
+        team.accounts.iter().for_each(|account| all.add(account));
+        let describe = |account: &Account| figures::of_account(account, seconds, point.block_bytes);
+        let metrics = figures::with_cost(describe(&all), meter.cores(), meter.hertz());
+        let of_devices = team.accounts.iter().map(describe).collect();
+        Ok((Sample { metrics, of_devices, account: Some(all), seconds }, result))
+    }
+}

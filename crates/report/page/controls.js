@@ -76,8 +76,8 @@ function offerSorting(table) {
 }
 
 function offerFilter() {
-  const input = document.querySelector("input");
-  if (!input) return;
+  const input = document.getElementById("filter");
+  if (!(input instanceof HTMLInputElement)) return;
   input.hidden = false;
   input.addEventListener("input", () => {
     for (const row of document.querySelectorAll(".sheet tbody tr")) {

@@ -3,6 +3,7 @@
 use crate::Entry;
 use crate::glossary::show;
 use crate::sheet::status_word;
+use crate::sweep::{is_sweep, moves_no_data};
 use crate::terminal::printable;
 use feedbench_core::record::{Phase, Record, Status};
 use feedbench_core::{Error, Result, stats};
@@ -55,7 +56,8 @@ const DEFINING_WHOLE: [&str; 5] = [
     "au_threshold",
 ];
 /// Warnings under which a figure says less about the storage.
-const DOUBTS: [&str; 7] = [
+const DOUBTS: [&str; 8] = [
+    "unfilled",
     "page_cache",
     "memory_filesystem",
     "read_ahead",
@@ -124,7 +126,7 @@ fn settings(record: &Record) -> BTreeMap<String, String> {
     let mount = host.and_then(|host| host.mounts.first());
     let surroundings = serde_json::json!({
         "benchmark": format!("{} {}", record.workload, record.command),
-        "has_storage": mount.is_some(),
+        "has_storage": if record.workload == "io" { !moves_no_data(record) } else { mount.is_some() },
         "database": record.plan["milvus"].is_object().then_some("Milvus"),
         "systemname": record.systemname,
         "version": record.version,
@@ -141,7 +143,13 @@ fn settings(record: &Record) -> BTreeMap<String, String> {
 
 fn is_defining(key: &str, record: &Record) -> bool {
     let is_load = key.ends_with(".users") && record.plan["target"].is_null();
-    is_load || DEFINING_WHOLE.contains(&key) || key.split('.').any(|part| DEFINING.contains(&part))
+    let is_raw_work = record.workload == "io"
+        && (["pattern", "block_bytes"].contains(&key)
+            || key == "read_percent" && record.plan["pattern"] == "randrw");
+    is_load
+        || is_raw_work
+        || DEFINING_WHOLE.contains(&key)
+        || key.split('.').any(|part| DEFINING.contains(&part))
 }
 
 /// The metrics that rank a record of its kind.
@@ -151,6 +159,7 @@ fn ranked(record: &Record) -> Vec<String> {
         ("training", "search") => &["max_accelerators"],
         ("checkpointing", "run") => &["write_bytes_per_second", "read_bytes_per_second"],
         ("vectordb", "run") => &["queries_per_second", "recall_percent", "latency_p99_seconds"],
+        ("io", "run") => &["iops", "bytes_per_second", "latency_p99_seconds", "cpu_seconds_per_io"],
         ("kvcache", "run") if record.plan["target"].is_object() => &["max_users"],
         ("kvcache", "run") => {
             let columns = [
@@ -176,8 +185,9 @@ fn ranked(record: &Record) -> Vec<String> {
     names.iter().map(|name| name.to_string()).collect()
 }
 
+/// A sweep counts, so that its refusal can say what to do instead.
 pub fn is_comparable(record: &Record) -> bool {
-    !record.dry_run && !ranked(record).is_empty()
+    !record.dry_run && (is_sweep(record) || !ranked(record).is_empty())
 }
 
 /// The metric in each of a record's repeats: its runs, epochs, checkpoints or trials.
@@ -319,7 +329,7 @@ impl Comparison {
                 }
             };
             Some(Figure {
-                higher_is_better: !metric.ends_with("_seconds"),
+                higher_is_better: !metric.ends_with("_seconds") && metric != "cpu_seconds_per_io",
                 sides: sides.iter().map(ratio).collect(),
                 metric,
             })
@@ -335,7 +345,9 @@ impl Comparison {
                 .flat_map(|side| &side.problems)
                 .map(|problem| format!("left out: {problem}")),
         );
-        let pooled = sides.iter().filter(|side| side.entries.len() > 1);
+        let pooled = sides
+            .iter()
+            .filter(|side| side.entries.len() > 1 && !is_sweep(&side.entries[0].record));
         cautions
             .extend(pooled.map(|side| {
                 format!("{} is the mean of {} results", side.name, side.entries.len())
@@ -350,8 +362,13 @@ impl Comparison {
             cautions
                 .push("the vector searches differ in size or recall, and are not ranked".into());
         }
-        let refusals: Vec<String> =
-            sides.iter().filter_map(Side::mixture).chain(refusals(&entries)).collect();
+        let refusals: Vec<String> = match entries.iter().find(|entry| is_sweep(&entry.record)) {
+            Some(sweep) => vec![format!(
+                "{} is a sweep; overlay sweeps with `feedbench report DIR... -o sweeps.html`",
+                sweep.source
+            )],
+            None => sides.iter().filter_map(Side::mixture).chain(refusals(&entries)).collect(),
+        };
         Self {
             schema: 1,
             sides: sides.iter().map(|side| side.name.clone()).collect(),

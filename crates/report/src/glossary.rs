@@ -79,6 +79,8 @@ pub fn definition(record: &Record, name: &str) -> Option<String> {
 pub fn show(name: &str, value: f64) -> String {
     match name {
         _ if name.contains("bytes_per_second") => show_rate(value),
+        _ if name.ends_with("_hertz") => format!("{} GHz", show_number(value / 1e9)),
+        "cpu_seconds_per_io" if value < 1e-6 => format!("{} ns", show_number(value * 1e9)),
         _ if name.ends_with("bytes") || name.starts_with("bytes") => show_size(value),
         _ if name.ends_with("_seconds") || name.starts_with("cpu_seconds") => show_seconds(value),
         _ if name.ends_with("_percent") && !name.contains("au_") => format!("{value:.1}%"),

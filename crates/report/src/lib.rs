@@ -5,6 +5,7 @@ pub mod glossary;
 pub mod html;
 mod limit;
 pub mod sheet;
+mod sweep;
 pub mod terminal;
 #[cfg(test)]
 mod tests;

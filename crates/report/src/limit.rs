@@ -1,5 +1,6 @@
 //! What stopped a run from doing more, inferred from its record, with the evidence.
 
+use crate::sweep::moves_no_data;
 use feedbench_core::record::{Histogram, Metrics, Record, Status};
 use feedbench_core::units::{show_number, show_plural, show_rate, show_seconds};
 use serde::Serialize;
@@ -17,6 +18,8 @@ pub enum Cause {
     Nothing,
     #[serde(rename = "Unknown: reads came from memory")]
     Cache,
+    #[serde(rename = "Unknown: writes went to memory")]
+    WriteCache,
     #[serde(rename = "Unknown: read-ahead hid the storage")]
     ReadAhead,
     #[serde(rename = "Client CPU")]
@@ -59,6 +62,7 @@ pub fn limits(record: &Record) -> Vec<Limit> {
     let subjects: &[(&str, &str, &str, &str)] =
         match (record.workload.as_str(), record.command.as_str()) {
             _ if record.status != Status::Completed || record.dry_run => &[],
+            ("io", "run") => return of_raw_io(record).into_iter().collect(),
             ("quick", _) => &[
                 ("RetinaNet", "retinanet_", "read", ""),
                 ("Unet3D", "unet3d_", "read", ""),
@@ -77,6 +81,32 @@ pub fn limits(record: &Record) -> Vec<Limit> {
         View { record, metrics: &record.metrics, prefix, direction, warned_as }.limit(subject)
     };
     subjects.iter().filter_map(limit).collect()
+}
+
+fn of_raw_io(record: &Record) -> Option<Limit> {
+    let view =
+        View { record, metrics: &record.metrics, prefix: "", direction: "read", warned_as: "" };
+    let (iops, rate) = (view.metric("iops")?, view.metric("bytes_per_second")?);
+    let cached = view.warning("page_cache", "").or(view.warning("memory_filesystem", ""));
+    let only_writes = record.plan["pattern"].as_str().is_some_and(|name| name.ends_with("write"));
+    let (cause, evidence) = match (cached, view.client()) {
+        (Some(message), _) => (if only_writes { Cause::WriteCache } else { Cause::Cache }, message),
+        (None, Some(client)) => client,
+        _ if moves_no_data(record) => {
+            (Cause::ClientCpu, "null:// moves no data, so this is the client's own cost.".into())
+        }
+        _ => {
+            let (iops, rate) = (show_number(iops), show_rate(rate));
+            let doubt = if record.has_warning("unfilled") {
+                " Some blocks held no data, so this is an upper bound."
+            } else {
+                ""
+            };
+            let moved = format!("It did {iops} IOPS at {rate}, and the client was not saturated.");
+            (Cause::Storage, moved + doubt)
+        }
+    };
+    Some(Limit { subject: String::new(), cause, evidence })
 }
 
 fn of_options(record: &Record) -> Vec<Limit> {

@@ -1,6 +1,6 @@
 //! Results as one table, with the columns of MLPerf's and figures for each unit of the system.
 
-use crate::Entry;
+use crate::{Entry, sweep};
 use feedbench_core::record::{Division, Record, Status};
 use feedbench_core::units::{GIB, show_count};
 use serde::Serialize;
@@ -175,6 +175,34 @@ impl Row<'_> {
         self.extensive("Storage IOPs", &name("read_iops"), 1.0);
     }
 
+    /// A sweep has the settings and figures of its best point.
+    fn raw_io(&mut self) {
+        let record = self.record;
+        let settings = match sweep::is_sweep(record) {
+            true => sweep::best(&record.points).map(|best| &best.settings),
+            false => record.plan.as_object(),
+        };
+        let setting = |key: &str| settings.and_then(|settings| settings.get(key));
+        self.metric("Sweep Points", "points", 1.0);
+        for (column, key) in [("Engine", "engine"), ("Pattern", "pattern")] {
+            self.text(column, setting(key).and_then(|value| value.as_str()));
+        }
+        for (column, key) in [
+            ("Block Size (bytes)", "block_bytes"),
+            ("Queue Depth", "queue_depth"),
+            ("Queues", "queues"),
+            ("CPUs", "cpus"),
+            ("Devices", "devices"),
+        ] {
+            self.number(column, setting(key).and_then(|value| value.as_f64()));
+        }
+        self.extensive("IOPS", "iops", 1.0);
+        self.extensive("B/W (GiB/s)", "bytes_per_second", PER_GIB);
+        self.metric("P99 Latency (µs)", "latency_p99_seconds", 1e6);
+        self.metric("CPU per I/O (µs)", "cpu_seconds_per_io", 1e6);
+        self.number("Least Filled (%)", sweep::filled_percents(record).map(|range| range.0));
+    }
+
     fn quick(&mut self) {
         self.extensive("RetinaNet B200s", "retinanet_max_accelerators", 1.0);
         self.extensive("Unet3D B200s", "unet3d_max_accelerators", 1.0);
@@ -270,7 +298,9 @@ fn row_of(entry: &Entry) -> Row<'_> {
         .and_then(|host| host.mounts.first())
         .map(|mount| mount.filesystem.as_str());
     let absent = (plan["storage"]["data_dirs"][0] == "null://").then_some("none (null://)");
-    row.text("Storage", if plan["milvus"].is_object() { Some("Milvus") } else { absent.or(mount) });
+    let targets = sweep::targets(record);
+    let storage = targets.as_deref().or(absent).or(mount);
+    row.text("Storage", if plan["milvus"].is_object() { Some("Milvus") } else { storage });
     row.text("Status", Some(status_word(record)));
     row.text("Passed", record.passed.map(|passed| if passed { "yes" } else { "no" }));
     row.text("Division", division_words(record));
@@ -287,6 +317,7 @@ fn row_of(entry: &Entry) -> Row<'_> {
         ("checkpointing", "run") => row.checkpointing(),
         ("kvcache", "run") => row.kvcache(),
         ("vectordb", "run") => row.vectordb(""),
+        ("io", _) => row.raw_io(),
         ("quick", _) => row.quick(),
         _ => row.metric("Write B/W (GiB/s)", "write_bytes_per_second", PER_GIB),
     }
@@ -295,7 +326,7 @@ fn row_of(entry: &Entry) -> Row<'_> {
     let mut codes: Vec<&str> =
         record.warnings.iter().map(|warning| warning.code.as_str()).collect();
     codes.dedup();
-    row.text("I/O Mode", plan["storage"]["io_mode"].as_str());
+    row.text("I/O Mode", plan["storage"]["io_mode"].as_str().or(plan["io_mode"].as_str()));
     row.text("Warnings", (!codes.is_empty()).then(|| codes.join(" ")).as_deref());
     row.text("Started", Some(&record.started_at));
     row.text("Result", Some(&entry.source));

@@ -1,5 +1,7 @@
 //! Made-up records, against figures worked out by hand.
 
+mod raw_io;
+
 use crate::compare::{Comparison, Side};
 use crate::limit::{Cause, limits};
 use crate::sheet::{Cell, Sheet};

@@ -211,7 +211,12 @@ fn latencies(record: &Record) -> Vec<Plot> {
         Axis { label: "Latency", scale: Scale::Log, show: show_seconds },
         Axis { label: "Done within it", scale: Scale::Percent, show: percent },
     ];
-    let note = "Further left is faster. Reactor lag is the client's own delay, by which the others can be too high.";
+    let note = match record.workload.as_str() {
+        "io" => "Further left is faster.",
+        _ => {
+            "Further left is faster. Reactor lag is the client's own delay, by which the others can be too high."
+        }
+    };
     let plot = |(group, mut lines): (&str, Vec<Series>)| {
         lines.truncate(MOST_LINES);
         let title = if group.is_empty() {

@@ -1,6 +1,8 @@
 //! Results as one page that needs no other file. Charts are drawn here, so it needs no script either.
+//! Only the sweep explorer does, and a table stands in for it.
 
 mod charts;
+mod explorer;
 mod plot;
 mod section;
 
@@ -10,7 +12,7 @@ use crate::text::NOT_OFFICIAL;
 use minijinja::{Environment, Value, context};
 use section::Section;
 
-/// With more results than this, the page has only their table.
+/// With more results than this, the page has only their table and the sweep explorer.
 pub const MOST_SECTIONS: usize = 20;
 
 fn number_in(cell: &Cell) -> Option<f64> {
@@ -45,6 +47,7 @@ pub fn render(collection: &Collection) -> String {
         title => if let [only] = &sections[..] { only.title.clone() } else { format!("{} results", entries.len()) },
         tables => tables.collect::<Vec<_>>(),
         sections,
+        explorer => explorer::of(entries),
         problems,
         has_system => entries.iter().any(|entry| entry.system != Default::default()),
         disclaimer => NOT_OFFICIAL,

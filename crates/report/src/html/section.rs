@@ -39,6 +39,8 @@ pub struct Section<'a> {
     summary: Rows,
     /// The KV cache's options side by side.
     options: Vec<Vec<String>>,
+    /// The targets of raw I/O, one below the other.
+    devices: Vec<Vec<String>>,
     warnings: Vec<&'a str>,
     division: Option<&'static str>,
     rules: Vec<Rule<'a>>,
@@ -65,6 +67,20 @@ fn headline_figures(record: &Record) -> &'static [(&'static str, &'static str)] 
         (_, "datagen") => {
             &[("Files", "files"), ("Data", "bytes"), ("Written at", "write_bytes_per_second")]
         }
+        ("io", "sweep") => &[
+            ("Points", "points"),
+            ("Best bandwidth", "bytes_per_second"),
+            ("Its IOPS", "iops"),
+            ("Its P99 latency", "latency_p99_seconds"),
+            ("Its CPU per I/O", "cpu_seconds_per_io"),
+        ],
+        ("io", _) => &[
+            ("IOPS", "iops"),
+            ("Bandwidth", "bytes_per_second"),
+            ("Mean latency", "latency_mean_seconds"),
+            ("P99 latency", "latency_p99_seconds"),
+            ("CPU per I/O", "cpu_seconds_per_io"),
+        ],
         ("training", _) => &[
             ("Accelerators fed", "max_accelerators"),
             ("Accelerator utilization", "au_percent"),
@@ -169,7 +185,9 @@ impl<'a> Section<'a> {
         });
         let benchmark = format!("{} {}", record.workload, record.command);
         let benchmark = benchmark.trim_end_matches(" run");
-        let terminal::Digest { answer, rows: summary, table: options } = terminal::digest(record);
+        let terminal::Digest { answer, rows: summary, table } = terminal::digest(record);
+        let (devices, options) =
+            if record.workload == "io" { (table, Vec::new()) } else { (Vec::new(), table) };
         let minute = record.started_at.get(..16).unwrap_or(&record.started_at).replace('T', " ");
         Self {
             title: record
@@ -181,6 +199,7 @@ impl<'a> Section<'a> {
             error: record.error.as_deref(),
             answer: with_units_attached(&answer),
             options,
+            devices,
             cards: cards.map(|(label, name)| figure(label, name)).collect(),
             limits: limits(record),
             summary,

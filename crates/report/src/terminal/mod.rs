@@ -1,8 +1,10 @@
 //! A record as a few lines of plain text: the answer first, then the figures behind it.
 
 mod checkpointing;
+mod device;
 pub(crate) mod hosts;
 mod housekeeping;
+mod io;
 mod kvcache;
 mod page;
 mod quick;
@@ -45,7 +47,12 @@ fn summary(record: &Record) -> Option<Page<'_>> {
     match (record.workload.as_str(), record.command.as_str()) {
         ("doctor", _) => housekeeping::doctor(&mut page),
         ("clean", _) => housekeeping::clean(&mut page),
+        ("device", _) => device::summary(&mut page),
+        ("io", "sweep") if !record.points.is_empty() => io::sweep(&mut page),
         _ if record.metrics == Default::default() => return None,
+        ("io", _) if record.dry_run => io::dry_run(&mut page),
+        ("io", "sweep") => io::sweep(&mut page),
+        ("io", _) => io::run(&mut page),
         ("publish", _) => housekeeping::publish(&mut page),
         ("training", "datasize") => training::datasize(&mut page),
         ("checkpointing", "datasize") => checkpointing::datasize(&mut page),

@@ -48,6 +48,18 @@ impl<'a> Page<'a> {
         }
     }
 
+    /// Aligns the first `left` columns to the left, and the others to the right.
+    pub fn columns(&mut self, rows: &[Vec<String>], left: usize) {
+        let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
+        let widths: Vec<usize> = (0..rows.first().map_or(0, Vec::len)).filter_map(width).collect();
+        for row in rows {
+            let cells = row.iter().zip(&widths).enumerate().map(|(column, (cell, width))| {
+                if column < left { format!("  {cell:width$}") } else { format!("  {cell:>width$}") }
+            });
+            self.line(cells.collect::<String>().replace('\n', " ").trim_end());
+        }
+    }
+
     pub fn bullet(&mut self, text: &str) {
         self.wrap("  - ", text);
     }

@@ -1,0 +1,152 @@
+//! The points of all sweeps on a page: as columns for `explorer.js`, and the best as a table.
+
+use crate::Entry;
+use crate::sweep::{self, Settings, VARIABLES};
+use feedbench_core::record::{Metrics, Status};
+use minijinja::context;
+use serde_json::{Value, json};
+use std::collections::HashMap;
+
+/// Shared by the sweeps, each of which gets at least its best point.
+const MOST_ROWS: usize = 40;
+
+/// Each one's name, label and unit, and the name of its deviation. Without a label, it is only exported.
+const METRICS: [(&str, &str, &str, Option<&str>); 12] = [
+    ("iops", "IOPS", "count", Some("iops_stdev")),
+    ("iops_stdev", "", "count", None),
+    ("bytes_per_second", "Bandwidth", "rate", Some("stdev_bytes_per_second")),
+    ("stdev_bytes_per_second", "", "rate", None),
+    ("latency_mean_seconds", "Mean latency", "seconds", None),
+    ("latency_p50_seconds", "Median latency", "seconds", None),
+    ("latency_p99_seconds", "P99 latency", "seconds", None),
+    ("cpu_seconds_per_io", "CPU per I/O", "seconds", None),
+    ("cpu_cores", "Cores busy", "count", None),
+    ("cpu_frequency_hertz", "CPU frequency", "hertz", None),
+    ("repetitions", "", "count", None),
+    ("is_knee", "", "count", None),
+];
+
+struct Point<'a> {
+    set: &'a Value,
+    settings: &'a Settings,
+    metrics: &'a Metrics,
+}
+
+/// Seven digits, or all of the whole ones. The rest would double the page.
+fn rounded(figure: f64) -> Value {
+    match figure {
+        0.0..1e18 if figure >= 1e6 || figure.fract() == 0.0 => json!(figure.round() as u64),
+        _ => json!(format!("{figure:.6e}").parse::<f64>().ok()),
+    }
+}
+
+/// A variable's distinct values, and each point's place among them. Names keep the sweep's order.
+fn coded<'a>(
+    key: &str,
+    label: &str,
+    column: impl Iterator<Item = &'a Value> + Clone,
+    words: impl Fn(&Value) -> [String; 2],
+) -> Value {
+    let mut places = HashMap::new();
+    let mut values: Vec<&Value> =
+        column.clone().filter(|&value| places.insert(value, 0).is_none()).collect();
+    values.sort_by_key(|value| (!value.is_null(), value.as_bool(), value.as_u64()));
+    places.extend(values.iter().copied().zip(0usize..));
+    let level = |value: &&Value| {
+        let [text, phrase] = words(value);
+        json!({"value": value, "text": text, "phrase": phrase})
+    };
+    json!({
+        "key": key,
+        "label": label,
+        "levels": values.iter().map(level).collect::<Vec<_>>(),
+        "codes": column.map(|value| places[value]).collect::<Vec<_>>(),
+    })
+}
+
+fn columns(points: &[Point]) -> String {
+    let name = |set: &Value| [(); 2].map(|()| set.as_str().unwrap_or_default().to_string());
+    let sets = coded("result", "Result", points.iter().map(|point| point.set), name);
+    let settings = VARIABLES.iter().map(|variable| {
+        let column = points.iter().map(|point| variable.of(point.settings));
+        coded(variable.key, variable.label, column, |v| [variable.text(v), variable.phrase(v)])
+    });
+    let metrics = METRICS.iter().filter_map(|(key, label, unit, deviation)| {
+        let figures = points.iter().map(|point| point.metrics.get(key).map(rounded));
+        let figures = Some(figures.collect::<Vec<_>>()).filter(|all| all.iter().any(Option::is_some))?;
+        Some(json!({"key": key, "label": label, "unit": unit, "deviation": deviation, "figures": figures}))
+    });
+    let data = json!({
+        "variables": std::iter::once(sets).chain(settings).collect::<Vec<_>>(),
+        "metrics": metrics.collect::<Vec<_>>(),
+    });
+    // Nothing else can end a script element, or change how it is read.
+    data.to_string().replace('<', "\\u003c")
+}
+
+/// The system's name where that tells the results apart, or else where each was found.
+fn names(sets: &[&Entry]) -> Vec<Value> {
+    let name = |entry: &&Entry| {
+        let own = &entry.record.systemname;
+        let is_shared = sets.iter().filter(|other| other.record.systemname == *own).count() > 1;
+        let name = own.as_ref().filter(|_| !is_shared).unwrap_or(&entry.source);
+        match entry.record.status {
+            Status::Completed => name.clone(),
+            _ => format!("{name} ({})", crate::sheet::status_word(&entry.record)),
+        }
+    };
+    let names: Vec<String> = sets.iter().map(name).collect();
+    let distinct = |(place, name): (usize, &String)| match names[..place].contains(name) {
+        true => json!(format!("{name} #{}", place + 1)),
+        false => json!(name),
+    };
+    names.iter().enumerate().map(distinct).collect()
+}
+
+fn best_points(sweeps: &[(&&Entry, &Value)]) -> Vec<Vec<String>> {
+    let all = sweeps.iter().flat_map(|(entry, _)| &entry.record.points);
+    let varying = sweep::varying(all.map(|point| &point.settings));
+    let is_merged = sweeps.len() > 1;
+    let headings = [""].into_iter().chain(is_merged.then_some("Result"));
+    let headings: Vec<&str> = headings.chain(varying.iter().map(|v| v.label)).collect();
+    let mut rows = Vec::new();
+    for (entry, name) in sweeps {
+        let (points, name) = (&entry.record.points, name.as_str().filter(|_| is_merged));
+        let best = sweep::best(points);
+        for point in sweep::notable(points, MOST_ROWS.div_ceil(sweeps.len())) {
+            let mut cells = vec![sweep::remark(point, best)];
+            cells.extend(name.map(String::from));
+            cells.extend(varying.iter().map(|v| v.text(v.of(&point.settings))));
+            rows.push((cells, &point.metrics));
+        }
+    }
+    sweep::table(&headings, rows)
+}
+
+/// `None` without a sweep. Beside one, each completed `io run` is a result of one point.
+pub fn of(entries: &[Entry]) -> Option<minijinja::Value> {
+    let joins = |entry: &&Entry| {
+        let record = &entry.record;
+        let is_run = record.command == "run" && record.status == Status::Completed;
+        record.workload == "io" && !record.dry_run && (is_run || !record.points.is_empty())
+    };
+    let sets: Vec<&Entry> = entries.iter().filter(joins).collect();
+    sets.iter().find(|entry| !entry.record.points.is_empty())?;
+    let names = names(&sets);
+    let mut points = Vec::new();
+    for (Entry { record, .. }, set) in sets.iter().zip(&names) {
+        let swept = record.points.iter().map(|point| (&point.settings, &point.metrics));
+        let lone = record.plan.as_object().filter(|_| record.points.is_empty());
+        let all = swept.chain(lone.map(|plan| (plan, &record.metrics)));
+        points.extend(all.map(|(settings, metrics)| Point { set, settings, metrics }));
+    }
+    let sweeps: Vec<_> =
+        sets.iter().zip(&names).filter(|(entry, _)| !entry.record.points.is_empty()).collect();
+    let swept: usize = sweeps.iter().map(|(entry, _)| entry.record.points.len()).sum();
+    Some(context! {
+        data => minijinja::Value::from_safe_string(columns(&points)),
+        script => minijinja::Value::from_safe_string(include_str!("../../page/explorer.js").into()),
+        table => best_points(&sweeps),
+        points => feedbench_core::units::show_plural(swept as u64, "point"),
+    })
+}

@@ -1,0 +1,174 @@
+//! The variables and figures of raw I/O, and which points of a sweep are worth a row.
+
+use crate::glossary::show;
+use feedbench_core::record::{Metrics, Record, SweepPoint};
+use feedbench_core::units::{show_count, show_plural, show_size};
+use serde_json::Value;
+use std::collections::HashSet;
+
+pub type Settings = serde_json::Map<String, Value>;
+
+pub struct Variable {
+    pub key: &'static str,
+    pub label: &'static str,
+}
+
+pub const VARIABLES: [Variable; 12] = [
+    Variable { key: "engine", label: "Engine" },
+    Variable { key: "pattern", label: "Pattern" },
+    Variable { key: "block_bytes", label: "Block" },
+    Variable { key: "queue_depth", label: "Depth" },
+    Variable { key: "queues", label: "Queues" },
+    Variable { key: "cpus", label: "CPUs" },
+    Variable { key: "devices", label: "Devices" },
+    Variable { key: "frequency", label: "Frequency" },
+    Variable { key: "turbo", label: "Turbo" },
+    Variable { key: "smt", label: "SMT" },
+    Variable { key: "siblings", label: "Siblings" },
+    Variable { key: "stress", label: "Stress" },
+];
+
+/// The headings and metrics of a table of points or devices.
+const COLUMNS: [(&str, &str); 5] = [
+    ("IOPS", "iops"),
+    ("±", "iops_stdev"),
+    ("Bandwidth", "bytes_per_second"),
+    ("P99", "latency_p99_seconds"),
+    ("CPU per I/O", "cpu_seconds_per_io"),
+];
+
+impl Variable {
+    pub fn of<'a>(&self, settings: &'a Settings) -> &'a Value {
+        settings.get(self.key).unwrap_or(&Value::Null)
+    }
+
+    pub fn text(&self, value: &Value) -> String {
+        match (value, value.as_u64()) {
+            (_, Some(bytes)) if self.key == "block_bytes" => exact_size(bytes),
+            (_, Some(count)) => show_count(count),
+            (Value::Null, _) if self.key == "queues" => "auto".into(),
+            (Value::Null, _) => "as found".into(),
+            (Value::Bool(on), _) => if *on { "on" } else { "off" }.into(),
+            (Value::String(text), _) => text.clone(),
+            _ => value.to_string(),
+        }
+    }
+
+    /// As part of a sentence, such as `depth 32` or `2 CPUs`.
+    pub fn phrase(&self, value: &Value) -> String {
+        match (self.key, value.as_u64()) {
+            ("engine" | "pattern" | "block_bytes", _) => self.text(value),
+            ("queues" | "cpus" | "devices", Some(count)) => {
+                let noun = if self.key == "cpus" { self.label } else { self.key };
+                show_plural(count, noun.trim_end_matches('s'))
+            }
+            ("smt", _) => format!("SMT {}", self.text(value)),
+            _ => format!("{} {}", self.label.to_lowercase(), self.text(value)),
+        }
+    }
+}
+
+/// Never rounded, so that two block sizes cannot look alike.
+pub fn exact_size(bytes: u64) -> String {
+    let mut units = [(30, "GiB"), (20, "MiB"), (10, "KiB")].into_iter();
+    let (shift, unit) =
+        units.find(|(shift, _)| bytes > 0 && bytes.trailing_zeros() >= *shift).unwrap_or((0, "B"));
+    format!("{} {unit}", show_count(bytes >> shift))
+}
+
+pub fn is_sweep(record: &Record) -> bool {
+    record.workload == "io" && record.command == "sweep"
+}
+
+pub fn is_knee(metrics: &Metrics) -> bool {
+    metrics.get("is_knee") == Some(1.0)
+}
+
+/// Whether every target is `null://`.
+pub fn moves_no_data(record: &Record) -> bool {
+    !record.devices.is_empty() && record.devices.iter().all(|device| device.kind == "null")
+}
+
+/// The least and the most that a target was filled, of those that were sampled.
+pub fn filled_percents(record: &Record) -> Option<(f64, f64)> {
+    let sampled = || record.devices.iter().filter_map(|device| device.filled_percent);
+    sampled().reduce(f64::min).zip(sampled().reduce(f64::max))
+}
+
+/// What the targets are, such as `2 × Acme 9, 1 × file`.
+pub fn targets(record: &Record) -> Option<String> {
+    let mut kinds: Vec<(String, u64)> = Vec::new();
+    for device in &record.devices {
+        let size = device.bytes.map(|bytes| format!(" ({})", show_size(bytes as f64)));
+        let kind = match device.kind.as_str() {
+            "null" => "null://".into(),
+            kind => device.model.as_deref().unwrap_or(kind).to_owned() + &size.unwrap_or_default(),
+        };
+        match kinds.iter_mut().find(|known| known.0 == kind) {
+            Some(known) => known.1 += 1,
+            None => kinds.push((kind, 1)),
+        }
+    }
+    let each: Vec<_> = kinds.iter().map(|(kind, count)| format!("{count} × {kind}")).collect();
+    (!each.is_empty()).then(|| each.join(", "))
+}
+
+pub fn varying<'a>(all: impl Iterator<Item = &'a Settings> + Clone) -> Vec<&'static Variable> {
+    let varies = |variable: &&Variable| {
+        let mut values = all.clone().map(|settings| variable.of(settings));
+        values.next().is_some_and(|first| values.any(|value| value != first))
+    };
+    VARIABLES.iter().filter(varies).collect()
+}
+
+fn bandwidth(point: &SweepPoint) -> f64 {
+    point.metrics.get("bytes_per_second").unwrap_or(-1.0)
+}
+
+/// The first with the highest bandwidth.
+pub fn best(points: &[SweepPoint]) -> Option<&SweepPoint> {
+    let measured = points.iter().rev().filter(|point| bandwidth(point) >= 0.0);
+    measured.max_by(|a, b| bandwidth(a).total_cmp(&bandwidth(b)))
+}
+
+/// Up to `most`, in the sweep's order. Room goes to the best point, then to knees, then to the
+/// best of each engine, pattern and block size, and then to the fastest of the rest.
+pub fn notable(points: &[SweepPoint], most: usize) -> Vec<&SweepPoint> {
+    let mut places: Vec<usize> = (0..points.len()).collect();
+    places.sort_by(|&a, &b| bandwidth(&points[b]).total_cmp(&bandwidth(&points[a])));
+    let mut kinds = HashSet::new();
+    let claim = |(rank, &place): (usize, &usize)| {
+        let point = &points[place];
+        let leads = kinds.insert([0, 1, 2].map(|at| VARIABLES[at].of(&point.settings)));
+        (rank > 0, !is_knee(&point.metrics), !leads, rank, place)
+    };
+    let mut claims: Vec<_> = places.iter().enumerate().map(claim).collect();
+    claims.sort_unstable();
+    let mut kept: Vec<usize> = claims.iter().take(most).map(|claim| claim.4).collect();
+    kept.sort_unstable();
+    kept.into_iter().map(|place| &points[place]).collect()
+}
+
+/// `best`, `knee`, both or nothing.
+pub fn remark(point: &SweepPoint, best: Option<&SweepPoint>) -> String {
+    match (best.is_some_and(|best| std::ptr::eq(best, point)), is_knee(&point.metrics)) {
+        (true, true) => "best, knee",
+        (true, false) => "best",
+        (false, true) => "knee",
+        (false, false) => "",
+    }
+    .into()
+}
+
+/// The headings, then each row's own cells and its figures. Unknown columns are left out.
+pub fn table(headings: &[&str], rows: Vec<(Vec<String>, &Metrics)>) -> Vec<Vec<String>> {
+    let is_known = |name| rows.iter().any(|row| row.1.get(name).is_some());
+    let columns: Vec<_> = COLUMNS.into_iter().filter(|column| is_known(column.1)).collect();
+    let headings = headings.iter().copied().chain(columns.iter().map(|column| column.0));
+    let rows = rows.into_iter().map(|(mut cells, metrics)| {
+        let figure = |name| metrics.get(name).map_or("-".into(), |value| show(name, value));
+        cells.extend(columns.iter().map(|column| figure(column.1)));
+        cells
+    });
+    std::iter::once(headings.map(String::from).collect()).chain(rows).collect()
+}

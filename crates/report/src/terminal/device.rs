@@ -1,0 +1,146 @@
+//! What `device` found or changed. A record that did not complete holds only what was done.
+
+use super::page::{Page, joined};
+use crate::sweep::exact_size;
+use feedbench_core::record::{Device, Status};
+use feedbench_core::units::{show_count, show_plural, show_rate, show_size};
+
+pub fn summary(page: &mut Page) {
+    let record = page.record;
+    let is_complete = record.status == Status::Completed;
+    let verb = |done, planned| if record.dry_run { planned } else { done };
+    match record.command.as_str() {
+        "list" => list(page),
+        "bind" => {
+            if record.devices.is_empty() && is_complete {
+                page.line("There is no controller to bind.");
+            }
+            for device in &record.devices {
+                let driver = device.driver.as_deref().unwrap_or("no driver");
+                page.line(format!(
+                    "{} {} to {driver}.",
+                    verb("Bound", "Would bind"),
+                    named(device)
+                ));
+            }
+        }
+        "restore" => {
+            let mut steps =
+                record.phases.iter().filter(|phase| phase.kind == "restored").peekable();
+            if steps.peek().is_none() && is_complete {
+                page.line("There is nothing to restore.");
+            }
+            for step in steps {
+                page.line(format!("{} {}.", verb("Restored", "Would restore"), step.name));
+            }
+        }
+        "hugepages" => {
+            if let Some(pages) = huge_pages(page) {
+                page.line(format!("{} {pages}.", verb("The host has", "Would have")));
+            }
+        }
+        "format" => {
+            for device in &record.devices {
+                let blocks =
+                    device.block_bytes.map(|b| format!(" with blocks of {}", exact_size(b)));
+                let line = format!("{} {}", verb("Formatted", "Would format"), named(device));
+                page.wrap("", &format!("{line}{}{}.", blocks.unwrap_or_default(), erasing(device)));
+            }
+        }
+        _ => fill(page),
+    }
+}
+
+fn named(device: &Device) -> String {
+    device.name.clone() + &device.model.as_ref().map(|m| format!(" ({m})")).unwrap_or_default()
+}
+
+fn erasing(device: &Device) -> String {
+    match &device.signatures[..] {
+        [] => String::new(),
+        found => format!(", erasing {}", found.join(", ")),
+    }
+}
+
+fn huge_pages(page: &Page) -> Option<String> {
+    let count = page.metric("huge_pages")? as u64;
+    let size = page.shown("huge_page_bytes", |bytes| format!(" of {}", exact_size(bytes as u64)));
+    let free = page.metric("huge_pages_free").filter(|_| count > 0);
+    joined([
+        Some(show_plural(count, "huge page") + &size.unwrap_or_default()),
+        free.map(|free| format!("{} free", show_count(free as u64))),
+    ])
+}
+
+fn fill(page: &mut Page) {
+    let record = page.record;
+    let amount = joined([
+        page.metric("write_bytes").filter(|&bytes| bytes > 0.0).map(show_size),
+        page.shown("bytes_per_second", show_rate),
+    ]);
+    if record.status != Status::Completed {
+        if let Some(bytes) = page.metric("write_bytes").filter(|&bytes| bytes > 0.0) {
+            page.line(format!("The fill stopped after {}.", show_size(bytes)));
+        }
+        return;
+    }
+    let verb = if record.dry_run { "Would fill" } else { "Filled" };
+    let count = show_plural(record.devices.len() as u64, "device");
+    page.line(format!("{verb} {count}{}.", amount.map(|a| format!(": {a}")).unwrap_or_default()));
+    for device in &record.devices {
+        let size = device.bytes.map(|bytes| format!(", {}", show_size(bytes as f64)));
+        page.bullet(&format!("{}{}{}", named(device), size.unwrap_or_default(), erasing(device)));
+    }
+}
+
+fn list(page: &mut Page) {
+    let record = page.record;
+    if record.devices.is_empty() && record.status == Status::Completed {
+        page.line("No device was found.");
+    }
+    let blacklist = record.plan["blacklist"].as_array().map_or(&[][..], Vec::as_slice);
+    let mut rows = vec![
+        ["Device", "Driver", "Model", "Serial", "Size", "Block", "State"]
+            .map(String::from)
+            .to_vec(),
+    ];
+    let mut controller = None;
+    for device in &record.devices {
+        let address = device.pci_address.as_deref();
+        let is_controller = device.kind == "controller";
+        let is_below = !is_controller
+            && controller.is_some_and(|above| {
+                address == above || address.is_none() && device.kind == "nvme"
+            });
+        if !is_below {
+            controller = is_controller.then_some(address);
+        }
+        let is_barred = address.is_some_and(|address| blacklist.iter().any(|item| item == address));
+        let state = joined([
+            (is_barred && !is_below).then(|| "blacklisted".into()),
+            device.in_use.as_ref().map(|why| format!("in use: {why}")),
+            (!device.signatures.is_empty())
+                .then(|| format!("holds {}", device.signatures.join(", "))),
+        ]);
+        // A namespace shares these with the controller above it.
+        let own = |text: &Option<String>| text.clone().filter(|_| !is_below).unwrap_or_default();
+        let place = address.filter(|address| !is_below && *address != device.name);
+        let place = place.map(|address| format!(" at {address}")).unwrap_or_default();
+        rows.push(vec![
+            format!("{}{}{place}", if is_below { "  " } else { "" }, device.name),
+            own(&device.driver),
+            own(&device.model),
+            own(&device.serial),
+            device.bytes.map(|bytes| show_size(bytes as f64)).unwrap_or_default(),
+            device.block_bytes.map(exact_size).unwrap_or_default(),
+            state.unwrap_or_default(),
+        ]);
+    }
+    if rows.len() > 1 {
+        page.columns(&rows, usize::MAX);
+    }
+    if let Some(pages) = huge_pages(page) {
+        page.gap();
+        page.line(format!("The host has {pages}."));
+    }
+}

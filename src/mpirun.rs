@@ -127,12 +127,13 @@ impl Mpirun {
         // In a group of its own, or it would get each Ctrl-C twice, and kill all at once.
         let mut launcher = Command::new(&self.program);
         launcher.args(self.arguments()?).stdin(Stdio::null()).process_group(0);
-        let spawned = launcher.stderr(Stdio::piped()).spawn();
+        let spawned =
+            feedbench_host::child::end_with_us(&mut launcher).stderr(Stdio::piped()).spawn();
         let mut child = spawned.map_err(|error| failure("start the launcher", error))?;
         let (messages, ending) = (child.stderr.take(), Arc::<OnceLock<(Instant, u8)>>::default());
         let told = ending.clone();
         let relay = std::thread::spawn(move || messages.map(|from| relay(from, &told)));
-        let (pid, mut was_signalled) = (Pid::from_child(&child), false);
+        let pid = Pid::from_child(&child);
         let status = loop {
             if let Some(status) = child.try_wait().map_err(|error| failure("wait", error))? {
                 break status;
@@ -140,7 +141,6 @@ impl Mpirun {
             if signalled.swap(false, Ordering::Relaxed) {
                 let _ = ending.set((Instant::now(), EXIT_INTERRUPTED));
                 let _ = kill_process(pid, Signal::INT);
-                was_signalled = true;
             }
             if ending.get().is_some_and(|(since, _)| since.elapsed() > ENDING_TIME) {
                 console::warn("The launcher outlived the run, and is killed.");
@@ -153,8 +153,6 @@ impl Mpirun {
             std::thread::sleep(LOOK_INTERVAL);
         }
         match (ending.get(), status.code()) {
-            // The launcher's own signal, after it lost a process.
-            (Some((_, EXIT_INTERRUPTED)), _) if !was_signalled => Ok(EXIT_FAILED),
             (Some(&(_, code)), _) => Ok(code),
             (None, Some(code @ 0..=3)) => Ok(code as u8),
             _ => Err(Error::failed(format!("{} ended with {status}", self.program.display()))),

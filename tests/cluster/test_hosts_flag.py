@@ -8,7 +8,6 @@ from harness.cluster import SHARED
 from harness.hosts import ALL, NAMES
 from harness.launchers import AS_ROOT
 from harness.records import names, shares
-from harness.waiting import wait_until
 from harness.workloads import checkpointing, null_training, training
 
 
@@ -121,8 +120,10 @@ def test_a_missing_mpirun_is_named(mpich):
 
 def test_a_hang_up_ends_the_run_on_all_hosts(mpich):
     endless = f"{null_training(3)} train.epochs=10000"
-    command = mpich.start(f"exec feedbench {endless} --hosts node1,node2,node3")
-    wait_until(mpich.saved_records, "the run to begin")
+    # Under nohup, the signal would be ignored.
+    command = mpich.start_long(
+        f"exec env --default-signal=HUP feedbench {endless} --hosts {ALL}"
+    )
     os.killpg(command.process.pid, signal.SIGHUP)
     command.wait().expect(130)
     mpich.assert_no_feedbench_is_left()

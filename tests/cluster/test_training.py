@@ -100,7 +100,9 @@ def test_a_slow_host_holds_the_others_back_and_is_named(mpich):
     assert record["straggler"]["value"] != record["straggler"]["median"]
     # A step of 1 ms waits 80 ms for node2. Without a barrier the mean would be near 67%.
     assert record["metrics"]["au_percent"] < 10
-    assert record["metrics"]["host_barrier_seconds"] > 0
+    # The others wait for its data. That is not the cost of the barrier itself.
+    waits = record["metrics"]
+    assert waits["barrier_wait_seconds"] > waits["host_barrier_seconds"] >= 0
 
 
 def test_a_search_spans_the_hosts(mpich):

@@ -108,6 +108,8 @@ impl Courier {
                 }
             }
             if let Some(code) = self.exit_code.filter(|_| self.is_broken) {
+                // The launcher drops what it has not yet passed on, such as the error.
+                std::thread::sleep(5 * SETTLING_TIME);
                 ending();
                 return self.mpi.abort(code.max(1));
             }

@@ -1,5 +1,6 @@
 //! A block device, and whether anything uses it.
 
+use crate::users::{Identity, process_with};
 use crate::{link_name, names_in, setting};
 use feedbench_host::procfs;
 use rustix::fs::{OFlags, major, minor};
@@ -7,6 +8,7 @@ use std::fs::{File, Metadata};
 use std::io::ErrorKind;
 use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 const CLASS: &str = "/sys/class/block";
 const SECTOR_BYTES: u64 = 512;
@@ -21,23 +23,6 @@ pub struct Block {
 
 fn number_of(node: &Metadata) -> String {
     format!("{}:{}", major(node.rdev()), minor(node.rdev()))
-}
-
-/// The loop device that has this file or device behind it.
-pub fn loop_on(path: &Path) -> Option<Block> {
-    let identity = |path: &Path| {
-        let found = path.metadata().ok()?;
-        Some(if found.file_type().is_block_device() {
-            (found.rdev(), 0)
-        } else {
-            (found.dev(), found.ino())
-        })
-    };
-    let wanted = identity(path)?;
-    Block::all().into_iter().find(|block| {
-        setting(block.folder().join("loop/backing_file")).and_then(|file| identity(file.as_ref()))
-            == Some(wanted)
-    })
 }
 
 impl Block {
@@ -65,7 +50,7 @@ impl Block {
             .map(|name| Self { name })
     }
 
-    fn folder(&self) -> PathBuf {
+    pub(crate) fn folder(&self) -> PathBuf {
         Path::new(CLASS).join(&self.name)
     }
 
@@ -134,52 +119,88 @@ impl Block {
             .find_map(|fields| Some(fields.get(4)?.to_string()))
     }
 
+    /// The same after a reboot, and different for another device of the same name.
+    pub fn fingerprint(&self) -> String {
+        let disk = self.disk();
+        let names = ["wwid", "device/wwid", "dm/uuid", "loop/backing_file", "loop/offset"];
+        format!(
+            "{:?}",
+            (names.map(|name| setting(disk.folder().join(name))), Identity::behind(&disk))
+        )
+    }
+
+    fn identity(&self) -> Option<Identity> {
+        let number = setting(self.folder().join("dev"))?;
+        let (major, minor) = number.split_once(':')?;
+        Some(Identity::Device(rustix::fs::makedev(major.parse().ok()?, minor.parse().ok()?)))
+    }
+
     /// What can be named of its use. An exclusive open shows the rest.
     fn known_user(&self) -> Option<String> {
         let (node, holders) = (self.node(), names_in(self.folder().join("holders")));
         let shown = node.display();
-        let is_swap = |line: &str| line.split_whitespace().next() == node.to_str();
         if let Some(place) = self.mounted_at() {
             Some(format!("{shown} is mounted at {place}"))
         } else if !holders.is_empty() {
             Some(format!("{shown} is held by {}", holders.join(", ")))
-        } else if procfs::text("/proc/swaps").unwrap_or_default().lines().any(is_swap) {
-            Some(format!("{shown} is swap space"))
         } else {
-            loop_on(&node).map(|on_top| format!("{shown} lies behind {}", on_top.node().display()))
+            self.identity()?.is_swap().then(|| format!("{shown} is swap space"))
         }
+    }
+
+    /// Those that reach its blocks without claiming it. `above` is a loop device that asks.
+    fn quiet_user(&self, above: Option<&Self>) -> Option<String> {
+        let disk = self.disk();
+        let overlapping: Vec<Self> =
+            [self.clone(), disk.clone()].into_iter().chain(self.partitions()).collect();
+        let below = Identity::behind(&disk);
+        let shared = overlapping.iter().filter_map(Self::identity).chain(below);
+        let mut loops = shared.flat_map(Identity::loops);
+        let shown = self.node().display().to_string();
+        if let Some(other) = loops.find(|other| *other != disk && Some(other) != above) {
+            return Some(format!("{shown} shares its blocks with {}", other.node().display()));
+        }
+        if let Some(Identity::Device(number)) = below
+            && let Some(name) =
+                link_name(format!("/sys/dev/block/{}:{}", major(number), minor(number)))
+        {
+            return Self { name }.try_claim(Some(&disk)).err();
+        }
+        let generic = disk.namespace().map(|namespace| namespace.0);
+        let nodes: Vec<PathBuf> = overlapping.iter().map(Self::node).chain(generic).collect();
+        process_with(&nodes, None).map(|process| format!("{shown} is open in {process}"))
+    }
+
+    fn try_claim(&self, above: Option<&Self>) -> Result<File, String> {
+        let (node, mut parts) = (self.node(), [self.clone()].into_iter().chain(self.partitions()));
+        parts.find_map(|part| part.known_user()).map_or(Ok(()), Err)?;
+        let shown = node.display();
+        let file = File::options().read(true).custom_flags(OFlags::EXCL.bits() as i32).open(&node);
+        let file = file.map_err(|error| match error.kind() {
+            ErrorKind::ResourceBusy => format!(
+                "{shown} is claimed, as by a mount in another namespace, RAID, ZFS, Ceph or another program"
+            ),
+            _ => format!("it cannot be told who uses {shown}: {error}"),
+        })?;
+        if !self.is_opened_as(&file) {
+            return Err(format!("{shown} is not the kernel's {}", self.name));
+        }
+        self.quiet_user(above).map_or(Ok(file), Err)
+    }
+
+    /// A node in `/dev` can be stale.
+    pub fn is_opened_as(&self, file: &File) -> bool {
+        file.metadata().ok().and_then(|node| Self::of_node(&node)).as_ref() == Some(self)
     }
 
     /// Keeps others from mounting or assembling it while the file is open. Fails, with the reason,
     /// if it is in use in any namespace, or if that cannot be told.
     pub fn claim(&self) -> Result<File, String> {
-        if let Some(user) =
-            [self.clone()].into_iter().chain(self.partitions()).find_map(|part| part.known_user())
-        {
-            return Err(user);
-        }
-        let (node, mut options) = (self.node(), File::options());
-        options.read(true).custom_flags(OFlags::EXCL.bits() as i32);
-        let mut opened = options.open(&node);
-        for _ in 1..BUSY_TRIES {
-            if opened.as_ref().is_err_and(|error| error.kind() == ErrorKind::ResourceBusy) {
-                std::thread::sleep(std::time::Duration::from_millis(50));
-                opened = options.open(&node);
-            }
-        }
-        let shown = node.display();
-        match opened {
-            Ok(file)
-                if file.metadata().ok().and_then(|node| Self::of_node(&node)).as_ref()
-                    == Some(self) =>
-            {
-                Ok(file)
-            }
-            Ok(_) => Err(format!("{shown} is not the kernel's {}", self.name)),
-            Err(error) if error.kind() == ErrorKind::ResourceBusy => Err(format!(
-                "{shown} is claimed, as by a mount in another namespace, RAID, ZFS, Ceph or another program"
-            )),
-            Err(error) => Err(format!("it cannot be told who uses {shown}: {error}")),
-        }
+        (1..BUSY_TRIES).fold(self.try_claim(None), |claimed, _| {
+            claimed.or_else(|_| {
+                std::thread::sleep(Duration::from_millis(50));
+                self.try_claim(None)
+            })
+        })
     }
 }

@@ -9,9 +9,11 @@ mod pci;
 pub mod signatures;
 pub mod topology;
 pub mod tuning;
+mod users;
 
-pub use block::{Block, loop_on};
+pub use block::Block;
 pub use pci::{KERNEL_DRIVER, Pci, USER_DRIVERS, restore_drivers};
+pub use users::user_of_file;
 
 use feedbench_core::{Error, Result};
 use std::path::Path;

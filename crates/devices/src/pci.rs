@@ -1,6 +1,7 @@
 //! An NVMe controller on the PCI bus, and the driver that has it.
 
 use crate::journal::Journal;
+use crate::users::process_with;
 use crate::{Block, link_name, names_in, set, setting};
 use feedbench_core::{Error, Result};
 use std::fs::File;
@@ -97,7 +98,7 @@ impl Pci {
         all
     }
 
-    /// A process that drives it from user space, or has it open past the block layer.
+    /// A process that drives it from user space.
     fn user(&self) -> Option<String> {
         let group = link_name(self.folder().join("iommu_group"))
             .filter(|_| self.driver().as_deref() == Some(USER_DRIVERS[0]));
@@ -108,18 +109,8 @@ impl Pci {
                 names_in(self.folder().join(kind)).iter().map(|name| Path::new(folder).join(name)),
             );
         }
-        files.extend(self.namespaces().iter().filter_map(|block| Some(block.namespace()?.0)));
-        let registers = format!("{}/resource0", self.address);
-        let holds = |process: &String| {
-            let folder = Path::new("/proc").join(process);
-            let open = |number: &String| std::fs::read_link(folder.join("fd").join(number)).ok();
-            names_in(folder.join("fd")).iter().filter_map(open).any(|file| files.contains(&file))
-                || setting(folder.join("maps")).is_some_and(|maps| maps.contains(&registers))
-        };
-        let process =
-            names_in("/proc").into_iter().filter(|name| name.parse::<u32>().is_ok()).find(holds)?;
-        let program = setting(format!("/proc/{process}/comm")).unwrap_or_default();
-        Some(format!("{} is open in process {process} ({program})", self.address))
+        let process = process_with(&files, Some(&format!("{}/resource0", self.address)))?;
+        Some(format!("{} is open in {process}", self.address))
     }
 
     /// As `Block::claim`, for all that an unbind would hit.

@@ -81,6 +81,11 @@ impl DeviceConfig {
             file.get("xnvme").and_then(|table| table.get("driver")?.get("prefix")?.as_str());
         // The prefix stands before a shell command, and may set other variables too.
         for name in BLACKLIST_VARIABLES {
+            if file.contains_key(name) {
+                return Err(Error::input(format!(
+                    "{name} belongs in [xnvme.driver], as prefix = \"{name}=ADDRESS\""
+                )));
+            }
             for rest in prefix.unwrap_or_default().split(&format!("{name}=")).skip(1) {
                 let list = match rest.chars().next() {
                     Some(quote @ ('"' | '\'')) => {

@@ -11,7 +11,7 @@ use feedbench_host::mounts;
 use feedbench_io::Operation;
 use feedbench_nvme::{Controller, Namespace};
 use feedbench_plan::IoMode;
-use feedbench_plan::io::{Engine, Point, Reach};
+use feedbench_plan::io::{Engine, Point, Reach, pci_address};
 use feedbench_raw::{Device, Endpoint, Way};
 use std::fs::File;
 use std::os::unix::fs::OpenOptionsExt;
@@ -180,7 +180,7 @@ impl Target {
                     )
                 }
                 // The node that was named may be a container's only one.
-                _ if matches!(self.place, Place::Block(_)) && Path::new(&self.name).exists() => {
+                _ if matches!(self.place, Place::Block(_)) && pci_address(&self.name).is_none() => {
                     self.open_in_kernel(self.name.clone().into(), terms)?
                 }
                 _ => self.open_in_kernel(block.node(), terms)?,
@@ -189,6 +189,12 @@ impl Target {
                 self.open_in_kernel(path.clone(), terms)?
             }
         };
+        if let (Some(block), Endpoint::File(file) | Endpoint::Generic { file, .. }) =
+            (self.place.block(), &endpoint)
+            && !block.is_opened_as(file)
+        {
+            return Err(Error::input(format!("the node of {} leads to another device", self.name)));
+        }
         if let Some(wanted) =
             terms.size_bytes.filter(|&wanted| wanted / block_bytes > bytes / block_bytes)
         {
@@ -230,6 +236,14 @@ impl Access {
             )));
         }
         let Endpoint::Controller(controller, _) = endpoint else { return Ok(()) };
+        if matches!(point.engine, Engine::Bdevperf | Engine::SpdkPerf)
+            && controller.identity().namespaces.len() > 1
+        {
+            let engine = point.engine.name();
+            return Err(Error::input(format!(
+                "{name} has several namespaces, and {engine} would drive them all"
+            )));
+        }
         let (queues, depth) =
             (controller.identity().most_queues as u64, controller.identity().most_depth as u64);
         if point.queue_depth > depth || point.all_queues().div_ceil(point.devices) > queues {

@@ -3,7 +3,7 @@
 use super::access::{Access, Terms, way_of};
 use super::drive::Length;
 use super::figures::{self, Sample};
-use super::guard::{check_blacklist, holding};
+use super::guard::{check_blacklist, holding, in_use};
 use super::layout::{filled_percent, known_data};
 use super::outside;
 use super::processors::{self, Processors};
@@ -126,6 +126,10 @@ impl<'a> Bench<'a> {
             target.check_reach(engine)?;
             if engine.reach() == Reach::Controller {
                 check_blacklist(&target.name, &target.place.controllers(), &self.job.targets)?;
+                // Even a run that only reads resets the controller.
+                for pci in target.place.controllers() {
+                    pci.claim().map_err(|why| in_use(&target.name, &why))?;
+                }
             }
         }
         let is_null = |target: &Target| matches!(target.place, Place::Null);

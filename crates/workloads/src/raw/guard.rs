@@ -3,29 +3,38 @@
 use super::target::{Place, Target};
 use feedbench_core::suggest::shell_word;
 use feedbench_core::{Error, Result};
-use feedbench_devices::{Block, Pci, loop_on, signatures};
+use feedbench_devices::{Block, Pci, signatures, user_of_file};
 use feedbench_plan::io::{Targets, pci_address};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 const MARK: &str = "user.feedbench";
 
-/// Its format, and what any other writer would change.
-fn mark_of(path: &Path) -> Option<String> {
+/// Its format, and what any other writer would change. While feedbench writes, the time is left
+/// open, so that a sweep that was killed can go on.
+fn mark_of(path: &Path, is_writing: bool) -> Option<String> {
     let found = path.metadata().ok()?;
-    Some(format!("1 {} {} {}.{}", found.ino(), found.len(), found.mtime(), found.mtime_nsec()))
+    let time = if is_writing {
+        "open".into()
+    } else {
+        format!("{}.{}", found.mtime(), found.mtime_nsec())
+    };
+    Some(format!("1 {} {} {time}", found.ino(), found.len()))
 }
 
 /// Says that feedbench wrote all that is in the file. Without extended attributes it needs `--destroy`.
-pub fn mark_as_own(path: &Path) {
-    let mark = mark_of(path).unwrap_or_default();
+pub fn mark_as_own(path: &Path, is_writing: bool) {
+    let mark = mark_of(path, is_writing).unwrap_or_default();
     let _ = rustix::fs::setxattr(path, MARK, mark.as_bytes(), rustix::fs::XattrFlags::empty());
 }
 
 fn is_own(path: &Path) -> bool {
     let mut found = [0; 128];
-    let len = rustix::fs::getxattr(path, MARK, &mut found[..]);
-    len.is_ok_and(|len| mark_of(path).is_some_and(|mark| mark.as_bytes() == &found[..len]))
+    let Ok(len) = rustix::fs::getxattr(path, MARK, &mut found[..]) else { return false };
+    [false, true]
+        .into_iter()
+        .filter_map(|is_writing| mark_of(path, is_writing))
+        .any(|mark| mark.as_bytes() == &found[..len])
 }
 
 pub fn in_use(name: &str, why: &str) -> Error {
@@ -73,9 +82,12 @@ impl Target {
         let found = match &self.place {
             Place::Null | Place::Missing(_) | Place::Folder(_) => return Ok(None),
             Place::File(path) => {
-                self.held = loop_on(path).as_ref().map(claim).transpose()?;
+                if let Some(why) = path.metadata().ok().and_then(|found| user_of_file(&found)) {
+                    return Err(in_use(&self.name, &why));
+                }
                 self.is_own_file = is_own(path);
                 if self.is_own_file {
+                    mark_as_own(path, true);
                     return Ok(None);
                 }
                 signatures::of_file(path)
@@ -100,7 +112,7 @@ impl Target {
 impl Drop for Target {
     fn drop(&mut self) {
         if let (Place::File(path), true) = (&self.place, self.is_own_file) {
-            mark_as_own(path);
+            mark_as_own(path, false);
         }
     }
 }

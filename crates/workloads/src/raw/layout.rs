@@ -3,7 +3,7 @@
 use super::access::{Access, Terms, way_of};
 use super::drive::Length;
 use super::guard::mark_as_own;
-use super::target::{Place, Target};
+use super::target::{Place, Target, path_of};
 use crate::Session;
 use crate::site::refusal;
 use crate::space::{self, Need};
@@ -17,7 +17,6 @@ use feedbench_io::Operation;
 use feedbench_plan::io::Engine;
 use feedbench_raw::{Contents, Device, Endpoint, Load, Order, Setup};
 use std::fs::File;
-use std::os::fd::AsRawFd;
 
 const USUAL_FILE_BYTES: u64 = GIB;
 const FILL_BYTES: u64 = MIB;
@@ -44,7 +43,7 @@ fn setup(engine: Engine, devices: Vec<Device>, load: Load, io_timeout: Nanos) ->
     }
 }
 
-/// Writes all of them side by side, and durably.
+/// Writes all of them side by side, and syncs those that the kernel caches.
 pub fn fill(
     all: &[Access],
     engine: Engine,
@@ -121,8 +120,7 @@ impl Target {
         // A file without a name goes with the process, however that ends.
         let file = if stays { File::create_new(&path) } else { tempfile::tempfile_in(&path) }
             .map_err(refused)?;
-        let by_number = format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd());
-        self.place = Place::File(if stays { path.clone() } else { by_number.into() });
+        self.place = Place::File(path_of(&file));
         // In one piece where the filesystem can.
         let _ = rustix::fs::fallocate(&file, rustix::fs::FallocateFlags::empty(), 0, bytes);
         let filled = file.set_len(bytes).map_err(refused).and_then(|()| {
@@ -130,7 +128,7 @@ impl Target {
             fill(&[access], Engine::Psync, io_timeout, session)
         });
         match (&filled, stays) {
-            (Ok(()), true) => mark_as_own(&path),
+            (Ok(()), true) => mark_as_own(&path_of(&file), true),
             (Err(_), true) => drop(std::fs::remove_file(&path)),
             _ => {}
         }

@@ -101,7 +101,7 @@ pub fn measure(
 
     session.begin_stage(stage);
     let (began, cpu_before) = (clock::now(), usage::children_cpu_seconds());
-    let mut child = command.spawn().map_err(failed)?;
+    let mut child = feedbench_host::child::end_with_us(&mut command).spawn().map_err(failed)?;
     let status = wait(&mut child, order, &mut meter, session).inspect_err(|_| end(&mut child));
     let status = session.check_interrupt().and(status.map_err(|error| error.within(name)))?;
     let cpu = usage::children_cpu_seconds().zip(cpu_before).map(|(now, before)| now - before);

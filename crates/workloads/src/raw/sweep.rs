@@ -2,7 +2,9 @@
 
 use super::bench::{Bench, FILLED_PERCENT, buffer_bytes, usual_engine};
 use super::knee;
+use super::outside::find_program;
 use super::points::{Points, key_of};
+use super::target::Target;
 use crate::Session;
 use feedbench_core::record::{Device, Metrics, SweepPoint};
 use feedbench_core::units::{show_count, show_number, show_plural, show_rate, show_seconds};
@@ -51,8 +53,14 @@ pub fn run(plan: &Sweep, session: &mut Session) -> Result<()> {
     let bench = Bench::prepare(&plan.job, targets, || plan.axes.points(), session)?;
     let mut sweeper = Sweeper {
         points: Points::open(plan.resume, session)?,
-        circumstances: circumstances(&plan, session),
+        circumstances: circumstances(&plan, &bench.targets, session),
         planned: plan.axes.points().count() as u64,
+        programs: plan
+            .axes
+            .engine
+            .iter()
+            .filter_map(|&engine| Some((engine.name(), build_of(engine)?)))
+            .collect(),
         plan: &plan,
         bench,
         // They join the record at the end: saving thousands again and again would disturb the rest.
@@ -66,12 +74,25 @@ pub fn run(plan: &Sweep, session: &mut Session) -> Result<()> {
     result
 }
 
+fn build_of(engine: Engine) -> Option<String> {
+    let path = find_program(engine.program()?).ok()?;
+    Some(format!("{path:?} {:?}", path.metadata().ok()?.modified().ok()))
+}
+
 /// All but a point's own settings that its figures depend on: for each count of devices.
-fn circumstances(plan: &Sweep, session: &mut Session) -> Vec<Value> {
+fn circumstances(plan: &Sweep, targets: &[Target], session: &mut Session) -> Vec<Value> {
     let (job, host) = (&plan.job, session.host().clone());
-    let device = |device: &Device| {
+    let device = |(device, target): (&Device, &Target)| {
         let fill = device.filled_percent.map(|percent| (percent >= FILLED_PERCENT, percent > 0.0));
-        json!([device.name, device.serial, device.driver, device.bytes, device.block_bytes, fill])
+        json!([
+            target.fingerprint(),
+            device.name,
+            device.serial,
+            device.driver,
+            device.bytes,
+            device.block_bytes,
+            fill
+        ])
     };
     let mounts: Vec<_> = host.mounts.iter().map(|mount| (&mount.source, &mount.options)).collect();
     let common = json!([
@@ -87,7 +108,7 @@ fn circumstances(plan: &Sweep, session: &mut Session) -> Vec<Value> {
             &job.cpu_list
         ),
     ]);
-    let devices: Vec<Value> = session.record.devices.iter().map(device).collect();
+    let devices: Vec<Value> = session.record.devices.iter().zip(targets).map(device).collect();
     (0..=devices.len()).map(|count| json!(key_of(&common, &json!(devices[..count])))).collect()
 }
 
@@ -96,6 +117,8 @@ struct Sweeper<'a> {
     bench: Bench<'a>,
     points: Points,
     circumstances: Vec<Value>,
+    /// By engine: what tells one build of an outside program from another.
+    programs: HashMap<&'static str, String>,
     planned: u64,
     done: Vec<SweepPoint>,
     resumed: u64,
@@ -103,7 +126,8 @@ struct Sweeper<'a> {
 
 impl Sweeper<'_> {
     fn key(&self, point: &Point) -> String {
-        key_of(&json!(point), &self.circumstances[point.devices as usize])
+        let program = self.programs.get(point.engine.name());
+        key_of(&json!(point), &json!((&self.circumstances[point.devices as usize], program)))
     }
 
     fn announce(&self, session: &Session) {

@@ -8,6 +8,7 @@ use feedbench_io::Operation;
 use feedbench_plan::io::{Engine, NULL_TARGET, Targets, pci_address};
 use std::fs::File;
 use std::io::ErrorKind;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
@@ -29,10 +30,21 @@ pub enum Place {
 pub struct Target {
     pub name: String,
     pub place: Place,
-    /// Kept open: a claim against other users, or the file that has no name.
+    /// Kept open: a claim against other users, or the file that `place` leads to.
     pub held: Option<File>,
     /// feedbench made this file, and vouches for it again once it has written to it.
     pub is_own_file: bool,
+}
+
+fn is_among_devices(path: &Path) -> bool {
+    let absolute = std::path::absolute(path).unwrap_or_default();
+    let folder = absolute.ancestors().find_map(|folder| folder.canonicalize().ok());
+    folder.is_some_and(|folder| folder.starts_with("/dev") && !folder.starts_with("/dev/shm"))
+}
+
+/// Leads to this very file, whatever becomes of its name, for outside programs too.
+pub fn path_of(file: &File) -> PathBuf {
+    format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd()).into()
 }
 
 impl Place {
@@ -58,7 +70,7 @@ impl Place {
             Err(error)
                 if error.kind() == ErrorKind::NotFound
                     && !path.is_symlink()
-                    && path.parent() != Some(Path::new("/dev")) =>
+                    && !is_among_devices(path) =>
             {
                 return Ok(Self::Missing(path.into()));
             }
@@ -146,7 +158,12 @@ impl Target {
     pub fn find_all(targets: &Targets) -> Result<Vec<Self>> {
         let mut all: Vec<Self> = Vec::new();
         for name in &targets.names {
-            let place = Place::find(name)?;
+            let (mut place, mut held) = (Place::find(name)?, None);
+            if let Place::File(path) = &mut place {
+                let file =
+                    File::open(&path).map_err(|error| refusal(Operation::Open, path, &error))?;
+                *path = path_of(held.insert(file));
+            }
             let is_same = |other: &&Self| {
                 !matches!(place, Place::Null) && other.place.identity() == place.identity()
             };
@@ -159,9 +176,23 @@ impl Target {
             if matches!(place, Place::Missing(_)) && targets.size_bytes.is_none() {
                 return Err(Error::input(format!("{name} does not exist; give --size to make it")));
             }
-            all.push(Self { name: name.clone(), place, held: None, is_own_file: false });
+            all.push(Self { name: name.clone(), place, held, is_own_file: false });
         }
         Ok(all)
+    }
+
+    /// Tells it from another that has its name and size later, or from another folder.
+    pub fn fingerprint(&self) -> String {
+        let path = Path::new(&self.name);
+        let file = path
+            .metadata()
+            .ok()
+            .map(|found| (path.canonicalize().ok(), found.ino(), found.created().ok()));
+        match &self.place {
+            Place::Block(block) | Place::Namespace(block) => block.fingerprint(),
+            Place::Null | Place::Controller(_) => String::new(),
+            _ => format!("{file:?}"),
+        }
     }
 
     pub fn describe(&self) -> Record {

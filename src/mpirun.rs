@@ -1,7 +1,7 @@
 //! Starts this same command on the hosts that the user named, through their launcher.
 
 use crate::cli::LAUNCHED_FLAG;
-use crate::{EXIT_FAILED, EXIT_INTERRUPTED, console, failure};
+use crate::{EXIT_INTERRUPTED, console, failure};
 use feedbench_core::suggest::shell_word;
 use feedbench_core::{Error, Result};
 use feedbench_plan::hosts::Named;

@@ -92,6 +92,11 @@ impl Block {
         self.of_queue("max_hw_sectors_kb").map(|kib| kib * 1024)
     }
 
+    /// Of one command whose pages are no neighbours in physical memory.
+    pub fn most_scattered_bytes(&self) -> Option<u64> {
+        self.of_queue("max_segments").map(|pages| pages * rustix::param::page_size() as u64)
+    }
+
     pub fn can_poll(&self) -> bool {
         self.of_queue("io_poll") == Some(1)
     }

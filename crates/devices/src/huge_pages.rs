@@ -21,6 +21,11 @@ pub fn metrics() -> Metrics {
         .with("huge_page_bytes", figure("Hugepagesize:").map(|kib| kib * KIB))
 }
 
+/// Whether ordinary memory gets huge pages when it asks.
+pub fn are_transparent() -> bool {
+    memory::transparent_huge_pages().is_some_and(|mode| mode != "never")
+}
+
 /// Refuses a count that would starve the host.
 pub fn check(count: u64) -> Result<()> {
     let (page, present) = (figure("Hugepagesize:"), figure("HugePages_Total:").unwrap_or(0));

@@ -46,6 +46,11 @@ impl Dialect for Passthrough {
             .user_data(user_data)
     }
 
+    /// Before Linux 6.12 a registered huge page can count as hundreds of segments.
+    fn takes_registered_buffers(shape: &Shape) -> bool {
+        shape.queues.iter().all(|device| shape.buffer_bytes as u64 <= device.most_scattered_bytes())
+    }
+
     #[inline]
     fn fault(status: u32, _: u32) -> Option<Fault> {
         (status != 0).then_some(Fault::Status(status as u16))

@@ -24,6 +24,8 @@ pub enum Endpoint {
     Generic {
         file: Arc<File>,
         namespace: u32,
+        /// A larger command needs huge pages.
+        most_scattered_bytes: u64,
     },
     Controller(Controller, Namespace),
 }
@@ -38,6 +40,14 @@ pub struct Device {
 }
 
 impl Device {
+    /// The largest command that needs no huge pages.
+    pub fn most_scattered_bytes(&self) -> u64 {
+        match self.endpoint {
+            Endpoint::Generic { most_scattered_bytes, .. } => most_scattered_bytes,
+            _ => u64::MAX,
+        }
+    }
+
     pub(crate) fn file(&self) -> &Arc<File> {
         match &self.endpoint {
             Endpoint::File(file) | Endpoint::Generic { file, .. } => file,

@@ -24,6 +24,10 @@ pub trait Dialect {
     /// The queue's number is that of its registered file.
     fn entry(&self, command: Command, memory: Memory, user_data: u64) -> Self::Entry;
 
+    fn takes_registered_buffers(_shape: &Shape) -> bool {
+        true
+    }
+
     /// For a result that is no error of the system.
     fn fault(result: u32, len: u32) -> Option<Fault>;
 }
@@ -84,8 +88,9 @@ impl<D: Dialect> Ring<D> {
         submitter.register_files(&files).map_err(failed)?;
         // Where a request blocks, the default of four workers a core would cap the depth.
         submitter.register_iowq_max_workers(&mut [entries; 2]).map_err(failed)?;
-        // SAFETY: the kernel pins the pages, and touches them only for a slot that is in flight.
-        let has_registered_buffers = unsafe { submitter.register_buffers(&pool.regions()) }.is_ok();
+        let has_registered_buffers = D::takes_registered_buffers(shape)
+            // SAFETY: the kernel pins the pages, and touches them only for a slot that is in flight.
+            && unsafe { submitter.register_buffers(&pool.regions()) }.is_ok();
         Ok(Self { ring, dialect, buffers, has_registered_buffers })
     }
 }

@@ -6,7 +6,7 @@ use feedbench_core::clock::{self, SECOND};
 use feedbench_core::record::Device as Record;
 use feedbench_core::units::show_size;
 use feedbench_core::{Error, Result};
-use feedbench_devices::{Block, Pci};
+use feedbench_devices::{Block, Pci, huge_pages};
 use feedbench_host::mounts;
 use feedbench_io::Operation;
 use feedbench_nvme::{Controller, Namespace};
@@ -171,10 +171,14 @@ impl Target {
                     if terms.engine.polls_in_kernel() {
                         self.check_polling(&path)?;
                     }
-                    most_transfer_bytes = block.most_transfer_bytes();
+                    let most_scattered_bytes = block.most_scattered_bytes().unwrap_or(u64::MAX);
+                    let by_memory =
+                        if huge_pages::are_transparent() { u64::MAX } else { most_scattered_bytes };
+                    most_transfer_bytes =
+                        block.most_transfer_bytes().map(|most| most.min(by_memory));
                     let file = open_file(&path, &path.to_string_lossy(), terms.writes, false)?;
                     (
-                        Endpoint::Generic { file, namespace },
+                        Endpoint::Generic { file, namespace, most_scattered_bytes },
                         [block.bytes(), block.block_bytes()],
                         self.name.clone(),
                     )
@@ -218,6 +222,12 @@ impl Target {
 impl Access {
     pub fn largest_transfer(&self) -> u64 {
         self.most_transfer_bytes.unwrap_or(u64::MAX).min(self.device.bytes)
+    }
+
+    /// For work that must not depend on getting huge pages.
+    pub fn largest_sure_transfer(&self) -> u64 {
+        let scattered = self.device.most_scattered_bytes();
+        self.largest_transfer().min(1 << scattered.max(1).ilog2())
     }
 
     /// Fails, with what the device can take, if it cannot take the point.

@@ -41,11 +41,16 @@ pub fn buffer_bytes(point: &Point) -> u64 {
     point.in_flight() * point.block_bytes
 }
 
+/// Hosts must meet at one line of the source, though they come to it from two.
+fn meet_when_files_are_made(session: &mut Session) -> Result<()> {
+    session.meet()
+}
+
 impl<'a> Bench<'a> {
     /// Where hosts share a folder, the first makes its files before the others look for them.
     pub fn find_targets(job: &Job, session: &mut Session) -> Result<Vec<Target>> {
         if !session.fleet.keeps_folder() {
-            session.meet()?;
+            meet_when_files_are_made(session)?;
         }
         Target::find_all(&job.targets)
     }
@@ -79,8 +84,8 @@ impl<'a> Bench<'a> {
         for target in &mut bench.targets {
             target.make_file(terms, timeout, session)?;
         }
-        if session.fleet.keeps_folder() && session.fleet.sharing().0 > 1 {
-            session.meet()?;
+        if session.fleet.keeps_folder() {
+            meet_when_files_are_made(session)?;
         }
         let mut is_surveyed = false;
         for point in points() {

@@ -52,7 +52,7 @@ pub fn fill(
 ) -> Result<()> {
     let devices: Vec<Device> = all.iter().map(|access| access.device.clone()).collect();
     let largest_block = devices.iter().map(|device| device.block_bytes).max().unwrap_or(1);
-    let most = all.iter().map(Access::largest_transfer).fold(FILL_BYTES, u64::min);
+    let most = all.iter().map(Access::largest_sure_transfer).fold(FILL_BYTES, u64::min);
     let load = Load {
         order: Order::Once,
         read_percent: 0,

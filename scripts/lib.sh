@@ -45,13 +45,15 @@ need_node() {
     PATH=$home/node_modules/.bin:$PATH
 }
 
-# need_conda NAME PACKAGE...: puts these from conda-forge on the PATH, or says why not in $lacking.
+# need_conda NAME PACKAGE[=VERSION]...: puts these from conda-forge on the PATH, or says why not
+# in $lacking.
 # shellcheck disable=SC2034 # the caller reads $lacking
 need_conda() {
-    local home=$tools/$1 package missing=() action=create
+    local home=$tools/$1 package stem missing=() action=create
     shift
     for package in "$@"; do
-        compgen -G "$home/conda-meta/$package-[0-9]*.json" >/dev/null || missing+=("$package")
+        [[ $package == *=* ]] && stem=${package/=/-}- || stem="$package-[0-9]"
+        compgen -G "$home/conda-meta/$stem*.json" >/dev/null || missing+=("$package")
     done
     if [ ${#missing[@]} -gt 0 ]; then
         lacking="micromamba, to install ${missing[*]} from conda-forge"

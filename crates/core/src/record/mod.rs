@@ -5,6 +5,7 @@
 mod conformance;
 mod device;
 mod diagnosis;
+mod gpu;
 mod host;
 mod metrics;
 mod series;
@@ -12,6 +13,7 @@ mod series;
 pub use conformance::{Check, Conformance, Departure, Division, Outcome, Severity};
 pub use device::{Device, SweepPoint};
 pub use diagnosis::{Diagnosis, Health};
+pub use gpu::{Gpu, Spread};
 pub use host::{Engine, Host, Mount, Straggler};
 pub use metrics::{Figure, Metrics};
 pub use series::{Point, Series};
@@ -76,6 +78,9 @@ pub struct Record {
     /// What `io sweep` measured.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub points: Vec<SweepPoint>,
+    /// What the GPU did meanwhile, if it was watched.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gpu: Option<Gpu>,
     pub histograms: BTreeMap<String, Histogram>,
     pub series: Series,
     /// What `doctor` found.

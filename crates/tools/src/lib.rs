@@ -1,6 +1,10 @@
 //! Outside programs as engines: their command lines and their output. Internal: no stable API.
 
+pub mod dcgmi;
+pub mod filperf;
 mod fio;
+mod gdsio;
+pub mod nvbandwidth;
 mod spdk;
 mod table;
 mod xnvme;
@@ -15,6 +19,8 @@ pub struct Order<'a> {
     /// Paths or PCI addresses, and the bytes to use of each.
     pub targets: Vec<(String, u64)>,
     pub cpus: &'a [usize],
+    /// CUDA's number for the GPU, for the programs that take one.
+    pub gpu: u32,
 }
 
 /// `CONFIG` in an argument stands for a file that holds `config`.
@@ -50,6 +56,7 @@ impl Order<'_> {
             Engine::Fio => Ok(fio::invocation(self)),
             Engine::Bdevperf => spdk::bdevperf(self),
             Engine::SpdkPerf => spdk::perf(self),
+            engine if engine.transfer_type().is_some() => gdsio::invocation(self),
             _ => xnvme::invocation(self),
         };
         invocation.map_err(|error| error.within(self.point.engine.name()))
@@ -61,6 +68,7 @@ impl Order<'_> {
             Engine::Fio => fio::parse(self, output),
             Engine::Bdevperf => spdk::parse_bdevperf(self, output),
             Engine::SpdkPerf => spdk::parse_perf(self, output),
+            engine if engine.transfer_type().is_some() => gdsio::parse(self, output),
             _ => xnvme::parse(self, output),
         };
         figures.map_err(|why| Error::failed(format!("{}'s output {why}", self.point.engine.name())))

@@ -34,7 +34,7 @@ fn with_order<T>(engine: &str, names: &[&str], work: impl FnOnce(&Order) -> T) -
     let run =
         Run::new(job, &AxisWords { engine: vec![engine.into()], ..Default::default() }).unwrap();
     let targets = names.into_iter().map(|name| (name, 1 << 30)).collect();
-    work(&Order { job: &run.job, point: &run.point, targets, cpus: &[0, 5] })
+    work(&Order { job: &run.job, point: &run.point, targets, cpus: &[0, 5], gpu: 1 })
 }
 
 #[test]
@@ -100,5 +100,27 @@ fn output_that_is_cut_or_does_not_add_up_is_refused() {
     ] {
         let error = with_order("bdevperf", &PAIR, |order| order.parse(&BDEVPERF.replace(old, new)));
         assert!(error.unwrap_err().to_string().contains(cause), "{cause}");
+    }
+}
+
+#[test]
+fn gdsio_gets_its_transfer_type_and_must_report_that_work() {
+    let line = with_order("gdsio-batch-stream", &["a file"], |order| order.invocation().unwrap());
+    assert_eq!(line.arguments.join("|"), "-f|a file|-d|1|-w|128|-s|1048576K|-i|4K|-T|5|-I|2|-x|7");
+    assert!(with_order("gdsio-cpu", &["/"], |order| order.invocation().is_err()));
+    let output = "IoType: RANDREAD XferType: GPUD Threads: 128 DataSetSize: 2621440/1048576(KiB) \
+        IOSize: 4(KiB) Throughput: 0.500000 GiB/sec, Avg_Latency: 250.000000 usecs ops: 655360 \
+        total_time 5.000000 secs\n";
+    let parsed = |output: &str| with_order("gdsio-direct", &["file"], |order| order.parse(output));
+    let figures = parsed(output).unwrap();
+    assert_eq!((figures.iops, figures.latency_mean_seconds), (131_072.0, Some(250e-6)));
+    for (from, to) in [
+        ("GPUD", "CPU_GPU"),
+        ("RANDREAD", "READ"),
+        ("0.500", "0.600"),
+        ("total_time", ""),
+        ("\n", "\nError: IO failed"),
+    ] {
+        assert!(parsed(&output.replace(from, to)).is_err(), "{from}");
     }
 }

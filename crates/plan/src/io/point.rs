@@ -79,6 +79,14 @@ named!("engine", Engine {
     XnvmeCuda = "xnvmeperf-upcie-cuda",
     XnvmeHip = "xnvmeperf-upcie-hip",
     XnvmeCudaRun = "xnvmeperf-cuda-run",
+    GdsioDirect = "gdsio-direct",
+    GdsioCpu = "gdsio-cpu",
+    GdsioViaCpu = "gdsio-via-cpu",
+    GdsioViaCpuAsync = "gdsio-via-cpu-async",
+    GdsioPageCache = "gdsio-page-cache",
+    GdsioDirectAsync = "gdsio-direct-async",
+    GdsioBatch = "gdsio-batch",
+    GdsioBatchStream = "gdsio-batch-stream",
 });
 
 /// The way by which an engine reaches a device.
@@ -92,10 +100,26 @@ pub enum Reach {
 }
 
 impl Engine {
+    /// gdsio's number for it.
+    pub fn transfer_type(self) -> Option<u8> {
+        match self {
+            Self::GdsioDirect => Some(0),
+            Self::GdsioCpu => Some(1),
+            Self::GdsioViaCpu => Some(2),
+            Self::GdsioViaCpuAsync => Some(3),
+            Self::GdsioPageCache => Some(4),
+            Self::GdsioDirectAsync => Some(5),
+            Self::GdsioBatch => Some(6),
+            Self::GdsioBatchStream => Some(7),
+            _ => None,
+        }
+    }
+
     /// The outside program that it is.
     pub fn program(self) -> Option<&'static str> {
         match self {
             Self::Fio | Self::Bdevperf | Self::SpdkPerf => Some(self.name()),
+            _ if self.transfer_type().is_some() => Some("gdsio"),
             _ => self.name().starts_with("xnvmeperf").then_some("xnvmeperf"),
         }
     }
@@ -105,6 +129,7 @@ impl Engine {
             Self::Null => Reach::Nothing,
             Self::Auto | Self::Psync | Self::Uring | Self::UringPolled | Self::Fio => Reach::Kernel,
             Self::Passthrough | Self::PassthroughPolled => Reach::Namespace,
+            _ if self.transfer_type().is_some() => Reach::Kernel,
             _ => Reach::Controller,
         }
     }
@@ -195,6 +220,11 @@ impl Point {
         }
         if self.engine == Engine::XnvmeCudaRun && self.cpus > 1 {
             return Some("when the GPU submits, more processors have nothing to do");
+        }
+        if self.engine.transfer_type().is_some()
+            && (self.devices > 1 || self.queues.is_some_and(|queues| queues > 1) || self.cpus > 1)
+        {
+            return Some("gdsio takes one target, and its depth alone sets its threads");
         }
         (self.all_queues() < self.cpus).then_some("each processor needs a queue")
     }

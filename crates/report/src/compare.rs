@@ -1,10 +1,10 @@
 //! Ratios between results with their uncertainty, and a refusal where the results are unlike.
 
-use crate::Entry;
 use crate::glossary::show;
 use crate::sheet::status_word;
 use crate::sweep::{is_sweep, moves_no_data};
 use crate::terminal::printable;
+use crate::{Entry, gpu};
 use feedbench_core::record::{Phase, Record, Status};
 use feedbench_core::{Error, Result, stats};
 use serde::Serialize;
@@ -13,6 +13,8 @@ use std::collections::BTreeMap;
 
 /// Recalls further apart than this, in points, answer different questions.
 const RECALL_TOLERANCE: f64 = 2.0;
+/// GPU clocks further apart than this share make activity figures unlike.
+const CLOCK_TOLERANCE: f64 = 0.05;
 /// Student's t for 95%, from one degree of freedom up; beyond these, 2.1 is close.
 const STUDENT: [f64; 10] = [12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26, 2.23];
 /// Settings that decide what the work is. One counts if any part of its dotted name is here.
@@ -33,6 +35,7 @@ const DEFINING: &[&str] = &[
     "record_bytes",
     "samples_per_file",
     "batch_size",
+    "destination",
     "computation_seconds",
     "layout",
     "option",
@@ -56,7 +59,7 @@ const DEFINING_WHOLE: [&str; 5] = [
     "au_threshold",
 ];
 /// Warnings under which a figure says less about the storage.
-const DOUBTS: [&str; 8] = [
+const DOUBTS: [&str; 14] = [
     "unfilled",
     "page_cache",
     "memory_filesystem",
@@ -65,6 +68,12 @@ const DOUBTS: [&str; 8] = [
     "concurrency_cut",
     "reads_skipped",
     "queries_failed",
+    "gpu_clock",
+    "gpu_throttled",
+    "gpu_replays",
+    "gpu_link",
+    "gpu_idle",
+    "gpu_telemetry",
 ];
 
 /// The results under one of the command's arguments: one, or repeats of one.
@@ -160,6 +169,12 @@ fn ranked(record: &Record) -> Vec<String> {
         ("checkpointing", "run") => &["write_bytes_per_second", "read_bytes_per_second"],
         ("vectordb", "run") => &["queries_per_second", "recall_percent", "latency_p99_seconds"],
         ("io", "run") => &["iops", "bytes_per_second", "latency_p99_seconds", "cpu_seconds_per_io"],
+        ("dataset", "load") => &[
+            "files_per_second",
+            "read_bytes_per_second",
+            "batch_latency_p99_seconds",
+            "cpu_seconds_per_file",
+        ],
         ("kvcache", "run") if record.plan["target"].is_object() => &["max_users"],
         ("kvcache", "run") => {
             let columns = [
@@ -253,6 +268,32 @@ impl Side {
     }
 }
 
+/// A record that names no destination read into host memory.
+fn setting<'a>(all: &'a BTreeMap<String, String>, key: &str) -> Option<&'a str> {
+    all.get(key).map(String::as_str).or(key.ends_with("destination").then_some("host"))
+}
+
+/// What no single record can warn of.
+fn unlike_conditions(entries: &[&Entry]) -> Vec<String> {
+    let mut found = Vec::new();
+    for (field, what, tolerance) in [
+        ("sm_clock_hertz", "SM clocks", CLOCK_TOLERANCE),
+        ("memory_clock_hertz", "memory clocks", CLOCK_TOLERANCE),
+        ("pcie_generation", "link generations", 0.0),
+        ("pcie_lanes", "link widths", 0.0),
+    ] {
+        let means: Vec<f64> =
+            entries.iter().filter_map(|entry| gpu::mean(&entry.record, field)).collect();
+        if stats::min(&means) < stats::max(&means).map(|most| most * (1.0 - tolerance)) {
+            found.push(format!("the GPUs ran at different {what}"));
+        }
+    }
+    if ["dataset_files", "dataset_bytes"].iter().any(|name| spread(entries, name) > Some(0.0)) {
+        found.push("the datasets differ in size".into());
+    }
+    found
+}
+
 fn refusals(entries: &[&Entry]) -> Vec<String> {
     let (first, own) = (entries[0], settings(&entries[0].record));
     let mut found = Vec::new();
@@ -263,15 +304,15 @@ fn refusals(entries: &[&Entry]) -> Vec<String> {
         }
         let keys =
             ["benchmark".to_string()].into_iter().chain(own.keys().chain(theirs.keys()).cloned());
-        let mut unlike =
-            keys.filter(|key| is_defining(key, record) && own.get(key) != theirs.get(key));
+        let mut unlike = keys
+            .filter(|key| is_defining(key, record) && setting(&own, key) != setting(&theirs, key));
         let first_unlike = unlike.next();
         if let Some(key) = unlike
             .find(|key| key.ends_with("model") && own["benchmark"] == theirs["benchmark"])
             .or(first_unlike)
         {
             let [ours, theirs] =
-                [&own, &theirs].map(|side| side.get(&key).map_or("not set", String::as_str));
+                [&own, &theirs].map(|side| setting(side, &key).unwrap_or("not set"));
             found.push(format!("{key} is {ours} in {}, and {theirs} in {source}", first.source));
         }
     }
@@ -329,7 +370,8 @@ impl Comparison {
                 }
             };
             Some(Figure {
-                higher_is_better: !metric.ends_with("_seconds") && metric != "cpu_seconds_per_io",
+                higher_is_better: !metric.ends_with("_seconds")
+                    && !metric.starts_with("cpu_seconds"),
                 sides: sides.iter().map(ratio).collect(),
                 metric,
             })
@@ -338,7 +380,7 @@ impl Comparison {
             let doubts = DOUBTS.iter().filter(|code| entry.record.has_warning(code));
             doubts.map(|code| format!("{} has the warning {code}", entry.source))
         });
-        let mut cautions: Vec<String> = cautions.collect();
+        let mut cautions: Vec<String> = cautions.chain(unlike_conditions(&entries)).collect();
         cautions.extend(
             sides
                 .iter()

@@ -2,6 +2,7 @@
 
 pub mod compare;
 pub mod glossary;
+mod gpu;
 pub mod html;
 mod limit;
 pub mod sheet;

@@ -1,5 +1,6 @@
 //! What stopped a run from doing more, inferred from its record, with the evidence.
 
+use crate::gpu;
 use crate::sweep::moves_no_data;
 use feedbench_core::record::{Histogram, Metrics, Record, Status};
 use feedbench_core::units::{show_number, show_plural, show_rate, show_seconds};
@@ -11,6 +12,8 @@ const QUEUEING_FACTOR: f64 = 4.0;
 const FULL_DEVICE_QUEUE: f64 = 256.0;
 /// With this many buffered streams, each with its read-ahead, latency is hidden.
 const MANY_STREAMS: f64 = 16.0;
+/// With this share of its reference, a GPU's link is full.
+const FULL_LINK: f64 = 0.9;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub enum Cause {
@@ -28,6 +31,10 @@ pub enum Cause {
     ClientLimits,
     #[serde(rename = "A straggler")]
     Straggler,
+    #[serde(rename = "The GPU's link")]
+    GpuLink,
+    #[serde(rename = "One read at a time")]
+    Serial,
     #[serde(rename = "Metadata")]
     Metadata,
     #[serde(rename = "Storage latency")]
@@ -63,6 +70,7 @@ pub fn limits(record: &Record) -> Vec<Limit> {
         match (record.workload.as_str(), record.command.as_str()) {
             _ if record.status != Status::Completed || record.dry_run => &[],
             ("io", "run") => return of_raw_io(record).into_iter().collect(),
+            ("dataset", "load") => return of_backends(record),
             ("quick", _) => &[
                 ("RetinaNet", "retinanet_", "read", ""),
                 ("Unet3D", "unet3d_", "read", ""),
@@ -107,6 +115,41 @@ fn of_raw_io(record: &Record) -> Option<Limit> {
         }
     };
     Some(Limit { subject: String::new(), cause, evidence })
+}
+
+fn of_backends(record: &Record) -> Vec<Limit> {
+    let is_alone = gpu::backends(record).count() == 1;
+    let limit = |phase: &feedbench_core::record::Phase| {
+        let (name, metrics) = (phase.name.as_str(), &phase.metrics);
+        let view = View { record, metrics, prefix: "", direction: "read", warned_as: "" };
+        let files = show_number(view.metric("files_per_second")?);
+        // Of several back ends, a warning is about the one that it names.
+        let warning = |code: &str| {
+            let mut own =
+                record.warnings.iter().filter(|found| is_alone || found.message.contains(name));
+            own.find(|found| found.code == code).map(|found| found.message.clone())
+        };
+        let cached = warning("page_cache").or(view.warning("memory_filesystem", ""));
+        let link = view.metric("gpu_pcie_rx_bytes_per_second").zip(gpu::reference(record));
+        let (cause, evidence) = match (cached, warning("client_limited"), link) {
+            (Some(message), ..) => (Cause::Cache, message),
+            (.., Some((received, most))) if received >= FULL_LINK * most => {
+                let [received, most] = [received, most].map(show_rate);
+                (Cause::GpuLink, format!("It carried {received}, and nvbandwidth got {most}."))
+            }
+            (_, Some(message), _) => (Cause::ClientCpu, message),
+            _ if ["posix", "cufile"].contains(&name) => {
+                (Cause::Serial, format!("Each read waited for the last, at {files} files/s."))
+            }
+            // What held an outside program back is not in the record.
+            _ if name.starts_with("aisio") => return None,
+            _ => {
+                (Cause::Storage, format!("It gave {files} files/s, with no sign of another limit."))
+            }
+        };
+        Some(Limit { subject: name.into(), cause, evidence })
+    };
+    gpu::backends(record).filter_map(limit).collect()
 }
 
 fn of_options(record: &Record) -> Vec<Limit> {

@@ -1,6 +1,6 @@
 //! Results as one table, with the columns of MLPerf's and figures for each unit of the system.
 
-use crate::{Entry, sweep};
+use crate::{Entry, gpu, sweep};
 use feedbench_core::record::{Division, Record, Status};
 use feedbench_core::units::{GIB, show_count};
 use serde::Serialize;
@@ -203,6 +203,37 @@ impl Row<'_> {
         self.number("Least Filled (%)", sweep::filled_percents(record).map(|range| range.0));
     }
 
+    /// The figures are the first back end's; the others follow with their speed.
+    fn dataset(&mut self) {
+        let (record, plan) = (self.record, &self.record.plan);
+        self.text("Back End", plan["backends"][0].as_str());
+        self.text("Destination", plan["destination"].as_str());
+        self.number("Batch Size", plan["batch_size"].as_f64());
+        self.metric("Dataset Files", "dataset_files", 1.0);
+        self.extensive("Files per Sec", "files_per_second", 1.0);
+        self.extensive("Read B/W (GiB/s)", "read_bytes_per_second", PER_GIB);
+        self.extensive("IOPS", "iops", 1.0);
+        self.metric("P99 Batch Latency (ms)", "batch_latency_p99_seconds", 1e3);
+        self.metric("CPU per File (µs)", "cpu_seconds_per_file", 1e6);
+        for phase in gpu::backends(record).skip(1) {
+            self.number(
+                &format!("{}: Files per Sec", phase.name),
+                phase.metrics.get("files_per_second"),
+            );
+        }
+    }
+
+    fn gpu(&mut self) {
+        let record = self.record;
+        self.text("GPU", record.gpu.as_ref().and_then(|gpu| gpu.name.as_deref()));
+        for (column, rate) in [
+            ("GPU PCIe RX (GiB/s)", gpu::mean(record, "pcie_rx_bytes_per_second")),
+            ("GPU Link Reference (GiB/s)", gpu::reference(record)),
+        ] {
+            self.number(column, rate.map(|rate| rate * PER_GIB));
+        }
+    }
+
     fn quick(&mut self) {
         self.extensive("RetinaNet B200s", "retinanet_max_accelerators", 1.0);
         self.extensive("Unet3D B200s", "unet3d_max_accelerators", 1.0);
@@ -318,9 +349,12 @@ fn row_of(entry: &Entry) -> Row<'_> {
         ("kvcache", "run") => row.kvcache(),
         ("vectordb", "run") => row.vectordb(""),
         ("io", _) => row.raw_io(),
+        ("dataset", "load") => row.dataset(),
         ("quick", _) => row.quick(),
         _ => row.metric("Write B/W (GiB/s)", "write_bytes_per_second", PER_GIB),
     }
+    row.metric("Fragmented (%)", "fragmented_percent", 1.0);
+    row.gpu();
     row.system(entry);
     row.part = Part::Provenance;
     let mut codes: Vec<&str> =

@@ -1,5 +1,6 @@
 //! Made-up records, against figures worked out by hand.
 
+mod dataset;
 mod raw_io;
 
 use crate::compare::{Comparison, Side};

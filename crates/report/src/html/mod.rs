@@ -5,6 +5,7 @@ mod charts;
 mod explorer;
 mod plot;
 mod section;
+mod stacks;
 
 use crate::Collection;
 use crate::sheet::{Cell, Sheet};

@@ -2,6 +2,7 @@
 
 use super::charts::{self, Bar};
 use super::plot::Plot;
+use super::stacks::{self, Stack};
 use crate::glossary::{definition, show};
 use crate::limit::{Limit, limits};
 use crate::sheet::{division_words, status_word};
@@ -39,8 +40,10 @@ pub struct Section<'a> {
     summary: Rows,
     /// The KV cache's options side by side.
     options: Vec<Vec<String>>,
-    /// The targets of raw I/O, one below the other.
+    /// The targets of raw I/O or the back ends of a load, one below the other.
     devices: Vec<Vec<String>>,
+    gpu_tables: Vec<Vec<Vec<String>>>,
+    stacks: Vec<Stack>,
     warnings: Vec<&'a str>,
     division: Option<&'static str>,
     rules: Vec<Rule<'a>>,
@@ -63,6 +66,23 @@ fn headline_figures(record: &Record) -> &'static [(&'static str, &'static str)] 
             ("KV cache tokens/s, extrapolated", "kvcache_extrapolated_tokens_per_second"),
             ("Vector queries/s", "vectordb_queries_per_second"),
             ("Their recall", "vectordb_recall_percent"),
+        ],
+        ("dataset", "generate") => &[
+            ("Files", "files"),
+            ("Data", "bytes"),
+            ("Written at", "write_bytes_per_second"),
+            ("Fragmented", "fragmented_percent"),
+        ],
+        // The figures are the first back end's, which would pass for those of all.
+        ("dataset", _) if crate::gpu::backends(record).count() > 1 => {
+            &[("Files in the dataset", "dataset_files"), ("Its size", "dataset_bytes")]
+        }
+        ("dataset", _) => &[
+            ("Files/s", "files_per_second"),
+            ("Bandwidth", "read_bytes_per_second"),
+            ("IOPS", "iops"),
+            ("P99 batch latency", "batch_latency_p99_seconds"),
+            ("CPU per file", "cpu_seconds_per_file"),
         ],
         (_, "datagen") => {
             &[("Files", "files"), ("Data", "bytes"), ("Written at", "write_bytes_per_second")]
@@ -185,9 +205,13 @@ impl<'a> Section<'a> {
         });
         let benchmark = format!("{} {}", record.workload, record.command);
         let benchmark = benchmark.trim_end_matches(" run");
-        let terminal::Digest { answer, rows: summary, table } = terminal::digest(record);
-        let (devices, options) =
-            if record.workload == "io" { (table, Vec::new()) } else { (Vec::new(), table) };
+        let terminal::Digest { answer, rows: summary, table, gpu_tables } =
+            terminal::digest(record);
+        let (devices, options) = if ["io", "dataset"].contains(&record.workload.as_str()) {
+            (table, Vec::new())
+        } else {
+            (Vec::new(), table)
+        };
         let minute = record.started_at.get(..16).unwrap_or(&record.started_at).replace('T', " ");
         Self {
             title: record
@@ -200,6 +224,8 @@ impl<'a> Section<'a> {
             answer: with_units_attached(&answer),
             options,
             devices,
+            gpu_tables,
+            stacks: stacks::of(record),
             cards: cards.map(|(label, name)| figure(label, name)).collect(),
             limits: limits(record),
             summary,

@@ -1,7 +1,9 @@
 //! A record as a few lines of plain text: the answer first, then the figures behind it.
 
 mod checkpointing;
+mod dataset;
 mod device;
+mod gpu;
 pub(crate) mod hosts;
 mod housekeeping;
 mod io;
@@ -31,15 +33,17 @@ pub(crate) struct Digest {
     pub answer: String,
     pub rows: Vec<(String, String)>,
     pub table: Vec<Vec<String>>,
+    pub gpu_tables: Vec<Vec<Vec<String>>>,
 }
 
 pub(crate) fn digest(record: &Record) -> Digest {
     let Some(mut page) = summary(record) else { return Digest::default() };
     let (rows, table, own) =
         (std::mem::take(&mut page.rows), std::mem::take(&mut page.table), quick::sentence(&page));
+    let gpu_tables = std::mem::take(&mut page.gpu_tables);
     let first_paragraph =
         page.finish().split("\n\n").next().unwrap_or_default().trim().replace('\n', " ");
-    Digest { answer: own.unwrap_or(first_paragraph), rows, table }
+    Digest { answer: own.unwrap_or(first_paragraph), rows, table, gpu_tables }
 }
 
 fn summary(record: &Record) -> Option<Page<'_>> {
@@ -62,7 +66,10 @@ fn summary(record: &Record) -> Option<Page<'_>> {
         {
             vectordb::datasize(&mut page)
         }
+        ("dataset", "load") if record.dry_run => dataset::dry_load(&mut page),
         _ if record.dry_run => dry_run(&mut page),
+        ("dataset", "load") => dataset::load(&mut page),
+        ("dataset", _) => dataset::generate(&mut page),
         ("checkpointing", _) => checkpointing::run(&mut page),
         ("kvcache", _) if record.plan["target"].is_object() => kvcache::search(&mut page),
         ("kvcache", _) => kvcache::run(&mut page),
@@ -74,6 +81,7 @@ fn summary(record: &Record) -> Option<Page<'_>> {
         _ => training::run(&mut page),
     }
     hosts::rows(&mut page);
+    gpu::summary(&mut page);
     Some(page)
 }
 

@@ -18,11 +18,18 @@ pub struct Page<'a> {
     pub rows: Vec<(String, String)>,
     /// Likewise the cells of its table, the headings first.
     pub table: Vec<Vec<String>>,
+    pub gpu_tables: Vec<Vec<Vec<String>>>,
 }
 
 impl<'a> Page<'a> {
     pub fn new(record: &'a Record) -> Self {
-        Self { record, text: String::new(), rows: Vec::new(), table: Vec::new() }
+        Self {
+            record,
+            text: String::new(),
+            rows: Vec::new(),
+            table: Vec::new(),
+            gpu_tables: Vec::new(),
+        }
     }
 
     pub fn finish(self) -> String {
@@ -107,7 +114,8 @@ impl<'a> Page<'a> {
     pub fn storage_row(&mut self) {
         let Some(host) = self.record.hosts.first() else { return };
         let Some(engine) = &host.engine else { return };
-        let mode = self.record.plan["storage"]["io_mode"].as_str().unwrap_or_default();
+        let mode =
+            self.record.plan["storage"]["io_mode"].as_str().unwrap_or(self.plan_text("io_mode"));
         let row = host.mounts.first().map_or("none (null://)".into(), |mount| {
             match engine.name.as_str() {
                 "http" => format!("{} at {}", mount.mount_point, mount.source),

@@ -57,7 +57,10 @@ pub fn datasize(page: &mut Page) {
 }
 
 pub fn datagen(page: &mut Page) {
-    let model = page.plan_text("model");
+    generated(page, page.plan_text("model"));
+}
+
+pub fn generated(page: &mut Page, model: &str) {
     let made =
         joined([page.shown("files", files), page.shown("bytes", show_size)]).unwrap_or_default();
     page.line(match unfinished(page.record) {

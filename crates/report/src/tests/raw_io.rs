@@ -47,7 +47,7 @@ fn sweep(depths: u64) -> Record {
     Record { command: "sweep".into(), points: (1..=depths).map(point).collect(), ..run(1.0) }
 }
 
-fn says(record: &Record, parts: &[&str]) {
+pub(super) fn says(record: &Record, parts: &[&str]) {
     let text = terminal::render(record);
     let squeezed = text.split_whitespace().collect::<Vec<_>>().join(" ");
     parts.iter().for_each(|part| assert!(squeezed.contains(part), "no {part:?} in\n{text}"));

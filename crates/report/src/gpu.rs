@@ -1,0 +1,60 @@
+//! What crossed a GPU's link, beside the payload that a run counted.
+
+use crate::sweep;
+use feedbench_core::record::{Metrics, Record};
+
+/// More than a table or chart has room for.
+const MOST_POINTS: usize = 24;
+const RECEIVED: &str = "gpu_pcie_rx_bytes_per_second";
+
+/// In bytes a second.
+pub struct Traffic {
+    pub name: String,
+    pub payload: f64,
+    pub received: f64,
+}
+
+impl Traffic {
+    /// Unknown if the link saw less than the payload, as when that stays in host memory.
+    pub fn overhead(&self) -> Option<f64> {
+        (self.received >= self.payload).then_some(self.received - self.payload)
+    }
+
+    fn of(name: &str, metrics: &Metrics, received: Option<f64>) -> Option<Self> {
+        let payload = metrics.get("read_bytes_per_second").or(metrics.get("bytes_per_second"))?;
+        Some(Self { name: name.into(), payload, received: metrics.get(RECEIVED).or(received)? })
+    }
+}
+
+pub fn mean(record: &Record, field: &str) -> Option<f64> {
+    Some(record.gpu.as_ref()?.fields.get(field)?.mean)
+}
+
+pub fn reference(record: &Record) -> Option<f64> {
+    record.gpu.as_ref()?.link_reference_bytes_per_second
+}
+
+/// Of each point or phase that has its own telemetry, or else of the whole record.
+pub fn traffic(record: &Record) -> Vec<Traffic> {
+    let variables = sweep::varying(record.points.iter().map(|point| &point.settings));
+    let points = sweep::notable(&record.points, MOST_POINTS).into_iter().filter_map(|point| {
+        let phrases =
+            variables.iter().map(|variable| variable.phrase(variable.of(&point.settings)));
+        Traffic::of(&phrases.collect::<Vec<_>>().join(", "), &point.metrics, None)
+    });
+    let phases =
+        record.phases.iter().filter_map(|phase| Traffic::of(&phase.name, &phase.metrics, None));
+    let parts: Vec<Traffic> = points.chain(phases).take(MOST_POINTS).collect();
+    // The headline figures of these are of one part, and the whole's telemetry is not.
+    let is_mixed = record.points.len() + record.trials.len() + backends(record).count() > 1;
+    if !parts.is_empty() || is_mixed {
+        return parts;
+    }
+    let received = mean(record, "pcie_rx_bytes_per_second");
+    Traffic::of("the run", &record.metrics, received).into_iter().collect()
+}
+
+/// The phases of `dataset load`.
+pub fn backends(record: &Record) -> impl Iterator<Item = &feedbench_core::record::Phase> {
+    record.phases.iter().filter(|phase| phase.kind == "backend")
+}

@@ -41,6 +41,7 @@ fn execute(invocation: Invocation, fleet: Fleet) -> Result<u8> {
     if !is_first {
         console::fall_silent();
     }
+    let gpu = results.as_ref().map(|options| options.gpu).unwrap_or_default();
     let results = results.filter(|_| is_first);
     let output = console::reserve_output().map_err(|error| failure("print", error))?;
     let storage = if let Work::Plan(plan) = &work { plan.storage() } else { None };
@@ -71,9 +72,12 @@ fn execute(invocation: Invocation, fleet: Fleet) -> Result<u8> {
             session.record.output_location = location;
             introduce(&mut session.record, destination.as_ref());
             session.save();
+            session.gpu = gpu.index;
             let outcome = match &work {
                 Work::Plan(plan) if dry_run => feedbench_workloads::preview(plan, &mut session),
-                Work::Plan(plan) => feedbench_workloads::run(plan, &mut session),
+                Work::Plan(plan) => (gpu.gpu_telemetry)
+                    .map_or(Ok(()), |source| session.watch_gpu(source, gpu.link_reference))
+                    .and_then(|()| feedbench_workloads::run(plan, &mut session)),
                 Work::Clean(storage) => clean::run(storage, dry_run, &mut session),
                 Work::Doctor(folder) => doctor::run(folder.as_deref(), &mut session),
             };

@@ -4,6 +4,7 @@
 
 mod bucket;
 mod checkpointing;
+mod dataset;
 mod generating;
 mod hosts;
 mod kvcache;
@@ -34,6 +35,8 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("hosts", hosts::null),
     ("io", raw::file),
     ("io-null", raw::null),
+    ("dataset", dataset::back_ends),
+    ("dataset-index", dataset::index),
     ("report", reports::merge),
 ];
 

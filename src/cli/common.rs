@@ -6,6 +6,7 @@ use feedbench_core::{Error, Result, units};
 use feedbench_plan::settings::{self, Setting};
 use feedbench_plan::uri::{Destination, Parameters, Uri};
 use feedbench_plan::{BucketAccess, Engine, IoMode, StorageOptions};
+use feedbench_workloads::TelemetrySource;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
@@ -34,7 +35,23 @@ pub struct ResultOptions {
     #[arg(long, value_name = "NAME")]
     pub systemname: Option<String>,
     #[command(flatten)]
+    pub gpu: GpuFlags,
+    #[command(flatten)]
     pub output: OutputFlags,
+}
+
+#[derive(Args, Clone, Copy, Default)]
+#[command(next_help_heading = "GPU")]
+pub struct GpuFlags {
+    /// The GPU to load into, and to watch
+    #[arg(long = "gpu", value_name = "N", default_value_t = 0, hide_short_help = true)]
+    pub index: u32,
+    /// Sample that GPU beside the run, through auto, dcgm or nvml
+    #[arg(long, value_name = "SOURCE", hide_short_help = true, value_parser = TelemetrySource::from_str)]
+    pub gpu_telemetry: Option<TelemetrySource>,
+    /// First measure what its link can carry, with nvbandwidth
+    #[arg(long, requires = "gpu_telemetry", hide_short_help = true)]
+    pub link_reference: bool,
 }
 
 fn folder_name(text: &str) -> Result<String> {

@@ -2,6 +2,7 @@
 
 mod checkpointing;
 mod common;
+mod dataset;
 mod device;
 mod hosts;
 mod io;
@@ -65,6 +66,9 @@ enum Command {
     /// Raw I/O on files and devices: what can this path drive, per core?
     #[command(subcommand)]
     Io(io::Command),
+    /// AiSIO's datasets: by which path do files reach host or GPU memory fastest?
+    #[command(subcommand)]
+    Dataset(dataset::Command),
     /// Set devices up for raw I/O: list, bind, format, fill, and undo
     #[command(subcommand)]
     Device(device::Command),
@@ -241,6 +245,7 @@ impl Cli {
             Command::Kvcache(command) => command.into_invocation()?,
             Command::Vectordb(command) => command.into_invocation()?,
             Command::Io(command) => command.into_invocation()?,
+            Command::Dataset(command) => command.into_invocation()?,
             Command::Device(command) => command.into_invocation()?,
             Command::Publish(flags) => {
                 let missing = || Error::input("give --output-location, such as s3://BUCKET/PREFIX");

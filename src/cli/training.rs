@@ -5,11 +5,12 @@ use super::common::{EngineFlags, Overrides, Printing, Requirement, ResultOptions
 use super::hosts::{HostFlags, Placing};
 use clap::{Args, Subcommand};
 use feedbench_core::{Result, units};
-use feedbench_plan::Plan;
 use feedbench_plan::training::{
     DEFAULT_SEED, Datagen, Datasize, Feed, Run, Search, Selection, Workload,
 };
+use feedbench_plan::{Destination, Plan};
 use std::path::PathBuf;
+use std::str::FromStr;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -107,6 +108,12 @@ struct FeedFlags {
     /// Check every byte read against what datagen wrote
     #[arg(long)]
     verify: bool,
+    /// extent reads the files from their device, past XFS or ext4 (needs root)
+    #[arg(long, value_name = "NAME", value_parser = ["extent"])]
+    backend: Option<String>,
+    /// host or gpu: the memory that reads end in
+    #[arg(long, value_name = "MEMORY", default_value = "host", value_parser = Destination::from_str)]
+    destination: Destination,
     /// Exit with 3 unless the result reaches this
     #[arg(long, value_name = "LEVEL")]
     require: Option<Requirement>,
@@ -126,7 +133,8 @@ impl FeedFlags {
         plan: impl FnOnce(Feed) -> Result<Plan>,
     ) -> Result<Invocation> {
         let storage = self.engine.with_dirs(data.data_dir, &self.results)?;
-        let plan = plan(Feed::new(data.model.resolve()?, storage, data.seed, self.verify)?)?;
+        let feed = Feed::new(data.model.resolve()?, storage, data.seed, self.verify)?;
+        let plan = plan(feed.by_way_of(self.backend.is_some(), self.destination)?)?;
         Ok(Invocation {
             require: self.require,
             ..Invocation::of_plan(plan, self.printing, Some(self.results)).on(placing)

@@ -83,6 +83,11 @@ impl Block {
         procfs::number(self.folder().join("size")).unwrap_or(0) * SECTOR_BYTES
     }
 
+    /// Of a partition on its disk; else 0.
+    pub fn start_bytes(&self) -> u64 {
+        procfs::number(self.folder().join("start")).unwrap_or(0) * SECTOR_BYTES
+    }
+
     pub fn block_bytes(&self) -> u64 {
         self.of_queue("logical_block_size").unwrap_or(SECTOR_BYTES)
     }

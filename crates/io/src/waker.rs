@@ -26,7 +26,7 @@ impl Waker {
     }
 
     /// Sleeps until woken, or until the real clock reaches `until`.
-    pub(crate) fn wait(&self, until: Nanos) -> io::Result<()> {
+    pub fn wait(&self, until: Nanos) -> io::Result<()> {
         let span = until.saturating_sub(clock::now());
         if span == 0 {
             return Ok(());

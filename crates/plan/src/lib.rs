@@ -1,6 +1,7 @@
 //! What to run: options, presets, sizing and rules. No I/O. Internal: no stable API.
 
 pub mod checkpointing;
+pub mod dataset;
 pub mod hosts;
 pub mod io;
 mod keys;
@@ -15,7 +16,7 @@ pub mod training;
 pub mod uri;
 pub mod vectordb;
 
-pub use storage::{BucketAccess, Engine, IoMode, Location, Storage, StorageOptions};
+pub use storage::{BucketAccess, Destination, Engine, IoMode, Location, Storage, StorageOptions};
 
 use serde::Serialize;
 
@@ -25,6 +26,8 @@ use serde::Serialize;
 pub enum Plan {
     CheckpointingDatasize(checkpointing::Workload),
     CheckpointingRun(checkpointing::Run),
+    DatasetGenerate(dataset::Generate),
+    DatasetLoad(dataset::Load),
     Device(io::DeviceTask),
     IoRun(io::Run),
     IoSweep(io::Sweep),
@@ -46,6 +49,8 @@ impl Plan {
         match self {
             Self::CheckpointingDatasize(_) => ("checkpointing", "datasize"),
             Self::CheckpointingRun(_) => ("checkpointing", "run"),
+            Self::DatasetGenerate(_) => ("dataset", "generate"),
+            Self::DatasetLoad(_) => ("dataset", "load"),
             Self::Device(task) => ("device", task.name()),
             Self::IoRun(_) => ("io", "run"),
             Self::IoSweep(_) => ("io", "sweep"),
@@ -74,11 +79,13 @@ impl Plan {
     /// `None` for a plan that has no data directory.
     pub fn storage(&self) -> Option<&Storage> {
         match self {
+            Self::DatasetGenerate(plan) => Some(&plan.storage),
             Self::Quick(plan) => Some(&plan.storage),
             Self::CheckpointingRun(plan) => Some(&plan.storage),
             Self::KvCacheRun(plan) => Some(&plan.storage),
             Self::TrainingDatasize(_)
             | Self::CheckpointingDatasize(_)
+            | Self::DatasetLoad(_)
             | Self::Device(_)
             | Self::IoRun(_)
             | Self::IoSweep(_)

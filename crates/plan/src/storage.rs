@@ -139,6 +139,23 @@ impl FromStr for IoMode {
     }
 }
 
+/// The memory that reads end in.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Destination {
+    #[default]
+    Host,
+    Gpu,
+}
+
+impl FromStr for Destination {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        choose("destination", text, &[("host", Self::Host), ("gpu", Self::Gpu)])
+    }
+}
+
 /// As the user gave them.
 #[derive(Clone, Debug, Default)]
 pub struct StorageOptions {

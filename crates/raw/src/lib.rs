@@ -1,11 +1,13 @@
 //! Raw I/O: one loop that keeps queues full, over any engine. Internal: no stable API.
 //!
-//! It stands apart from the reactors, since it has only tens of nanoseconds for a request.
+//! The same engines read files by their extents. The loop stands apart from the reactors, since it has only tens of nanoseconds for a request.
 
 mod driver;
+mod extents;
 mod null;
 mod passthrough;
 mod path;
+mod pipe;
 mod psync;
 mod ring;
 mod team;
@@ -13,6 +15,7 @@ mod team;
 mod tests;
 mod worker;
 
+pub use extents::ByExtents;
 pub use path::{Device, Endpoint, Way};
 pub use team::{Setup, Team};
 pub use worker::{Account, Contents, Load, Order};

@@ -2,10 +2,12 @@
 #![allow(unsafe_code)]
 
 use crate::path::{Command, Ended, Fault, Path, Shape};
+use crate::pipe::{Pipe, read_of};
 use feedbench_core::{Error, Result};
-use feedbench_io::Buffer;
+use feedbench_io::{Buffer, BufferPool};
 use io_uring::{IoUring, cqueue, opcode, squeue, types};
 use std::os::fd::AsRawFd;
+use std::time::Duration;
 
 /// The kernel's limit.
 const MOST_ENTRIES: usize = 32_768;
@@ -70,6 +72,17 @@ pub struct Ring<D: Dialect> {
 
 impl<D: Dialect> Ring<D> {
     pub fn new(dialect: D, shape: &Shape, polled: bool) -> Result<Self> {
+        let (pool, buffers) = shape.buffers()?;
+        Ok(Self { buffers, ..Self::reading_into(&pool, dialect, shape, polled)? })
+    }
+
+    /// Has no buffers of its own, and so serves as a `Pipe` only.
+    pub fn reading_into(
+        pool: &BufferPool,
+        dialect: D,
+        shape: &Shape,
+        polled: bool,
+    ) -> Result<Self> {
         if shape.slots() > MOST_ENTRIES {
             return Err(Error::input(format!(
                 "io_uring takes {MOST_ENTRIES} requests on a processor; give more --cpus, or less depth"
@@ -84,14 +97,46 @@ impl<D: Dialect> Ring<D> {
         let tuned = plain.clone().setup_single_issuer().setup_defer_taskrun().build(entries);
         let ring = tuned.or_else(|_| plain.build(entries)).map_err(failed)?;
         let files: Vec<_> = shape.queues.iter().map(|device| device.file().as_raw_fd()).collect();
-        let (submitter, (pool, buffers)) = (ring.submitter(), shape.buffers()?);
+        let submitter = ring.submitter();
         submitter.register_files(&files).map_err(failed)?;
         // Where a request blocks, the default of four workers a core would cap the depth.
         submitter.register_iowq_max_workers(&mut [entries; 2]).map_err(failed)?;
         let has_registered_buffers = D::takes_registered_buffers(shape)
             // SAFETY: the kernel pins the pages, and touches them only for a slot that is in flight.
             && unsafe { submitter.register_buffers(&pool.regions()) }.is_ok();
-        Ok(Self { ring, dialect, buffers, has_registered_buffers })
+        Ok(Self { ring, dialect, buffers: Vec::new(), has_registered_buffers })
+    }
+
+    #[inline]
+    fn push(&mut self, slot: u32, command: Command, address: *mut u8, region: u16) {
+        let memory =
+            Memory { address, registered_as: self.has_registered_buffers.then_some(region) };
+        let entry =
+            self.dialect.entry(command, memory, u64::from(command.len) << 32 | u64::from(slot));
+        // SAFETY: nothing else uses the memory until the slot has ended. The loop never drops a ring
+        // that is in flight, and a pipe's direct reads pin their pages.
+        unsafe { self.ring.submission().push(&entry) }.expect("there is an entry for each slot");
+    }
+
+    #[inline]
+    fn reap(&mut self, entered: std::io::Result<usize>, ended: &mut Ended) -> std::io::Result<()> {
+        for done in self.ring.completion().map(Into::<cqueue::Entry>::into) {
+            let (slot, len) = (done.user_data() as u32, (done.user_data() >> 32) as u32);
+            let fault = u32::try_from(done.result())
+                .map_or(Some(Fault::System(-done.result())), |result| D::fault(result, len));
+            ended.push(slot, fault);
+        }
+        match entered {
+            Err(error)
+                if !matches!(
+                    error.raw_os_error(),
+                    Some(libc::EINTR | libc::EAGAIN | libc::ETIME)
+                ) =>
+            {
+                Err(error)
+            }
+            _ => Ok(()),
+        }
     }
 }
 
@@ -101,32 +146,31 @@ impl<D: Dialect> Path for Ring<D> {
     #[inline]
     fn submit(&mut self, slot: u32, command: Command) {
         let buffer = &mut self.buffers[slot as usize];
-        let registered_as = self.has_registered_buffers.then(|| buffer.region_number());
-        let memory = Memory { address: buffer[..command.len as usize].as_mut_ptr(), registered_as };
-        let entry =
-            self.dialect.entry(command, memory, u64::from(command.len) << 32 | u64::from(slot));
-        // SAFETY: the buffer is the slot's own, and the loop never drops a ring that is in flight.
-        unsafe { self.ring.submission().push(&entry) }.expect("there is an entry for each slot");
+        let (region, address) =
+            (buffer.region_number(), buffer[..command.len as usize].as_mut_ptr());
+        self.push(slot, command, address, region);
     }
 
     #[inline]
     fn exchange(&mut self, ended: &mut Ended) -> std::io::Result<()> {
-        match self.ring.submit_and_wait(1) {
-            Err(error) if !matches!(error.raw_os_error(), Some(libc::EINTR | libc::EAGAIN)) => {
-                return Err(error);
-            }
-            _ => {}
-        }
-        for done in self.ring.completion().map(Into::<cqueue::Entry>::into) {
-            let (slot, len) = (done.user_data() as u32, (done.user_data() >> 32) as u32);
-            let fault = u32::try_from(done.result())
-                .map_or(Some(Fault::System(-done.result())), |result| D::fault(result, len));
-            ended.push(slot, fault);
-        }
-        Ok(())
+        let entered = self.ring.submit_and_wait(1);
+        self.reap(entered, ended)
     }
 
     fn buffer(&mut self, slot: u32) -> &mut [u8] {
         &mut self.buffers[slot as usize]
+    }
+}
+
+impl<D: Dialect> Pipe for Ring<D> {
+    fn start(&mut self, slot: u32, offset: u64, out: &mut [u8], region: u16) {
+        self.push(slot, read_of(offset, out), out.as_mut_ptr(), region);
+    }
+
+    fn wait(&mut self, longest: Duration, ended: &mut Ended) -> std::io::Result<()> {
+        let timeout = longest.into();
+        let entered =
+            self.ring.submitter().submit_with_args(1, &types::SubmitArgs::new().timespec(&timeout));
+        self.reap(entered, ended)
     }
 }

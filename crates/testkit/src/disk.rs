@@ -42,7 +42,7 @@ impl Drop for Mounted {
 struct LoopDevice {
     node: String,
     /// Holds the image. On a disk, each fsync would also wait for that disk.
-    _memory: Mounted,
+    _memory: Option<Mounted>,
 }
 
 impl Drop for LoopDevice {
@@ -69,12 +69,26 @@ impl Disk {
 
     pub fn new(mib: u64, sector_bytes: u32, mkfs: &[&str]) -> Self {
         let memory = Mounted::new(&["-t", "tmpfs", &format!("-osize={mib}m"), "none"]);
-        let image = memory.path().join("image");
-        File::create(&image).unwrap().set_len(mib << 20).unwrap();
-        let mut losetup = Command::new("losetup");
-        losetup.args(["--find", "--show", "--sector-size", &sector_bytes.to_string()]);
-        let node = run_tool(losetup.arg(image)).trim().to_string();
-        let device = LoopDevice { node, _memory: memory };
+        let (image, option) =
+            (memory.path().join("image"), format!("--sector-size={sector_bytes}"));
+        Self::in_image(&image, mib, &option, Some(memory), mkfs)
+    }
+
+    /// For benchmarks: its reads reach the storage that holds `image`.
+    pub fn direct(image: &Path, mib: u64, mkfs: &[&str]) -> Self {
+        Self::in_image(image, mib, "--direct-io=on", None, mkfs)
+    }
+
+    fn in_image(
+        image: &Path,
+        mib: u64,
+        option: &str,
+        memory: Option<Mounted>,
+        mkfs: &[&str],
+    ) -> Self {
+        File::create(image).unwrap().set_len(mib << 20).unwrap();
+        let node = run_tool(Command::new("losetup").args(["--find", "--show", option]).arg(image));
+        let device = LoopDevice { node: node.trim().into(), _memory: memory };
         run_tool(Command::new(mkfs[0]).args(&mkfs[1..]).arg(&device.node));
         Self { mount: Mounted::new(&[&device.node]), device }
     }

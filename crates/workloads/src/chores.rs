@@ -3,8 +3,12 @@
 use crate::Session;
 use feedbench_core::Result;
 use feedbench_core::clock::{self, Nanos};
+use feedbench_extents::Names;
 use feedbench_io::reactor::{Io, Next, Reactors, Task, Totals};
 use feedbench_io::{Completion, Tag};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, mpsc};
 
@@ -44,10 +48,42 @@ impl Session {
         self.drive(stage, reactors, tasks, |_, elapsed| elapsed / seconds).result
     }
 
+    /// Makes a blocking call for each of the files under `root`, and hands the results on in their
+    /// order. Only a few are held at a time.
+    pub(crate) fn for_each_file<T: Send>(
+        &mut self,
+        root: &Path,
+        names: &Names,
+        call: impl Fn(&Path) -> Result<T> + Sync,
+        mut take: impl FnMut(u64, T) -> Result<()>,
+    ) -> Result<()> {
+        const AT_A_TIME: u64 = 16_384;
+        for first in (0..names.count()).step_by(AT_A_TIME as usize) {
+            let files = (first..names.count().min(first + AT_A_TIME)).collect();
+            let ask =
+                |file: u64| Ok((file, call(&root.join(OsStr::from_bytes(names.name(file))))?));
+            let mut results = self.in_parallel_among(files, (first, names.count()), ask)?;
+            results.sort_unstable_by_key(|result| result.0);
+            results.into_iter().try_for_each(|(file, result)| take(file, result))?;
+        }
+        Ok(())
+    }
+
     /// Does a blocking call for each file, until one fails. The results are in no order.
     pub(crate) fn in_parallel<File: Send, T: Send>(
         &mut self,
         files: Vec<File>,
+        call: impl Fn(File) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        let all = files.len() as u64;
+        self.in_parallel_among(files, (0, all), call)
+    }
+
+    /// For progress, `done` of `all` came before these.
+    fn in_parallel_among<File: Send, T: Send>(
+        &mut self,
+        files: Vec<File>,
+        (done, all): (u64, u64),
         call: impl Fn(File) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
         let (count, left, stop) =
@@ -61,11 +97,8 @@ impl Session {
                     std::iter::from_fn(next).try_for_each(|file| report.send(call(file)).ok())
                 });
             }
-            let seen = results.iter().zip(1..).map(|(result, files)| {
-                self.report(
-                    Totals { files, ..Totals::default() },
-                    Some(files as f64 / count as f64),
-                );
+            let seen = results.iter().zip(done + 1..).map(|(result, files)| {
+                self.report(Totals { files, ..Totals::default() }, Some(files as f64 / all as f64));
                 self.check_interrupt().and(result)
             });
             let all = seen.collect();

@@ -81,6 +81,12 @@ fn host() -> Vec<Diagnosis> {
              /etc/security/limits.conf, or docker run --ulimit memlock=-1.",
         ));
     }
+    // Most hosts need none, so its lack limits nothing.
+    let gpu = feedbench_gpu::availability(0).unwrap_or_else(|why| format!("none ({why})"));
+    found.push(Diagnosis::good(
+        "GPU",
+        format!("{gpu}; feedbench's GPU paths have not met hardware"),
+    ));
     found
 }
 

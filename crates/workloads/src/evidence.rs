@@ -36,13 +36,25 @@ impl Witness {
         Self(meter)
     }
 
-    /// For raw I/O. `own` are this host's, and `all` those of all hosts.
-    pub fn testify_to_transfers(&self, own: Totals, all: Totals, session: &mut Session) {
+    /// For work without a site. `own` are this host's, and `all` those of all hosts.
+    pub fn testify_to_transfers(
+        &self,
+        whose: &str,
+        own: Totals,
+        all: Totals,
+        session: &mut Session,
+    ) {
         if all.written_bytes > 0 {
-            self.record("writes", all.written_bytes, |bytes| bytes.written, session);
+            self.record(
+                &format!("{whose}writes"),
+                all.written_bytes,
+                |bytes| bytes.written,
+                session,
+            );
         }
         if all.read_bytes > 0 {
-            let seen = self.record("reads", all.read_bytes, |bytes| bytes.read, session);
+            let seen =
+                self.record(&format!("{whose}reads"), all.read_bytes, |bytes| bytes.read, session);
             Self::compare(seen, own.read_bytes, "this storage", session);
         }
     }

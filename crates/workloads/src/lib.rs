@@ -5,12 +5,16 @@ mod budget;
 mod checkpointing;
 mod chores;
 pub mod clean;
+mod dataset;
 pub mod doctor;
 mod effort;
 mod evidence;
 mod fleet;
+mod generating;
 mod kvcache;
+mod listing;
 mod owned;
+mod program;
 mod quick;
 mod raw;
 mod requests;
@@ -22,7 +26,9 @@ mod testing;
 mod training;
 mod vectordb;
 mod volume;
+mod watching_gpu;
 
+pub use feedbench_gpu::Source as TelemetrySource;
 pub use fleet::{Fleet, part_company};
 pub use session::{Observer, Progress, Session};
 
@@ -39,6 +45,8 @@ pub fn run(plan: &Plan, session: &mut Session) -> Result<()> {
         Plan::CheckpointingRun(plan) => checkpointing::run::run(plan, session),
         Plan::KvCacheDatasize(plan) => kvcache::datasize(plan, session),
         Plan::Device(task) => raw::device::run(task, session),
+        Plan::DatasetGenerate(plan) => dataset::generate::run(plan, session),
+        Plan::DatasetLoad(plan) => dataset::load::run(plan, session),
         Plan::IoRun(plan) => raw::run::run(plan, session),
         Plan::IoSweep(plan) => raw::sweep::run(plan, session),
         Plan::KvCacheRun(plan) => kvcache::run::run(plan, session),
@@ -62,6 +70,8 @@ pub fn preview(plan: &Plan, session: &mut Session) -> Result<()> {
         Plan::CheckpointingRun(plan) => checkpointing::run::preview(plan, session),
         Plan::KvCacheDatasize(plan) => kvcache::datasize(plan, session),
         Plan::Device(task) => raw::device::run(task, session),
+        Plan::DatasetGenerate(plan) => dataset::generate::preview(plan, session),
+        Plan::DatasetLoad(plan) => dataset::load::preview(plan, session),
         Plan::IoRun(plan) => raw::run::preview(plan, session),
         Plan::IoSweep(plan) => raw::sweep::preview(plan, session),
         Plan::KvCacheRun(plan) => kvcache::preview(plan, session),

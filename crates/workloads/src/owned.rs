@@ -3,10 +3,11 @@
 use crate::Session;
 use crate::site::refusal;
 use crate::volume::{Volume, name_in};
-use crate::{checkpointing, chores, kvcache, training, vectordb};
+use crate::{checkpointing, chores, dataset, kvcache, training, vectordb};
 use feedbench_core::{Error, Result};
 use feedbench_io::Operation;
 use feedbench_io::reactor::Totals;
+use feedbench_plan::dataset::Shape;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::fs::{self, File, TryLockError};
@@ -23,8 +24,12 @@ pub const DRAFT_SUFFIX: &str = ".part";
 #[serde(tag = "holds", rename_all = "snake_case")]
 pub enum Purpose {
     TrainingDataset(training::Recipe),
+    /// One of AiSIO's datasets.
+    Classes(Shape),
     Checkpoints(checkpointing::Recipe),
-    KvCache { host: String },
+    KvCache {
+        host: String,
+    },
     Vectors,
     Nothing,
 }
@@ -33,7 +38,7 @@ impl Purpose {
     /// The files that say that the data is whole.
     fn seals(&self) -> Vec<String> {
         match self {
-            Self::TrainingDataset(_) => vec![training::MANIFEST.into()],
+            Self::TrainingDataset(_) | Self::Classes(_) => vec![training::MANIFEST.into()],
             Self::Checkpoints(recipe) => recipe.seals(),
             Self::Vectors => vec![vectordb::MANIFEST.into()],
             Self::KvCache { .. } | Self::Nothing => Vec::new(),
@@ -45,6 +50,7 @@ impl Purpose {
         match self {
             Self::TrainingDataset(recipe) => Box::new(recipe.recogniser()),
             Self::Checkpoints(recipe) => Box::new(recipe.recogniser()),
+            Self::Classes(shape) => Box::new(dataset::recogniser(shape)),
             Self::KvCache { .. } => Box::new(kvcache::is_cache_file),
             Self::Vectors => Box::new(vectordb::is_dataset_file),
             Self::Nothing => Box::new(|_| false),
@@ -88,6 +94,7 @@ pub fn read_marker(volume: &Volume, folder: &Path) -> Result<Option<Purpose>> {
     let purpose = read_note(volume, &path)?;
     let checked = match &purpose {
         Some(Purpose::TrainingDataset(recipe)) => recipe.dataset.check(),
+        Some(Purpose::Classes(shape)) => shape.check(),
         Some(Purpose::Checkpoints(recipe)) => recipe.check(),
         Some(Purpose::KvCache { .. } | Purpose::Vectors | Purpose::Nothing) | None => Ok(()),
     };

@@ -95,7 +95,13 @@ fn measure(plan: &Quick, site: &mut Site, session: &mut Session) -> Result<()> {
         )?;
         let result = (|| {
             site.probe(&Path::new(&name).join(MARKER))?;
-            let written = datagen::write_for(WRITING_TIME, &recipe, &name, &folder, site, session)?;
+            let written = crate::generating::write_for(
+                WRITING_TIME,
+                datagen::Samples::new(&recipe, &name),
+                &folder,
+                site,
+                session,
+            )?;
             let rate = written.bytes_per_second.unwrap_or(f64::MAX);
             bytes = bytes.min((rate * clock::seconds(WRITING_TIME)) as u64).max(LEAST_BYTES);
             let metrics = Metrics::default()
@@ -203,7 +209,14 @@ fn find_most(
     session: &mut Session,
 ) -> Result<()> {
     let prefix = format!("{}_", workload.model);
-    let feed = Feed { workload, seed: plan.seed, verify: false, storage: plan.storage.clone() };
+    let feed = Feed {
+        by_extents: false,
+        destination: feedbench_plan::Destination::Host,
+        workload,
+        seed: plan.seed,
+        verify: false,
+        storage: plan.storage.clone(),
+    };
     let search = Search::new(feed, None, Some(MOST_ACCELERATORS), Some(plan.trial_seconds))?;
     search::find_most(&search, PRECISION, &prefix, catalog, site, session).map(drop)
 }

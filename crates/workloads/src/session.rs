@@ -50,6 +50,9 @@ pub struct Session {
     /// Where the record is saved, if anywhere.
     pub results_folder: Option<PathBuf>,
     pub fleet: Fleet,
+    /// The one that is loaded into, and watched.
+    pub gpu: u32,
+    pub(crate) gpu_watch: Option<crate::watching_gpu::Watch>,
     /// Of all hosts together.
     pub(crate) clients_memory_bytes: Option<u64>,
     /// With several hosts: the fewest and the most accelerators or ranks that one has.
@@ -96,6 +99,8 @@ impl Session {
             record,
             results_folder: None,
             fleet: Fleet::default(),
+            gpu: 0,
+            gpu_watch: None,
             on_a_host: None,
             delay_metric: None,
             counters: None,
@@ -120,6 +125,7 @@ impl Session {
 
     /// With several hosts, the outcome becomes that of them all.
     pub fn conclude(mut self, outcome: Result<()>) -> (Record, Result<()>) {
+        self.record_gpu();
         self.update_costs();
         self.requests = self.counters.as_deref().map(Requests::of).unwrap_or_default();
         let outcome = self.take_leave(outcome);

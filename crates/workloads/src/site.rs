@@ -2,19 +2,23 @@
 
 use crate::Session;
 use crate::budget::{Budget, Demand, Grant};
+use crate::dataset::mapping::Mounted;
 use crate::space::{self, Need};
 use crate::volume::Volume;
 use feedbench_core::clock::{self, Nanos};
 use feedbench_core::record::{Engine as EngineRecord, Mount};
 use feedbench_core::{Error, Result};
+use feedbench_extents::Names;
 use feedbench_host::cpus::{self, Cpus};
 use feedbench_host::mounts::{self, Backing, Filesystem};
 use feedbench_io::local::{self, Caching, Local};
 use feedbench_io::reactor::{Reactors, Setup, Totals, timed_out};
 use feedbench_io::{Backend, Null, Operation};
+use feedbench_plan::io::Engine as RawEngine;
 use feedbench_plan::rules::Surroundings;
 use feedbench_plan::uri::Bucket;
 use feedbench_plan::{Engine, IoMode, Location, Storage};
+use feedbench_raw::ByExtents;
 use feedbench_remote::Remote;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -35,6 +39,10 @@ pub struct Site {
     medium: Medium,
     filesystems: Vec<Filesystem>,
     engine_reason: String,
+    /// In place of the filesystem.
+    by_extents: Option<ByExtents>,
+    /// Where reads go on to, and whether they come back to be checked.
+    gpu: Option<(u32, bool)>,
     storage: Storage,
     cpus: Cpus,
 }
@@ -104,7 +112,15 @@ impl Site {
                 )
             }
         };
-        Ok(Self { medium, filesystems, engine_reason, storage: storage.clone(), cpus })
+        Ok(Self {
+            medium,
+            filesystems,
+            engine_reason,
+            by_extents: None,
+            gpu: None,
+            storage: storage.clone(),
+            cpus,
+        })
     }
 
     #[cfg(test)]
@@ -113,6 +129,8 @@ impl Site {
             medium: Medium::Dataless("simulated", Arc::new(simulator.clone())),
             filesystems: Vec::new(),
             engine_reason: "a test".into(),
+            by_extents: None,
+            gpu: None,
             storage: storage.clone(),
             cpus: Cpus::choose(Some(1), None).expect("there is a processor"),
         }
@@ -152,6 +170,23 @@ impl Site {
         if let Medium::Mounted(local) = &mut self.medium {
             local.evict_on_close = false;
         }
+    }
+
+    /// From now on only these files can be read, and nothing written.
+    pub fn read_by_extents(&mut self, names: Names, session: &mut Session) -> Result<()> {
+        let (root, timeout) = (self.roots()[0].clone(), self.io_timeout());
+        let engine =
+            if self.storage.engine == Engine::Threads { RawEngine::Psync } else { RawEngine::Auto };
+        let mounted = Mounted::of(&root, engine, timeout)?;
+        self.by_extents = Some(mounted.with(mounted.resolve(names, session)?));
+        self.engine_reason = "the files' extents are read from their device".into();
+        Ok(())
+    }
+
+    pub fn copy_to_gpu(&mut self, copy_back: bool, session: &Session) -> Result<()> {
+        session.notice(format!("Reads go on to {}", feedbench_gpu::availability(session.gpu)?));
+        self.gpu = Some((session.gpu, copy_back));
+        Ok(())
     }
 
     /// Then only the client can be the limit.
@@ -260,6 +295,12 @@ impl Site {
                 let uring = local.engine == local::Engine::Uring;
                 (if uring { "io-uring" } else { "threads" }, Arc::new(local.clone()))
             }
+        };
+        let (name, backend) =
+            self.by_extents.clone().map_or((name, backend), |own| ("extent", Arc::new(own)));
+        let backend = match self.gpu {
+            Some((gpu, copy_back)) => feedbench_gpu::to_gpu(backend, gpu, copy_back)?,
+            None => backend,
         };
         if let Some(cut) = grant.cut {
             session.warn("concurrency_cut", cut);

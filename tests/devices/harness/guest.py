@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+import tempfile
 from pathlib import Path
 
 from .outcome import MIB, Outcome
@@ -19,13 +20,22 @@ STEP = re.compile(
 
 
 class Guest:
-    def __init__(self, script, iommu="pt", with_4k_namespace=True):
+    def __init__(self, script, iommu="pt", with_4k_namespace=True, make_image=None):
+        self._make_image = make_image
         self._script, self._iommu = script, iommu
         self._4k_size = str(NAMESPACE_BYTES) if with_4k_namespace else ""
         self._steps, self._rest = {}, ""
 
     def run(self):
+        with tempfile.TemporaryDirectory() as folder:
+            image = Path(folder, "image")
+            if self._make_image:
+                self._make_image(image)
+            self._boot(str(image) if self._make_image else "")
+
+    def _boot(self, image):
         env = os.environ | {
+            "NVME_VM_IMAGE": image,
             "NVME_VM_PROGRAMS": f"{os.environ['FEEDBENCH']} {shutil.which('dmsetup')}",
             "NVME_VM_FILES": str(SCRIPTS),
             "NVME_VM_SIZE": str(NAMESPACE_BYTES),

@@ -84,7 +84,9 @@ impl Job {
         if self.io_mode == IoMode::Buffered
             && axes.engine.iter().any(|e| e.reach() != Reach::Kernel || e.polls_in_kernel())
         {
-            return refuse("only psync, io-uring and fio have a buffered --io-mode");
+            return refuse(
+                "only psync, io-uring, fio and gdsio-page-cache have a buffered --io-mode",
+            );
         }
         if let Some(list) = &self.cpu_list {
             if axes.cpus.iter().any(|&count| count > list.len() as u64) {

@@ -99,6 +99,20 @@ const RULES: &[Rule<Facts>] = &[
         },
     },
     Rule {
+        name: "usual_path",
+        requirement: "Files are read through the filesystem, into the host's memory.",
+        check: |facts| {
+            let feed = &facts.plan.feed;
+            let is_usual = !feed.by_extents && feed.destination == crate::Destination::Host;
+            Finding::unless(is_usual, Severity::Custom, || {
+                (
+                    "the data takes another path".into(),
+                    "leave out --backend and --destination".into(),
+                )
+            })
+        },
+    },
+    Rule {
         name: "dataset_exceeds_memory",
         requirement: "The dataset is at least five times the memory of all clients.",
         check: |facts| match facts.memory_bytes {

@@ -10,6 +10,7 @@ pub use presets::Selection;
 pub use sizing::{Datasize, RequiredFiles};
 pub use workload::{KEYS, Loader, RECORDS_BUFFERED, Workload};
 
+use crate::Destination;
 use crate::keys::{in_range, positive_seconds};
 use crate::{IoMode, Location, Storage, StorageOptions};
 use feedbench_core::{Error, Result};
@@ -61,10 +62,26 @@ pub struct Feed {
     pub workload: Workload,
     pub seed: u64,
     pub verify: bool,
+    pub destination: Destination,
+    /// The files are read from their device, past the filesystem.
+    pub by_extents: bool,
     pub storage: Storage,
 }
 
 impl Feed {
+    pub fn by_way_of(self, by_extents: bool, destination: Destination) -> Result<Self> {
+        let Storage { location, io_mode, .. } = &self.storage;
+        if by_extents && (location.paths().len() != 1 || *io_mode != IoMode::Direct) {
+            return Err(Error::input(
+                "--backend extent needs one local --data-dir, and direct I/O",
+            ));
+        }
+        if destination == Destination::Gpu && *location == Location::Null {
+            return Err(Error::input("null:// has no data to copy to a GPU"));
+        }
+        Ok(Self { by_extents, destination, ..self })
+    }
+
     pub fn new(
         mut workload: Workload,
         storage: StorageOptions,
@@ -83,7 +100,14 @@ impl Feed {
         if workload.dataset.format == Format::Files && storage.location == Location::Null {
             return Err(Error::input("dataset.format=files needs a real folder as --data-dir"));
         }
-        Ok(Self { workload, seed, verify, storage })
+        Ok(Self {
+            workload,
+            seed,
+            verify,
+            destination: Destination::Host,
+            by_extents: false,
+            storage,
+        })
     }
 
     fn check_accelerators(&self, flag: &str, accelerators: u64) -> Result<u64> {

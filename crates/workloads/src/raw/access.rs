@@ -230,6 +230,11 @@ impl Access {
         self.largest_transfer().min(1 << scattered.max(1).ilog2())
     }
 
+    pub fn most_depth(&self) -> Option<usize> {
+        let Endpoint::Controller(controller, _) = &self.device.endpoint else { return None };
+        Some(controller.identity().most_depth)
+    }
+
     /// Fails, with what the device can take, if it cannot take the point.
     pub fn check(&self, point: &Point) -> Result<()> {
         let (Device { name, block_bytes, endpoint, .. }, most) =

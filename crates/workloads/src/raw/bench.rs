@@ -27,6 +27,7 @@ pub struct Bench<'a> {
     job: &'a Job,
     pub targets: Vec<Target>,
     writes: bool,
+    gpu: u32,
     /// The targets as the latest engine reaches them.
     opened: Option<(Engine, Vec<Access>)>,
     pub processors: Processors,
@@ -63,8 +64,14 @@ impl<'a> Bench<'a> {
         session: &mut Session,
     ) -> Result<Self> {
         let writes = points().any(|point| job.writes(point.pattern));
-        let mut bench =
-            Self { job, targets, writes, opened: None, processors: Processors::default() };
+        let mut bench = Self {
+            job,
+            targets,
+            writes,
+            gpu: session.gpu,
+            opened: None,
+            processors: Processors::default(),
+        };
         bench.check_host(points(), session)?;
         session.record.devices = bench.targets.iter().map(Target::describe).collect();
         let mut erased = Vec::new();
@@ -145,7 +152,7 @@ impl<'a> Bench<'a> {
             Some(_) if session.fleet.size() > 1 => {
                 Err(Error::input("an outside program runs on one host only"))
             }
-            Some(program) => outside::find_program(program).map(drop),
+            Some(program) => crate::program::find(program).map(drop),
             None if matches!(engine, Engine::Null | Engine::Psync | Engine::Userspace) => Ok(()),
             None => feedbench_io::local::uring_availability().map_err(|why| {
                 Error::input(format!("io_uring is unavailable: {why}; use --engine psync"))
@@ -226,7 +233,13 @@ impl<'a> Bench<'a> {
     {
         let targets =
             self.accesses(point).iter().map(|access| (access.address.clone(), access.device.bytes));
-        feedbench_tools::Order { job: self.job, point, targets: targets.collect(), cpus }
+        feedbench_tools::Order {
+            job: self.job,
+            point,
+            targets: targets.collect(),
+            cpus,
+            gpu: self.gpu,
+        }
     }
 
     /// An outer error comes before anything was measured.
@@ -249,7 +262,6 @@ impl<'a> Bench<'a> {
         }
         let cpus = self.processors.chosen.clone();
         let order = self.order(point, &cpus);
-        session.record.plan["tool_command"] = outside::command_line(&order)?.into();
         self.opened = None;
         outside::measure(stage, &order, self.processors.meter(), session)
             .map(|sample| (sample, Ok(())))

@@ -1,11 +1,11 @@
 //! Raw I/O on files and devices: single runs, sweeps, and setting devices up.
 
-mod access;
+pub mod access;
 mod bench;
 pub mod device;
 mod drive;
 mod figures;
-mod guard;
+pub mod guard;
 mod knee;
 mod layout;
 mod outside;
@@ -13,4 +13,4 @@ mod points;
 mod processors;
 pub mod run;
 pub mod sweep;
-mod target;
+pub mod target;

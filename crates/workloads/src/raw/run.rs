@@ -54,7 +54,7 @@ pub fn run(plan: &Run, session: &mut Session) -> Result<()> {
     let own = session.gauges().read();
     let all = session.combine(own, |all, more| *all = all.plus(more));
     if let Some(witness) = witness {
-        witness.testify_to_transfers(own, all, session);
+        witness.testify_to_transfers("", own, all, session);
     }
     let is_own_engine = sample.account.is_some();
     record(point, sample, session);

@@ -2,7 +2,6 @@
 
 use super::bench::{Bench, FILLED_PERCENT, buffer_bytes, usual_engine};
 use super::knee;
-use super::outside::find_program;
 use super::points::{Points, key_of};
 use super::target::Target;
 use crate::Session;
@@ -75,7 +74,7 @@ pub fn run(plan: &Sweep, session: &mut Session) -> Result<()> {
 }
 
 fn build_of(engine: Engine) -> Option<String> {
-    let path = find_program(engine.program()?).ok()?;
+    let path = crate::program::find(engine.program()?).ok()?;
     Some(format!("{path:?} {:?}", path.metadata().ok()?.modified().ok()))
 }
 
@@ -195,11 +194,13 @@ impl Sweeper<'_> {
                 &settings.to_string(),
             );
             let stage = format!("point {place}, repetition {}", number + 1);
-            let (sample, result) = self
+            session.gpu_stretch();
+            let (mut sample, result) = self
                 .bench
                 .measure(&stage, point, seed, session)
                 .map_err(|error| error.within(point))?;
             result?;
+            sample.metrics.extend("", session.gpu_stretch());
             self.points.save(&key, number, &settings, &sample.metrics)?;
             samples.push(sample.metrics);
             measured = true;
@@ -248,6 +249,7 @@ fn summarise(samples: &[Metrics]) -> Metrics {
         .with("repetitions", samples.len() as u64)
         .with("iops_stdev", deviation("iops"))
         .with("stdev_bytes_per_second", deviation("bytes_per_second"));
-    MEANS.into_iter().for_each(|name| metrics.set(name, stats::mean(&values(name))));
+    let of_gpu = samples.iter().flat_map(Metrics::names).filter(|name| name.starts_with("gpu_"));
+    MEANS.into_iter().chain(of_gpu).for_each(|name| metrics.set(name, stats::mean(&values(name))));
     metrics
 }

@@ -155,6 +155,10 @@ pub fn is_for_user_space(pci: &Pci) -> bool {
 }
 
 impl Target {
+    pub fn new(name: String, place: Place) -> Self {
+        Self { name, place, held: None, is_own_file: false }
+    }
+
     pub fn find_all(targets: &Targets) -> Result<Vec<Self>> {
         let mut all: Vec<Self> = Vec::new();
         for name in &targets.names {

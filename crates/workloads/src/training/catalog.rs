@@ -2,16 +2,17 @@
 
 use super::contents::Contents;
 use super::formats::{ZIP_END, ZIP_END_BYTES, ZIP_START};
-use super::listing::Listing;
 use super::naming::{self, Naming};
 use super::{MANIFEST, Recipe};
 use crate::Session;
+use crate::listing::Listing;
 use crate::owned::{self, MARKER};
 use crate::site::{Site, refusal};
 use crate::volume::Volume;
 use feedbench_core::units::show_count;
 use feedbench_core::{Error, Result, stats};
 use feedbench_io::{Failure, Operation};
+use feedbench_plan::Destination;
 use feedbench_plan::training::{Dataset, Feed, Format, Workload};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -26,7 +27,7 @@ const GLANCE_BYTES: usize = 256;
 
 enum Names {
     Computed(Naming),
-    Listed(Listing),
+    Listed(feedbench_extents::Names),
 }
 
 pub struct Catalog {
@@ -90,6 +91,17 @@ impl Catalog {
             return Err(catalog.missing(0));
         }
         site.probe(&first)?;
+        if feed.by_extents {
+            let mut names = feedbench_extents::Names::default();
+            let mut scratch = Vec::new();
+            (0..workload.dataset.files)
+                .for_each(|file| names.push(catalog.name(file, &mut scratch)));
+            names.sort();
+            site.read_by_extents(names, session)?;
+        }
+        if feed.destination == Destination::Gpu {
+            site.copy_to_gpu(feed.verify, session)?;
+        }
         Ok((catalog, site))
     }
 
@@ -100,7 +112,7 @@ impl Catalog {
         session: &mut Session,
     ) -> Result<Self> {
         let listing = Listing::of(&site.volume(), root, session)?;
-        let files = listing.len();
+        let files = listing.count();
         if files == 0 {
             return Err(Error::input(format!(
                 "{} holds no files; check --data-dir",

@@ -6,8 +6,6 @@ pub mod datagen;
 mod epoch;
 mod feeder;
 mod formats;
-mod generator;
-mod listing;
 mod naming;
 mod order;
 mod reader;
@@ -20,6 +18,8 @@ mod steps;
 mod tests;
 
 pub use catalog::Catalog;
+pub use contents::Contents;
+pub use formats::raw as plain_framing;
 pub use recipe::{MANIFEST, Recipe};
 
 use crate::Session;

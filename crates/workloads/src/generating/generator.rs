@@ -2,9 +2,8 @@
 //!
 //! Each file is written front to back, so after a kill a file of the right size is whole.
 
-use super::Recipe;
-use super::contents::Contents;
-use super::naming::Naming;
+use super::Files;
+use crate::training::Contents;
 use feedbench_core::Result;
 use feedbench_core::clock::Nanos;
 use feedbench_io::reactor::{Io, Next, Task};
@@ -25,9 +24,7 @@ pub enum Mode {
 
 /// What all reactors share. They take the files in order, each the next that is left.
 pub struct Assignment {
-    recipe: Recipe,
-    samples: Naming,
-    indexes: Option<Naming>,
+    files: Arc<dyn Files>,
     mode: Mode,
     transfer_bytes: usize,
     /// No file is begun after this time.
@@ -40,36 +37,21 @@ pub struct Assignment {
 
 impl Assignment {
     pub fn new(
-        recipe: &Recipe,
-        folder: &str,
+        files: Arc<dyn Files>,
         prefix: String,
         mode: Mode,
         transfer_bytes: usize,
         time_limit: Nanos,
         (stride, first): (u64, u64),
     ) -> Self {
-        let samples = Naming::samples(&recipe.dataset, folder);
-        let indexes = recipe.has_indexes().then(|| Naming::indexes(&recipe.dataset, folder));
-        let (recipe, next) = (recipe.clone(), AtomicU64::new(first));
-        Self { recipe, samples, indexes, mode, transfer_bytes, time_limit, prefix, next, stride }
-    }
-
-    /// Sample files first, then their indexes.
-    pub fn objects(&self) -> u64 {
-        self.recipe.dataset.files * if self.indexes.is_some() { 2 } else { 1 }
-    }
-
-    fn naming_of(&self, object: u64) -> (&Naming, u64) {
-        match (&self.indexes, object.checked_sub(self.recipe.dataset.files)) {
-            (Some(indexes), Some(index)) => (indexes, index),
-            _ => (&self.samples, object),
-        }
-    }
-
-    fn contents_of(&self, object: u64) -> Contents {
-        match object.checked_sub(self.recipe.dataset.files) {
-            Some(index) => self.recipe.index_contents(index),
-            None => self.recipe.contents(object),
+        Self {
+            files,
+            mode,
+            transfer_bytes,
+            time_limit,
+            prefix,
+            next: AtomicU64::new(first),
+            stride,
         }
     }
 }
@@ -138,11 +120,12 @@ impl Generator {
         } else {
             assignment.next.fetch_add(assignment.stride, Ordering::Relaxed)
         };
-        if object >= assignment.objects() {
+        if object >= assignment.files.objects() {
             self.exhausted = true;
             return;
         }
-        let (contents, probing) = (assignment.contents_of(object), assignment.mode != Mode::Fresh);
+        let (contents, probing) =
+            (assignment.files.contents(object), assignment.mode != Mode::Fresh);
         let (tag, size) = (self.streams.acquire(), contents.file_bytes());
         self.streams[tag] =
             Stream { object, contents: Some(contents), size, probing, ..Stream::default() };
@@ -150,8 +133,7 @@ impl Generator {
     }
 
     fn ask_about(&mut self, io: &mut Io, tag: Tag, action: Action) {
-        let (naming, index) = self.assignment.naming_of(self.streams[tag].object);
-        naming.write(index, &mut self.name);
+        self.assignment.files.name(self.streams[tag].object, &mut self.name);
         let object = Object::Existing { name: &self.name, size_hint: 0 };
         io.submit(Request { tag, object, action, then: Then::Close });
     }
@@ -166,8 +148,7 @@ impl Generator {
         }
         let object = stream.handle.map_or_else(
             || {
-                let (naming, index) = self.assignment.naming_of(stream.object);
-                naming.write(index, &mut self.name);
+                self.assignment.files.name(stream.object, &mut self.name);
                 Object::New { name: &self.name, reserve: stream.size }
             },
             Object::Open,
@@ -184,7 +165,7 @@ impl Generator {
 
     fn end_object(&mut self, io: &mut Io, tag: Tag, whole: bool) {
         let stream = &self.streams[tag];
-        if whole && stream.object < self.assignment.recipe.dataset.files {
+        if whole && stream.object < self.assignment.files.samples() {
             self.counts.files += 1;
             self.counts.bytes += stream.size;
             self.counts.files_kept += u64::from(stream.probing);
@@ -244,7 +225,8 @@ impl Task for Generator {
     }
 
     fn name_of(&self, tag: Tag) -> String {
-        let (naming, index) = self.assignment.naming_of(self.streams[tag].object);
-        format!("{}{}", self.assignment.prefix, naming.name(index))
+        let mut name = Vec::new();
+        self.assignment.files.name(self.streams[tag].object, &mut name);
+        format!("{}{}", self.assignment.prefix, String::from_utf8_lossy(&name))
     }
 }

@@ -2,30 +2,24 @@
 
 use crate::Session;
 use crate::owned::MARKER;
+use crate::training::MANIFEST;
 use crate::volume::{Volume, name_in};
 use feedbench_core::{Error, Result};
+use feedbench_extents::Names;
 use feedbench_io::reactor::Totals;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-/// All names in one allocation, in sorted order, so that a seed gives the same run every time.
-#[derive(Debug, Default)]
-pub struct Listing {
-    text: Vec<u8>,
-    /// The start of each name in the high 48 bits, and its length in the low 16.
-    spans: Vec<u64>,
-}
-
-fn slice(text: &[u8], span: u64) -> &[u8] {
-    &text[(span >> 16) as usize..][..usize::from(span as u16)]
-}
-
 fn is_bookkeeping(name: &str) -> bool {
-    matches!(name, MARKER | super::MANIFEST | "lost+found")
+    matches!(name, MARKER | MANIFEST | "lost+found")
 }
+
+#[derive(Default)]
+pub struct Listing(Names);
 
 impl Listing {
-    pub fn of(volume: &Volume, root: &Path, session: &mut Session) -> Result<Self> {
+    /// In sorted order, so that a seed gives the same run every time.
+    pub fn of(volume: &Volume, root: &Path, session: &mut Session) -> Result<Names> {
         session.begin_stage(format!("listing {}", root.display()));
         let mut listing = Self::default();
         if let Volume::Bucket(remote) = volume {
@@ -39,18 +33,16 @@ impl Listing {
         } else {
             listing.walk(root, session)?;
         }
-        let Self { text, spans } = &mut listing;
-        spans.sort_unstable_by_key(|&span| slice(text, span));
-        Ok(listing)
+        listing.0.sort();
+        Ok(listing.0)
     }
 
     /// Keeps the name, if the entry has one worth keeping.
     fn see(&mut self, name: Option<&[u8]>, session: &mut Session) -> Result<()> {
         if let Some(name) = name {
-            self.spans.push((self.text.len() as u64) << 16 | name.len() as u64);
-            self.text.extend(name);
+            self.0.push(name);
         }
-        session.report(Totals { files: self.len(), ..Totals::default() }, None);
+        session.report(Totals { files: self.0.count(), ..Totals::default() }, None);
         session.check_interrupt()
     }
 
@@ -76,13 +68,5 @@ impl Listing {
             self.see(is_file.then_some(name.as_bytes()), session)?;
         }
         Ok(())
-    }
-
-    pub fn len(&self) -> u64 {
-        self.spans.len() as u64
-    }
-
-    pub fn name(&self, index: u64) -> &[u8] {
-        slice(&self.text, self.spans[index as usize])
     }
 }

@@ -1,0 +1,40 @@
+//! Many names in one allocation.
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Names {
+    text: Vec<u8>,
+    /// The start of each name in the high 48 bits, and its length in the low 16.
+    spans: Vec<u64>,
+}
+
+fn slice(text: &[u8], span: u64) -> &[u8] {
+    &text[(span >> 16) as usize..][..usize::from(span as u16)]
+}
+
+impl Names {
+    pub fn push(&mut self, name: &[u8]) {
+        self.spans.push((self.text.len() as u64) << 16 | name.len() as u64);
+        self.text.extend(name);
+    }
+
+    pub fn sort(&mut self) {
+        self.spans.sort_unstable_by_key(|&span| slice(&self.text, span));
+    }
+
+    pub fn count(&self) -> u64 {
+        self.spans.len() as u64
+    }
+
+    #[inline]
+    pub fn name(&self, index: u64) -> &[u8] {
+        slice(&self.text, self.spans[index as usize])
+    }
+
+    /// Once they are sorted.
+    pub fn find(&self, name: &[u8]) -> Option<u64> {
+        self.spans
+            .binary_search_by(|&span| slice(&self.text, span).cmp(name))
+            .ok()
+            .map(|index| index as u64)
+    }
+}

@@ -1,0 +1,88 @@
+//! Which files each batch has, and the memory that they take.
+
+use feedbench_core::seed::{self, Permutation};
+use feedbench_core::units::MIB;
+use feedbench_extents::Index;
+use feedbench_plan::dataset::Load;
+
+const LARGEST_TRANSFER: u64 = 2 * MIB;
+
+/// A shuffle of all files, and a new one each time that they run out.
+#[derive(Clone)]
+pub struct Batches {
+    files: u64,
+    size: u64,
+    /// In all batches; the last of a single pass may be short.
+    pub loads: u64,
+    seed: u64,
+    first_pass: Permutation,
+    /// A file takes as many buffers of this size as it needs, for itself until its batch has ended.
+    pub transfer_bytes: u64,
+}
+
+impl Batches {
+    pub fn new(plan: &Load, index: &Index, alignment: u64) -> Self {
+        let (files, largest) =
+            (index.names.count(), index.sizes.iter().copied().max().unwrap_or(0));
+        // One rare large file must not make every buffer large.
+        let usual = 2 * (index.sizes.iter().sum::<u64>() / files);
+        Self {
+            files,
+            size: plan.batch_size,
+            loads: plan.batches.map_or(files, |count| count * plan.batch_size),
+            seed: plan.seed,
+            first_pass: Permutation::new(files, plan.seed),
+            transfer_bytes: largest
+                .min(usual)
+                .clamp(1, LARGEST_TRANSFER)
+                .next_multiple_of(alignment),
+        }
+    }
+
+    pub fn count(&self) -> u64 {
+        self.loads.div_ceil(self.size)
+    }
+
+    /// Whether some file is loaded more than once.
+    pub fn repeats(&self) -> bool {
+        self.loads > self.files
+    }
+
+    #[inline]
+    pub fn file_at(&self, position: u64) -> u64 {
+        match position / self.files {
+            0 => self.first_pass.at(position),
+            pass => Permutation::new(self.files, seed::derive(self.seed, pass))
+                .at(position % self.files),
+        }
+    }
+
+    /// Each file that is loaded, once.
+    pub fn different_files(&self) -> impl Iterator<Item = u64> {
+        (0..self.loads.min(self.files)).map(|position| self.file_at(position))
+    }
+
+    /// The positions of a batch that one of several reactors takes.
+    pub fn share(
+        &self,
+        batch: u64,
+        reactor: usize,
+        reactors: usize,
+    ) -> std::iter::StepBy<std::ops::Range<u64>> {
+        (batch * self.size + reactor as u64..self.loads.min((batch + 1) * self.size))
+            .step_by(reactors)
+    }
+
+    /// The most that any reactor holds at once.
+    pub fn most_buffers(&self, index: &Index, reactors: usize) -> u64 {
+        let buffers = |position| {
+            index.sizes[self.file_at(position) as usize].div_ceil(self.transfer_bytes).max(1)
+        };
+        let shares =
+            (0..self.count()).flat_map(|batch| (0..reactors).map(move |reactor| (batch, reactor)));
+        shares
+            .map(|(batch, reactor)| self.share(batch, reactor, reactors).map(buffers).sum())
+            .max()
+            .unwrap_or(1)
+    }
+}

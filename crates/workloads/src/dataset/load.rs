@@ -1,0 +1,389 @@
+//! `dataset load`: the same batches through each back end in turn.
+
+use super::batches::Batches;
+use super::checks::Checks;
+use super::loader::{Loader, Setting};
+use super::source::Source;
+use crate::effort::client_limit_message;
+use crate::evidence::Witness;
+use crate::site::refusal;
+use crate::{Session, program};
+use feedbench_core::record::{Metrics, Phase};
+use feedbench_core::stats::ratio;
+use feedbench_core::units::{show_number, show_rate, show_size};
+use feedbench_core::{Error, Result, clock};
+use feedbench_gpu::Cufile;
+use feedbench_host::cpus::{self, Cpus};
+use feedbench_host::mounts::{self, Backing, Filesystem};
+use feedbench_host::traffic::Meter;
+use feedbench_host::{memory, page_cache};
+use feedbench_io::local::{self, Caching, Local};
+use feedbench_io::reactor::{Reactors, Setup, Totals};
+use feedbench_io::{Backend as Engine, Capacity, Operation, Posix};
+use feedbench_plan::dataset::{Backend, Load};
+use feedbench_plan::{Destination, IoMode};
+use feedbench_raw::{ByExtents, Way};
+use feedbench_tools::filperf;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+const FILPERF: &str = "filperf";
+
+pub fn preview(plan: &Load, session: &mut Session) -> Result<()> {
+    session.record.metrics = Metrics::default().with("batch_size", plan.batch_size);
+    Ok(())
+}
+
+/// Refuses what cannot work, before the long look at the files.
+fn check_host(plan: &Load, session: &mut Session) -> Result<()> {
+    if plan.drop_caches && !memory::may_drop_caches() {
+        return Err(Error::input("--drop-caches needs root and a writable /proc/sys"));
+    }
+    if plan.backends.contains(&Backend::IoUring) {
+        local::uring_availability().map_err(|why| {
+            Error::input(format!("io_uring is unavailable: {why}; use --backend posix"))
+        })?;
+    }
+    if plan.backends.iter().any(|backend| backend.is_filperf()) {
+        program::find(FILPERF)?;
+    }
+    if plan.destination == Destination::Gpu {
+        session.notice(format!("Loading into {}", feedbench_gpu::availability(session.gpu)?));
+        session.record.plan["gpu"] = session.gpu.into();
+    }
+    Ok(())
+}
+
+pub fn run(plan: &Load, session: &mut Session) -> Result<()> {
+    check_host(plan, session)?;
+    let (cpus, folder) = (
+        Cpus::choose(Some(plan.cpus), None)?,
+        plan.data_dir.as_deref().filter(|_| plan.device.is_none()),
+    );
+    let open_cufile = |root| Cufile::open(root, session.gpu, plan.verify);
+    let cufile =
+        folder.filter(|_| plan.backends.contains(&Backend::Cufile)).map(open_cufile).transpose()?;
+    let source = Source::find(plan, session)?;
+    let filesystem = folder
+        .map(|root| Filesystem::holding(root).map_err(|e| refusal(Operation::Open, root, &e)))
+        .transpose()?;
+    session.host().mounts.extend(filesystem.iter().map(|found| found.mount.clone()));
+    if let Some(found) = filesystem.as_ref().filter(|found| found.backing() == Backing::Memory) {
+        session.warn(
+            "memory_filesystem",
+            format!("{} is this host's memory, not storage.", found.mount.filesystem),
+        );
+    }
+    let alignment = alignment(plan, folder, &source)?;
+    let batches = Batches::new(plan, &source.map.index, alignment as u64);
+    let checks = Checks::prepare(plan, &source.map, &batches, session)?;
+    let runner =
+        Runner { plan, folder, filesystem, source, cpus, cufile, alignment, batches, checks };
+    plan.backends.iter().try_for_each(|&backend| runner.run(backend, session))
+}
+
+fn path_of(folder: &Path, source: &Source, file: u64) -> PathBuf {
+    folder.join(OsStr::from_bytes(source.map.index.names.name(file)))
+}
+
+/// What transfers must be a multiple of.
+fn alignment(plan: &Load, folder: Option<&Path>, source: &Source) -> Result<usize> {
+    let Some(folder) = folder.filter(|_| plan.io_mode == IoMode::Direct) else {
+        return Ok(rustix::param::page_size());
+    };
+    let first = path_of(folder, source, 0);
+    let found = mounts::direct_alignment(&first)
+        .map_err(|error| refusal(Operation::Open, &first, &error))?;
+    found.ok_or_else(|| {
+        Error::input(format!("{} has no direct I/O; give --io-mode buffered", folder.display()))
+    })
+}
+
+struct Runner<'a> {
+    plan: &'a Load,
+    /// `None` if the filesystem is not mounted.
+    folder: Option<&'a Path>,
+    filesystem: Option<Filesystem>,
+    source: Source,
+    cpus: Cpus,
+    cufile: Option<Cufile>,
+    alignment: usize,
+    batches: Batches,
+    checks: Checks,
+}
+
+impl Runner<'_> {
+    fn run(&self, backend: Backend, session: &mut Session) -> Result<()> {
+        let (metrics, seconds, result) = match backend.is_filperf() {
+            true => self
+                .by_filperf(backend, session)
+                .map(|(metrics, seconds)| (metrics, seconds, Ok(())))?,
+            false => self.by_ourselves(backend, session)?,
+        };
+        let mut metrics = metrics.with("index_seconds", self.source.index_seconds);
+        metrics.extend("", session.gpu_stretch());
+        if result.is_ok() {
+            let [files, bytes] = ["files_per_second", "read_bytes_per_second"]
+                .map(|name| metrics.get(name).unwrap_or(0.0));
+            session.notice(format!(
+                "{}: {} files/s, {}",
+                backend.name(),
+                show_number(files),
+                show_rate(bytes)
+            ));
+        }
+        let (record, sizes) = (&mut session.record, &self.source.map.index.sizes);
+        if record.phases.is_empty() {
+            record.metrics = metrics
+                .clone()
+                .with("dataset_files", sizes.len() as u64)
+                .with("dataset_bytes", sizes.iter().sum::<u64>());
+        }
+        record.phases.push(Phase {
+            kind: "backend".into(),
+            name: backend.name().into(),
+            counted: result.is_ok(),
+            seconds,
+            metrics,
+        });
+        session.save();
+        result
+    }
+
+    fn make_cold(&self, backend: Backend, session: &mut Session) -> Result<()> {
+        if let (Some(folder), IoMode::Buffered, false) =
+            (self.folder, self.plan.io_mode, backend == Backend::Extent)
+        {
+            session.begin_stage("evicting the files");
+            session.in_parallel(self.batches.different_files().collect(), |file| {
+                let path = path_of(folder, &self.source, file);
+                page_cache::evict(&path)
+                    .map(drop)
+                    .map_err(|error| Operation::Open.error(path.display(), &error))
+            })?;
+        }
+        if self.plan.drop_caches {
+            rustix::fs::sync();
+            memory::drop_caches()
+                .map_err(|error| Error::failed(format!("cannot drop the caches: {error}")))?;
+        }
+        session.gpu_stretch();
+        Ok(())
+    }
+
+    fn engine(
+        &self,
+        backend: Backend,
+        by_extents: Option<&ByExtents>,
+        session: &Session,
+    ) -> Result<Arc<dyn Engine>> {
+        let (root, is_direct) =
+            (self.folder.unwrap_or("".as_ref()).into(), self.plan.io_mode == IoMode::Direct);
+        let engine: Arc<dyn Engine> = match (backend, by_extents, &self.cufile) {
+            (Backend::Cufile, _, Some(cufile)) => return Ok(cufile.backend()),
+            (_, Some(by_extents), _) => Arc::new(by_extents.clone()),
+            (Backend::Posix, ..) => Arc::new(Posix { root, is_direct }),
+            _ => Arc::new(Local {
+                roots: vec![root],
+                engine: local::Engine::Uring,
+                caching: if is_direct {
+                    Caching::Direct { alignment: self.alignment }
+                } else {
+                    Caching::Buffered
+                },
+                evict_on_close: false,
+                remote: self.filesystem.as_ref().is_some_and(|found| {
+                    matches!(found.backing(), Backing::Network | Backing::Unknown)
+                }),
+            }),
+        };
+        match self.plan.destination {
+            Destination::Gpu => feedbench_gpu::to_gpu(engine, session.gpu, self.plan.verify),
+            Destination::Host => Ok(engine),
+        }
+    }
+
+    fn reactors(
+        &self,
+        backend: Backend,
+        engine: Arc<dyn Engine>,
+        session: &mut Session,
+    ) -> Result<Reactors> {
+        let count = if backend == Backend::Posix { 1 } else { self.cpus.usable };
+        let (held, each) =
+            (self.batches.most_buffers(&self.source.map.index, count), self.batches.transfer_bytes);
+        let (needed, available) = (
+            held.saturating_mul(each * count as u64),
+            memory::available_bytes().unwrap_or(u64::MAX),
+        );
+        if needed > available / 4 * 3 {
+            let [needed, available] = [needed, available].map(|bytes| show_size(bytes as f64));
+            return Err(Error::input(format!(
+                "a batch takes up to {needed}, and {available} of memory is available; lower --batch-size"
+            )));
+        }
+        // Small batches would otherwise stay in the processor's cache.
+        let rotation = (2 * cpus::last_level_cache_bytes().unwrap_or(0)).min(available / 4)
+            / each
+            / count as u64;
+        let blocks = matches!(backend, Backend::Posix | Backend::Cufile);
+        let requests = if blocks { 1 } else { self.plan.queue_depth.min(held) } as usize;
+        let setup = Setup {
+            backend: engine,
+            homes: (0..count).map(|reactor| self.cpus.home_of(reactor).to_vec()).collect(),
+            capacity: Capacity {
+                requests,
+                buffers: held.max(rotation) as usize,
+                buffer_bytes: each as usize,
+                cpus: cpus::permitted(),
+            },
+            io_timeout: clock::from_seconds(self.plan.io_timeout_seconds),
+            gauges: session.gauges(),
+        };
+        session.usable_cpus = count;
+        let in_flight = (requests * count) as u64;
+        session.host().engine = Some(feedbench_core::record::Engine {
+            name: backend.name().into(),
+            reason: "the latest back end".into(),
+            reactors: count as u64,
+            requests_wanted: in_flight,
+            requests_allowed: in_flight,
+            buffer_bytes: held.max(rotation) * each * count as u64,
+            registered_buffers: false,
+        });
+        session.begin_stage("preparing buffers");
+        Reactors::start(setup, || {
+            session.report(Totals::default(), None);
+            session.check_interrupt()
+        })
+    }
+
+    /// `None` where the kernel does not see or count the reads.
+    fn witness(&self, backend: Backend, by_extents: Option<&ByExtents>) -> Option<Witness> {
+        let passes_by =
+            by_extents.is_some_and(|own| !matches!(own.way, Way::Psync | Way::Ring { .. }));
+        let meter = match self.source.unmounted().and_then(|device| device.target.place.block()) {
+            Some(block) => Meter::of_block_devices(&[&block.name]),
+            None => Meter::start(self.filesystem.as_slice()),
+        };
+        (!passes_by && backend != Backend::Cufile).then(|| Witness::of(meter))
+    }
+
+    /// An outer error comes before anything was measured.
+    fn by_ourselves(
+        &self,
+        backend: Backend,
+        session: &mut Session,
+    ) -> Result<(Metrics, f64, Result<()>)> {
+        let by_extents =
+            (backend == Backend::Extent).then(|| self.source.by_extents(self.plan)).transpose()?;
+        let mut reactors =
+            self.reactors(backend, self.engine(backend, by_extents.as_ref(), session)?, session)?;
+        self.make_cold(backend, session)?;
+        let meeting = session.meeting(&reactors, 0, true);
+        // cuFile's bytes reach the host only to be verified.
+        let checks = if backend == Backend::Cufile && !self.plan.verify {
+            Checks::None
+        } else {
+            self.checks.clone()
+        };
+        let setting = Arc::new(Setting {
+            map: self.source.map.clone(),
+            batches: self.batches.clone(),
+            checks,
+            prefix: self
+                .folder
+                .map_or(String::new(), |folder| folder.join("").display().to_string()),
+            reactors: reactors.count(),
+            rendezvous: meeting.rendezvous.clone(),
+        });
+        let tasks =
+            (0..reactors.count()).map(|reactor| Loader::new(setting.clone(), reactor)).collect();
+        let (witness, loads) =
+            (self.witness(backend, by_extents.as_ref()), self.batches.loads as f64);
+        let driven = session
+            .drive(backend.name(), &mut reactors, tasks, |done, _| done.files as f64 / loads);
+        drop(reactors);
+
+        let (effort, totals, name) = (&driven.effort, driven.effort.tally.totals, backend.name());
+        let commands = by_extents.as_ref().map(|own| own.commands.load(Ordering::Relaxed));
+        if let Some(witness) = witness {
+            witness.testify_to_transfers(&format!("{name} "), totals, totals, session);
+        }
+        if effort.tally.sparse_files > 0 {
+            session
+                .warn("holes", "Some files have holes, which are read without the storage's work.");
+        }
+        if self.batches.repeats() {
+            session.warn(
+                "small_dataset",
+                "Files are loaded more than once, so a cache may serve them.",
+            );
+        }
+        let polls = by_extents.is_some_and(|own| {
+            !matches!(
+                own.way,
+                Way::Psync | Way::Ring { polled: false } | Way::Passthrough { polled: false }
+            )
+        });
+        if let Some(sign) = effort.saturation().filter(|_| !polls) {
+            session.warn("client_limited", format!("{name}: {}", client_limit_message(&sign)));
+        }
+        if let Some(cufile) = self.cufile.as_ref().filter(|_| backend == Backend::Cufile) {
+            session.record.plan["cufile_mode"] = cufile.mode().into();
+        }
+        let batch_times =
+            driven.tasks.first().map(|task| task.batch_times.clone()).unwrap_or_default();
+        session
+            .record
+            .histograms
+            .extend(batch_times.summary().map(|all| (format!("{name}_batch_latency"), all)));
+        let metrics = (effort.metrics().only(&[
+            "cpu_cores",
+            "cpu_seconds_per_gib",
+            "requests_in_flight_mean",
+        ]))
+        .with("files_read", totals.files)
+        .with("read_bytes", totals.read_bytes)
+        .with("files_per_second", effort.per_second(totals.files))
+        .with("read_bytes_per_second", effort.per_second(totals.read_bytes))
+        .with("iops", effort.per_second(commands.unwrap_or(effort.tally.read.count())))
+        .with("batch_latency_p50_seconds", batch_times.percentile_seconds(50.0))
+        .with("batch_latency_p99_seconds", batch_times.percentile_seconds(99.0))
+        .with("cpu_seconds_per_file", ratio(effort.cpu_seconds, totals.files as f64));
+        Ok((metrics, effort.seconds(), driven.result))
+    }
+
+    /// filperf finds the dataset by its folder's name, and shuffles it in its own way.
+    fn by_filperf(&self, backend: Backend, session: &mut Session) -> Result<(Metrics, f64)> {
+        let (map, plan) = (&self.source.map, self.plan);
+        let request = filperf::Request {
+            device: plan.device.clone().unwrap_or_default(),
+            dataset: map.origin.folder.rsplit('/').next().unwrap_or_default().into(),
+            backend: backend.name().into(),
+            batch_size: plan.batch_size,
+            batches: self.batches.count(),
+            queue_depth: plan.queue_depth,
+            max_file_bytes: map.index.sizes.iter().copied().max().unwrap_or(0),
+        };
+        self.make_cold(backend, session)?;
+        session.begin_stage(backend.name());
+        let call = program::Call {
+            name: FILPERF,
+            arguments: request.arguments(),
+            seconds: None,
+            patience_seconds: plan.io_timeout_seconds,
+        };
+        let (found, _) = call.run(session, |_| (), |output| request.parse(output))?;
+        let metrics = Metrics::default()
+            .with("files_read", request.batches * request.batch_size)
+            .with("read_bytes", (found.bytes_per_second * found.seconds).round() as u64)
+            .with("files_per_second", found.files_per_second)
+            .with("read_bytes_per_second", found.bytes_per_second)
+            .with("iops", found.iops);
+        Ok((metrics, found.seconds))
+    }
+}

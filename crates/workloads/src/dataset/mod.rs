@@ -1,0 +1,12 @@
+//! AiSIO's file-based benchmarks: its datasets, and loading batches of whole files.
+
+mod batches;
+mod checks;
+mod classes;
+pub mod generate;
+pub mod load;
+mod loader;
+pub mod mapping;
+mod source;
+
+pub use classes::recogniser;

@@ -1,0 +1,164 @@
+//! The files to load: listed in a folder, or taken from a saved extent map. None of it is timed with them.
+
+use super::classes::{Manifest, payload_seed};
+use super::mapping::{Mounted, Unmounted, read_map, save_map};
+use crate::Session;
+use crate::listing::Listing;
+use crate::owned::{self, Purpose};
+use crate::site::refusal;
+use crate::training::MANIFEST;
+use crate::volume::Volume;
+use feedbench_core::units::{show_count, show_plural};
+use feedbench_core::{Error, Result, clock};
+use feedbench_extents::{Map, Names};
+use feedbench_io::Operation;
+use feedbench_plan::dataset::{Backend, Load};
+use feedbench_raw::ByExtents;
+use std::fs::File;
+use std::path::Path;
+use std::sync::Arc;
+
+enum Device {
+    /// No back end reads extents.
+    Unused,
+    Mounted(ByExtents),
+    Unmounted(Unmounted),
+}
+
+pub struct Source {
+    /// It has extents only if a back end reads them.
+    pub map: Arc<Map>,
+    pub index_seconds: f64,
+    device: Device,
+    _lock: Option<File>,
+}
+
+/// `None` unless `dataset generate` made the folder.
+fn read_manifest(folder: &Path) -> Result<Option<Manifest>> {
+    let Some(Purpose::Classes(_)) = owned::read_marker(&Volume::Mounted, folder)? else {
+        return Ok(None);
+    };
+    let unfinished = || {
+        Error::input(format!(
+            "the dataset in {} is unfinished; repeat its `dataset generate`",
+            folder.display()
+        ))
+    };
+    owned::read_note(&Volume::Mounted, &folder.join(MANIFEST))?.map(Some).ok_or_else(unfinished)
+}
+
+fn sizes_of(folder: &Path, names: Names, session: &mut Session) -> Result<Map> {
+    session.begin_stage("looking at the files' sizes");
+    let mut map = Map::default();
+    let size_of = |path: &Path| {
+        path.metadata()
+            .map(|found| found.len())
+            .map_err(|error| refusal(Operation::Open, path, &error))
+    };
+    session.for_each_file(folder, &names, size_of, |_, size| {
+        map.index.sizes.push(size);
+        Ok(())
+    })?;
+    map.index.names = names;
+    Ok(map)
+}
+
+fn check_whole(map: &Map, manifest: &Manifest, folder: &Path) -> Result<()> {
+    let found = (map.index.names.count(), map.index.sizes.iter().sum());
+    if found == (manifest.files, manifest.bytes) {
+        return Ok(());
+    }
+    let describe =
+        |files, bytes| format!("{} of {} bytes", show_plural(files, "file"), show_count(bytes));
+    Err(Error::input(format!(
+        "{} has {}, and was made with {}; remove what was added, or repeat its `dataset generate`",
+        folder.display(),
+        describe(found.0, found.1),
+        describe(manifest.files, manifest.bytes)
+    )))
+}
+
+impl Source {
+    pub fn find(plan: &Load, session: &mut Session) -> Result<Self> {
+        let began = clock::now();
+        let mut source = match (&plan.device, &plan.extent_map, &plan.data_dir) {
+            (Some(device), Some(map_path), _) => Self::on_device(plan, device, map_path, session)?,
+            (.., folder) => Self::in_folder(
+                plan,
+                folder.as_deref().expect("the plan has one or the other"),
+                session,
+            )?,
+        };
+        source.index_seconds = clock::seconds(clock::now() - began);
+        Ok(source)
+    }
+
+    fn on_device(plan: &Load, name: &str, map_path: &Path, session: &mut Session) -> Result<Self> {
+        let map = Arc::new(read_map(map_path)?);
+        let device = Unmounted::find(name, &map, &plan.blacklist)?;
+        device.confirm(
+            &device.open(&map, plan.engine)?,
+            map_path,
+            clock::from_seconds(plan.io_timeout_seconds),
+            session,
+        )?;
+        Ok(Self { map, index_seconds: 0.0, device: Device::Unmounted(device), _lock: None })
+    }
+
+    fn in_folder(plan: &Load, folder: &Path, session: &mut Session) -> Result<Self> {
+        std::fs::read_dir(folder).map_err(|error| refusal(Operation::Open, folder, &error))?;
+        let (_lock, manifest) =
+            (owned::hold_for_reading(&Volume::Mounted, folder)?, read_manifest(folder)?);
+        let timeout = clock::from_seconds(plan.io_timeout_seconds);
+        let mounted = plan
+            .backends
+            .contains(&Backend::Extent)
+            .then(|| Mounted::of(folder, plan.engine, timeout))
+            .transpose()?;
+        let names = Listing::of(&Volume::Mounted, folder, session)?;
+        if names.count() == 0 {
+            return Err(Error::input(format!(
+                "{} holds no files; check --data-dir",
+                folder.display()
+            )));
+        }
+        let saved = plan.extent_map.as_deref().filter(|path| path.exists());
+        let mut map = match (&mounted, saved) {
+            (None, _) => sizes_of(folder, names, session)?,
+            (Some(mounted), None) => mounted.resolve(names, session)?,
+            (Some(mounted), Some(path)) => {
+                let map = read_map(path)?;
+                mounted.confirm(&map, &names, path, session).map(|()| map)?
+            }
+        };
+        if let Some(manifest) = &manifest {
+            check_whole(&map, manifest, folder)?;
+        }
+        map.origin.payload_seed = manifest.map(|manifest| payload_seed(&manifest.classes));
+        if let Some(path) = plan.extent_map.as_deref().filter(|_| saved.is_none()) {
+            save_map(&map, path)?;
+            session.notice(format!("Saved the extent map as {}", path.display()));
+        }
+        let (map, device) = match mounted {
+            None => (Arc::new(map), Device::Unused),
+            Some(mounted) => {
+                let device = mounted.with(map);
+                (device.map.clone(), Device::Mounted(device))
+            }
+        };
+        Ok(Self { map, index_seconds: 0.0, device, _lock })
+    }
+
+    /// A controller is free again once this is dropped.
+    pub fn by_extents(&self, plan: &Load) -> Result<ByExtents> {
+        match &self.device {
+            Device::Mounted(device) => Ok(device.clone()),
+            Device::Unmounted(device) => device.open(&self.map, plan.engine),
+            Device::Unused => unreachable!("the plan has the extent back end"),
+        }
+    }
+
+    pub fn unmounted(&self) -> Option<&Unmounted> {
+        if let Device::Unmounted(device) = &self.device { Some(device) } else { None }
+    }
+}

@@ -76,7 +76,7 @@ def test_clean_leaves_a_users_file(feedbench, tmp_path):
 
 
 def test_fragmentation_is_what_filefrag_sees(feedbench, tmp_path, cleanup):
-    root = Filesystem(tmp_path, cleanup, "ext4", "-O ^has_journal").root
+    root = Filesystem(tmp_path, cleanup, "ext4", "-m0 -O ^has_journal").root
     # Leaves only gaps of 64 KiB.
     with open(root / "sieve", "wb", buffering=0) as sieve:
         free = shutil.disk_usage(root).free
@@ -87,7 +87,8 @@ def test_fragmentation_is_what_filefrag_sees(feedbench, tmp_path, cleanup):
     lines = subprocess.check_output("filefrag small/*/*", shell=True, cwd=root, text=True)
     counts = [int(line.split()[-3]) for line in lines.splitlines()]
     assert metrics["extents_per_file"] == pytest.approx(sum(counts) / len(counts))
-    assert metrics["fragmented_percent"] > 50
+    share = sum(count > 1 for count in counts) / len(counts)
+    assert share > 0 and metrics["fragmented_percent"] == pytest.approx(100 * share)
     feedbench.record(f"dataset load --data-dir {root}/small --backend posix,io-uring,extent --verify")
 
 

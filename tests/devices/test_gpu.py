@@ -132,9 +132,9 @@ def test_a_doubtful_gpu_gives_a_warning_that_compare_heeds(feedbench, dcgmi, cod
     feedbench.record(f"{run} sound")
     dcgmi(*rows)
     record = feedbench.record(f"{run} doubtful")
-    [message] = [found["message"] for found in record["warnings"] if found["code"] == code]
+    assert code in warnings(record)
     compared = feedbench.run("compare results/sound results/doubtful").text()
-    assert message in " ".join(compared.split())
+    assert f"results/doubtful has the warning {code}" in compared
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
@@ -175,9 +175,10 @@ def test_gdsio_is_an_engine(feedbench, file, stand_in, tmp_path):
         "IoType: RANDREAD XferType: CPU_GPU Threads: 2 DataSetSize: 4096/4096(KiB) IOSize: 4(KiB) "
         "Throughput: 0.25 GiB/sec, Avg_Latency: 30.5 usecs ops: 65536 total_time 1.0 secs"
     )
-    stand_in("gdsio", f"echo '{line}'")
+    stand_in("gdsio", f'readlink -f "$2" >target; echo "{line}"')
     run = f"io run {file} --duration 1 --queue-depth 2 --engine"
     assert feedbench.record(f"{run} gdsio-via-cpu")["metrics"]["iops"] == 65536
+    assert (tmp_path / "target").read_text() == f"{file}\n"
     call = (tmp_path / "gdsio.call").read_text()
-    assert call == f"-f {file} -d 0 -w 2 -s 4096K -i 4K -T 1 -I 2 -x 2\n"
+    assert call.endswith(" -d 0 -w 2 -s 4096K -i 4K -T 1 -I 2 -x 2\n")
     feedbench.run(f"{run} gdsio-direct").expect(FAILED, "other work")

@@ -66,6 +66,11 @@ def test_passthrough_reaches_the_limit_and_the_block_layer_splits_beyond_it(gues
     assert has_read(guest["passthrough/largest"]) and has_read(guest["io-uring/split"])
 
 
+def test_passthrough_has_more_registered_pages_than_a_command_has_segments(guest):
+    assert has_read(guest["passthrough/deep"])
+    assert guest["passthrough/deep"].record()["hosts"][0]["engine"]["registered_buffers"]
+
+
 def test_passthrough_counts_in_the_namespaces_blocks(guest):
     assert has_read(guest["passthrough/4k"])
     assert guest["passthrough/4k"].record()["plan"]["engine"] == "passthrough"

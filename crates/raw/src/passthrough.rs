@@ -26,6 +26,10 @@ impl Dialect for Passthrough {
     type Entry = squeue::Entry128;
     type Completion = cqueue::Entry32;
 
+    /// Linux 6.1 holds every page of a registered buffer against the device's limit on segments,
+    /// huge or not, and however few of them a command uses.
+    const TAKES_REGIONS: bool = false;
+
     #[inline]
     fn entry(&self, command: Command, memory: Memory, user_data: u64) -> Self::Entry {
         let (namespace, shift) = self.0[command.queue as usize];
@@ -46,7 +50,6 @@ impl Dialect for Passthrough {
             .user_data(user_data)
     }
 
-    /// Before Linux 6.12 a registered huge page can count as hundreds of segments.
     fn takes_registered_buffers(shape: &Shape) -> bool {
         shape.queues.iter().all(|device| shape.buffer_bytes as u64 <= device.most_scattered_bytes())
     }

@@ -26,6 +26,9 @@ pub trait Dialect {
     /// The queue's number is that of its registered file.
     fn entry(&self, command: Command, memory: Memory, user_data: u64) -> Self::Entry;
 
+    /// Whether a pool can be registered as a whole, and not only buffer by buffer.
+    const TAKES_REGIONS: bool = true;
+
     fn takes_registered_buffers(_shape: &Shape) -> bool {
         true
     }
@@ -73,12 +76,28 @@ pub struct Ring<D: Dialect> {
 impl<D: Dialect> Ring<D> {
     pub fn new(dialect: D, shape: &Shape, polled: bool) -> Result<Self> {
         let (pool, buffers) = shape.buffers()?;
-        Ok(Self { buffers, ..Self::reading_into(&pool, dialect, shape, polled)? })
+        let alone = |buffer: &Buffer| libc::iovec {
+            iov_base: buffer.as_ptr().cast_mut().cast(),
+            iov_len: buffer.len(),
+        };
+        let registered =
+            if D::TAKES_REGIONS { pool.regions() } else { buffers.iter().map(alone).collect() };
+        let registered = D::takes_registered_buffers(shape).then_some(registered);
+        Ok(Self { buffers, ..Self::set_up(registered, dialect, shape, polled)? })
     }
 
     /// Has no buffers of its own, and so serves as a `Pipe` only.
     pub fn reading_into(
         pool: &BufferPool,
+        dialect: D,
+        shape: &Shape,
+        polled: bool,
+    ) -> Result<Self> {
+        Self::set_up(D::TAKES_REGIONS.then(|| pool.regions()), dialect, shape, polled)
+    }
+
+    fn set_up(
+        registered: Option<Vec<libc::iovec>>,
         dialect: D,
         shape: &Shape,
         polled: bool,
@@ -101,9 +120,9 @@ impl<D: Dialect> Ring<D> {
         submitter.register_files(&files).map_err(failed)?;
         // Where a request blocks, the default of four workers a core would cap the depth.
         submitter.register_iowq_max_workers(&mut [entries; 2]).map_err(failed)?;
-        let has_registered_buffers = D::takes_registered_buffers(shape)
-            // SAFETY: the kernel pins the pages, and touches them only for a slot that is in flight.
-            && unsafe { submitter.register_buffers(&pool.regions()) }.is_ok();
+        // SAFETY: the kernel pins the pages, and touches them only for a slot that is in flight.
+        let register = |memory: Vec<_>| unsafe { submitter.register_buffers(&memory) }.is_ok();
+        let has_registered_buffers = registered.is_some_and(register);
         Ok(Self { ring, dialect, buffers: Vec::new(), has_registered_buffers })
     }
 
@@ -146,8 +165,8 @@ impl<D: Dialect> Path for Ring<D> {
     #[inline]
     fn submit(&mut self, slot: u32, command: Command) {
         let buffer = &mut self.buffers[slot as usize];
-        let (region, address) =
-            (buffer.region_number(), buffer[..command.len as usize].as_mut_ptr());
+        let region = if D::TAKES_REGIONS { buffer.region_number() } else { slot as u16 };
+        let address = buffer[..command.len as usize].as_mut_ptr();
         self.push(slot, command, address, region);
     }
 

@@ -21,6 +21,7 @@ record fill device fill "$a" "$b" "$c" --destroy "$a" --destroy "$b" --destroy "
 step known digest "$a"
 for engine in $kernel_engines; do read_back "$engine" "$a" "$engine"; done
 briefly passthrough/largest io run "$(generic "$b")" --block-size 512k --verify
+record passthrough/deep io run "$(generic "$b")" --queue-depth 256 --duration 0.5 --warm-up 0 --verify
 briefly passthrough/too-large io run "$(generic "$b")" --block-size 1m
 briefly io-uring/split io run "$b" --block-size 1m --verify
 briefly passthrough/4k io run "$(generic "$c")" --block-size 8k --verify

@@ -97,6 +97,9 @@ pub struct LoadFlags {
     /// The block device, NVMe namespace or PCI address of a filesystem that is not mounted
     #[arg(long, value_name = "TARGET", help_heading = "Extents")]
     device: Option<String>,
+    /// The largest file, for filperf [default: by the map, or filperf's own]
+    #[arg(long, value_name = "SIZE", help_heading = "Extents", value_parser = units::parse_size)]
+    max_file_size: Option<u64>,
     #[command(flatten)]
     printing: Printing,
     #[command(flatten)]
@@ -142,6 +145,7 @@ impl Command {
                     io_timeout_seconds: flags.io_timeout,
                     engine: flags.engine,
                     extent_map: flags.extent_map,
+                    max_file_bytes: flags.max_file_size,
                     device: flags.device.map(|name| pci_address(&name).unwrap_or(name)),
                     blacklist: DeviceConfig::from_environment(|name| std::env::var(name).ok())?
                         .blacklist,

@@ -97,6 +97,33 @@ def test_a_stale_map_is_refused(feedbench, disk, mapped, change):
     outcome.expect(REFUSED, "stale", "class002_00000003.bin")
 
 
+@pytest.mark.parametrize("options", ["defaults", "logbsize=256k"])
+def test_xfs_must_have_been_unmounted_cleanly(feedbench, tmp_path, cleanup, options):
+    disk = Filesystem(tmp_path, cleanup, "xfs")
+    (disk.root / "one").write_text("one")
+    feedbench.record(f"dataset load --data-dir {disk.root} --extent-map map")
+    disk.unmount()
+    disk.mount(options)
+    (disk.root / "later").touch()
+    shell(f"xfs_io -x -c 'shutdown -f' {disk.root}")
+    disk.unmount()
+    load = f"dataset load --device {disk.loop} --extent-map map"
+    feedbench.run(load).expect(REFUSED, "not unmounted cleanly")
+    disk.mount(options)
+    disk.unmount()
+    feedbench.record(load)
+
+
+def test_compare_pairs_back_ends_by_name(feedbench, mapped):
+    load = f"dataset load --data-dir {mapped} --result-folder-name"
+    first = feedbench.record(f"{load} a --backend posix,extent")["phases"][0]["metrics"]
+    second = feedbench.record(f"{load} b --backend extent,posix")["phases"][1]["metrics"]
+    figures = feedbench.record("compare results/a results/b")["figures"]
+    [posix] = [each for each in figures if each["metric"] == "posix_files_per_second"]
+    expected = second["files_per_second"] / first["files_per_second"]
+    assert posix["sides"][1]["ratio"] == pytest.approx(expected)
+
+
 def test_a_map_of_another_filesystem_or_a_damaged_one_is_refused(feedbench, mapped, loop, file):
     feedbench.run(f"dataset load --device {loop} --extent-map map").expect(REFUSED, "does not hold")
     load, before = f"dataset load --data-dir {mapped} --extent-map", file.read_bytes()
@@ -113,7 +140,8 @@ def test_what_the_device_does_not_show_is_refused_by_name(feedbench, tmp_path, c
     load = f"dataset load --data-dir {disk.root}/files --backend extent"
     feedbench.run(load).expect(REFUSED, "files/tiny", "inline")
     disk.unmount()
-    disk.mount("data=journal")
+    shell(f"tune2fs -o journal_data {disk.loop}")
+    disk.mount()
     feedbench.run(load).expect(REFUSED, "data=journal")
 
 
@@ -137,6 +165,7 @@ def test_training_reads_by_extents(feedbench, disk):
         ("--data-dir . --backend posix,posix", "twice"),
         ("--data-dir . --batch-size 0", "--batch-size"),
         ("--data-dir . --backend cufile", "--destination gpu"),
+        ("--data-dir . --extent-map m", "outside"),
         ("--data-dir . --engine psync", "--backend extent"),
         ("--data-dir /proc/sys/vm --backend extent", "XFS and ext4"),
     ],

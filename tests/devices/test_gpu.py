@@ -106,13 +106,14 @@ def test_only_transferring_samples_count(feedbench, dcgmi, stand_in, tmp_path):
     dcgmi(IDLE, busy(rx=10**9), busy(rx=3 * 10**9), IDLE)
     test = '{"name": "host_to_device_memcpy_ce", "status": "Passed", "bandwidth_matrix": [["55"]]}'
     stand_in("nvbandwidth", f"""echo '{{"nvbandwidth": {{"testcases": [{test}]}}}}'""")
-    record = feedbench.record("io run null:// --duration 1 --gpu-telemetry dcgm --link-reference")
+    record = feedbench.record("io run null:// --duration 1.5 --gpu-telemetry dcgm --link-reference")
     gpu = record["gpu"]
     assert (gpu["samples"], gpu["transferring_percent"]) == (4, 50)
     assert gpu["link_reference_bytes_per_second"] == 55e9
     received = gpu["fields"]["pcie_rx_bytes_per_second"]
     assert [received[name] for name in ("min", "mean", "max")] == [1e9, 2e9, 3e9]
-    assert not any(code.startswith("gpu_") for code in warnings(record))
+    # The stand-in falls silent.
+    assert {code for code in warnings(record) if "gpu" in code} == {"gpu_telemetry"}
     assert (tmp_path / "dcgmi.call").read_text().startswith("dmon -d 100 -i 0 -e 1001,")
 
 
@@ -167,6 +168,10 @@ def test_filperf_gets_aisios_command(feedbench, disk, stand_in, tmp_path):
         "--max-file-size 5000 --queue-depth 128 --warmup 1 --summary\n"
     )
     assert record["metrics"]["read_bytes_per_second"] == 3 * MIB
+    alone = f"dataset load --device {disk.loop} --data-dir cats --batch-size 8 --batches 4"
+    feedbench.record(f"{alone} --backend aisio-cpu")
+    assert " --data-dir cats --batches 4 " in (tmp_path / "filperf.call").read_text()
+    feedbench.run(f"{alone} --backend aisio-p2p").expect(REFUSED, "--destination gpu")
     feedbench.run(f"{load} --batches 5 --backend aisio-cpu").expect(FAILED, "32 files of the 40")
 
 

@@ -60,7 +60,7 @@ impl Layout {
             .1)
     }
 
-    pub fn inode(&mut self, inode: u64, disk: &mut Disk) -> Result<Option<Inode>> {
+    pub fn check_clean(&self) -> Result<()> {
         if self.features & NEEDS_RECOVERY != 0 {
             return Err(Error::input("its ext4 was not unmounted cleanly; mount and unmount it"));
         }
@@ -69,6 +69,10 @@ impl Layout {
                 "its ext4 has meta_bg, so a map can be checked only while it is mounted",
             ));
         }
+        Ok(())
+    }
+
+    pub fn inode(&mut self, inode: u64, disk: &mut Disk) -> Result<Option<Inode>> {
         let index = u64::from((inode as u32).saturating_sub(1));
         let table = self.table_of(index / self.group_inodes, disk)?;
         let within = index % self.group_inodes * self.inode_bytes as u64;

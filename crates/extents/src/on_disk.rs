@@ -71,6 +71,10 @@ impl Superblock {
         disk: &mut Disk,
         mut tick: impl FnMut(u64) -> Result<()>,
     ) -> Result<Option<u64>> {
+        match &self.layout {
+            Layout::Xfs(layout) => layout.check_clean(disk)?,
+            Layout::Ext4(layout) => layout.check_clean()?,
+        }
         let mut files: Vec<u32> = (0..map.inodes.len() as u32).collect();
         // Which is also their order on the device.
         files.sort_unstable_by_key(|&file| map.inodes[file as usize].0);

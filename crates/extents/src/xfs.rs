@@ -2,11 +2,16 @@
 
 use crate::map::Builder;
 use crate::on_disk::{Disk, Inode};
-use feedbench_core::Result;
+use feedbench_core::{Error, Result};
 
 const BIG_TIME: u64 = 1 << 3;
 const WIDE_COUNTS: u64 = 1 << 4;
 const EXTENT_LIST: u8 = 2;
+const SECTOR_BYTES: u64 = 512;
+const RECORD_MAGIC: u64 = 0xfeed_babe;
+const UNMOUNT: u8 = 0x20;
+/// A record of the log is at most 256 KiB, behind its heading.
+const MOST_RECORD_SECTORS: u64 = 520;
 
 fn number(bytes: &[u8], at: usize, len: usize) -> u64 {
     bytes[at..at + len].iter().fold(0, |number, &byte| number << 8 | u64::from(byte))
@@ -19,6 +24,9 @@ pub struct Layout {
     inode_bytes: usize,
     /// Of the inodes in a block.
     inode_bits: u32,
+    /// 0 if the log is on another device.
+    log_block: u64,
+    log_blocks: u64,
 }
 
 impl Layout {
@@ -29,6 +37,8 @@ impl Layout {
             group_bits: start[124].into(),
             inode_bytes: number(start, 104, 2) as usize,
             inode_bits: start[123].into(),
+            log_block: number(start, 48, 8),
+            log_blocks: number(start, 96, 4),
         };
         let is_sane = (512..=65_536).contains(&layout.block_bytes)
             && layout.inode_bytes >= 256
@@ -44,6 +54,41 @@ impl Layout {
             .saturating_mul(self.group_blocks)
             .saturating_add(within)
             .saturating_mul(self.block_bytes)
+    }
+
+    /// Fails unless the log's last record is an unmount: else the inodes may be out of date.
+    pub fn check_clean(&self, disk: &mut Disk) -> Result<()> {
+        let (start, sectors) =
+            (self.offset_of(self.log_block), self.log_blocks * self.block_bytes / SECTOR_BYTES);
+        if self.log_block == 0 || sectors == 0 {
+            return Err(Error::input(
+                "its XFS has an external log, so a map can be checked only while it is mounted",
+            ));
+        }
+        let mut sector = |index: u64| {
+            disk.bytes(start.saturating_add(index % sectors * SECTOR_BYTES), SECTOR_BYTES as usize)
+                .map(<[u8]>::to_vec)
+        };
+        // The log is a ring, and each sector bears the number of the round that wrote it.
+        let is_heading = |bytes: &[u8]| number(bytes, 0, 4) == RECORD_MAGIC;
+        let round = |bytes: Vec<u8>| number(&bytes, if is_heading(&bytes) { 4 } else { 0 }, 4);
+        let (latest, mut last, mut beyond) = (round(sector(0)?), 0, sectors);
+        while beyond - last > 1 {
+            let middle = last.midpoint(beyond);
+            *(if round(sector(middle)?) == latest { &mut last } else { &mut beyond }) = middle;
+        }
+        for index in (0..MOST_RECORD_SECTORS.min(sectors)).map(|back| last + sectors - back) {
+            let heading = sector(index)?;
+            if is_heading(&heading) {
+                let first_operation =
+                    sector(index + number(&heading, 320, 4).div_ceil(32 << 10).max(1))?;
+                if number(&heading, 40, 4) == 1 && first_operation[9] & UNMOUNT != 0 {
+                    return Ok(());
+                }
+                break;
+            }
+        }
+        Err(Error::input("its XFS was not unmounted cleanly; mount and unmount it"))
     }
 
     pub fn inode(&self, inode: u64, disk: &mut Disk) -> Result<Option<Inode>> {

@@ -15,6 +15,30 @@ pub enum Way {
     Driver,
 }
 
+impl Way {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Null => "null",
+            Self::Psync => "psync",
+            Self::Ring { polled } => {
+                if polled {
+                    "io-uring-polled"
+                } else {
+                    "io-uring"
+                }
+            }
+            Self::Passthrough { polled } => {
+                if polled {
+                    "passthrough-polled"
+                } else {
+                    "passthrough"
+                }
+            }
+            Self::Driver => "userspace",
+        }
+    }
+}
+
 #[derive(Clone)]
 pub enum Endpoint {
     Null,

@@ -161,6 +161,12 @@ fn is_defining(key: &str, record: &Record) -> bool {
         || key.split('.').any(|part| DEFINING.contains(&part))
 }
 
+fn backend_names(record: &Record) -> Vec<&str> {
+    let mut names: Vec<&str> = gpu::backends(record).map(|phase| phase.name.as_str()).collect();
+    names.sort_unstable();
+    names
+}
+
 /// The metrics that rank a record of its kind.
 fn ranked(record: &Record) -> Vec<String> {
     let names: &[&str] = match (record.workload.as_str(), record.command.as_str()) {
@@ -169,12 +175,22 @@ fn ranked(record: &Record) -> Vec<String> {
         ("checkpointing", "run") => &["write_bytes_per_second", "read_bytes_per_second"],
         ("vectordb", "run") => &["queries_per_second", "recall_percent", "latency_p99_seconds"],
         ("io", "run") => &["iops", "bytes_per_second", "latency_p99_seconds", "cpu_seconds_per_io"],
-        ("dataset", "load") => &[
-            "files_per_second",
-            "read_bytes_per_second",
-            "batch_latency_p99_seconds",
-            "cpu_seconds_per_file",
-        ],
+        ("dataset", "load") => {
+            let columns = [
+                "files_per_second",
+                "read_bytes_per_second",
+                "batch_latency_p99_seconds",
+                "cpu_seconds_per_file",
+            ];
+            let prefixes = match &backend_names(record)[..] {
+                [] | [_] => vec![String::new()],
+                several => several.iter().map(|name| name.replace('-', "_") + "_").collect(),
+            };
+            return prefixes
+                .iter()
+                .flat_map(|prefix| columns.map(|column| format!("{prefix}{column}")))
+                .collect();
+        }
         ("kvcache", "run") if record.plan["target"].is_object() => &["max_users"],
         ("kvcache", "run") => {
             let columns = [
@@ -301,6 +317,13 @@ fn refusals(entries: &[&Entry]) -> Vec<String> {
         let (record, source, theirs) = (&entry.record, &entry.source, settings(&entry.record));
         if record.status != Status::Completed {
             found.push(format!("{source} is {}", status_word(record)));
+        }
+        let backends = [&first.record, record].map(backend_names);
+        if backends[0] != backends[1] && backends.iter().any(|names| names.len() > 1) {
+            found.push(format!(
+                "{} and {source} have other back ends; load with the same, or with one each",
+                first.source
+            ));
         }
         let keys =
             ["benchmark".to_string()].into_iter().chain(own.keys().chain(theirs.keys()).cloned());

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 const MANUAL: &str = include_str!("../../../docs/results.md");
 /// What can stand before a metric's name, and the workload whose metric it then is.
-const GROUPS: [(&str, &str); 11] = [
+const GROUPS: [(&str, &str); 18] = [
     ("retinanet_", "training search"),
     ("unet3d_", "training search"),
     ("checkpoint_", "checkpointing run"),
@@ -18,6 +18,13 @@ const GROUPS: [(&str, &str); 11] = [
     ("interactive_", "kvcache run"),
     ("responsive_", "kvcache run"),
     ("batch_", "kvcache run"),
+    ("posix_", "dataset load"),
+    ("io_uring_", "dataset load"),
+    ("extent_", "dataset load"),
+    ("cufile_", "dataset load"),
+    ("aisio_cpu_", "dataset load"),
+    ("aisio_gpu_", "dataset load"),
+    ("aisio_p2p_", "dataset load"),
 ];
 
 struct Row {

@@ -1,7 +1,7 @@
 //! What crossed a GPU's link, beside the payload that a run counted.
 
 use crate::sweep;
-use feedbench_core::record::{Metrics, Record};
+use feedbench_core::record::{Metrics, Phase, Record, SweepPoint};
 
 /// More than a table or chart has room for.
 const MOST_POINTS: usize = 24;
@@ -15,7 +15,7 @@ pub struct Traffic {
 }
 
 impl Traffic {
-    /// Unknown if the link saw less than the payload, as when that stays in host memory.
+    /// Unknown if the link saw less than the payload.
     pub fn overhead(&self) -> Option<f64> {
         (self.received >= self.payload).then_some(self.received - self.payload)
     }
@@ -34,20 +34,43 @@ pub fn reference(record: &Record) -> Option<f64> {
     record.gpu.as_ref()?.link_reference_bytes_per_second
 }
 
+/// Whether reads through this engine end in the GPU.
+fn crosses_the_link(record: &Record, engine: Option<&str>) -> bool {
+    let engine = engine.or(record.plan["engine"].as_str()).unwrap_or_default();
+    record.plan["destination"] == "gpu"
+        || engine.contains("cuda")
+        || engine.starts_with("gdsio") && engine != "gdsio-cpu"
+}
+
+/// A back end's payload, like what was received, is that of the time in which the GPU transferred.
+fn of_phase(phase: &Phase) -> Option<Traffic> {
+    let whole = Traffic::of(&phase.name, &phase.metrics, None)?;
+    // filperf's own clock leaves its start out already.
+    let share =
+        phase.metrics.get("gpu_transferring_percent").filter(|_| !phase.name.starts_with("aisio"));
+    Some(Traffic { payload: whole.payload * 100.0 / share.unwrap_or(100.0), ..whole })
+}
+
 /// Of each point or phase that has its own telemetry, or else of the whole record.
 pub fn traffic(record: &Record) -> Vec<Traffic> {
     let variables = sweep::varying(record.points.iter().map(|point| &point.settings));
-    let points = sweep::notable(&record.points, MOST_POINTS).into_iter().filter_map(|point| {
-        let phrases =
-            variables.iter().map(|variable| variable.phrase(variable.of(&point.settings)));
-        Traffic::of(&phrases.collect::<Vec<_>>().join(", "), &point.metrics, None)
-    });
-    let phases =
-        record.phases.iter().filter_map(|phase| Traffic::of(&phase.name, &phase.metrics, None));
+    let crossing = |point: &&SweepPoint| {
+        crosses_the_link(record, point.settings.get("engine").and_then(|name| name.as_str()))
+    };
+    let points = sweep::notable(&record.points, MOST_POINTS)
+        .into_iter()
+        .filter(crossing)
+        .filter_map(|point| {
+            let phrases =
+                variables.iter().map(|variable| variable.phrase(variable.of(&point.settings)));
+            Traffic::of(&phrases.collect::<Vec<_>>().join(", "), &point.metrics, None)
+        });
+    let crosses = crosses_the_link(record, None);
+    let phases = record.phases.iter().filter(|_| crosses).filter_map(of_phase);
     let parts: Vec<Traffic> = points.chain(phases).take(MOST_POINTS).collect();
     // The headline figures of these are of one part, and the whole's telemetry is not.
-    let is_mixed = record.points.len() + record.trials.len() + backends(record).count() > 1;
-    if !parts.is_empty() || is_mixed {
+    let is_mixed = record.points.len() + record.trials.len() > 1 || backends(record).count() > 0;
+    if !parts.is_empty() || is_mixed || !crosses {
         return parts;
     }
     let received = mean(record, "pcie_rx_bytes_per_second");
@@ -55,6 +78,6 @@ pub fn traffic(record: &Record) -> Vec<Traffic> {
 }
 
 /// The phases of `dataset load`.
-pub fn backends(record: &Record) -> impl Iterator<Item = &feedbench_core::record::Phase> {
+pub fn backends(record: &Record) -> impl Iterator<Item = &Phase> {
     record.phases.iter().filter(|phase| phase.kind == "backend")
 }

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from pathlib import Path
 
 from .loops import Loop
 from .outcome import KIB, MIB
@@ -50,7 +51,7 @@ class Filesystem:
         shell(f"mount -o {options} {self.loop} {self.root}")
 
     def unmount(self):
-        if os.path.ismount(self.root):
+        if f" {self.root} " in Path("/proc/mounts").read_text():
             # io_uring lets go of its files a moment after its process has ended.
             shell(f"for _ in $(seq 100); do umount {self.root} && break; sleep 0.1; done")
 

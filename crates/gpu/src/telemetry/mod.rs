@@ -11,9 +11,10 @@ use nvml::Identity;
 use std::process::Child;
 use std::str::FromStr;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use tally::Tally;
 
+const LONGEST_SILENCE: Duration = Duration::from_secs(1);
 const FIRST_SAMPLE_WITHIN: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,7 +47,16 @@ struct State {
     /// Why the samples ended early.
     trouble: Option<Error>,
     is_stopped: bool,
+    last_sample: Option<Instant>,
+    longest_silence: Duration,
     program: Option<Child>,
+}
+
+impl State {
+    fn end_silence(&mut self) {
+        let silence = self.last_sample.replace(Instant::now()).map(|last| last.elapsed());
+        self.longest_silence = self.longest_silence.max(silence.unwrap_or_default());
+    }
 }
 
 /// What the sampling thread shares with its owner.
@@ -65,6 +75,7 @@ impl Feed {
     fn push(&self, sample: &Sample) -> bool {
         let mut state = self.lock();
         if sample[Field::Received as usize].or(sample[Field::Graphics as usize]).is_some() {
+            state.end_silence();
             state.whole.add(sample);
             state.stretch.add(sample);
             self.changed.notify_all();
@@ -145,11 +156,16 @@ impl Telemetry {
 
     pub fn finish(self) -> (Gpu, Vec<Warning>) {
         self.feed.stop(None);
-        let state = self.feed.lock();
+        let mut state = self.feed.lock();
+        state.end_silence();
+        let silence = (state.longest_silence > LONGEST_SILENCE)
+            .then(|| format!("no sample came for {:.1} s", state.longest_silence.as_secs_f64()));
         let mut warnings = state.whole.warnings(self.identity.link);
-        warnings.extend(state.trouble.iter().map(|why| Warning {
-            code: "gpu_telemetry".into(),
-            message: format!("The GPU's figures cover only a part of the run: {why}."),
+        warnings.extend(state.trouble.as_ref().map(Error::to_string).or(silence).map(|why| {
+            Warning {
+                code: "gpu_telemetry".into(),
+                message: format!("The GPU's figures cover only a part of the run: {why}."),
+            }
         }));
         let gpu = Gpu {
             source: self.source.into(),

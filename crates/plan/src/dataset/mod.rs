@@ -155,6 +155,8 @@ pub struct Load {
     /// Holds the filesystem, which is not mounted.
     pub device: Option<String>,
     pub blacklist: Vec<String>,
+    /// For filperf, in place of what the map tells.
+    pub max_file_bytes: Option<u64>,
 }
 
 impl Load {
@@ -190,16 +192,16 @@ impl Load {
         {
             return refuse("dataset load takes a folder; `training run` reads buckets and null://");
         }
-        if self.device.is_none() && (self.data_dir.is_none() || by_filperf) {
+        let has_source = match (&self.device, &self.extent_map, &self.data_dir) {
+            (None, _, folder) => folder.is_some() && !by_filperf,
+            (Some(_), Some(_), None) => !has(|b| b != Backend::Extent && !b.is_filperf()),
+            (Some(_), None, Some(_)) => !has(|b| !b.is_filperf()) && self.batches.is_some(),
+            _ => false,
+        };
+        if !has_source {
             return refuse(
-                "give --data-dir; or, for a filesystem that is not mounted, --device and --extent-map",
-            );
-        }
-        if self.device.is_some()
-            && (self.extent_map.is_none() || has(|b| b != Backend::Extent && !b.is_filperf()))
-        {
-            return refuse(
-                "--device serves extent and the aisio back ends, with the --extent-map of a run made while it was mounted",
+                "give --data-dir; or for a filesystem that is not mounted --device and --extent-map, which serve extent and \
+                 the aisio back ends. Those alone also take --device with --data-dir NAME and --batches",
             );
         }
         if !by_extents
@@ -213,8 +215,15 @@ impl Load {
         if self.verify && by_filperf {
             return refuse("filperf's reads cannot be verified");
         }
-        if has(|backend| backend == Backend::Cufile) && self.destination == Destination::Host {
-            return refuse("cufile reads into a GPU; give --destination gpu");
+        for backend in &self.backends {
+            let advice = match (backend, self.destination) {
+                (Backend::Cufile | Backend::AisioGpu | Backend::AisioP2p, Destination::Host) => {
+                    "a GPU; give --destination gpu"
+                }
+                (Backend::AisioCpu, Destination::Gpu) => "host memory; leave out --destination",
+                _ => continue,
+            };
+            return refuse(&format!("{} reads into {advice}", backend.name()));
         }
         Ok(self)
     }

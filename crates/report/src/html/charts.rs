@@ -212,7 +212,7 @@ fn latencies(record: &Record) -> Vec<Plot> {
         Axis { label: "Done within it", scale: Scale::Percent, show: percent },
     ];
     let note = match record.workload.as_str() {
-        "io" => "Further left is faster.",
+        "io" | "dataset" => "Further left is faster.",
         _ => {
             "Further left is faster. Reactor lag is the client's own delay, by which the others can be too high."
         }

@@ -115,9 +115,15 @@ pub fn load(page: &mut Page) {
     });
     page.row("cuFile", mode);
     let mount = page.record.hosts.first().and_then(|host| host.mounts.first());
-    let storage = mount.map(|mount| {
-        format!("{} on {}, {} I/O", mount.filesystem, mount.source, page.plan_text("io_mode"))
-    });
+    let (plan, by_extents) = (&page.record.plan, all.iter().any(|phase| phase.name == "extent"));
+    let storage = mount.map(|mount| format!("{} on {}", mount.filesystem, mount.source));
+    let has_mode = all.iter().any(|phase| ["posix", "io-uring"].contains(&phase.name.as_str()));
+    let storage = joined([
+        storage.or(plan["device"].as_str().map(|device| format!("{device}, not mounted"))),
+        has_mode.then(|| format!("{} I/O", page.plan_text("io_mode"))),
+        by_extents.then(|| format!("extents through {}", page.plan_text("engine"))),
+        plan["transfer_bytes"].as_f64().map(|bytes| format!("reads of up to {}", show_size(bytes))),
+    ]);
     page.row("Storage", storage);
     let memory = page.record.client.peak_rss_bytes;
     page.row("Client", memory.map(|bytes| format!("{} of memory", show_size(bytes as f64))));

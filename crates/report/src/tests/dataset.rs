@@ -29,7 +29,7 @@ fn load() -> Record {
             link_reference_bytes_per_second: Some(4.0 * GIB as f64),
             ..Gpu::default()
         }),
-        ..record("dataset", &[("files_per_second", 512.0), ("dataset_files", 9.0)])
+        ..record("dataset", &[("posix_files_per_second", 512.0), ("dataset_files", 9.0)])
     }
 }
 

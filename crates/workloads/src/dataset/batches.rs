@@ -5,7 +5,11 @@ use feedbench_core::units::MIB;
 use feedbench_extents::Index;
 use feedbench_plan::dataset::Load;
 
-const LARGEST_TRANSFER: u64 = 2 * MIB;
+/// cuFile cuts larger reads to this size itself.
+const LARGEST_TRANSFER: u64 = 16 * MIB;
+/// A batch may always take this much memory, however small most files are.
+const SPARE_BYTES: u64 = 256 * MIB;
+const MOST_LOADS_WALKED: u64 = 2_000_000;
 
 /// A shuffle of all files, and a new one each time that they run out.
 #[derive(Clone)]
@@ -25,7 +29,8 @@ impl Batches {
         let (files, largest) =
             (index.names.count(), index.sizes.iter().copied().max().unwrap_or(0));
         // One rare large file must not make every buffer large.
-        let usual = 2 * (index.sizes.iter().sum::<u64>() / files);
+        let usual =
+            (2 * (index.sizes.iter().sum::<u64>() / files)).max(SPARE_BYTES / plan.batch_size);
         Self {
             files,
             size: plan.batch_size,
@@ -73,11 +78,19 @@ impl Batches {
             .step_by(reactors)
     }
 
-    /// The most that any reactor holds at once.
+    /// The most that any reactor holds at once, or for very many batches a bound on that.
     pub fn most_buffers(&self, index: &Index, reactors: usize) -> u64 {
-        let buffers = |position| {
-            index.sizes[self.file_at(position) as usize].div_ceil(self.transfer_bytes).max(1)
-        };
+        let of_size = |size: u64| size.div_ceil(self.transfer_bytes).max(1);
+        if self.loads > MOST_LOADS_WALKED {
+            let mut sizes = index.sizes.clone();
+            sizes.sort_unstable_by_key(|&size| std::cmp::Reverse(size));
+            // A batch that spans two passes can have a file twice.
+            let times = (self.size / self.files + 2) as usize;
+            let largest =
+                sizes.into_iter().flat_map(|size| std::iter::repeat_n(of_size(size), times));
+            return largest.take((self.size as usize).div_ceil(reactors)).sum();
+        }
+        let buffers = |position| of_size(index.sizes[self.file_at(position) as usize]);
         let shares =
             (0..self.count()).flat_map(|batch| (0..reactors).map(move |reactor| (batch, reactor)));
         shares

@@ -2,7 +2,9 @@
 
 use super::batches::Batches;
 use super::checks::Checks;
+use super::filperf;
 use super::loader::{Loader, Setting};
+use super::mapping::{Unmounted, read_map};
 use super::source::Source;
 use crate::effort::client_limit_message;
 use crate::evidence::Witness;
@@ -10,7 +12,7 @@ use crate::site::refusal;
 use crate::{Session, program};
 use feedbench_core::record::{Metrics, Phase};
 use feedbench_core::stats::ratio;
-use feedbench_core::units::{show_number, show_rate, show_size};
+use feedbench_core::units::{GIB, show_number, show_rate, show_size};
 use feedbench_core::{Error, Result, clock};
 use feedbench_gpu::Cufile;
 use feedbench_host::cpus::{self, Cpus};
@@ -23,16 +25,26 @@ use feedbench_io::{Backend as Engine, Capacity, Operation, Posix};
 use feedbench_plan::dataset::{Backend, Load};
 use feedbench_plan::{Destination, IoMode};
 use feedbench_raw::{ByExtents, Way};
-use feedbench_tools::filperf;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-const FILPERF: &str = "filperf";
+/// Starting and ending a back end's threads would be much of a shorter one's cost.
+const LEAST_SECONDS_COSTED: f64 = 0.05;
+/// With several back ends, the record has these of each behind its name.
+const RANKED: [&str; 4] = [
+    "files_per_second",
+    "read_bytes_per_second",
+    "batch_latency_p99_seconds",
+    "cpu_seconds_per_file",
+];
 
 pub fn preview(plan: &Load, session: &mut Session) -> Result<()> {
+    if let (Some(_), Some(path)) = (&plan.device, &plan.extent_map) {
+        read_map(path)?;
+    }
     session.record.metrics = Metrics::default().with("batch_size", plan.batch_size);
     Ok(())
 }
@@ -48,9 +60,14 @@ fn check_host(plan: &Load, session: &mut Session) -> Result<()> {
         })?;
     }
     if plan.backends.iter().any(|backend| backend.is_filperf()) {
-        program::find(FILPERF)?;
+        program::find(filperf::PROGRAM)?;
     }
     if plan.destination == Destination::Gpu {
+        if session.gpu != 0 && plan.backends.iter().any(|backend| backend.is_filperf()) {
+            return Err(Error::input(
+                "filperf always takes GPU 0; choose another with CUDA_VISIBLE_DEVICES",
+            ));
+        }
         session.notice(format!("Loading into {}", feedbench_gpu::availability(session.gpu)?));
         session.record.plan["gpu"] = session.gpu.into();
     }
@@ -59,6 +76,16 @@ fn check_host(plan: &Load, session: &mut Session) -> Result<()> {
 
 pub fn run(plan: &Load, session: &mut Session) -> Result<()> {
     check_host(plan, session)?;
+    if let (Some(device), Some(folder), Some(batches)) =
+        (&plan.device, &plan.data_dir, plan.batches)
+    {
+        let _unmounted = Unmounted::find(device, 0, &plan.blacklist)?;
+        let dataset = filperf::Dataset { folder, batches, largest_file_bytes: None };
+        return plan.backends.iter().try_for_each(|&backend| {
+            let (metrics, seconds) = filperf::load(plan, backend, &dataset, session)?;
+            add_phase(plan, backend, (metrics, seconds, Ok(())), session)
+        });
+    }
     let (cpus, folder) = (
         Cpus::choose(Some(plan.cpus), None)?,
         plan.data_dir.as_deref().filter(|_| plan.device.is_none()),
@@ -79,10 +106,50 @@ pub fn run(plan: &Load, session: &mut Session) -> Result<()> {
     }
     let alignment = alignment(plan, folder, &source)?;
     let batches = Batches::new(plan, &source.map.index, alignment as u64);
+    let sizes = &source.map.index.sizes;
+    session.record.metrics.set("dataset_files", sizes.len() as u64);
+    session.record.metrics.set("dataset_bytes", sizes.iter().sum::<u64>());
+    session.record.plan["transfer_bytes"] = batches.transfer_bytes.into();
+    if folder.is_none() {
+        session.record.plan["data_dir"] = source.map.origin.folder.as_str().into();
+    }
     let checks = Checks::prepare(plan, &source.map, &batches, session)?;
     let runner =
         Runner { plan, folder, filesystem, source, cpus, cufile, alignment, batches, checks };
     plan.backends.iter().try_for_each(|&backend| runner.run(backend, session))
+}
+
+fn add_phase(
+    plan: &Load,
+    backend: Backend,
+    (mut metrics, seconds, result): (Metrics, f64, Result<()>),
+    session: &mut Session,
+) -> Result<()> {
+    let name = backend.name();
+    metrics.extend("", session.gpu_stretch());
+    if result.is_ok() {
+        let [files, bytes] = ["files_per_second", "read_bytes_per_second"]
+            .map(|name| metrics.get(name).unwrap_or(0.0));
+        session.notice(format!("{name}: {} files/s, {}", show_number(files), show_rate(bytes)));
+    }
+    let record = &mut session.record;
+    if record.phases.is_empty() {
+        record.metrics.extend("", metrics.clone());
+    }
+    if plan.backends.len() > 1 {
+        record
+            .metrics
+            .extend(&format!("{}_", name.replace('-', "_")), metrics.clone().only(&RANKED));
+    }
+    record.phases.push(Phase {
+        kind: "backend".into(),
+        name: name.into(),
+        counted: result.is_ok(),
+        seconds,
+        metrics,
+    });
+    session.save();
+    result
 }
 
 fn path_of(folder: &Path, source: &Source, file: u64) -> PathBuf {
@@ -117,40 +184,15 @@ struct Runner<'a> {
 
 impl Runner<'_> {
     fn run(&self, backend: Backend, session: &mut Session) -> Result<()> {
-        let (metrics, seconds, result) = match backend.is_filperf() {
-            true => self
-                .by_filperf(backend, session)
-                .map(|(metrics, seconds)| (metrics, seconds, Ok(())))?,
-            false => self.by_ourselves(backend, session)?,
-        };
-        let mut metrics = metrics.with("index_seconds", self.source.index_seconds);
-        metrics.extend("", session.gpu_stretch());
-        if result.is_ok() {
-            let [files, bytes] = ["files_per_second", "read_bytes_per_second"]
-                .map(|name| metrics.get(name).unwrap_or(0.0));
-            session.notice(format!(
-                "{}: {} files/s, {}",
-                backend.name(),
-                show_number(files),
-                show_rate(bytes)
-            ));
+        if !backend.is_filperf() {
+            return add_phase(self.plan, backend, self.by_ourselves(backend, session)?, session);
         }
-        let (record, sizes) = (&mut session.record, &self.source.map.index.sizes);
-        if record.phases.is_empty() {
-            record.metrics = metrics
-                .clone()
-                .with("dataset_files", sizes.len() as u64)
-                .with("dataset_bytes", sizes.iter().sum::<u64>());
-        }
-        record.phases.push(Phase {
-            kind: "backend".into(),
-            name: backend.name().into(),
-            counted: result.is_ok(),
-            seconds,
-            metrics,
-        });
-        session.save();
-        result
+        let (map, batches) = (&self.source.map, self.batches.count());
+        let largest_file_bytes = map.index.sizes.iter().copied().max();
+        let dataset =
+            filperf::Dataset { folder: map.origin.folder.as_ref(), batches, largest_file_bytes };
+        let (metrics, seconds) = filperf::load(self.plan, backend, &dataset, session)?;
+        add_phase(self.plan, backend, (metrics, seconds, Ok(())), session)
     }
 
     fn make_cold(&self, backend: Backend, session: &mut Session) -> Result<()> {
@@ -280,6 +322,9 @@ impl Runner<'_> {
     ) -> Result<(Metrics, f64, Result<()>)> {
         let by_extents =
             (backend == Backend::Extent).then(|| self.source.by_extents(self.plan)).transpose()?;
+        if let Some(own) = &by_extents {
+            session.record.plan["engine"] = own.way.name().into();
+        }
         let mut reactors =
             self.reactors(backend, self.engine(backend, by_extents.as_ref(), session)?, session)?;
         self.make_cold(backend, session)?;
@@ -329,8 +374,13 @@ impl Runner<'_> {
                 Way::Psync | Way::Ring { polled: false } | Way::Passthrough { polled: false }
             )
         });
-        if let Some(sign) = effort.saturation().filter(|_| !polls) {
-            session.warn("client_limited", format!("{name}: {}", client_limit_message(&sign)));
+        let is_costed = effort.seconds() >= LEAST_SECONDS_COSTED;
+        if let Some(sign) = effort.saturation().filter(|_| is_costed && !polls) {
+            let message = match backend {
+                Backend::Posix => format!("The client was the limit: {sign}."),
+                _ => client_limit_message(&sign),
+            };
+            session.warn("client_limited", format!("{name}: {message}"));
         }
         if let Some(cufile) = self.cufile.as_ref().filter(|_| backend == Backend::Cufile) {
             session.record.plan["cufile_mode"] = cufile.mode().into();
@@ -341,49 +391,19 @@ impl Runner<'_> {
             .record
             .histograms
             .extend(batch_times.summary().map(|all| (format!("{name}_batch_latency"), all)));
-        let metrics = (effort.metrics().only(&[
-            "cpu_cores",
-            "cpu_seconds_per_gib",
-            "requests_in_flight_mean",
-        ]))
-        .with("files_read", totals.files)
-        .with("read_bytes", totals.read_bytes)
-        .with("files_per_second", effort.per_second(totals.files))
-        .with("read_bytes_per_second", effort.per_second(totals.read_bytes))
-        .with("iops", effort.per_second(commands.unwrap_or(effort.tally.read.count())))
-        .with("batch_latency_p50_seconds", batch_times.percentile_seconds(50.0))
-        .with("batch_latency_p99_seconds", batch_times.percentile_seconds(99.0))
-        .with("cpu_seconds_per_file", ratio(effort.cpu_seconds, totals.files as f64));
+        let cost = |per: f64| ratio(effort.cpu_seconds, per).filter(|_| is_costed);
+        let metrics = (effort.metrics().only(&["requests_in_flight_mean"]))
+            .with("cpu_cores", cost(effort.seconds()))
+            .with("cpu_seconds_per_gib", cost(totals.read_bytes as f64 / GIB as f64))
+            .with("index_seconds", self.source.index_seconds)
+            .with("files_read", totals.files)
+            .with("read_bytes", totals.read_bytes)
+            .with("files_per_second", effort.per_second(totals.files))
+            .with("read_bytes_per_second", effort.per_second(totals.read_bytes))
+            .with("iops", effort.per_second(commands.unwrap_or(effort.tally.read.count())))
+            .with("batch_latency_p50_seconds", batch_times.percentile_seconds(50.0))
+            .with("batch_latency_p99_seconds", batch_times.percentile_seconds(99.0))
+            .with("cpu_seconds_per_file", cost(totals.files as f64));
         Ok((metrics, effort.seconds(), driven.result))
-    }
-
-    /// filperf finds the dataset by its folder's name, and shuffles it in its own way.
-    fn by_filperf(&self, backend: Backend, session: &mut Session) -> Result<(Metrics, f64)> {
-        let (map, plan) = (&self.source.map, self.plan);
-        let request = filperf::Request {
-            device: plan.device.clone().unwrap_or_default(),
-            dataset: map.origin.folder.rsplit('/').next().unwrap_or_default().into(),
-            backend: backend.name().into(),
-            batch_size: plan.batch_size,
-            batches: self.batches.count(),
-            queue_depth: plan.queue_depth,
-            max_file_bytes: map.index.sizes.iter().copied().max().unwrap_or(0),
-        };
-        self.make_cold(backend, session)?;
-        session.begin_stage(backend.name());
-        let call = program::Call {
-            name: FILPERF,
-            arguments: request.arguments(),
-            seconds: None,
-            patience_seconds: plan.io_timeout_seconds,
-        };
-        let (found, _) = call.run(session, |_| (), |output| request.parse(output))?;
-        let metrics = Metrics::default()
-            .with("files_read", request.batches * request.batch_size)
-            .with("read_bytes", (found.bytes_per_second * found.seconds).round() as u64)
-            .with("files_per_second", found.files_per_second)
-            .with("read_bytes_per_second", found.bytes_per_second)
-            .with("iops", found.iops);
-        Ok((metrics, found.seconds))
     }
 }

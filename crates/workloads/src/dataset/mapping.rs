@@ -10,14 +10,16 @@ use feedbench_core::{Error, Result};
 use feedbench_devices::Block;
 use feedbench_extents::{Disk, Index, Map, Names, Origin, Placed, Superblock};
 use feedbench_host::mounts::Filesystem;
+use feedbench_host::procfs;
 use feedbench_io::Operation;
 use feedbench_io::reactor::Totals;
 use feedbench_plan::IoMode;
 use feedbench_plan::io::{Engine, Reach, Targets};
 use feedbench_raw::ByExtents;
-use std::fs::File;
+use rustix::fs::{IFlags, ioctl_getflags};
+use std::fs::{File, Permissions};
 use std::io::ErrorKind;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -63,11 +65,14 @@ pub fn read_map(path: &Path) -> Result<Map> {
 pub fn save_map(map: &Map, path: &Path) -> Result<()> {
     let folder =
         path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(".".as_ref());
-    let saved = tempfile::NamedTempFile::new_in(folder).and_then(|draft| {
-        map.write(draft.as_file())?;
-        draft.as_file().sync_all()?;
-        draft.persist_noclobber(path).map_err(|failure| failure.error)
-    });
+    let saved = tempfile::Builder::new()
+        .permissions(Permissions::from_mode(0o666))
+        .tempfile_in(folder)
+        .and_then(|draft| {
+            map.write(draft.as_file())?;
+            draft.as_file().sync_all()?;
+            draft.persist_noclobber(path).map_err(|failure| failure.error)
+        });
     saved.map(drop).map_err(|error| refusal(Operation::Create, path, &error))
 }
 
@@ -92,9 +97,11 @@ impl Mounted {
                 "{shown} is on {kind}, and extents are read from XFS and ext4 only"
             ))
         })?;
-        if let Some(option) =
-            REFUSED_OPTIONS.iter().find(|option| filesystem.mount.options.contains(*option))
-        {
+        // The mount table leaves out what ext4's superblock makes the default.
+        let defaults =
+            procfs::text(format!("/proc/fs/ext4/{}/options", block.name)).unwrap_or_default();
+        let options = filesystem.mount.options.clone() + &defaults;
+        if let Some(option) = REFUSED_OPTIONS.iter().find(|option| options.contains(*option)) {
             return Err(Error::input(format!(
                 "{shown} is mounted with {option}, so its device does not show the files"
             )));
@@ -118,13 +125,17 @@ impl Mounted {
     }
 
     fn place(&self, path: &Path) -> Result<Placed> {
+        let refuse = |why| Err(std::io::Error::new(ErrorKind::InvalidData, why));
         let placed = File::open(path).and_then(|file| {
-            match file.metadata()?.dev() == self.filesystem.device {
-                true => feedbench_extents::resolve(&file, self.block_bytes),
-                false => {
-                    Err(std::io::Error::new(ErrorKind::InvalidData, "lies on another filesystem"))
-                }
+            if file.metadata()?.dev() != self.filesystem.device {
+                return refuse("lies on another filesystem");
             }
+            if self.filesystem.mount.filesystem == "ext4"
+                && ioctl_getflags(&file)?.contains(IFlags::JOURNALING)
+            {
+                return refuse("has its data journalled");
+            }
+            feedbench_extents::resolve(&file, self.block_bytes)
         });
         placed.map_err(|error| match error.kind() {
             ErrorKind::InvalidData => Error::input(format!(
@@ -165,10 +176,13 @@ impl Mounted {
         {
             return Err(stale(map_path, "it is of another filesystem".into()));
         }
-        if mapped.count() != names.count()
-            || (0..names.count()).any(|file| mapped.name(file) != names.name(file))
-        {
-            return Err(stale(map_path, "the folder has other files".into()));
+        for (these, those, what) in [(names, mapped, "was added"), (mapped, names, "is gone")] {
+            if let Some(name) = (0..these.count())
+                .map(|file| these.name(file))
+                .find(|name| those.find(name).is_none())
+            {
+                return Err(stale(map_path, format!("{} {what}", String::from_utf8_lossy(name))));
+            }
         }
         session.begin_stage("checking the extent map");
         session.for_each_file(
@@ -196,7 +210,7 @@ pub struct Unmounted {
 }
 
 impl Unmounted {
-    pub fn find(name: &str, map: &Map, blacklist: &[String]) -> Result<Self> {
+    pub fn find(name: &str, start_bytes: u64, blacklist: &[String]) -> Result<Self> {
         let mut target = Target::new(name.into(), Place::find(name)?);
         let in_use = |why| {
             Error::input(format!(
@@ -218,7 +232,7 @@ impl Unmounted {
                 )));
             }
         }
-        Ok(Self { target, start_bytes: map.origin.start_bytes })
+        Ok(Self { target, start_bytes })
     }
 
     pub fn open(&self, map: &Arc<Map>, engine: Engine) -> Result<ByExtents> {
@@ -237,8 +251,12 @@ impl Unmounted {
         let (map, name, mut disk) = (&device.map, &self.target.name, disk_of(device, timeout)?);
         let superblock =
             Superblock::read(&mut disk).ok().filter(|found| found.uuid == map.origin.uuid);
-        let mut superblock = superblock
-            .ok_or_else(|| stale(map_path, format!("{name} does not hold its filesystem")))?;
+        let mut superblock = superblock.ok_or_else(|| {
+            Error::input(format!(
+                "{name} does not hold the filesystem of {}; check --device",
+                map_path.display()
+            ))
+        })?;
         session.begin_stage("checking the extent map");
         let found = superblock.first_stale(map, &mut disk, |files| {
             session.report(

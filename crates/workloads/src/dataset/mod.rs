@@ -3,6 +3,7 @@
 mod batches;
 mod checks;
 mod classes;
+mod filperf;
 pub mod generate;
 pub mod load;
 mod loader;

@@ -47,6 +47,13 @@ fn read_manifest(folder: &Path) -> Result<Option<Manifest>> {
     owned::read_note(&Volume::Mounted, &folder.join(MANIFEST))?.map(Some).ok_or_else(unfinished)
 }
 
+fn lies_in(file: &Path, folder: &Path) -> bool {
+    let parent = std::path::absolute(file).ok().and_then(|file| file.parent()?.canonicalize().ok());
+    parent
+        .zip(folder.canonicalize().ok())
+        .is_some_and(|(parent, folder)| parent.starts_with(folder))
+}
+
 fn sizes_of(folder: &Path, names: Names, session: &mut Session) -> Result<Map> {
     session.begin_stage("looking at the files' sizes");
     let mut map = Map::default();
@@ -68,10 +75,15 @@ fn check_whole(map: &Map, manifest: &Manifest, folder: &Path) -> Result<()> {
     if found == (manifest.files, manifest.bytes) {
         return Ok(());
     }
+    let remedy = if found.0 > manifest.files {
+        "remove what was added"
+    } else {
+        "repeat its `dataset generate`"
+    };
     let describe =
         |files, bytes| format!("{} of {} bytes", show_plural(files, "file"), show_count(bytes));
     Err(Error::input(format!(
-        "{} has {}, and was made with {}; remove what was added, or repeat its `dataset generate`",
+        "{} has {}, and was made with {}; {remedy}",
         folder.display(),
         describe(found.0, found.1),
         describe(manifest.files, manifest.bytes)
@@ -95,7 +107,7 @@ impl Source {
 
     fn on_device(plan: &Load, name: &str, map_path: &Path, session: &mut Session) -> Result<Self> {
         let map = Arc::new(read_map(map_path)?);
-        let device = Unmounted::find(name, &map, &plan.blacklist)?;
+        let device = Unmounted::find(name, map.origin.start_bytes, &plan.blacklist)?;
         device.confirm(
             &device.open(&map, plan.engine)?,
             map_path,
@@ -109,6 +121,12 @@ impl Source {
         std::fs::read_dir(folder).map_err(|error| refusal(Operation::Open, folder, &error))?;
         let (_lock, manifest) =
             (owned::hold_for_reading(&Volume::Mounted, folder)?, read_manifest(folder)?);
+        if let Some(path) = plan.extent_map.as_deref().filter(|path| lies_in(path, folder)) {
+            return Err(Error::input(format!(
+                "the extent map {} must lie outside --data-dir",
+                path.display()
+            )));
+        }
         let timeout = clock::from_seconds(plan.io_timeout_seconds);
         let mounted = plan
             .backends

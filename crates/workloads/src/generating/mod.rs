@@ -149,7 +149,7 @@ fn holds_another(folder: &OwnedFolder) -> Error {
             dataset.as_params()
         ),
         Purpose::Classes(shape) => {
-            format!("{} with other settings, and {} classes;", shape.name, shape.classes)
+            format!("{} with other settings or another --scale;", shape.name)
         }
         _ => "other data of feedbench;".into(),
     };

@@ -25,6 +25,13 @@ pub fn fall_silent() {
     IS_SILENT.store(true, Ordering::Relaxed);
 }
 
+pub fn silently<T>(work: impl FnOnce() -> T) -> T {
+    let before = IS_SILENT.swap(true, Ordering::Relaxed);
+    let done = work();
+    IS_SILENT.store(before, Ordering::Relaxed);
+    done
+}
+
 /// Nobody may be reading any more, and that is no reason to stop.
 fn write_line(text: &str) {
     let _ = std::io::stderr().write_all((printable(text) + "\n").as_bytes());

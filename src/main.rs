@@ -8,6 +8,7 @@ mod publishing;
 mod results;
 mod saved;
 mod supervisor;
+mod workflow;
 
 use cli::{Cli, Invocation, Output, Requirement, Work};
 use feedbench_core::record::{Division, Record};
@@ -23,7 +24,9 @@ const EXIT_SHORT_OF_REQUIREMENT: u8 = 3;
 const EXIT_INTERRUPTED: u8 = 130;
 
 fn main() -> ExitCode {
-    launch::carry_out(Cli::from_arguments()).into()
+    feedbench_workflow::answer_prompt()
+        .unwrap_or_else(|| launch::carry_out(Cli::from_arguments()))
+        .into()
 }
 
 fn exit_code_of(error: &Error) -> u8 {

@@ -58,7 +58,12 @@ fn watched<T>(stage: &str, bytes: u64, work: impl FnOnce(Watch) -> Result<T>) ->
 
 impl Delivery {
     pub fn new(folder: &Path, output: &Output) -> Result<Self> {
-        let (name, destination) = (name_of(folder)?, &output.destination);
+        Self::named(folder, name_of(folder)?, output)
+    }
+
+    /// The folder has that name at the destination.
+    pub fn named(folder: &Path, name: String, output: &Output) -> Result<Self> {
+        let destination = &output.destination;
         let copy = destination.path().and_then(|path| path.join(&name).canonicalize().ok());
         let whole = folder.canonicalize().ok();
         let parent = destination.path().and_then(|path| {

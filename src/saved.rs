@@ -115,6 +115,8 @@ pub fn load(places: &[PathBuf], most_in_full: usize) -> Result<Collection> {
             threads.into_iter().flat_map(|thread| thread.join().expect("reading does not panic"))
         {
             match read {
+                // It only sums up steps, whose results lie below it.
+                Ok(entry) if entry.record.workload == "workflow" => {}
                 Ok(entry) => collection.entries.push(entry),
                 Err(problem) => collection.problems.push(problem),
             }

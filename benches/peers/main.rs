@@ -13,6 +13,7 @@ mod reading;
 mod reports;
 mod rig;
 mod vectordb;
+mod workflow;
 
 use rig::Rig;
 
@@ -37,6 +38,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("io-null", raw::null),
     ("dataset", dataset::back_ends),
     ("dataset-index", dataset::index),
+    ("workflow", workflow::over_ssh),
     ("report", reports::merge),
 ];
 

@@ -46,7 +46,7 @@ pub enum Command {
         #[command(flatten)]
         printing: Printing,
     },
-    /// Erase NVMe namespaces, which leaves their blocks deallocated
+    /// Erase NVMe namespaces, which leaves their blocks deallocated; or make a filesystem on any device
     #[command(
         after_help = "Example:\n  feedbench device format /dev/nvme1n1 --destroy /dev/nvme1n1",
         mut_arg("size", |size| size.hide(true).conflicts_with_all(["targets", "config_file"]))
@@ -57,6 +57,9 @@ pub enum Command {
         /// Of a logical block [default: as it is]
         #[arg(long, value_name = "SIZE", value_parser = units::parse_size)]
         block_size: Option<u64>,
+        /// Make this filesystem, in place of an NVMe format
+        #[arg(long, value_parser = ["xfs", "ext4"], conflicts_with = "block_size")]
+        filesystem: Option<String>,
         #[command(flatten)]
         printing: Printing,
     },
@@ -127,8 +130,12 @@ impl Command {
             }
             Self::Restore { printing } => (DeviceTask::Restore {}, printing),
             Self::Hugepages { count, printing } => (DeviceTask::HugePages { count }, printing),
-            Self::Format { targets, block_size, printing } => (
-                DeviceTask::Format { targets: targets.resolve()?, block_bytes: block_size },
+            Self::Format { targets, block_size, filesystem, printing } => (
+                DeviceTask::Format {
+                    targets: targets.resolve()?,
+                    block_bytes: block_size,
+                    filesystem,
+                },
                 printing,
             ),
             Self::Fill { targets, io_timeout, printing } => (

@@ -11,10 +11,12 @@ mod output;
 mod reports;
 mod training;
 mod vectordb;
+pub mod workflow;
 
-pub use common::{Requirement, ResultOptions};
+pub use common::{Requirement, ResultOptions, read_settings_file};
 pub use hosts::{LAUNCHED_FLAG, Placing, USUAL_HOST_TIMEOUT};
 pub use output::Output;
+pub use reports::ReportFlags;
 
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use common::{BucketFlags, EngineFlags, Printing};
@@ -72,6 +74,9 @@ enum Command {
     /// Set devices up for raw I/O: list, bind, format, fill, and undo
     #[command(subcommand)]
     Device(device::Command),
+    /// Repeatable experiments in CIJOE's format, on this host or over SSH
+    #[command(subcommand)]
+    Workflow(workflow::Command),
     /// Merge saved results into one page or table
     #[command(after_help = "Example:\n  feedbench report results -o all.html")]
     Report(reports::ReportFlags),
@@ -232,6 +237,7 @@ impl Cli {
     pub fn into_action(self) -> Result<Action> {
         let invocation = match self.command {
             Command::Report(flags) => return other(|| flags.execute()),
+            Command::Workflow(command) => return other(|| crate::workflow::execute(command)),
             Command::Compare(flags) => return other(|| flags.execute()),
             Command::Quick(flags) => {
                 let storage = flags

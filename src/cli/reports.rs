@@ -66,6 +66,10 @@ fn describe_systems(paths: &[PathBuf], collection: &mut Collection) -> Result<()
 }
 
 impl ReportFlags {
+    pub fn to_file(places: &[PathBuf], file: &Path) -> Self {
+        Self { places: places.into(), format: None, output: Some(file.into()), system: Vec::new() }
+    }
+
     fn write(&self, path: &Path, text: &str) -> Result<()> {
         let is_same = |other: &Path| {
             other

@@ -16,6 +16,7 @@ pub mod training;
 pub mod uri;
 pub mod vectordb;
 
+pub use keys::plain_name;
 pub use storage::{BucketAccess, Destination, Engine, IoMode, Location, Storage, StorageOptions};
 
 use serde::Serialize;

@@ -61,11 +61,17 @@ fn parse(bytes: &[u8]) -> Result<Value> {
         .map_err(|error| Error::input(format!("not valid YAML: {error}")))
 }
 
-/// Text as editors save it: UTF-8, UTF-16 with a byte order mark, or Windows' Western code page.
-/// Spaces and quotes that a web page or word processor changed are changed back.
-pub fn decode(bytes: &[u8]) -> String {
+/// Text as editors save it: UTF-8, UTF-16 with a byte order mark, or Windows' Western code page,
+/// with any line ends.
+pub fn decode_exactly(bytes: &[u8]) -> String {
     let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
     let text = if malformed { encoding_rs::WINDOWS_1252.decode(bytes).0 } else { text };
+    text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n")
+}
+
+/// Also changes back the spaces and quotes that a web page or word processor changed.
+pub fn decode(bytes: &[u8]) -> String {
+    let text = decode_exactly(bytes);
     let plain = text.chars().filter_map(|character| match character {
         '\u{feff}' | '\u{200b}' => None,
         '\u{a0}' | '\u{202f}' => Some(' '),

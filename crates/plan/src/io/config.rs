@@ -39,11 +39,14 @@ pub fn parse_toml(bytes: &[u8]) -> Result<Table> {
     if bytes.len() as u64 > settings::LARGEST_FILE_BYTES {
         return Err(Error::input("it is larger than 1 MiB"));
     }
-    let text = settings::decode(bytes).replace("\r\n", "\n").replace('\r', "\n");
-    text.parse().map_err(|error: toml::de::Error| {
-        let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-        Error::input(format!("line {}: {}", before.matches('\n').count() + 1, error.message()))
-    })
+    // A password may well have a curly quote, so those are mended only if the file needs it.
+    let text = settings::decode(bytes);
+    settings::decode_exactly(bytes).parse().or_else(|_| text.parse()).map_err(
+        |error: toml::de::Error| {
+            let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+            Error::input(format!("line {}: {}", before.matches('\n').count() + 1, error.message()))
+        },
+    )
 }
 
 impl DeviceConfig {

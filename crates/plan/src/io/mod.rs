@@ -187,6 +187,8 @@ pub enum DeviceTask {
         #[serde(flatten)]
         targets: Targets,
         block_bytes: Option<u64>,
+        /// Made in place of an NVMe format.
+        filesystem: Option<String>,
     },
     Fill {
         #[serde(flatten)]

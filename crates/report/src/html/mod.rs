@@ -35,6 +35,11 @@ fn cells(sheet: &Sheet) -> Vec<Vec<Value>> {
 }
 
 pub fn render(collection: &Collection) -> String {
+    render_below(None, "", collection)
+}
+
+/// `preface` is HTML, and is taken as it is.
+pub fn render_below(title: Option<&str>, preface: &str, collection: &Collection) -> String {
     let (entries, problems) = (&collection.entries, &collection.problems);
     let sections: Vec<Section> =
         entries.iter().filter(|_| entries.len() <= MOST_SECTIONS).map(Section::of).collect();
@@ -44,8 +49,14 @@ pub fn render(collection: &Collection) -> String {
             (0..sheet.columns.len()).map(|column| sheet.is_numeric(column)).collect();
         context! { workload, columns => sheet.columns, numeric, rows }
     });
+    let own_title = if let [only] = &sections[..] {
+        only.title.clone()
+    } else {
+        format!("{} results", entries.len())
+    };
     let page = context! {
-        title => if let [only] = &sections[..] { only.title.clone() } else { format!("{} results", entries.len()) },
+        title => title.map_or(own_title, String::from),
+        preface => Value::from_safe_string(preface.into()),
         tables => tables.collect::<Vec<_>>(),
         sections,
         explorer => explorer::of(entries),

@@ -43,6 +43,10 @@ pub fn summary(page: &mut Page) {
             for device in &record.devices {
                 let blocks =
                     device.block_bytes.map(|b| format!(" with blocks of {}", exact_size(b)));
+                let blocks = page.record.plan["filesystem"]
+                    .as_str()
+                    .map(|kind| format!(" with {kind}"))
+                    .or(blocks);
                 let line = format!("{} {}", verb("Formatted", "Would format"), named(device));
                 page.wrap("", &format!("{line}{}{}.", blocks.unwrap_or_default(), erasing(device)));
             }

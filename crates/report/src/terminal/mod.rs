@@ -46,6 +46,11 @@ pub(crate) fn digest(record: &Record) -> Digest {
     Digest { answer: own.unwrap_or(first_paragraph), rows, table, gpu_tables }
 }
 
+/// The summary's first sentence.
+pub fn answer(record: &Record) -> String {
+    digest(record).answer
+}
+
 fn summary(record: &Record) -> Option<Page<'_>> {
     let mut page = Page::new(record);
     match (record.workload.as_str(), record.command.as_str()) {

@@ -25,7 +25,10 @@ pub fn run(task: &DeviceTask, session: &mut Session) -> Result<()> {
         DeviceTask::Bind { targets, driver } => return bind(targets, driver.as_deref(), session),
         DeviceTask::Restore {} => return restore(session),
         DeviceTask::HugePages { count } => return reserve(*count, session),
-        DeviceTask::Format { targets, block_bytes } => {
+        DeviceTask::Format { targets, filesystem: Some(kind), .. } => {
+            return super::mkfs::run(targets, kind, session);
+        }
+        DeviceTask::Format { targets, block_bytes, .. } => {
             return format(targets, *block_bytes, session);
         }
         DeviceTask::Fill { targets, io_timeout_seconds } => {

@@ -8,6 +8,7 @@ mod figures;
 pub mod guard;
 mod knee;
 mod layout;
+mod mkfs;
 mod outside;
 mod points;
 mod processors;

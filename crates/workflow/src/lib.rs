@@ -1,0 +1,42 @@
+//! Workflows in CIJOE's format: read, checked, and run here or over SSH. Internal: no stable API.
+//!
+//! A `Document` and a `Config` give a `Plan`, whose actions a `Runner` carries out and notes in a `State`.
+
+mod config;
+mod document;
+mod output;
+pub mod page;
+mod plan;
+mod run;
+mod secrets;
+pub mod shipped;
+mod state;
+mod template;
+mod transport;
+
+pub use config::Config;
+pub use document::Document;
+pub use output::Folder;
+pub use plan::{Catalog, Command, Flag, Kind, Plan, built_in_steps};
+pub use run::{Caller, Runner};
+pub use state::{Outcome, State};
+pub use transport::answer_prompt;
+
+use feedbench_core::Error;
+
+fn cannot(what: impl std::fmt::Display, error: std::io::Error) -> Error {
+    Error::failed(format!("cannot {what}: {error}"))
+}
+
+/// `true`, `yes`, `on` and `1` mean the same.
+fn truth(value: &serde_json::Value) -> Option<bool> {
+    match text_of(value).trim().to_lowercase().as_str() {
+        "true" | "yes" | "on" | "1" => Some(true),
+        "false" | "no" | "off" | "0" => Some(false),
+        _ => None,
+    }
+}
+
+fn text_of(value: &serde_json::Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), String::from)
+}

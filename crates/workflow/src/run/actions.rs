@@ -1,0 +1,286 @@
+//! Each kind of action, on its step's target.
+
+use super::log::Log;
+use super::{Runner, watcher};
+use crate::output::ARTIFACTS;
+use crate::plan::{Action, Invocation, Script};
+use crate::state::{self, Command};
+use crate::transport::{Ending, Target};
+use feedbench_core::suggest::shell_word;
+use feedbench_core::units::show_seconds;
+use feedbench_core::{Error, ErrorKind, Result, seed};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+const PROBE_INTERVAL: Duration = Duration::from_secs(1);
+/// Results come back after Ctrl-C too, if that takes no longer.
+const LAST_FETCH: Duration = Duration::from_secs(30);
+
+fn quoted(words: &[String]) -> String {
+    words.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" ")
+}
+
+/// As `"$@"`, no word can be taken for anything but text.
+fn call(words: &[String]) -> String {
+    format!("set -- {}; \"$@\"", quoted(words))
+}
+
+fn on_path(folder: &str) -> String {
+    format!("export PATH={}:\"$PATH\"\n", shell_word(folder))
+}
+
+impl Runner<'_> {
+    fn target(&mut self, step: usize) -> Result<&mut Target> {
+        self.targets.reach(&self.plan.steps[step].transport, &watcher(self.caller, self.deadline))
+    }
+
+    pub(super) fn act(&mut self, step: usize, action: &Action) -> Result<()> {
+        let (watch, artifacts) =
+            (watcher(self.caller, self.deadline), self.folder.path.join(ARTIFACTS));
+        watch()?;
+        match action {
+            Action::Shell(command) => {
+                let target = self.target(step)?;
+                let binary =
+                    command.contains("feedbench ").then(|| target.binary(&watch)).transpose()?;
+                let path = binary
+                    .as_deref()
+                    .and_then(|path| path.rsplit_once('/'))
+                    .map(|parts| on_path(parts.0));
+                // As in CIJOE.
+                let shell = if target.is_here() { "/bin/sh" } else { "\"${SHELL:-sh}\"" };
+                self.execute(
+                    step,
+                    command,
+                    &format!("{}{shell} -c -- {}", path.unwrap_or_default(), shell_word(command)),
+                )
+            }
+            Action::Program(words) => self.execute(step, &quoted(words), &call(words)),
+            Action::Feedbench(invocation) => self.invoke(step, invocation),
+            Action::Script(script, arguments) => self.script(step, script, arguments),
+            Action::Wait { up, limit } => self.wait(step, *up, *limit),
+            Action::Get { from, to } => self.target(step)?.get(from, &artifacts.join(to), &watch),
+            Action::Put { from, to } => {
+                let source =
+                    Some(artifacts.join(from)).filter(|path| path.exists()).unwrap_or(from.clone());
+                self.target(step)?.put(&source, to, &watch)
+            }
+            Action::Report { earlier, to } => {
+                self.earlier_results =
+                    earlier.clone().filter(|path| path.is_dir()).or(self.earlier_results.take());
+                let own: Vec<PathBuf> =
+                    self.state.results().map(|name| self.folder.path.join(name)).collect();
+                let places = if own.is_empty() {
+                    self.earlier_results.iter().cloned().collect()
+                } else {
+                    own
+                };
+                self.caller.report(&places, &artifacts.join(to))
+            }
+        }
+    }
+
+    /// Runs `body`, and notes it as `shown`.
+    fn execute(&mut self, step: usize, shown: &str, body: &str) -> Result<()> {
+        let (plan, caller, watch) = (self.plan, self.caller, watcher(self.caller, self.deadline));
+        self.target(step)?;
+        let own = &mut self.state.steps[step];
+        let (stem, shown) =
+            (format!("{}/cmd_{:02}", own.id, own.commands.len() + 1), plan.secrets.mask(shown));
+        own.commands.push(Command {
+            cmd: shown.clone(),
+            begin: state::now(),
+            output: format!("{stem}.output"),
+            ..Command::default()
+        });
+        self.folder.save(&mut self.state, false)?;
+        caller.show(format!("$ {shown}\n").as_bytes());
+        let show = |output: &[u8]| caller.show(output);
+        let mut log =
+            Log::create(&self.folder.path.join(format!("{stem}.output")), &plan.secrets, &show)?;
+        // As in CIJOE, a value may use other variables.
+        let exports: String = self
+            .config
+            .env
+            .iter()
+            .map(|(name, value)| format!("export {name}=\"{}\"\n", escaped(value)))
+            .collect();
+        let began = Instant::now();
+        let ending = self.target(step)?.run(&(exports + body), &mut |bytes| log.add(bytes), &watch);
+        let last_lines = log.finish();
+
+        let command = self.state.steps[step].commands.last_mut().expect("it was just added");
+        command.err = if let Ok(Ending::Code(code)) = ending { Some(code) } else { None };
+        (command.elapsed, command.is_done) = (began.elapsed().as_secs_f64(), true);
+        self.folder.write(
+            &format!("{stem}.state"),
+            &serde_json::to_vec_pretty(command).expect("it is plain data"),
+            false,
+        )?;
+        let next = plan.steps[step + 1..].iter().find_map(|next| next.actions.as_ref()?.first());
+        match (ending?, last_lines?) {
+            (Ending::Code(0), _) => Ok(()),
+            (Ending::Code(code), lines) => Err(Error::failed(
+                lines
+                    .iter()
+                    .fold(format!("exit code {code}"), |text, line| format!("{text}\n  {line}")),
+            )),
+            // A reboot.
+            (Ending::Lost(_), _) if matches!(next, Some(Action::Wait { .. })) => Ok(()),
+            (Ending::Lost(why), _) => {
+                Err(Error::failed(format!("the connection was lost. {why}").trim_end()))
+            }
+        }
+    }
+
+    /// Returns the path of a file on the target that has these bytes.
+    fn place(&mut self, step: usize, name: &str, bytes: &[u8]) -> Result<String> {
+        let watch = watcher(self.caller, self.deadline);
+        let folder = match self.target(step)? {
+            target if target.is_here() => self.scratch.path().to_string_lossy().into(),
+            target => target.cache(&watch).map(|cache| self.own_folder(&cache))?,
+        };
+        let path = format!("{folder}/{name}");
+        self.target(step)?.write(&path, (bytes, bytes.len() as u64), &watch).map(|()| path)
+    }
+
+    fn script(&mut self, step: usize, script: &Script, arguments: &[String]) -> Result<()> {
+        let name = script.path.file_name().unwrap_or_default().to_string_lossy();
+        let path = match self.target(step)?.is_here() && script.is_as_saved {
+            true => script.path.to_string_lossy().into(),
+            false => self.place(step, &name, &script.text)?,
+        };
+        let shown = quoted(&[&[name.into()], arguments].concat());
+        self.execute(step, &shown, &call(&[&script.interpreter[..], &[path], arguments].concat()))
+    }
+
+    /// Where on the target a command saves its result, and the name of its folder there.
+    fn result_place(&mut self, step: usize, invocation: &Invocation) -> Result<(String, String)> {
+        let (watch, own) = (watcher(self.caller, self.deadline), &mut self.state.steps[step]);
+        own.results_begun += 1;
+        let name = if own.results_begun == 1 {
+            own.id.clone()
+        } else {
+            format!("{}-{}", own.id, own.results_begun)
+        };
+        let is_shared = invocation.results_dir.is_some() || invocation.collection.is_some();
+        let name = invocation.folder_name.clone().unwrap_or(if is_shared {
+            format!("{}-{name}", self.state.id)
+        } else {
+            name
+        });
+        let target = self.target(step)?;
+        let cache = (!target.is_here()).then(|| target.cache(&watch)).transpose()?;
+        let text = |path: &Path| path.to_string_lossy().into_owned();
+        let folder = match (&invocation.results_dir, &invocation.collection, cache) {
+            (Some(folder), ..) => folder.clone(),
+            (_, Some(collection), None) => text(collection),
+            (_, Some(collection), Some(cache)) => {
+                format!("{cache}/sweeps/{:016x}", seed::derive_from_text(0, &text(collection)))
+            }
+            (.., None) => text(&self.folder.path.join(ARTIFACTS).join("results")),
+            (.., Some(cache)) => self.own_folder(&cache) + "/results",
+        };
+        Ok((folder, name))
+    }
+
+    fn invoke(&mut self, step: usize, invocation: &Invocation) -> Result<()> {
+        let watch = watcher(self.caller, self.deadline);
+        let (binary, mut options) = (self.target(step)?.binary(&watch)?, Vec::new());
+        if let Some(text) = self.config.for_commands().filter(|_| invocation.takes_config) {
+            options.push(format!(
+                "--config-file={}",
+                self.place(step, "config.toml", text.as_bytes())?
+            ));
+        }
+        let result =
+            invocation.has_result.then(|| self.result_place(step, invocation)).transpose()?;
+        options.extend(result.iter().flat_map(|(folder, name)| {
+            [format!("--results-dir={folder}"), format!("--result-folder-name={name}")]
+        }));
+        let mut body = invocation.programs.as_deref().map(on_path).unwrap_or_default();
+        if !self.config.devices.blacklist.is_empty() {
+            body += &format!(
+                "export PCI_BLACKLIST=\"${{PCI_BLACKLIST:-}} {}\"\n",
+                self.config.devices.blacklist.join(" ")
+            );
+        }
+        let shown =
+            format!("feedbench {}", quoted(&feedbench_plan::uri::redact(invocation.words.clone())));
+        let ran = self.execute(
+            step,
+            &shown,
+            &(body + &call(&[vec![binary], invocation.words_with(options)].concat())),
+        );
+        let Some((folder, name)) = result else { return ran };
+        // A command that failed may have made no folder.
+        let fetched =
+            self.fetch(step, &format!("{folder}/{name}"), invocation.collection.as_deref());
+        ran.and(fetched)
+    }
+
+    fn fetch(&mut self, step: usize, there: &str, collection: Option<&Path>) -> Result<()> {
+        let (caller, began) = (self.caller, Instant::now());
+        let watch = || {
+            if caller.is_interrupted() && began.elapsed() > LAST_FETCH {
+                Err(Error::interrupted())
+            } else {
+                Ok(())
+            }
+        };
+        let stem = format!("{ARTIFACTS}/results/{}", there.rsplit('/').next().unwrap_or_default());
+        let (target, is_there) = (
+            self.targets.reach(&self.plan.steps[step].transport, &watch)?,
+            Path::new(there) == self.folder.path.join(&stem),
+        );
+        let mut name = stem.clone();
+        if !(target.is_here() && is_there) {
+            let mut names =
+                std::iter::once(name).chain((2..).map(|number| format!("{stem}-{number}")));
+            name = names.find(|name| !self.folder.path.join(name).exists()).unwrap_or_default();
+            target.get(there, &self.folder.path.join(&name), &watch)?;
+        }
+        let (here, is_remote) = (self.folder.path.join(&name), !target.is_here());
+        self.state.steps[step].results.extend(here.is_dir().then_some(name));
+        match collection.filter(|_| is_remote) {
+            Some(collection) => Target::default().get(
+                &here.to_string_lossy(),
+                &collection.join(here.file_name().unwrap_or_default()),
+                &watch,
+            ),
+            None => Ok(()),
+        }
+    }
+
+    fn wait(&mut self, step: usize, up: bool, limit: Duration) -> Result<()> {
+        let (watch, began) = (watcher(self.caller, self.deadline), Instant::now());
+        loop {
+            let (answer, next) = (
+                self.targets.answers(&self.plan.steps[step].transport, &watch),
+                Instant::now() + PROBE_INTERVAL,
+            );
+            watch()?;
+            match answer {
+                Err(error) if error.kind == ErrorKind::Input => return Err(error),
+                answer if answer.is_ok() == up => return Ok(()),
+                answer if began.elapsed() > limit => {
+                    let why = answer.err().map_or("up".into(), |error| format!("down: {error}"));
+                    return Err(Error::failed(format!(
+                        "after {} the target is still {why}",
+                        show_seconds(limit.as_secs_f64())
+                    )));
+                }
+                _ => {}
+            }
+            while Instant::now() < next {
+                watch()?;
+                std::thread::sleep(Duration::from_millis(20));
+            }
+        }
+    }
+}
+
+/// For double quotes, in which only `$` keeps its meaning.
+fn escaped(value: &str) -> String {
+    value.replace('\\', r"\\").replace('"', "\\\"").replace('`', r"\`")
+}

@@ -1,0 +1,163 @@
+//! Jinja templates in strings.
+
+use feedbench_core::{Error, Result, suggest};
+use minijinja::value::ValueKind;
+use minijinja::{Environment, ErrorKind, UndefinedBehavior};
+use serde_json::{Map, Value, json};
+
+/// About as many operations end a template that would loop for ever.
+const FUEL: u64 = 1_000_000;
+const LONGEST_TEXT: usize = 1 << 20;
+
+pub struct Templates {
+    engine: Environment<'static>,
+    roots: Value,
+    context: minijinja::Value,
+}
+
+struct Bounded(Vec<u8>);
+
+impl std::io::Write for Bounded {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        self.0.extend(bytes.iter().take(LONGEST_TEXT + 1));
+        if self.0.len() > LONGEST_TEXT {
+            Err(std::io::Error::other("too long"))
+        } else {
+            Ok(bytes.len())
+        }
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}
+
+pub fn is_template(text: &str) -> bool {
+    ["{{", "{%", "{#"].iter().any(|mark| text.contains(mark))
+}
+
+impl Templates {
+    pub fn new(config: &Value) -> Self {
+        let mut engine = Environment::new();
+        engine.set_undefined_behavior(UndefinedBehavior::Strict);
+        engine.set_fuel(Some(FUEL));
+        engine.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
+        engine.add_filter("quote", |value: minijinja::Value| match value.is_undefined() {
+            true => Err(minijinja::Error::from(ErrorKind::UndefinedError)),
+            false => Ok(suggest::shell_word(&value.to_string())),
+        });
+        // As Python spells them.
+        engine.set_formatter(|out, state, value| match value.kind() {
+            ValueKind::Bool => Ok(out.write_str(if value.is_true() { "True" } else { "False" })?),
+            _ => minijinja::escape_formatter(out, state, value),
+        });
+        let text = |word: std::ffi::OsString| word.to_string_lossy().into_owned();
+        let env: Map<String, Value> =
+            std::env::vars_os().map(|(name, value)| (text(name), text(value).into())).collect();
+        let roots = json!({"config": config, "local": {"env": env, "hostname": feedbench_host::inventory::host_name()}});
+        Self { engine, context: minijinja::Value::from_serialize(&roots), roots }
+    }
+
+    /// The first dotted name in the template that leads nowhere, with the nearest that does.
+    fn missing(&self, template: &str) -> Option<Error> {
+        let mut names: Vec<String> = self
+            .engine
+            .template_from_str(template)
+            .ok()?
+            .undeclared_variables(true)
+            .into_iter()
+            .collect();
+        names.sort();
+        names.iter().find_map(|name| {
+            let (mut table, mut path) = (self.roots.as_object()?, String::new());
+            for part in name.split('.') {
+                let Some(below) = table.get(part) else {
+                    let known: Vec<&str> = table.keys().map(String::as_str).collect();
+                    let guess = suggest::nearest(part, &known)
+                        .map(|near| format!("; did you mean {path}{near}?"));
+                    let advice = if name.starts_with("config.") {
+                        "; set it in a file given with -c"
+                    } else {
+                        ""
+                    };
+                    return Some(Error::input(format!(
+                        "{name} is not defined{}",
+                        guess.unwrap_or(advice.into())
+                    )));
+                };
+                (table, path) = (below.as_object()?, format!("{path}{part}."));
+            }
+            None
+        })
+    }
+
+    fn explain(&self, template: &str, error: minijinja::Error) -> Error {
+        let missing =
+            (error.kind() == ErrorKind::UndefinedError).then(|| self.missing(template)).flatten();
+        missing.unwrap_or_else(|| {
+            let why = match error.kind() {
+                ErrorKind::OutOfFuel | ErrorKind::WriteFailure => {
+                    "it is beyond the limits of a million operations and 1 MiB".into()
+                }
+                kind => {
+                    error.detail().map_or(kind.to_string(), |detail| format!("{kind}: {detail}"))
+                }
+            };
+            Error::input(format!(
+                "in the template '{}': {why}",
+                template.chars().take(100).collect::<String>()
+            ))
+        })
+    }
+
+    pub fn text(&self, template: &str) -> Result<String> {
+        if !is_template(template) {
+            return Ok(template.into());
+        }
+        let mut out = Bounded(Vec::new());
+        let parsed = self.engine.template_from_str(template);
+        let rendered =
+            parsed.and_then(|parsed| parsed.render_captured_to(&self.context, &mut out).map(drop));
+        rendered.map_err(|error| self.explain(template, error))?;
+        Ok(String::from_utf8_lossy(&out.0).into())
+    }
+
+    /// What a string that is one expression stands for, if that is a list or none.
+    fn list(&self, template: &str) -> Option<Value> {
+        let inner = template
+            .trim()
+            .strip_prefix("{{")?
+            .strip_suffix("}}")
+            .filter(|inner| !inner.contains("{{"))?;
+        let value = self.engine.compile_expression(inner).ok()?.eval(&self.context).ok()?;
+        let is_list =
+            matches!(value.kind(), ValueKind::Seq | ValueKind::Iterable | ValueKind::None);
+        is_list.then(|| serde_json::to_value(value).ok())?
+    }
+
+    /// Fills in every string, at any depth.
+    pub fn value(&self, value: &Value) -> Result<Value> {
+        Ok(match value {
+            Value::String(template) => {
+                let text = self.text(template)?;
+                self.list(template).unwrap_or(text.into())
+            }
+            Value::Array(all) => {
+                let filled: Vec<Value> =
+                    all.iter().map(|item| self.value(item)).collect::<Result<_>>()?;
+                let spliced = filled.into_iter().zip(all).flat_map(|pair| match pair {
+                    (Value::Array(items), Value::String(_)) => items,
+                    (item, _) => vec![item],
+                });
+                spliced.filter(|item| !item.is_null()).collect()
+            }
+            Value::Object(table) => {
+                let entry = |(key, value): (&String, _)| {
+                    Ok((key.clone(), self.value(value).map_err(|error| error.within(key))?))
+                };
+                Value::Object(table.iter().map(entry).collect::<Result<_>>()?)
+            }
+            other => other.clone(),
+        })
+    }
+}

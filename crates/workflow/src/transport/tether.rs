@@ -1,0 +1,89 @@
+//! Runs a command so that it cannot outlive the workflow, here or on a target.
+//!
+//! A shell gets the command on its standard input, which then stays open. When that closes or falls
+//! silent, be it by Ctrl-C, a kill or a lost connection, the shell ends its whole process group.
+
+use super::Watch;
+use crate::cannot;
+use feedbench_core::Result;
+use feedbench_host::child::in_own_session;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use std::io::{Read, Write};
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+/// From SIGTERM to SIGKILL. feedbench needs up to five seconds to save its record.
+const GRACE: Duration = Duration::from_secs(10);
+const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
+const CHUNK_BYTES: usize = 256 << 10;
+
+/// `body` is shell code whose last command is the one to run.
+fn script(body: &str, lost_after: Option<Duration>) -> String {
+    let listen = match lost_after {
+        Some(time) => format!(
+            "while [ -n \"$(timeout {} head -c 1 <&3)\" ]; do :; done",
+            time.as_secs_f64().ceil()
+        ),
+        None => "cat <&3".into(),
+    };
+    let grace = GRACE.as_secs();
+    // All in one brace, so that the shell has read it before anything else reads the input.
+    format!(
+        "{{ exec 3<&0 </dev/null 2>&1; stopped=; trap stopped=1 TERM
+({listen}; trap '' TERM; kill -TERM 0; sleep {grace}; kill -KILL 0) >/dev/null 2>&1 &
+tether=$!; exec 3<&-
+{body}
+code=$?; [ \"$stopped\" ] || kill -KILL $tether; exit $code; }}\n"
+    )
+}
+
+/// `shell` starts a `sh`. Returns the exit code; if `watch` or `sink` fails, stops the command first.
+pub fn run(
+    mut shell: Command,
+    body: &str,
+    lost_after: Option<Duration>,
+    sink: &mut dyn FnMut(&[u8]) -> Result<()>,
+    watch: Watch,
+) -> Result<i32> {
+    let failed = |error| cannot("run a shell", error);
+    let (mut output, writer) = std::io::pipe().map_err(failed)?;
+    shell.stdin(Stdio::piped()).stdout(writer.try_clone().map_err(failed)?).stderr(writer);
+    let mut child = in_own_session(&mut shell).spawn().map_err(failed)?;
+    drop(shell);
+    let mut line = child.stdin.take();
+    let say = |line: &mut Option<std::process::ChildStdin>, text: &str| {
+        // If nobody reads it, the exit code tells why.
+        let _ = line.as_mut().map(|line| line.write_all(text.as_bytes()));
+    };
+    say(&mut line, &script(body, lost_after));
+    let (mut chunk, mut last_beat, mut stop) = (vec![0; CHUNK_BYTES], Instant::now(), None);
+    let status = loop {
+        let ended = child.try_wait().map_err(failed)?;
+        let wait = if ended.is_some() { Timespec::default() } else { TICK };
+        let is_ready = poll(&mut [PollFd::new(&output, PollFlags::IN)], Some(&wait))
+            .is_ok_and(|ready| ready > 0);
+        let len = if is_ready { output.read(&mut chunk).map_err(failed)? } else { 0 };
+        let outcome = sink(&chunk[..len]).and_then(|()| watch());
+        if let (Err(error), None) = (outcome, &stop) {
+            (line, stop) = (None, Some((error, Instant::now())));
+        }
+        // One read empties the pipe. More would come only from what it left running.
+        match ended {
+            Some(status) => break status,
+            None if is_ready && len == 0 => std::thread::sleep(Duration::from_micros(200)),
+            None => {}
+        }
+        if lost_after.is_some_and(|time| last_beat.elapsed() > time / super::login::BEATS) {
+            say(&mut line, ".");
+            last_beat = Instant::now();
+        }
+        if stop.as_ref().is_some_and(|(_, since)| since.elapsed() > GRACE + Duration::from_secs(2))
+        {
+            let _ = child.kill();
+        }
+    };
+    stop.map_or(Ok(status.code().unwrap_or(128 + status.signal().unwrap_or(0))), |(error, _)| {
+        Err(error)
+    })
+}

@@ -95,7 +95,7 @@ fn lint(source: &Source) -> Result<String> {
 }
 
 fn listing() -> String {
-    let row = |name: &str, about: &str| format!("  {name:<24} {about}\n");
+    let row = |name: &str, about: &str| format!("  {name:<31} {about}\n");
     let describe = |name: &&str| {
         let document =
             shipped::find(name).and_then(|text| Document::read(text.as_bytes(), name, None).ok());
@@ -240,9 +240,12 @@ fn run(flags: &RunFlags) -> Result<()> {
     if let (Err(_), Err(also)) = (&outcome, &published) {
         console::tell_error(also);
     }
+    let last = state.steps.iter().rfind(|step| step.outcome != Outcome::Skipped);
+    let advise = |error: Error| match last.map(|step| step.outcome) {
+        Some(Outcome::Passed) => error,
+        _ => error.and_then_say(
+            "The same command with --resume goes on after the last step that passed.",
+        ),
+    };
     outcome.map_err(advise).and(saved).and(shown).and(published)
-}
-
-fn advise(error: Error) -> Error {
-    error.and_then_say("The same command with --resume goes on after the last step that passed.")
 }

@@ -63,12 +63,20 @@ pub fn as_toml(values: &Value) -> String {
 fn locate(error: Error, files: &[(String, Vec<u8>)]) -> Error {
     let said = error.to_string();
     let keys: Vec<&str> = said.split(": ").take_while(|part| !part.contains(' ')).collect();
-    let key = keys.last().and_then(|key| key.rsplit('.').next());
+    let path: Vec<&str> = keys.iter().flat_map(|key| key.split('.')).collect();
     let line_in = |bytes: &[u8]| {
+        let (key, tables) = path.split_last()?;
+        path.iter()
+            .try_fold(&plain(parse_toml(bytes).ok()?.into()), |table, part| table.get(part))?;
+        let text = feedbench_plan::settings::decode_exactly(bytes);
+        let heading = text
+            .lines()
+            .position(|line| line.trim().starts_with(&format!("[{}]", tables.join("."))))
+            .unwrap_or(0);
         let has_key = |line: &str| {
-            line.split_once('=').map(|pair| pair.0.trim().rsplit('.').next()) == Some(key)
+            line.split_once('=').is_some_and(|pair| pair.0.trim().rsplit('.').next() == Some(key))
         };
-        feedbench_plan::settings::decode_exactly(bytes).lines().position(has_key)
+        Some(heading + text.lines().skip(heading).position(has_key).unwrap_or(0))
     };
     let place = files
         .iter()

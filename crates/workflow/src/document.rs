@@ -190,8 +190,10 @@ impl Document {
     /// Names the file, and the line among `lines` that has the key; or else the first.
     pub(crate) fn at(&self, lines: &std::ops::Range<usize>, key: &str, error: Error) -> Error {
         let has_key = |line: &str| {
-            line.split([',', '{'])
-                .any(|part| part.trim_start_matches([' ', '-']).split(':').next() == Some(key))
+            line.trim() == key
+                || line
+                    .split([',', '{'])
+                    .any(|part| part.trim_start_matches([' ', '-']).split(':').next() == Some(key))
         };
         let mut own = (1..).zip(self.text.lines()).filter(|(number, _)| lines.contains(number));
         let line = own.find(|(_, line)| has_key(line)).map_or(lines.start, |found| found.0);

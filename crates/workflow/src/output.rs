@@ -57,8 +57,10 @@ impl Folder {
 
     /// Moves what it holds, and not the folder itself, which may be a mount or a link.
     fn archive(&self) -> Result<PathBuf> {
-        let state =
-            [STATE, OLDER_STATE].iter().find_map(|name| self.path.join(name).metadata().ok());
+        let state = [STATE, OLDER_STATE].iter().find_map(|name| {
+            let path = self.path.join(name);
+            path.metadata().ok().filter(|_| path.with_extension("orig").is_file())
+        });
         let state = state.ok_or_else(|| {
             Error::input(format!(
                 "{} holds other files than a workflow's output; choose another --output",
@@ -90,7 +92,9 @@ impl Folder {
                 .map(|entry| entry.map(|entry| entry.file_name()))
                 .collect::<Result<_, _>>()?;
             // After a kill, what is left is still known for an output.
-            names.sort_by_key(|name| name == STATE || name == OLDER_STATE);
+            names.sort_by_key(|name| {
+                Path::new(name).file_stem().is_some_and(|stem| stem == "task" || stem == "workflow")
+            });
             names
                 .iter()
                 .try_for_each(|name| fs::rename(whole.join(name), place.join(name)))

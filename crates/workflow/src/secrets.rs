@@ -20,6 +20,26 @@ pub fn is_secret(name: &str) -> bool {
             || parts.iter().any(|part| name.contains(part)))
 }
 
+fn url_password(text: &str) -> Option<&str> {
+    Some(text.split_once("://")?.1.split('/').next()?.rsplit_once('@')?.0.split_once(':')?.1)
+}
+
+fn without_url_password(text: &str) -> String {
+    url_password(text).map_or(text.into(), |password| {
+        text.replacen(&format!(":{password}@"), &format!(":{MASK}@"), 1)
+    })
+}
+
+/// Of the value at the start of a line's rest, within braces.
+fn scalar_len(line: &str) -> usize {
+    let mut quote = None;
+    let ends = |&(_, c): &(usize, char)| {
+        quote = if quote == Some(c) { None } else { quote.or("'\"".contains(c).then_some(c)) };
+        quote.is_none() && ",}".contains(c)
+    };
+    line.char_indices().find(ends).map_or(line.len(), |end| end.0)
+}
+
 #[derive(Clone, Default)]
 pub struct Secrets(Vec<String>);
 
@@ -42,10 +62,10 @@ impl Secrets {
             Value::String(text) => {
                 let pair =
                     text.split_once('=').filter(|pair| is_secret(pair.0) && !pair.0.contains(' '));
-                let in_url = text.split_once("://").and_then(|(_, rest)| {
-                    rest.split('/').next()?.rsplit_once('@')?.0.split_once(':')
-                });
-                pair.into_iter().chain(in_url).for_each(|(_, secret)| self.add(secret));
+                pair.map(|pair| pair.1)
+                    .into_iter()
+                    .chain(url_password(text))
+                    .for_each(|secret| self.add(secret));
             }
             _ => {}
         }
@@ -53,6 +73,31 @@ impl Secrets {
 
     pub fn mask(&self, text: &str) -> String {
         self.0.iter().fold(text.into(), |text: String, secret| text.replace(secret, MASK))
+    }
+
+    /// Also masks what follows a secret's key, however short it is or however it is spelt.
+    pub fn mask_yaml(&self, text: &str) -> String {
+        let (masked, mut out) = (self.mask(text), String::new());
+        let mut rest = masked.as_str();
+        while let Some((before, after)) = rest.split_once(": ") {
+            out += &format!("{before}: ");
+            let key = before
+                .trim_end_matches(['"', '\''])
+                .rsplit(|c: char| !c.is_alphanumeric() && !"_-".contains(c))
+                .next();
+            let line = after.lines().next().unwrap_or_default();
+            let is_in_braces = out
+                .rsplit('\n')
+                .next()
+                .is_some_and(|start| start.matches('{').count() > start.matches('}').count());
+            let len = if is_in_braces { scalar_len(line) } else { line.len() };
+            let is_plain = !line[..len].contains("{{") && !line.starts_with(['|', '>', '*']);
+            rest = after;
+            if key.is_some_and(is_secret) && is_plain && len > 0 {
+                (out, rest) = (out + MASK, &after[len..]);
+            }
+        }
+        (out + rest).split_inclusive(char::is_whitespace).map(without_url_password).collect()
     }
 
     /// Whatever their length.
@@ -66,7 +111,7 @@ impl Secrets {
             ),
             Value::Array(all) => all.iter().map(|item| self.mask_values(name, item)).collect(),
             _ if is_secret(name) => MASK.into(),
-            Value::String(text) => self.mask(text).into(),
+            Value::String(text) => without_url_password(&self.mask(text)).into(),
             other => other.clone(),
         }
     }

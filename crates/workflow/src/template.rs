@@ -1,16 +1,21 @@
 //! Jinja templates in strings.
 
 use feedbench_core::{Error, Result, suggest};
+use feedbench_host::usage;
 use minijinja::value::ValueKind;
 use minijinja::{Environment, ErrorKind, UndefinedBehavior};
 use serde_json::{Map, Value, json};
+use std::sync::Arc;
+use std::time::Duration;
 
 /// About as many operations end a template that would loop for ever.
 const FUEL: u64 = 1_000_000;
 const LONGEST_TEXT: usize = 1 << 20;
+const MOST_CPU_SECONDS: f64 = 3.0;
+const MOST_MEMORY_BYTES: u64 = 256 << 20;
 
 pub struct Templates {
-    engine: Environment<'static>,
+    engine: Arc<Environment<'static>>,
     roots: Value,
     context: minijinja::Value,
 }
@@ -29,6 +34,38 @@ impl std::io::Write for Bounded {
 
     fn flush(&mut self) -> std::io::Result<()> {
         Ok(())
+    }
+}
+
+/// One operation can cost any time or memory, and the engine cannot be stopped. So the work has a
+/// thread, which on an excess is left to end with the process.
+fn within_limits<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, minijinja::Error> + Send + 'static,
+) -> Result<T, minijinja::Error> {
+    let used = || (usage::process_cpu_seconds(), usage::peak_rss_bytes().unwrap_or(0));
+    let ((sender, done), mut before) = (std::sync::mpsc::channel(), None);
+    std::thread::spawn(move || sender.send(work()));
+    loop {
+        match done.recv_timeout(Duration::from_millis(10)) {
+            Err(std::sync::mpsc::RecvTimeoutError::Timeout) => {}
+            ended => return ended.unwrap_or(Err(ErrorKind::InvalidOperation.into())),
+        }
+        let (now, before) = (used(), *before.get_or_insert_with(used));
+        if now.0 - before.0 > MOST_CPU_SECONDS || now.1.saturating_sub(before.1) > MOST_MEMORY_BYTES
+        {
+            return Err(ErrorKind::OutOfFuel.into());
+        }
+    }
+}
+
+/// An error quotes its template, which for a secret it must not.
+pub fn discreet(key: &str, error: Error) -> Error {
+    let is_quoted =
+        crate::secrets::is_secret(key) && error.to_string().starts_with("in the template");
+    if is_quoted {
+        Error::input("it is no valid template; put {% raw %} and {% endraw %} around a plain {{")
+    } else {
+        error
     }
 }
 
@@ -55,7 +92,7 @@ impl Templates {
         let env: Map<String, Value> =
             std::env::vars_os().map(|(name, value)| (text(name), text(value).into())).collect();
         let roots = json!({"config": config, "local": {"env": env, "hostname": feedbench_host::inventory::host_name()}});
-        Self { engine, context: minijinja::Value::from_serialize(&roots), roots }
+        Self { engine: engine.into(), context: minijinja::Value::from_serialize(&roots), roots }
     }
 
     /// The first dotted name in the template that leads nowhere, with the nearest that does.
@@ -97,7 +134,7 @@ impl Templates {
         missing.unwrap_or_else(|| {
             let why = match error.kind() {
                 ErrorKind::OutOfFuel | ErrorKind::WriteFailure => {
-                    "it is beyond the limits of a million operations and 1 MiB".into()
+                    "it is beyond the limits of a million operations, 3 s, 256 MiB of memory and 1 MiB of text".into()
                 }
                 kind => {
                     error.detail().map_or(kind.to_string(), |detail| format!("{kind}: {detail}"))
@@ -114,12 +151,14 @@ impl Templates {
         if !is_template(template) {
             return Ok(template.into());
         }
-        let mut out = Bounded(Vec::new());
-        let parsed = self.engine.template_from_str(template);
-        let rendered =
-            parsed.and_then(|parsed| parsed.render_captured_to(&self.context, &mut out).map(drop));
-        rendered.map_err(|error| self.explain(template, error))?;
-        Ok(String::from_utf8_lossy(&out.0).into())
+        let (engine, context, source) =
+            (self.engine.clone(), self.context.clone(), template.to_string());
+        let render = move || {
+            let mut out = Bounded(Vec::new());
+            engine.template_from_str(&source)?.render_captured_to(&context, &mut out)?;
+            Ok(String::from_utf8_lossy(&out.0).into())
+        };
+        within_limits(render).map_err(|error| self.explain(template, error))
     }
 
     /// What a string that is one expression stands for, if that is a list or none.
@@ -153,7 +192,10 @@ impl Templates {
             }
             Value::Object(table) => {
                 let entry = |(key, value): (&String, _)| {
-                    Ok((key.clone(), self.value(value).map_err(|error| error.within(key))?))
+                    Ok((
+                        key.clone(),
+                        self.value(value).map_err(|error| discreet(key, error).within(key))?,
+                    ))
                 };
                 Value::Object(table.iter().map(entry).collect::<Result<_>>()?)
             }

@@ -55,7 +55,8 @@ pub fn render_below(title: Option<&str>, preface: &str, collection: &Collection)
         format!("{} results", entries.len())
     };
     let page = context! {
-        title => title.map_or(own_title, String::from),
+        title => title.unwrap_or(&own_title),
+        heading => own_title,
         preface => Value::from_safe_string(preface.into()),
         tables => tables.collect::<Vec<_>>(),
         sections,

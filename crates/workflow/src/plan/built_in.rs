@@ -1,10 +1,10 @@
 //! The steps that are no command of feedbench's: CIJOE's own, and the table of all.
 
-use super::with::{Checked, Mistake, With};
+use super::with::{Checked, Mistake, With, switch};
 use super::{Action, Setting, aisio, duration};
 use crate::text_of;
+use feedbench_core::suggest;
 use feedbench_core::suggest::shell_word;
-use feedbench_core::{Error, suggest};
 
 pub const REQUIRE: &str = "require";
 
@@ -100,9 +100,12 @@ fn require(with: &mut With, _: &Setting) -> Checked<Vec<Action>> {
 }
 
 fn repositories(with: &mut With, setting: &Setting) -> Checked<Vec<Action>> {
-    let (depth, single, recursive) =
-        (with.text("depth")?, with.switch("single_branch")?, with.switch("recursive")?);
-    let mut commands = Vec::new();
+    let (depth, single, recursive) = (
+        with.text("depth")?,
+        with.switch("single_branch")?,
+        with.text("recursive")?.map_or(Ok(true), |text| switch("recursive", &text))?,
+    );
+    let mut actions = Vec::new();
     for (name, table) in setting.config.values.as_object().into_iter().flatten() {
         let Some(repository) = table.get("repository") else { continue };
         let word = |key: &str| repository.get(key).map(|value| shell_word(&text_of(value)));
@@ -110,14 +113,7 @@ fn repositories(with: &mut With, setting: &Setting) -> Checked<Vec<Action>> {
         let (remote, path) = word("remote")
             .zip(word("path"))
             .ok_or_else(|| Mistake::lacking(&format!("remote and path in [{name}.repository]")))?;
-        if is_set("run_local", false) {
-            return Err(Mistake::at(
-                "uses",
-                Error::input(format!(
-                    "[{name}.repository] has run_local; give the step `transport: initiator`"
-                )),
-            ));
-        }
+        let mut commands = Vec::new();
         let depth = word("depth")
             .or(depth.as_deref().map(shell_word))
             .map_or(String::new(), |depth| format!(" --depth={depth}"));
@@ -126,7 +122,7 @@ fn repositories(with: &mut With, setting: &Setting) -> Checked<Vec<Action>> {
         } else {
             " --no-single-branch"
         };
-        commands.push(format!("if [ -d {path} ]; then git -C {path} fetch --all --tags{depth}; else git clone{depth}{single} -- {remote} {path}; fi"));
+        commands.push(format!("if [ -e {path}/.git ]; then git -C {path} fetch --all --tags{depth}; else git clone{depth}{single} -- {remote} {path}; fi"));
         commands.extend(
             word("branch")
                 .or(word("tag"))
@@ -138,6 +134,11 @@ fn repositories(with: &mut With, setting: &Setting) -> Checked<Vec<Action>> {
                 .then(|| format!("git -C {path} submodule update --init --recursive")),
         );
         commands.push(format!("git -C {path} describe --always --tags"));
+        actions.extend(commands.into_iter().map(if is_set("run_local", false) {
+            Action::ShellHere
+        } else {
+            Action::Shell
+        }));
     }
-    Ok(commands.into_iter().map(Action::Shell).collect())
+    Ok(actions)
 }

@@ -43,6 +43,8 @@ pub struct Invocation {
 #[derive(Clone, Debug)]
 pub enum Action {
     Shell(String),
+    /// On the initiator.
+    ShellHere(String),
     /// A program and its arguments, none of which a shell interprets.
     Program(Vec<String>),
     Feedbench(Invocation),
@@ -68,11 +70,19 @@ pub enum Action {
 
 impl Action {
     /// Changes when the action does. It is part of the state's format.
-    pub(crate) fn identity(&self) -> String {
+    pub(crate) fn identity(&self, config: &Config) -> String {
         let path = |path: &PathBuf| path.to_string_lossy().into_owned();
         let words = match self {
-            Self::Shell(command) => vec![command.clone()],
-            Self::Program(words) | Self::Feedbench(Invocation { words, .. }) => words.clone(),
+            Self::Shell(command) | Self::ShellHere(command) => vec![command.clone()],
+            Self::Program(words) => words.clone(),
+            Self::Feedbench(own) => {
+                let more = [
+                    config.for_commands().filter(|_| own.takes_config),
+                    own.results_dir.clone(),
+                    own.collection.as_ref().map(path),
+                ];
+                own.words.iter().cloned().chain(more.into_iter().flatten()).collect()
+            }
             Self::Script(script, words) => {
                 [&[String::from_utf8_lossy(&script.text).into()], &words[..]].concat()
             }
@@ -139,6 +149,7 @@ impl Plan {
         }
         let mut secrets = Secrets::default();
         secrets.learn("", &config.values);
+        secrets.learn("", &document.defaults.clone().into());
         std::env::vars_os().for_each(|(name, value)| {
             secrets.learn(&name.to_string_lossy(), &value.to_string_lossy().into())
         });
@@ -184,11 +195,15 @@ impl Planner<'_> {
             Err(error)
                 if self.is_lenient
                     && needs_config(&value.to_string())
-                    && !error.to_string().contains("syntax error") =>
+                    && !["syntax error", "limits"]
+                        .iter()
+                        .any(|word| error.to_string().contains(word)) =>
             {
                 Ok(None)
             }
-            filled => filled.map(Some).map_err(|error| Mistake::at(key, error)),
+            filled => filled
+                .map(Some)
+                .map_err(|error| Mistake::at(key, crate::template::discreet(key, error))),
         }
     }
 
@@ -225,9 +240,9 @@ impl Planner<'_> {
         }
         let actions = match &step.body {
             Body::Run(run) => {
-                let lines = document::commands_of(run)
-                    .into_iter()
-                    .map(|line| self.fill("run", &line.into()));
+                let lines = document::commands_of(run).into_iter().map(|line| {
+                    self.fill(line.lines().next().unwrap_or_default(), &line.as_str().into())
+                });
                 let lines: Option<Vec<Value>> = lines.collect::<Result<_, _>>()?;
                 is_whole &= lines.is_some();
                 Ok(lines.iter().flatten().map(|line| Action::Shell(text_of(line))).collect())
@@ -264,6 +279,18 @@ impl Planner<'_> {
 
     fn uses(&self, name: &str, with: &mut With) -> Result<Vec<Action>, Mistake> {
         let setting = &self.setting;
+        let is_taken = built_in::find(name).is_some() || setting.catalog.find(name).is_some();
+        // AiSIO's own scripts are no plain ones, and stay hidden.
+        if let (true, Ok(Some(script))) =
+            (is_taken, Script::find(name, setting.document.folder.as_deref()))
+        {
+            let (path, file) =
+                (script.path.display(), script.path.file_name().unwrap_or_default().display());
+            let why = format!(
+                "{name} is both feedbench's and the script {path}; write ./{file} for that, or rename it"
+            );
+            return Err(Mistake::of_name("uses", Error::input(why)));
+        }
         if let Some(built_in) = built_in::find(name) {
             with.allow_only(built_in.keys)?;
             return (built_in.plan)(with, setting);

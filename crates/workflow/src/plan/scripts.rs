@@ -66,6 +66,7 @@ fn refusal(what: impl std::fmt::Display) -> Error {
 impl Script {
     /// By its file's name, with or without the ending.
     pub fn find(name: &str, folder: Option<&Path>) -> Result<Option<Self>> {
+        let name = name.trim_start_matches("./");
         let by_path = folder.map(|folder| folder.join(name)).filter(|path| path.is_file());
         let is_named = |path: &PathBuf| {
             path.ends_with(name)

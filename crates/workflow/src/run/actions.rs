@@ -2,6 +2,7 @@
 
 use super::log::Log;
 use super::{Runner, watcher};
+use crate::config::INITIATOR;
 use crate::output::ARTIFACTS;
 use crate::plan::{Action, Invocation, Script};
 use crate::state::{self, Command};
@@ -9,9 +10,11 @@ use crate::transport::{Ending, Target};
 use feedbench_core::suggest::shell_word;
 use feedbench_core::units::show_seconds;
 use feedbench_core::{Error, ErrorKind, Result, seed};
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+const POINTS: &str = "points.jsonl";
 const PROBE_INTERVAL: Duration = Duration::from_secs(1);
 /// Results come back after Ctrl-C too, if that takes no longer.
 const LAST_FETCH: Duration = Duration::from_secs(30);
@@ -25,13 +28,19 @@ fn call(words: &[String]) -> String {
     format!("set -- {}; \"$@\"", quoted(words))
 }
 
+fn at_home(path: &Path) -> PathBuf {
+    let inside = path.strip_prefix("~").ok().zip(std::env::home_dir());
+    inside.map_or(path.into(), |(rest, home)| home.join(rest))
+}
+
 fn on_path(folder: &str) -> String {
     format!("export PATH={}:\"$PATH\"\n", shell_word(folder))
 }
 
 impl Runner<'_> {
     fn target(&mut self, step: usize) -> Result<&mut Target> {
-        self.targets.reach(&self.plan.steps[step].transport, &watcher(self.caller, self.deadline))
+        let name = if self.stays_here { INITIATOR } else { &self.plan.steps[step].transport };
+        self.targets.reach(name, &watcher(self.caller, self.deadline))
     }
 
     pub(super) fn act(&mut self, step: usize, action: &Action) -> Result<()> {
@@ -55,14 +64,23 @@ impl Runner<'_> {
                     &format!("{}{shell} -c -- {}", path.unwrap_or_default(), shell_word(command)),
                 )
             }
+            Action::ShellHere(command) => {
+                self.stays_here = true;
+                let done = self.act(step, &Action::Shell(command.clone()));
+                self.stays_here = false;
+                done
+            }
             Action::Program(words) => self.execute(step, &quoted(words), &call(words)),
             Action::Feedbench(invocation) => self.invoke(step, invocation),
             Action::Script(script, arguments) => self.script(step, script, arguments),
             Action::Wait { up, limit } => self.wait(step, *up, *limit),
-            Action::Get { from, to } => self.target(step)?.get(from, &artifacts.join(to), &watch),
+            Action::Get { from, to } => {
+                self.target(step)?.get(from, &artifacts.join(at_home(to)), &watch)
+            }
             Action::Put { from, to } => {
-                let source =
-                    Some(artifacts.join(from)).filter(|path| path.exists()).unwrap_or(from.clone());
+                let source = Some(artifacts.join(at_home(from)))
+                    .filter(|path| path.exists())
+                    .unwrap_or(from.clone());
                 self.target(step)?.put(&source, to, &watch)
             }
             Action::Report { earlier, to } => {
@@ -176,12 +194,34 @@ impl Runner<'_> {
             (Some(folder), ..) => folder.clone(),
             (_, Some(collection), None) => text(collection),
             (_, Some(collection), Some(cache)) => {
-                format!("{cache}/sweeps/{:016x}", seed::derive_from_text(0, &text(collection)))
+                let folder = format!(
+                    "{}/{:016x}",
+                    self.own_folder(&cache),
+                    seed::derive_from_text(0, &text(collection))
+                );
+                self.send_points(step, collection, &folder).map(|()| folder)?
             }
             (.., None) => text(&self.folder.path.join(ARTIFACTS).join("results")),
             (.., Some(cache)) => self.own_folder(&cache) + "/results",
         };
         Ok((folder, name))
+    }
+
+    /// So that a sweep on a target takes over just what the initiator's folder has.
+    fn send_points(&mut self, step: usize, collection: &Path, there: &str) -> Result<()> {
+        let watch = watcher(self.caller, self.deadline);
+        for sweep in collection.read_dir().into_iter().flatten().flatten() {
+            if let Ok((len, file)) = File::open(sweep.path().join(POINTS))
+                .and_then(|file| Ok((file.metadata()?.len(), file)))
+            {
+                self.target(step)?.write(
+                    &format!("{there}/{}/{POINTS}", sweep.file_name().display()),
+                    (file, len),
+                    &watch,
+                )?;
+            }
+        }
+        Ok(())
     }
 
     fn invoke(&mut self, step: usize, invocation: &Invocation) -> Result<()> {
@@ -280,7 +320,19 @@ impl Runner<'_> {
     }
 }
 
-/// For double quotes, in which only `$` keeps its meaning.
+/// For double quotes, in which only `$NAME` and `${NAME}` keep their meaning.
 fn escaped(value: &str) -> String {
-    value.replace('\\', r"\\").replace('"', "\\\"").replace('`', r"\`")
+    let is_name = |name: &str| name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_');
+    let is_variable = |rest: &str| match rest.strip_prefix('{').map(|rest| rest.split_once('}')) {
+        Some(inner) => inner.is_some_and(|(name, _)| {
+            is_name(name) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        }),
+        None => is_name(rest),
+    };
+    let each = value.char_indices().map(|(at, c)| match c {
+        '$' if is_variable(&value[at + 1..]) => c.to_string(),
+        '$' | '\\' | '"' | '`' => format!("\\{c}"),
+        _ => c.to_string(),
+    });
+    each.collect()
 }

@@ -4,7 +4,7 @@ mod actions;
 mod log;
 
 use crate::output::ARTIFACTS;
-use crate::plan::{self, Action, Plan};
+use crate::plan::{self, Plan};
 use crate::state::{self, FORMAT, Outcome, State};
 use crate::transport::Targets;
 use crate::{Config, Document, Folder, cannot, config};
@@ -38,18 +38,22 @@ pub struct Runner<'a> {
     targets: Targets,
     /// Of the step that runs.
     deadline: Option<(Instant, Duration)>,
+    /// For one action, whatever its step's transport is.
+    stays_here: bool,
     /// Holds files for commands on this host.
     scratch: tempfile::TempDir,
     /// Where the latest report found results of earlier runs.
     earlier_results: Option<PathBuf>,
 }
 
-fn blank(plan: &Plan, (step, nr): (&plan::Step, usize)) -> state::Step {
-    let work = plan.secrets.mask(&format!(
-        "{}\n{}",
-        step.transport,
-        step.actions.iter().flatten().map(Action::identity).collect::<String>()
-    ));
+fn blank(plan: &Plan, config: &Config, (step, nr): (&plan::Step, usize)) -> state::Step {
+    let login = config.logins.iter().find(|login| login.name == step.transport);
+    let actions: String =
+        step.actions.iter().flatten().map(|action| action.identity(config)).collect();
+    let env: String = config.env.iter().map(|(name, value)| format!("{name}={value}\n")).collect();
+    let work = plan
+        .secrets
+        .mask(&format!("{}\n{env}{actions}", login.map_or("", |login| &login.identity)));
     state::Step {
         nr,
         id: format!("{nr:03}_{}", step.name),
@@ -75,7 +79,7 @@ impl<'a> Runner<'a> {
             id,
             doc: plan.secrets.mask(&plan.doc),
             status: state::Status { started: state::now(), ..Default::default() },
-            steps: plan.steps.iter().zip(1..).map(|step| blank(plan, step)).collect(),
+            steps: plan.steps.iter().zip(1..).map(|step| blank(plan, config, step)).collect(),
             ..State::default()
         };
         let scratch =
@@ -90,6 +94,7 @@ impl<'a> Runner<'a> {
             first: 0,
             targets,
             deadline: None,
+            stays_here: false,
             scratch,
             earlier_results: None,
         })
@@ -117,7 +122,7 @@ impl<'a> Runner<'a> {
                 None if index >= self.first => {}
                 _ => {
                     return Err(Error::input(format!(
-                        "the step {} has changed since it ran; run without --resume",
+                        "the step {}, its target or its configuration has changed since it ran; run without --resume",
                         old.name
                     )));
                 }
@@ -141,8 +146,12 @@ impl<'a> Runner<'a> {
     /// An error tells of an interrupt, or of the steps that failed.
     pub fn run(&mut self, document: &Document) -> Result<()> {
         self.state.workflow = document.origin.clone();
+        self.folder.write(
+            "task.orig",
+            self.plan.secrets.mask_yaml(&document.text).as_bytes(),
+            false,
+        )?;
         self.folder.save(&mut self.state, false)?;
-        self.folder.write("task.orig", self.plan.secrets.mask(&document.text).as_bytes(), false)?;
         self.folder.write("config.orig", self.shown_config().as_bytes(), false)?;
         std::fs::create_dir_all(self.folder.path.join(ARTIFACTS))
             .map_err(|error| cannot("make the artifacts' folder", error))?;

@@ -92,14 +92,18 @@ impl Target {
         let refuse =
             |why: String| Error::failed(format!("cannot copy {from} to {}: {why}", to.display()));
         let (source, name) = split(from).ok_or_else(|| refuse("it has no name".into()))?;
-        let to = if to.is_dir() { to.join(name) } else { to.into() };
+        let to = if to.is_dir() || to.as_os_str().as_encoded_bytes().ends_with(b"/") {
+            to.join(name)
+        } else {
+            to.into()
+        };
         let parent = to.parent().unwrap_or(".".as_ref());
         let landing = std::fs::create_dir_all(parent)
             .and_then(|()| tempfile::tempdir_in(parent))
             .map_err(|error| refuse(error.to_string()))?;
         let code = format!(
             "cd -- {} && tar -chf - {}",
-            shell_word(source),
+            path_word(source),
             shell_word(&format!("./{name}"))
         );
         self.exchange(&code, watch, |_, output| tar::Archive::new(output).unpack(landing.path()))
@@ -111,12 +115,12 @@ impl Target {
     pub fn put(&self, from: &Path, to: &str, watch: Watch) -> Result<()> {
         let refuse = |why: String| Error::failed(format!("cannot copy {}: {why}", from.display()));
         let is_folder = from.metadata().map_err(|error| refuse(error.to_string()))?.is_dir();
-        let into =
-            self.ask(&format!("[ ! -d {} ] || echo folder", shell_word(to)), watch)? == "folder";
+        let into = to.ends_with('/')
+            || self.ask(&format!("[ ! -d {} ] || echo folder", path_word(to)), watch)? == "folder";
         let own = from.file_name().and_then(|name| name.to_str()).map(|name| (to, name));
         let (folder, name) =
             if into { own } else { split(to) }.ok_or_else(|| refuse("it has no name".into()))?;
-        let code = format!("mkdir -p -- {0} && cd -- {0} && tar -xof -", shell_word(folder));
+        let code = format!("mkdir -p -- {0} && cd -- {0} && tar -xof -", path_word(folder));
         let pack = |input: ChildStdin, _: &mut dyn BufRead| {
             let mut archive = tar::Builder::new(input);
             if is_folder {
@@ -131,9 +135,15 @@ impl Target {
     }
 }
 
+/// As a word of the shell's, in which only a leading `~` has a meaning.
+fn path_word(path: &str) -> String {
+    let below = path.strip_prefix('~').filter(|rest| rest.is_empty() || rest.starts_with('/'));
+    below.map_or(shell_word(path), |rest| format!("\"$HOME\"{}", shell_word(rest)))
+}
+
 /// Its folder, and its name.
 fn split(path: &str) -> Option<(&str, &str)> {
-    let path = Path::new(path.strip_prefix("~/").unwrap_or(path));
+    let path = Path::new(path);
     Some((
         path.parent()?.to_str().filter(|folder| !folder.is_empty()).unwrap_or("."),
         path.file_name()?.to_str()?,

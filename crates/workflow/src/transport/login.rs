@@ -35,6 +35,8 @@ pub const BEATS: u32 = 4;
 pub struct Login {
     pub name: String,
     pub hostname: String,
+    /// Its user, host and port.
+    pub identity: String,
     pub password: Option<String>,
     pub passphrase: Option<String>,
     /// Another transport, through which this one is reached.
@@ -154,6 +156,9 @@ impl Login {
         );
         Ok(Self {
             name: name.into(),
+            identity: ["username", "hostname", "port"]
+                .map(|key| text(key).unwrap_or_default())
+                .join(" "),
             hostname: text("hostname").ok_or_else(|| Error::input("it needs a hostname"))?,
             patience: connecting + time("auth_timeout", USUAL_TIMEOUT)?,
             binary: text("binary"),

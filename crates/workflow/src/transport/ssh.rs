@@ -10,45 +10,26 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 use tempfile::TempDir;
 
-/// For the feedbench that ssh starts to ask for a password: the host that may have it, and the answers.
-const ASKING: [&str; 3] =
-    ["FEEDBENCH_ASKPASS_HOST", "FEEDBENCH_ASKPASS_PASSWORD", "FEEDBENCH_ASKPASS_PASSPHRASE"];
+/// For the feedbench that ssh starts to ask.
+const ANSWERS: [&str; 2] = ["FEEDBENCH_ASKPASS_PASSWORD", "FEEDBENCH_ASKPASS_PASSPHRASE"];
 /// A socket's path has at most 107 bytes, and ssh adds to it.
 const LONGEST_FOLDER: usize = 50;
 const LOOK_INTERVAL: Duration = Duration::from_millis(5);
 
 /// If ssh started this process to answer a prompt, answers it, and returns the exit code.
 pub fn answer_prompt() -> Option<u8> {
-    let [host, password, passphrase] = ASKING.map(|name| std::env::var(name).ok());
-    let (host, prompt) = (host?, std::env::args().nth(1).unwrap_or_default().to_lowercase());
-    // A jump host asks here too, and must not get the target's password.
-    let is_targets =
-        [format!("@{host}'s "), format!("@{host}) ")].iter().any(|mark| prompt.contains(mark));
-    let answer = if prompt.starts_with("enter passphrase") {
-        passphrase.or(password)
-    } else {
-        password.filter(|_| is_targets)
-    };
+    let [password, passphrase] = ANSWERS.map(|name| std::env::var(name).ok());
+    password.as_ref().or(passphrase.as_ref())?;
+    // The ssh for a jump host asks here too, and must not get the target's password. Ours leads its session.
+    let is_ours = rustix::process::getsid(None).ok() == rustix::process::getppid();
+    let is_for_key =
+        std::env::args().nth(1).is_some_and(|prompt| prompt.starts_with("Enter passphrase"));
+    let answer = if is_for_key { passphrase.or(password) } else { password.filter(|_| is_ours) };
     Some(answer.map(|answer| println!("{answer}")).is_none().into())
-}
-
-fn ssh_with(login: &Login) -> Command {
-    let mut ssh = Command::new("ssh");
-    ssh.args(login.options.iter().flat_map(|option| ["-o", option])).stdin(Stdio::null());
-    ssh
 }
 
 fn cannot_start(error: std::io::Error) -> Error {
     cannot("run ssh, which a transport needs", error)
-}
-
-/// What the user's own configuration of ssh makes of the host's name.
-fn name_in_prompts(login: &Login) -> Result<String> {
-    let settings =
-        ssh_with(login).args(["-G", "--", &login.hostname]).output().map_err(cannot_start)?.stdout;
-    let settings = String::from_utf8_lossy(&settings);
-    let find = |key: &str| settings.lines().find_map(|line| line.strip_prefix(key));
-    Ok(find("hostkeyalias ").or(find("hostname ")).unwrap_or(&login.hostname).to_lowercase())
 }
 
 pub struct Connection {
@@ -66,7 +47,8 @@ impl Connection {
             .map_err(|error| cannot("make a temporary folder", error))?;
         let log = std::fs::File::create(folder.path().join("log"))
             .map_err(|error| cannot("write a temporary file", error))?;
-        let (mut ssh, socket) = (ssh_with(login), folder.path().join("socket"));
+        let (mut ssh, socket) = (Command::new("ssh"), folder.path().join("socket"));
+        ssh.args(login.options.iter().flat_map(|option| ["-o", option])).stdin(Stdio::null());
         ssh.args(["-M", "-N", "-o", "ControlPersist=no", "-o", "ClearAllForwardings=yes", "-S"])
             .arg(&socket);
         if let Some(via) = via {
@@ -74,10 +56,9 @@ impl Connection {
             ssh.args(["-o", &format!("ProxyCommand=ssh {options} -W '[%h]:%p' jump")]);
         }
         if login.password.is_some() || login.passphrase.is_some() {
-            let answers =
-                [Some(name_in_prompts(login)?), login.password.clone(), login.passphrase.clone()];
+            let answers = [login.password.clone(), login.passphrase.clone()];
             ssh.envs(
-                ASKING.into_iter().zip(answers).filter_map(|(name, value)| Some((name, value?))),
+                ANSWERS.into_iter().zip(answers).filter_map(|(name, value)| Some((name, value?))),
             );
             ssh.env("SSH_ASKPASS", std::env::current_exe().map_err(cannot_start)?)
                 .env("SSH_ASKPASS_REQUIRE", "force");

@@ -4,13 +4,15 @@
 //! silent, be it by Ctrl-C, a kill or a lost connection, the shell ends its whole process group.
 
 use super::Watch;
+use super::login::BEATS;
 use crate::cannot;
 use feedbench_core::Result;
 use feedbench_host::child::in_own_session;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use std::io::{Read, Write};
 use std::os::unix::process::ExitStatusExt;
-use std::process::{Command, Stdio};
+use std::process::{ChildStdin, Command, Stdio};
+use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::time::{Duration, Instant};
 
 /// From SIGTERM to SIGKILL. feedbench needs up to five seconds to save its record.
@@ -34,8 +36,26 @@ fn script(body: &str, lost_after: Option<Duration>) -> String {
 ({listen}; trap '' TERM; kill -TERM 0; sleep {grace}; kill -KILL 0) >/dev/null 2>&1 &
 tether=$!; exec 3<&-
 {body}
-code=$?; [ \"$stopped\" ] || kill -KILL $tether; exit $code; }}\n"
+code=$?
+if [ \"$stopped\" ]; then echo 'Stopped: by a signal, by the workflow, or since the connection was lost.'; else kill -KILL $tether; fi
+exit $code; }}\n"
     )
+}
+
+/// Sends the script, and then signs of life until the result is dropped. That has a thread, since
+/// showing the output can block.
+fn hold(mut line: ChildStdin, script: String, lost_after: Option<Duration>) -> Sender<()> {
+    let ((tether, released), interval) =
+        (channel(), lost_after.map_or(Duration::MAX, |time| time / BEATS));
+    // If nobody reads the line, the exit code tells why.
+    std::thread::spawn(move || -> std::io::Result<()> {
+        line.write_all(script.as_bytes())?;
+        while released.recv_timeout(interval) == Err(RecvTimeoutError::Timeout) {
+            line.write_all(b".")?;
+        }
+        Ok(())
+    });
+    tether
 }
 
 /// `shell` starts a `sh`. Returns the exit code; if `watch` or `sink` fails, stops the command first.
@@ -51,13 +71,9 @@ pub fn run(
     shell.stdin(Stdio::piped()).stdout(writer.try_clone().map_err(failed)?).stderr(writer);
     let mut child = in_own_session(&mut shell).spawn().map_err(failed)?;
     drop(shell);
-    let mut line = child.stdin.take();
-    let say = |line: &mut Option<std::process::ChildStdin>, text: &str| {
-        // If nobody reads it, the exit code tells why.
-        let _ = line.as_mut().map(|line| line.write_all(text.as_bytes()));
-    };
-    say(&mut line, &script(body, lost_after));
-    let (mut chunk, mut last_beat, mut stop) = (vec![0; CHUNK_BYTES], Instant::now(), None);
+    let line = child.stdin.take().expect("it is a pipe");
+    let (mut tether, mut chunk, mut stop) =
+        (Some(hold(line, script(body, lost_after), lost_after)), vec![0; CHUNK_BYTES], None);
     let status = loop {
         let ended = child.try_wait().map_err(failed)?;
         let wait = if ended.is_some() { Timespec::default() } else { TICK };
@@ -66,17 +82,14 @@ pub fn run(
         let len = if is_ready { output.read(&mut chunk).map_err(failed)? } else { 0 };
         let outcome = sink(&chunk[..len]).and_then(|()| watch());
         if let (Err(error), None) = (outcome, &stop) {
-            (line, stop) = (None, Some((error, Instant::now())));
+            tether.take();
+            stop = Some((error, Instant::now()));
         }
         // One read empties the pipe. More would come only from what it left running.
         match ended {
             Some(status) => break status,
             None if is_ready && len == 0 => std::thread::sleep(Duration::from_micros(200)),
             None => {}
-        }
-        if lost_after.is_some_and(|time| last_beat.elapsed() > time / super::login::BEATS) {
-            say(&mut line, ".");
-            last_beat = Instant::now();
         }
         if stop.as_ref().is_some_and(|(_, since)| since.elapsed() > GRACE + Duration::from_secs(2))
         {

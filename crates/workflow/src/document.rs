@@ -191,6 +191,7 @@ impl Document {
     pub(crate) fn at(&self, lines: &std::ops::Range<usize>, key: &str, error: Error) -> Error {
         let has_key = |line: &str| {
             line.trim() == key
+                || key.contains('{') && line.contains(key)
                 || line
                     .split([',', '{'])
                     .any(|part| part.trim_start_matches([' ', '-']).split(':').next() == Some(key))

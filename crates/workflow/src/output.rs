@@ -57,10 +57,16 @@ impl Folder {
 
     /// Moves what it holds, and not the folder itself, which may be a mount or a link.
     fn archive(&self) -> Result<PathBuf> {
+        // A kill can leave only one of the two files, but then nothing else.
+        let is_alone = self.path.read_dir().is_ok_and(|all| {
+            all.flatten()
+                .all(|entry| entry.file_name() == "task.orig" || entry.file_name() == ".draft")
+        });
         let state = [STATE, OLDER_STATE].iter().find_map(|name| {
             let path = self.path.join(name);
             path.metadata().ok().filter(|_| path.with_extension("orig").is_file())
         });
+        let state = state.or_else(|| self.path.metadata().ok().filter(|_| is_alone));
         let state = state.ok_or_else(|| {
             Error::input(format!(
                 "{} holds other files than a workflow's output; choose another --output",
@@ -92,9 +98,8 @@ impl Folder {
                 .map(|entry| entry.map(|entry| entry.file_name()))
                 .collect::<Result<_, _>>()?;
             // After a kill, what is left is still known for an output.
-            names.sort_by_key(|name| {
-                Path::new(name).file_stem().is_some_and(|stem| stem == "task" || stem == "workflow")
-            });
+            let last = [STATE, OLDER_STATE, "task.orig", "workflow.orig"];
+            names.sort_by_key(|name| last.iter().position(|own| name == own));
             names
                 .iter()
                 .try_for_each(|name| fs::rename(whole.join(name), place.join(name)))

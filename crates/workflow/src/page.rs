@@ -66,7 +66,7 @@ pub fn render(state: &State, config: &str, folder: &Path) -> String {
     let steps = state.steps.iter().map(|step| {
         let has_run = !matches!(step.outcome, Outcome::Waiting | Outcome::Skipped);
         context! {
-            name => step.name, uses => step.uses, transport => step.transport, error => step.error, word => step.outcome.word(),
+            name => step.name, uses => step.uses, description => step.description, transport => step.transport, error => step.error, word => step.outcome.word(),
             class => match step.outcome { Outcome::Passed => "kept", _ if has_run => "broken", _ => "unknown" },
             time => has_run.then(|| show_seconds(step.status.elapsed)),
             commands => step.commands.iter().map(command).collect::<Vec<_>>(),

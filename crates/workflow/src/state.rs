@@ -59,6 +59,7 @@ pub struct Step {
     pub id: String,
     pub name: String,
     pub uses: Option<String>,
+    pub description: Option<String>,
     pub transport: String,
     /// Of what it does, to notice a change.
     pub checksum: String,

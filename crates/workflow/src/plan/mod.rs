@@ -101,6 +101,8 @@ pub struct Step {
     pub name: String,
     /// What it uses, if anything.
     pub uses: Option<String>,
+    /// Of what it uses.
+    pub description: Option<String>,
     pub transport: String,
     /// Without any, its `when` is false.
     pub actions: Option<Vec<Action>>,
@@ -249,8 +251,13 @@ impl Planner<'_> {
             }
             Body::Uses(name) => {
                 planned.is_required = name == built_in::REQUIRE;
-                self.uses(name, &mut with)
-                    .and_then(|actions| self.check(&actions).map(|()| actions))
+                let actions = self.uses(name, &mut with);
+                planned.description = match actions.as_deref() {
+                    Ok([Action::Script(script, _)]) => script.description(),
+                    _ => built_in::listing().find(|step| step.0 == name).map(|step| step.1.into()),
+                }
+                .or_else(|| Some(self.setting.catalog.find(name)?.about.clone()));
+                actions.and_then(|actions| self.check(&actions).map(|()| actions))
             }
         };
         if matches!(step.body, Body::Run(_)) {

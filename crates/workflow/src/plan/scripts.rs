@@ -64,6 +64,24 @@ fn refusal(what: impl std::fmt::Display) -> Error {
 }
 
 impl Script {
+    /// The comment or the docstring at its start.
+    pub fn description(&self) -> Option<String> {
+        let text = String::from_utf8_lossy(&self.text);
+        let body = text
+            .strip_prefix("#!")
+            .map_or(&*text, |rest| rest.split_once('\n').map_or("", |parts| parts.1))
+            .trim_start();
+        let comment = || {
+            body.lines()
+                .map_while(|line| Some(line.strip_prefix('#')?.trim()))
+                .collect::<Vec<_>>()
+                .join("\n")
+        };
+        let docstring = body.strip_prefix(r#"""""#).and_then(|rest| rest.split(r#"""""#).next());
+        Some(docstring.map_or_else(comment, |text| text.trim().into()))
+            .filter(|text| !text.is_empty())
+    }
+
     /// By its file's name, with or without the ending.
     pub fn find(name: &str, folder: Option<&Path>) -> Result<Option<Self>> {
         let name = name.trim_start_matches("./");

@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 
 const POINTS: &str = "points.jsonl";
 const PROBE_INTERVAL: Duration = Duration::from_secs(1);
-/// Results come back after Ctrl-C too, if that takes no longer.
+/// Results come back after Ctrl-C or a time-out too, if that takes no longer.
 const LAST_FETCH: Duration = Duration::from_secs(30);
 
 fn quoted(words: &[String]) -> String {
@@ -135,7 +135,6 @@ impl Runner<'_> {
             &serde_json::to_vec_pretty(command).expect("it is plain data"),
             false,
         )?;
-        let next = plan.steps[step + 1..].iter().find_map(|next| next.actions.as_ref()?.first());
         match (ending?, last_lines?) {
             (Ending::Code(0), _) => Ok(()),
             (Ending::Code(code), lines) => Err(Error::failed(
@@ -144,7 +143,7 @@ impl Runner<'_> {
                     .fold(format!("exit code {code}"), |text, line| format!("{text}\n  {line}")),
             )),
             // A reboot.
-            (Ending::Lost(_), _) if matches!(next, Some(Action::Wait { .. })) => Ok(()),
+            (Ending::Lost(_), _) if self.may_reboot => Ok(()),
             (Ending::Lost(why), _) => {
                 Err(Error::failed(format!("the connection was lost. {why}").trim_end()))
             }
@@ -261,13 +260,8 @@ impl Runner<'_> {
 
     fn fetch(&mut self, step: usize, there: &str, collection: Option<&Path>) -> Result<()> {
         let (caller, began) = (self.caller, Instant::now());
-        let watch = || {
-            if caller.is_interrupted() && began.elapsed() > LAST_FETCH {
-                Err(Error::interrupted())
-            } else {
-                Ok(())
-            }
-        };
+        let strictly = watcher(caller, self.deadline);
+        let watch = || if began.elapsed() > LAST_FETCH { strictly() } else { Ok(()) };
         let stem = format!("{ARTIFACTS}/results/{}", there.rsplit('/').next().unwrap_or_default());
         let (target, is_there) = (
             self.targets.reach(&self.plan.steps[step].transport, &watch)?,

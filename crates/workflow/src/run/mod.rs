@@ -40,6 +40,8 @@ pub struct Runner<'a> {
     deadline: Option<(Instant, Duration)>,
     /// For one action, whatever its step's transport is.
     stays_here: bool,
+    /// The action is its step's last, and the next step waits for the same target.
+    may_reboot: bool,
     /// Holds files for commands on this host.
     scratch: tempfile::TempDir,
     /// Where the latest report found results of earlier runs.
@@ -59,6 +61,7 @@ fn blank(plan: &Plan, config: &Config, (step, nr): (&plan::Step, usize)) -> stat
         id: format!("{nr:03}_{}", step.name),
         name: step.name.clone(),
         uses: step.uses.clone(),
+        description: step.description.as_deref().map(|text| plan.secrets.mask(text)),
         transport: step.transport.clone(),
         checksum: format!("{:016x}", seed::derive_from_text(0, &work)),
         ..state::Step::default()
@@ -95,6 +98,7 @@ impl<'a> Runner<'a> {
             targets,
             deadline: None,
             stays_here: false,
+            may_reboot: false,
             scratch,
             earlier_results: None,
         })
@@ -206,9 +210,25 @@ impl<'a> Runner<'a> {
         (own.outcome, own.status.started, self.deadline) =
             (Outcome::Running, state::now(), step.timeout.map(|time| (began, time)));
         let path = self.folder.path.join(&own.id);
-        std::fs::create_dir_all(&path)
+        // An earlier try's output tells why it failed.
+        let mut spare = (1..)
+            .map(|number| self.folder.path.join(format!("{}.try{number}", own.id)))
+            .filter(|place| !place.exists());
+        let kept = if path.exists() {
+            std::fs::rename(&path, spare.next().unwrap_or_default())
+        } else {
+            Ok(())
+        };
+        kept.and_then(|()| std::fs::create_dir(&path))
             .map_err(|error| cannot(format!("make {}", path.display()), error))?;
-        let result = actions.iter().try_for_each(|action| self.act(index, action));
+        let next = self.plan.steps[index + 1..]
+            .iter()
+            .find_map(|next| Some((&next.transport, next.actions.as_ref()?.first()?)));
+        let is_awaited = matches!(next, Some((transport, plan::Action::Wait { .. })) if *transport == step.transport);
+        let result = actions.iter().zip(1..).try_for_each(|(action, number)| {
+            self.may_reboot = is_awaited && number == actions.len();
+            self.act(index, action)
+        });
         self.deadline = None;
 
         let own = &mut self.state.steps[index];

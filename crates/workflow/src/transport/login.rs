@@ -67,7 +67,7 @@ impl Login {
         {
             Some(login) => {
                 Err(Error::input(format!("the jumps to {} go round in a circle", login.name))
-                    .within("jump"))
+                    .within(format!("cijoe.transport.{}.jump", login.name)))
             }
             None => Ok(all),
         }

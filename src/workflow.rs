@@ -1,6 +1,6 @@
 //! The `workflow` commands: finds the files, runs the steps, and leaves a record and a report.
 
-use crate::cli::workflow::{Command, RunFlags, Source, catalog};
+use crate::cli::workflow::{Command, RunFlags, Source, catalog, check};
 use crate::cli::{ReportFlags, read_settings_file};
 use crate::publishing::Delivery;
 use crate::results::{self, RECORD};
@@ -24,6 +24,7 @@ const PAGE: &str = "report.html";
 pub fn execute(command: Command) -> Result<u8> {
     let text = match command {
         Command::Run(flags) => return run(&flags).map(|()| 0),
+        Command::Check { words } => return check(&words, None).map(|()| 0),
         Command::Lint(source) => lint(&source)?,
         Command::List { workflow: None } => listing(),
         Command::List { workflow: Some(path) } => {

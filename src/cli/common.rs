@@ -4,7 +4,7 @@ use super::output::OutputFlags;
 use clap::{Args, ValueEnum};
 use feedbench_core::{Error, Result, units};
 use feedbench_plan::settings::{self, Setting};
-use feedbench_plan::uri::{Destination, Parameters, Uri};
+use feedbench_plan::uri::{DATA_VARIABLE, Destination, Parameters, Uri};
 use feedbench_plan::{BucketAccess, Engine, IoMode, StorageOptions};
 use feedbench_workloads::TelemetrySource;
 use std::io::Read;
@@ -117,6 +117,8 @@ impl BucketFlags {
         output: Option<&OutputFlags>,
     ) -> Result<BucketAccess> {
         let parameters = Parameters::parse("--data-parameter", &self.data_parameter)?;
+        let parameters = parameters.or_variables(DATA_VARIABLE, |name| std::env::var(name).ok());
+        let has_own = parameters != Parameters::default();
         let mut access = BucketAccess { endpoints: self.data_endpoint, parameters };
         let uri = data_dirs.first().and_then(|dir| Uri::without_credentials(dir.to_str()?).ok());
         let Some(uri) = uri else { return Ok(access) };
@@ -128,11 +130,11 @@ impl BucketFlags {
             _ => true,
         };
         let borrowed = output.map(OutputFlags::parameters).transpose()?.unwrap_or_default();
-        let is_only_user = destination.is_none() && self.data_parameter.is_empty();
+        let is_only_user = destination.is_none() && !has_own;
         uri.warnings(if is_only_user { &borrowed } else { &access.parameters })
             .iter()
             .for_each(|text| crate::console::warn(text));
-        if self.data_parameter.is_empty() {
+        if !has_own {
             access.parameters = borrowed;
         }
         if let Some(output) = output.filter(|_| shares_flags && access.endpoints.is_empty()) {

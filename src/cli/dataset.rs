@@ -55,7 +55,7 @@ pub struct LoadFlags {
     /// The folder whose files are loaded, at any depth
     #[arg(long, value_name = "FOLDER")]
     data_dir: Option<PathBuf>,
-    /// posix, io-uring, extent or cufile; or filperf's aisio-cpu, aisio-gpu and aisio-p2p [default: io-uring]
+    /// posix, io-uring, extent or cufile; or filperf's aisio-cpu, aisio-gpu and aisio-p2p [default: io-uring, or posix where that is forbidden]
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = Backend::from_str)]
     backend: Vec<Backend>,
     /// Files in a batch
@@ -130,9 +130,18 @@ impl Command {
                 ))
             }
             Self::Load(flags) => {
+                let mut backends = flags.backend;
+                if let (Err(why), [], None) =
+                    (feedbench_workloads::uring_availability(), &backends[..], &flags.extent_map)
+                {
+                    crate::console::tell(&format!(
+                        "Back end: posix (io_uring is unavailable: {why})"
+                    ));
+                    backends.push(Backend::Posix);
+                }
                 let plan = Load {
                     data_dir: flags.data_dir,
-                    backends: flags.backend,
+                    backends,
                     batch_size: flags.batch_size,
                     batches: flags.batches,
                     seed: flags.seed,

@@ -4,7 +4,8 @@ use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Arg, ArgMatches, Args, Command, FromArgMatches};
 use feedbench_core::{Error, Result, units};
 use feedbench_plan::uri::{
-    Destination, KEYS, LocationFlags, Parameters, REDACTED, Uri, redact, refuse_mistyped_scheme,
+    Destination, KEYS, LocationFlags, OUTPUT_VARIABLE, Parameters, REDACTED, Uri, redact,
+    refuse_mistyped_scheme,
 };
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -147,7 +148,7 @@ impl OutputFlags {
     pub fn parameters(&self) -> Result<Parameters> {
         let mut parameters = Parameters::parse("--parameter", &self.parameter)?;
         self.keys.0.iter().for_each(|(name, value)| parameters.set(name, value));
-        Ok(parameters)
+        Ok(parameters.or_variables(OUTPUT_VARIABLE, |name| std::env::var(name).ok()))
     }
 
     /// `None` if no location was given.

@@ -1,7 +1,7 @@
 //! The flags of `feedbench workflow`, and the other commands as its steps.
 
 use super::output::OutputFlags;
-use super::{Cli, Output};
+use super::{Action, Cli, Output, Work};
 use clap::{ArgAction, Args, CommandFactory, Parser, Subcommand};
 use feedbench_core::{Error, Result};
 use feedbench_workflow::{Catalog, Flag, Kind};
@@ -30,6 +30,12 @@ pub enum Command {
     /// Print a shipped workflow, to start your own from
     #[command(after_help = "Example:\n  feedbench workflow show bench_io > mine.yaml")]
     Show { name: String },
+    /// Say whether a command would take these arguments, and read no file. For the operator's webhook
+    #[command(hide = true)]
+    Check {
+        #[arg(last = true)]
+        words: Vec<String>,
+    },
 }
 
 #[derive(Args)]
@@ -67,6 +73,12 @@ pub struct RunFlags {
     /// CIJOE's flag; feedbench never opens a browser
     #[arg(long = "skip-report", short = 's', hide = true)]
     _skip_report: bool,
+    /// CIJOE's flag; the report is always written
+    #[arg(long = "no-report", short = 'n', hide = true)]
+    _no_report: bool,
+    /// CIJOE's flag; feedbench has one level
+    #[arg(long = "log-level", short = 'l', action = ArgAction::Count, hide = true)]
+    _log_level: u8,
     #[command(flatten)]
     publishing: OutputFlags,
 }
@@ -116,7 +128,7 @@ fn add_commands(
     }
 }
 
-fn check(words: &[String], own_file: Option<&Path>) -> Result<()> {
+pub fn check(words: &[String], own_file: Option<&Path>) -> Result<()> {
     let cli =
         Cli::try_parse_from(std::iter::once("feedbench").chain(words.iter().map(String::as_str)))
             .map_err(|error| {
@@ -129,7 +141,16 @@ fn check(words: &[String], own_file: Option<&Path>) -> Result<()> {
     if files.any(|file| Some(Path::new(file)) != own_file) {
         return Ok(());
     }
-    crate::console::silently(|| cli.into_action().map(drop))
+    let Action::Measure(invocation) = crate::console::silently(|| cli.into_action())? else {
+        return Ok(());
+    };
+    invocation.results.as_ref().map(|options| options.output.resolve()).transpose()?;
+    match (&invocation.work, &invocation.placing) {
+        (Work::Plan(plan), Some(placing)) => {
+            plan.actors().map_or(Ok(()), |(total, noun)| placing.hosts.check(total, noun))
+        }
+        _ => Ok(()),
+    }
 }
 
 pub fn catalog() -> Catalog {

@@ -29,6 +29,7 @@ mod volume;
 mod watching_gpu;
 
 pub use feedbench_gpu::Source as TelemetrySource;
+pub use feedbench_io::local::uring_availability;
 pub use fleet::{Fleet, part_company};
 pub use session::{Observer, Progress, Session};
 

@@ -7,7 +7,10 @@ mod place;
 mod tests;
 
 pub use arguments::LocationFlags;
-pub use parameters::{KEYS, Key, Parameters, REDACTED, redact, redact_command, redact_variables};
+pub use parameters::{
+    DATA_VARIABLE, KEYS, Key, OUTPUT_VARIABLE, Parameters, REDACTED, redact, redact_command,
+    redact_variables,
+};
 pub use place::{Bucket, Destination, Release, Service, check_endpoint, refuse_mistyped_scheme};
 
 use feedbench_core::{Error, Result};

@@ -6,6 +6,10 @@ use std::fmt;
 
 pub const REDACTED: &str = "REDACTED";
 
+/// Before a credential's name in upper case, these name the variables that can hold it.
+pub const OUTPUT_VARIABLE: &str = "FEEDBENCH_PARAMETER_";
+pub const DATA_VARIABLE: &str = "FEEDBENCH_DATA_PARAMETER_";
+
 pub struct Key {
     pub scheme: &'static str,
     pub name: &'static str,
@@ -77,6 +81,16 @@ impl Parameters {
             _ => Err(Error::input(format!("{flag} takes KEY=VALUE, as in aws_region=us-west-2"))),
         };
         words.iter().map(pair).collect()
+    }
+
+    /// Adds the credentials that were not given, from the variables behind `prefix`.
+    pub fn or_variables(mut self, prefix: &str, variable: impl Fn(&str) -> Option<String>) -> Self {
+        for key in KEYS.iter().filter(|key| key.is_secret) {
+            if let Some(value) = variable(&format!("{prefix}{}", key.name.to_uppercase())) {
+                self.0.entry(key.name.into()).or_insert(value);
+            }
+        }
+        self
     }
 
     pub fn set(&mut self, name: &str, value: &str) {

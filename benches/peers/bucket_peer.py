@@ -18,7 +18,13 @@ def main(action: str, prefix: str, in_flight: str, *shape: str) -> None:
             s3dlio.get_many(uris[start : start + 4096], int(in_flight))
     else:
         objects, size = map(int, shape)
-        s3dlio.put(prefix, objects, max_in_flight=int(in_flight), size=size, object_type="random")
+        s3dlio.put(
+            prefix,
+            objects,
+            max_in_flight=int(in_flight),
+            size=size,
+            object_type="random",
+        )
     print(time.monotonic() - began, time.process_time() - cpu_before)
 
 

@@ -43,14 +43,8 @@ def test_each_shard_is_written_once_and_read_back_once(either, flag, readers):
     on_disk = sizes(either.shared, "**/*.pt")
     assert len(on_disk) == 32 and total(written) == total(read) == on_disk
 
-    assert (
-        hosts_by_rank(written) == named(record, "host") == WRITERS
-    )
-    assert (
-        hosts_by_rank(read)
-        == named(record, "read_by_host")
-        == readers
-    )
+    assert hosts_by_rank(written) == named(record, "host") == WRITERS
+    assert hosts_by_rank(read) == named(record, "read_by_host") == readers
     assert shares(record, "ranks") == [3, 3, 2]
     for figure, moved in [("write_bytes", written), ("read_bytes", read)]:
         assert shares(record, figure) == [moved[name].total() for name in NAMES]

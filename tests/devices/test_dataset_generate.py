@@ -26,7 +26,10 @@ def aisios(seed, classes, files, sizes):
 
 
 def sizes_in(folder):
-    return {str(path.relative_to(folder)): path.stat().st_size for path in folder.glob("*/*")}
+    return {
+        str(path.relative_to(folder)): path.stat().st_size
+        for path in folder.glob("*/*")
+    }
 
 
 @pytest.fixture(autouse=True)
@@ -38,14 +41,22 @@ def test_names_and_sizes_are_aisios(feedbench, tmp_path):
     metrics = feedbench.record(GENERATE)["metrics"]
     expected = aisios("anything", 3, (5, 9), (1, 700_000))
     assert sizes_in(tmp_path / "small") == expected
-    assert (metrics["files"], metrics["bytes"]) == (len(expected), sum(expected.values()))
+    assert (metrics["files"], metrics["bytes"]) == (
+        len(expected),
+        sum(expected.values()),
+    )
 
 
 def test_a_scale_keeps_the_first_classes(feedbench):
-    command = "dataset generate --preset imagenetish --scale 0.004 --data-dir d --dry-run"
+    command = (
+        "dataset generate --preset imagenetish --scale 0.004 --data-dir d --dry-run"
+    )
     metrics = feedbench.record(command)["metrics"]
     expected = aisios("imagenetish", 4, (1000, 1400), (75_000, 150_000))
-    assert (metrics["files"], metrics["bytes"]) == (len(expected), sum(expected.values()))
+    assert (metrics["files"], metrics["bytes"]) == (
+        len(expected),
+        sum(expected.values()),
+    )
 
 
 def test_a_dataset_goes_to_its_path(feedbench, tmp_path):
@@ -83,13 +94,19 @@ def test_fragmentation_is_what_filefrag_sees(feedbench, tmp_path, cleanup):
         os.posix_fallocate(sieve.fileno(), 0, free - (1 << 20))
     punch = "for n in $(seq 0 400); do fallocate -p -o $((n * 128))k -l 64k sieve; done; sync"
     subprocess.check_call(punch, shell=True, cwd=root)
-    metrics = feedbench.record(f"dataset generate -c sets.toml --data-dir {root}")["metrics"]
-    lines = subprocess.check_output("filefrag small/*/*", shell=True, cwd=root, text=True)
+    metrics = feedbench.record(f"dataset generate -c sets.toml --data-dir {root}")[
+        "metrics"
+    ]
+    lines = subprocess.check_output(
+        "filefrag small/*/*", shell=True, cwd=root, text=True
+    )
     counts = [int(line.split()[-3]) for line in lines.splitlines()]
     assert metrics["extents_per_file"] == pytest.approx(sum(counts) / len(counts))
     share = sum(count > 1 for count in counts) / len(counts)
     assert share > 0 and metrics["fragmented_percent"] == pytest.approx(100 * share)
-    feedbench.record(f"dataset load --data-dir {root}/small --backend posix,io-uring,extent --verify")
+    feedbench.record(
+        f"dataset load --data-dir {root}/small --backend posix,io-uring,extent --verify"
+    )
 
 
 @pytest.mark.parametrize(

@@ -30,11 +30,17 @@ def totals(record):
 
 @pytest.mark.parametrize("kind", ["xfs", "ext4"])
 @pytest.mark.parametrize("block_bytes", [512, 4096])
-def test_all_back_ends_bring_the_same_bytes(feedbench, tmp_path, cleanup, kind, block_bytes):
+def test_all_back_ends_bring_the_same_bytes(
+    feedbench, tmp_path, cleanup, kind, block_bytes
+):
     folder = Filesystem(tmp_path, cleanup, kind, block_bytes=block_bytes).root / "files"
     expected = awkward_files(folder)
     load = f"dataset load --data-dir {folder} --verify --backend {','.join(BACKENDS)}"
-    for more in ["", "--batch-size 3 --cpus 2 --queue-depth 2", "--engine psync --io-mode buffered"]:
+    for more in [
+        "",
+        "--batch-size 3 --cpus 2 --queue-depth 2",
+        "--engine psync --io-mode buffered",
+    ]:
         record = feedbench.record(f"{load} {more}")
         assert totals(record) == dict.fromkeys(BACKENDS, expected)
         assert "holes" in warnings(record)
@@ -48,12 +54,18 @@ def test_the_device_delivers_what_is_counted(feedbench, disk, mapped):
         metrics = record["metrics"]
         assert metrics["files_read"] == 80 and "small_dataset" in warnings(record)
         # Each file ends in a partial block, and `extent` reads the superblock.
-        assert 0 <= disk.loop.traffic()[0] - before - metrics["read_bytes"] <= 80 * 4 * KIB + MIB
+        assert (
+            0
+            <= disk.loop.traffic()[0] - before - metrics["read_bytes"]
+            <= 80 * 4 * KIB + MIB
+        )
 
 
 def test_the_seed_decides_the_files(feedbench, mapped):
     def read_bytes(seed):
-        load = f"dataset load --data-dir {mapped} --batch-size 3 --batches 2 --seed {seed}"
+        load = (
+            f"dataset load --data-dir {mapped} --batch-size 3 --batches 2 --seed {seed}"
+        )
         return feedbench.record(load)["metrics"]["read_bytes"]
 
     assert read_bytes(1) == read_bytes(1) != read_bytes(2)
@@ -74,7 +86,9 @@ def test_verify_notices_when_the_device_differs_from_the_file(feedbench, disk):
 
 
 def test_a_saved_map_serves_after_unmounting(feedbench, disk, mapped):
-    expected = totals(feedbench.record(f"dataset load --data-dir {mapped} --extent-map map"))
+    expected = totals(
+        feedbench.record(f"dataset load --data-dir {mapped} --extent-map map")
+    )
     load = f"dataset load --device {disk.loop} --extent-map map --verify"
     feedbench.run(load).expect(REFUSED, "in use")
     disk.unmount()
@@ -91,7 +105,9 @@ CHANGES = {
 @pytest.mark.parametrize("change", CHANGES)
 def test_a_stale_map_is_refused(feedbench, disk, mapped, change):
     shell(CHANGES[change].format(file=mapped / "class002/class002_00000003.bin"))
-    feedbench.run(f"dataset load --data-dir {mapped} --extent-map map").expect(REFUSED, "stale")
+    feedbench.run(f"dataset load --data-dir {mapped} --extent-map map").expect(
+        REFUSED, "stale"
+    )
     disk.unmount()
     outcome = feedbench.run(f"dataset load --device {disk.loop} --extent-map map")
     outcome.expect(REFUSED, "stale", "class002_00000003.bin")
@@ -117,15 +133,21 @@ def test_xfs_must_have_been_unmounted_cleanly(feedbench, tmp_path, cleanup, opti
 def test_compare_pairs_back_ends_by_name(feedbench, mapped):
     load = f"dataset load --data-dir {mapped} --result-folder-name"
     first = feedbench.record(f"{load} a --backend posix,extent")["phases"][0]["metrics"]
-    second = feedbench.record(f"{load} b --backend extent,posix")["phases"][1]["metrics"]
+    second = feedbench.record(f"{load} b --backend extent,posix")["phases"][1][
+        "metrics"
+    ]
     figures = feedbench.record("compare results/a results/b")["figures"]
     [posix] = [each for each in figures if each["metric"] == "posix_files_per_second"]
     expected = second["files_per_second"] / first["files_per_second"]
     assert posix["sides"][1]["ratio"] == pytest.approx(expected)
 
 
-def test_a_map_of_another_filesystem_or_a_damaged_one_is_refused(feedbench, mapped, loop, file):
-    feedbench.run(f"dataset load --device {loop} --extent-map map").expect(REFUSED, "does not hold")
+def test_a_map_of_another_filesystem_or_a_damaged_one_is_refused(
+    feedbench, mapped, loop, file
+):
+    feedbench.run(f"dataset load --device {loop} --extent-map map").expect(
+        REFUSED, "does not hold"
+    )
     load, before = f"dataset load --data-dir {mapped} --extent-map", file.read_bytes()
     feedbench.run(f"{load} {file}").expect(REFUSED, "no extent map")
     assert file.read_bytes() == before
@@ -148,7 +170,9 @@ def test_what_the_device_does_not_show_is_refused_by_name(feedbench, tmp_path, c
 def test_training_reads_by_extents(feedbench, disk):
     data = f"-m retinanet --data-dir {disk.root} -p dataset.num_files_train=96"
     feedbench.record(f"training datagen {data}")
-    record = feedbench.record(f"training run {data} train.epochs=1 --backend extent --verify")
+    record = feedbench.record(
+        f"training run {data} train.epochs=1 --backend extent --verify"
+    )
     assert record["hosts"][0]["engine"]["name"] == "extent"
     assert record["metrics"]["files_read"] == 96
     assert "usual_path" in str(record["conformance"]["departures"])

@@ -23,7 +23,10 @@ def busy(rx=2_000_000_000, clock=1980, throttle=0, replays=0, lanes=16):
 
 @pytest.fixture(scope="session")
 def mock(tmp_path_factory):
-    folder, source = tmp_path_factory.mktemp("cuda"), Path(__file__).with_name("cuda_mock.c")
+    folder, source = (
+        tmp_path_factory.mktemp("cuda"),
+        Path(__file__).with_name("cuda_mock.c"),
+    )
     flags = ["-shared", "-fPIC", "-pthread", "-Wall", "-Werror"]
     subprocess.check_call(["cc", *flags, "-o", folder / "libcuda.so.1", source])
     (folder / "libcufile.so.0").symlink_to("libcuda.so.1")
@@ -49,7 +52,9 @@ def stand_in(feedbench, tmp_path):
 
     def make(name, script):
         path = tmp_path / "bin" / name
-        path.write_text(f'#!/bin/sh\necho "$*" >{name}.call\necho $$ >{name}.pid\n{script}\n')
+        path.write_text(
+            f'#!/bin/sh\necho "$*" >{name}.call\necho $$ >{name}.pid\n{script}\n'
+        )
         path.chmod(0o755)
 
     return make
@@ -67,8 +72,13 @@ def dcgmi(stand_in):
 def test_every_back_end_brings_the_same_bytes_into_the_gpu(with_gpu, disk):
     expected = awkward_files(disk.root / "files")
     backends = "--backend posix,io-uring,extent,cufile"
-    record = with_gpu.record(f"dataset load --data-dir {disk.root}/files {backends} {TO_GPU}")
-    found = [(p["metrics"]["files_read"], p["metrics"]["read_bytes"]) for p in record["phases"]]
+    record = with_gpu.record(
+        f"dataset load --data-dir {disk.root}/files {backends} {TO_GPU}"
+    )
+    found = [
+        (p["metrics"]["files_read"], p["metrics"]["read_bytes"])
+        for p in record["phases"]
+    ]
     assert found == [expected] * 4
     assert record["plan"]["cufile_mode"] != "direct"
 
@@ -77,7 +87,9 @@ def test_every_back_end_brings_the_same_bytes_into_the_gpu(with_gpu, disk):
 def test_verify_checks_what_the_gpu_holds(with_gpu, disk, backend):
     (disk.root / "one").write_bytes(os.urandom(MIB))
     with_gpu.env["CUDA_MOCK_CORRUPT"] = "1"
-    outcome = with_gpu.run(f"dataset load --data-dir {disk.root} --backend {backend} {TO_GPU}")
+    outcome = with_gpu.run(
+        f"dataset load --data-dir {disk.root} --backend {backend} {TO_GPU}"
+    )
     outcome.expect(FAILED, "one", "other bytes")
 
 
@@ -95,7 +107,9 @@ def test_what_is_missing_is_named(with_gpu, file):
     with_gpu.run(f"{load} --destination gpu --gpu 1").expect(REFUSED, "GPU 1")
     with_gpu.env["PATH"] = "/nowhere"
     with_gpu.run(f"{load} --gpu-telemetry dcgm").expect(REFUSED, "dcgmi")
-    with_gpu.run(f"{load} --gpu-telemetry dcgm --link-reference").expect(REFUSED, "nvbandwidth")
+    with_gpu.run(f"{load} --gpu-telemetry dcgm --link-reference").expect(
+        REFUSED, "nvbandwidth"
+    )
 
 
 def test_doctor_says_that_no_hardware_was_met(with_gpu):
@@ -106,7 +120,9 @@ def test_only_transferring_samples_count(feedbench, dcgmi, stand_in, tmp_path):
     dcgmi(IDLE, busy(rx=10**9), busy(rx=3 * 10**9), IDLE)
     test = '{"name": "host_to_device_memcpy_ce", "status": "Passed", "bandwidth_matrix": [["55"]]}'
     stand_in("nvbandwidth", f"""echo '{{"nvbandwidth": {{"testcases": [{test}]}}}}'""")
-    record = feedbench.record("io run null:// --duration 1.5 --gpu-telemetry dcgm --link-reference")
+    record = feedbench.record(
+        "io run null:// --duration 1.5 --gpu-telemetry dcgm --link-reference"
+    )
     gpu = record["gpu"]
     assert (gpu["samples"], gpu["transferring_percent"]) == (4, 50)
     assert gpu["link_reference_bytes_per_second"] == 55e9
@@ -127,7 +143,9 @@ def test_only_transferring_samples_count(feedbench, dcgmi, stand_in, tmp_path):
         ("gpu_idle", [IDLE]),
     ],
 )
-def test_a_doubtful_gpu_gives_a_warning_that_compare_heeds(feedbench, dcgmi, code, rows):
+def test_a_doubtful_gpu_gives_a_warning_that_compare_heeds(
+    feedbench, dcgmi, code, rows
+):
     run = "io run null:// --duration 1 --warm-up 0 --gpu-telemetry dcgm --result-folder-name"
     dcgmi(busy())
     feedbench.record(f"{run} sound")
@@ -141,7 +159,11 @@ def test_a_doubtful_gpu_gives_a_warning_that_compare_heeds(feedbench, dcgmi, cod
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 def test_the_sampler_ends_with_the_run(feedbench, dcgmi, tmp_path, how):
     dcgmi(busy())
-    outcome = feedbench.start(f"io run null:// {ENDLESSLY} --gpu-telemetry dcgm").under_way().end(how)
+    outcome = (
+        feedbench.start(f"io run null:// {ENDLESSLY} --gpu-telemetry dcgm")
+        .under_way()
+        .end(how)
+    )
     assert outcome.code in (INTERRUPTED, -how)
     status = Path("/proc", (tmp_path / "dcgmi.pid").read_text().strip(), "status")
 
@@ -168,11 +190,15 @@ def test_filperf_gets_aisios_command(feedbench, disk, stand_in, tmp_path):
         "--max-file-size 5000 --queue-depth 128 --warmup 1 --summary\n"
     )
     assert record["metrics"]["read_bytes_per_second"] == 3 * MIB
-    alone = f"dataset load --device {disk.loop} --data-dir cats --batch-size 8 --batches 4"
+    alone = (
+        f"dataset load --device {disk.loop} --data-dir cats --batch-size 8 --batches 4"
+    )
     feedbench.record(f"{alone} --backend aisio-cpu")
     assert " --data-dir cats --batches 4 " in (tmp_path / "filperf.call").read_text()
     feedbench.run(f"{alone} --backend aisio-p2p").expect(REFUSED, "--destination gpu")
-    feedbench.run(f"{load} --batches 5 --backend aisio-cpu").expect(FAILED, "32 files of the 40")
+    feedbench.run(f"{load} --batches 5 --backend aisio-cpu").expect(
+        FAILED, "32 files of the 40"
+    )
 
 
 def test_gdsio_is_an_engine(feedbench, file, stand_in, tmp_path):

@@ -10,7 +10,9 @@ def partitioned_xfs(path):
     alone = path.with_suffix(".xfs")
     shell(f"truncate -s {IMAGE_BYTES - PARTITION_START} {alone} && mkfs.xfs -q {alone}")
     blank_image(path, partitioned=True)
-    shell(f"dd if={alone} of={path} bs={PARTITION_START} seek=1 conv=sparse,notrunc status=none")
+    shell(
+        f"dd if={alone} of={path} bs={PARTITION_START} seek=1 conv=sparse,notrunc status=none"
+    )
 
 
 GUEST = Guest("dataset.sh", with_4k_namespace=False, make_image=partitioned_xfs)
@@ -22,7 +24,10 @@ UNMOUNTED = ["partition", "whole-disk", "namespace", "uio_pci_generic", "vfio-pc
 def test_every_byte_arrives(guest, step):
     made, record = guest["generate"].record()["metrics"], guest[step].record()
     assert record["plan"]["verify"] and record["phases"][0]["name"] == "extent"
-    assert (record["metrics"]["files_read"], record["metrics"]["read_bytes"]) == (10, made["bytes"])
+    assert (record["metrics"]["files_read"], record["metrics"]["read_bytes"]) == (
+        10,
+        made["bytes"],
+    )
 
 
 def test_a_mounted_device_is_refused(guest):

@@ -68,7 +68,9 @@ def test_passthrough_reaches_the_limit_and_the_block_layer_splits_beyond_it(gues
 
 def test_passthrough_has_more_registered_pages_than_a_command_has_segments(guest):
     assert has_read(guest["passthrough/deep"])
-    assert guest["passthrough/deep"].record()["hosts"][0]["engine"]["registered_buffers"]
+    assert guest["passthrough/deep"].record()["hosts"][0]["engine"][
+        "registered_buffers"
+    ]
 
 
 def test_passthrough_counts_in_the_namespaces_blocks(guest):

@@ -101,7 +101,9 @@ def test_a_missing_slash_makes_no_folder(feedbench, result):
 
 
 def test_a_folder_is_not_published_into_itself(feedbench, result):
-    feedbench.run(f"publish {result} --output-location {result}/out").expect(2, "within")
+    feedbench.run(f"publish {result} --output-location {result}/out").expect(
+        2, "within"
+    )
     assert not (result / "out").exists()
 
 
@@ -112,7 +114,9 @@ def test_https_to_a_plain_port_names_the_cause(feedbench, result, s3):
 
 def test_a_dry_run_finds_that_credentials_are_missing(feedbench, result, github):
     github.parameters = {}
-    feedbench.run("publish --dry-run", result, *github.output_flags()).expect(2, "token")
+    feedbench.run("publish --dry-run", result, *github.output_flags()).expect(
+        2, "token"
+    )
 
 
 def test_a_broken_key_file_is_named_with_its_line(feedbench, result, gs):

@@ -53,13 +53,21 @@ class Filesystem:
     def unmount(self):
         if f" {self.root} " in Path("/proc/mounts").read_text():
             # io_uring lets go of its files a moment after its process has ended.
-            shell(f"for _ in $(seq 100); do umount {self.root} && break; sleep 0.1; done")
+            shell(
+                f"for _ in $(seq 100); do umount {self.root} && break; sleep 0.1; done"
+            )
 
 
 def awkward_files(folder):
     """Returns their number and their bytes."""
     (folder / "deep/er").mkdir(parents=True)
-    sizes = {"empty": 0, "one": 1, "a b é": 4096, "deep/odd": 70_001, "deep/er/large": 5 * MIB + 3}
+    sizes = {
+        "empty": 0,
+        "one": 1,
+        "a b é": 4096,
+        "deep/odd": 70_001,
+        "deep/er/large": 5 * MIB + 3,
+    }
     for name, size in sizes.items():
         (folder / name).write_bytes(os.urandom(size))
     with open(folder / "holes", "wb") as file:
@@ -79,7 +87,9 @@ def awkward_files(folder):
         file.write(os.urandom(2 * 80 * 4 * KIB))
     os.sync()
     for block in range(80):
-        shell(f"fallocate --collapse-range -o {block * 4096} -l 4096 {folder}/fragmented")
+        shell(
+            f"fallocate --collapse-range -o {block * 4096} -l 4096 {folder}/fragmented"
+        )
     assert int(shell(f"filefrag {folder}/fragmented").split()[-3]) >= 80
     files = [path for path in folder.rglob("*") if path.is_file()]
     return len(files), sum(path.stat().st_size for path in files)

@@ -145,6 +145,7 @@ fn pod(image: &str, command: Vec<String>, arguments: Vec<String>, wirings: [&Wir
     json!({
         "restartPolicy": "Never",
         "enableServiceLinks": false,
+        "automountServiceAccountToken": false,
         "tolerations": [{"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"}],
         "securityContext": {
             "runAsNonRoot": true, "runAsUser": USER, "runAsGroup": USER, "fsGroup": USER,
@@ -222,7 +223,7 @@ pub fn build(spec: &Spec, owner: &Owner, image: &str) -> Result<Blueprint> {
     }
     // A bucket under test may borrow the output's endpoint and parameters.
     let is_shared = matches!(&spec.target.bucket, Some(bucket) if bucket.storage_uri.iter().any(|uri| uri.starts_with(&format!("{}://", output.uri.scheme()))));
-    let borrowed = wiring.arguments.iter().filter(|_| is_shared);
+    let borrowed = wiring.access.iter().filter(|_| is_shared);
     command.extend(
         lines
             .datagen

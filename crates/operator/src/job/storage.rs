@@ -24,6 +24,8 @@ pub enum Role {
 #[derive(Default)]
 pub struct Wiring {
     pub arguments: Vec<String>,
+    /// Of an output: only its endpoint and parameters, for a command that publishes nothing.
+    pub access: Vec<String>,
     pub env: Vec<Value>,
     pub volumes: Vec<Value>,
     pub mounts: Vec<Value>,
@@ -159,6 +161,12 @@ impl<'a> Storage<'a> {
             }
         }
         if self.role == Role::Output {
+            wiring
+                .access
+                .extend(public.iter().map(|(key, value)| format!("--parameter={key}={value}")));
+            wiring.access.extend(
+                self.location.endpoint.iter().map(|url| format!("--storage-endpoint={url}")),
+            );
             wiring.arguments = self.uri.arguments(&public.into_iter().collect())?;
             wiring.arguments.extend(
                 self.location

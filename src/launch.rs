@@ -1,7 +1,7 @@
 //! Decides this process's part: alone, the starter of a launcher, or one host of several.
 
 use crate::cli::{Action, Cli, Placing, USUAL_HOST_TIMEOUT, Work};
-use crate::mpirun::{put_this_host_first, tell_starter};
+use crate::mpirun::{put_this_host_first, tell_beginning, tell_ending};
 use crate::{console, exit_code_of};
 use feedbench_cluster::{Cluster, Launcher};
 use feedbench_core::{Error, Result};
@@ -77,6 +77,9 @@ fn as_one_of(launcher: Launcher, action: Result<Action>) -> u8 {
             return told(Err(invocation.err().unwrap_or(error).within(name)));
         }
     };
+    if cluster.rank == 0 {
+        tell_beginning();
+    }
     let outcome =
         invocation.map_err(|error| part_company(&cluster, error)).and_then(|invocation| {
             let mut hosts = placing.map(|placing| placing.hosts).unwrap_or_default();
@@ -95,7 +98,7 @@ fn as_one_of(launcher: Launcher, action: Result<Action>) -> u8 {
         _ => told(cluster.trouble().cloned().map_or(outcome, Err)),
     };
     if cluster.rank == 0 {
-        tell_starter(code);
+        tell_ending(code);
     }
     cluster.leave(code);
     code

@@ -1,6 +1,7 @@
 //! Starts this same command on the hosts that the user named, through their launcher.
 
 use crate::cli::LAUNCHED_FLAG;
+use crate::supervisor::ECHO_OF_SIGNAL;
 use crate::{EXIT_INTERRUPTED, console, failure};
 use feedbench_core::suggest::shell_word;
 use feedbench_core::{Error, Result};
@@ -25,23 +26,63 @@ const LOOK_INTERVAL: Duration = Duration::from_millis(20);
 /// After the run has ended, or a signal. A launcher can wait for ever for a host that was cut off.
 const ENDING_TIME: Duration = Duration::from_secs(20);
 
-/// Rank 0's last line, before its exit code. The user does not see it.
+/// Rank 0's first line, before its process id and where that id holds. The user does not see it.
+const FIRST_WORDS: &str = "\u{1e}feedbench has begun as ";
+/// Its last line, before its exit code.
 const LAST_WORDS: &str = "\u{1e}feedbench has ended with ";
 
-/// Tells the feedbench that started the launcher, if one did.
-pub fn tell_starter(exit_code: u8) {
-    if std::env::args_os().any(|word| word.to_string_lossy().starts_with(LAUNCHED_FLAG)) {
-        let _ = std::io::stderr().write_all(format!("{LAST_WORDS}{exit_code}\n").as_bytes());
+#[derive(Default)]
+struct Heard {
+    /// If it runs on this host.
+    rank_0: OnceLock<Pid>,
+    /// When the run ended, and its exit code.
+    ending: OnceLock<(Instant, u8)>,
+}
+
+pub fn has_starter() -> bool {
+    std::env::args_os().any(|word| word.to_string_lossy().starts_with(LAUNCHED_FLAG))
+}
+
+fn tell_starter(line: String) {
+    if has_starter() {
+        let _ = std::io::stderr().write_all((line + "\n").as_bytes());
     }
 }
 
-/// Passes messages on, and notes when and how the run ended.
-fn relay(messages: impl Read, ending: &OnceLock<(Instant, u8)>) {
+/// Equal for two processes only if a process id means the same to both.
+fn process_id_space() -> Option<String> {
+    let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
+    Some(format!("{} {}", boot.trim(), std::fs::read_link("/proc/self/ns/pid").ok()?.display()))
+}
+
+/// Tells the feedbench that started the launcher, if one did, whom to pass a signal to.
+pub fn tell_beginning() {
+    if let Some(space) = process_id_space() {
+        tell_starter(format!("{FIRST_WORDS}{} {space}", std::process::id()));
+    }
+}
+
+pub fn tell_ending(exit_code: u8) {
+    tell_starter(format!("{LAST_WORDS}{exit_code}"));
+}
+
+fn local_process(words: &str) -> Option<Pid> {
+    let (id, space) = words.trim().split_once(' ')?;
+    let id = id.parse().ok().filter(|&id| id > 0)?;
+    Pid::from_raw(id).filter(|_| process_id_space().is_some_and(|own| own == space))
+}
+
+/// Passes messages on, but for those that are meant for the starter.
+fn relay(messages: impl Read, heard: &Heard) {
     for line in BufReader::new(messages).split(b'\n').map_while(Result::ok) {
         let text = String::from_utf8_lossy(&line);
-        match text.split_once(LAST_WORDS).and_then(|(_, code)| code.parse().ok()) {
-            Some(code) => drop(ending.set((Instant::now(), code))),
-            None => drop(std::io::stderr().write_all(&[&line[..], b"\n"].concat())),
+        let after = |words| text.split_once(words).map(|(_, rest)| rest);
+        if let Some(code) = after(LAST_WORDS).and_then(|code| code.parse().ok()) {
+            let _ = heard.ending.set((Instant::now(), code));
+        } else if let Some(words) = after(FIRST_WORDS) {
+            let _ = local_process(words).map(|pid| heard.rank_0.set(pid));
+        } else {
+            let _ = std::io::stderr().write_all(&[&line[..], b"\n"].concat());
         }
     }
 }
@@ -130,8 +171,8 @@ impl Mpirun {
         let spawned =
             feedbench_host::child::end_with_us(&mut launcher).stderr(Stdio::piped()).spawn();
         let mut child = spawned.map_err(|error| failure("start the launcher", error))?;
-        let (messages, ending) = (child.stderr.take(), Arc::<OnceLock<(Instant, u8)>>::default());
-        let told = ending.clone();
+        let (messages, heard) = (child.stderr.take(), Arc::<Heard>::default());
+        let (told, ending) = (heard.clone(), &heard.ending);
         let relay = std::thread::spawn(move || messages.map(|from| relay(from, &told)));
         let pid = Pid::from_child(&child);
         let status = loop {
@@ -139,8 +180,14 @@ impl Mpirun {
                 break status;
             }
             if signalled.swap(false, Ordering::Relaxed) {
-                let _ = ending.set((Instant::now(), EXIT_INTERRUPTED));
-                let _ = kill_process(pid, Signal::INT);
+                // The launcher would kill rank 0 within a second, before it has shown and published.
+                let is_first = ending.set((Instant::now(), EXIT_INTERRUPTED)).is_ok();
+                let rank_0 = heard.rank_0.get().filter(|_| is_first);
+                let is_echo =
+                    ending.get().is_some_and(|(since, _)| since.elapsed() < ECHO_OF_SIGNAL);
+                if is_first || !is_echo {
+                    let _ = kill_process(rank_0.copied().unwrap_or(pid), Signal::INT);
+                }
             }
             if ending.get().is_some_and(|(since, _)| since.elapsed() > ENDING_TIME) {
                 console::warn("The launcher outlived the run, and is killed.");

@@ -22,7 +22,7 @@ const DEFAULT_PATIENCE: Duration = Duration::from_secs(300);
 const GRACE: Duration = Duration::from_secs(2);
 const PATIENCE_AFTER_SIGNAL: Duration = Duration::from_secs(5);
 /// A terminal and a wrapper such as cargo or timeout may each pass on the same Ctrl-C.
-const ECHO_OF_SIGNAL: Duration = Duration::from_secs(1);
+pub const ECHO_OF_SIGNAL: Duration = Duration::from_secs(1);
 
 type Ending = (Record, Result<()>);
 

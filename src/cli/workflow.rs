@@ -107,8 +107,9 @@ fn add_commands(
     path: &[String],
     all: &mut Vec<feedbench_workflow::Command>,
 ) {
-    for below in
-        command.get_subcommands().filter(|below| !["workflow", "help"].contains(&below.get_name()))
+    for below in command
+        .get_subcommands()
+        .filter(|below| !["workflow", "help", "init"].contains(&below.get_name()))
     {
         let path = [path, &[below.get_name().into()]].concat();
         if below.has_subcommands() {
@@ -133,7 +134,15 @@ pub fn check(words: &[String], own_file: Option<&Path>) -> Result<()> {
         Cli::try_parse_from(std::iter::once("feedbench").chain(words.iter().map(String::as_str)))
             .map_err(|error| {
             let said = error.to_string();
-            let cause = said.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+            let tip =
+                said.lines().find(|line| line.contains("a similar")).map(|line| format!(";{line}"));
+            let cause = said
+                .split("\n\n")
+                .next()
+                .unwrap_or_default()
+                .trim_start_matches("error: ")
+                .to_string()
+                + &tip.unwrap_or_default();
             Error::input(cause.split_whitespace().collect::<Vec<_>>().join(" "))
         })?;
     let mut files =

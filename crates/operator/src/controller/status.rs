@@ -75,10 +75,10 @@ impl Status {
         // Its pods may have been removed since.
         let results =
             results(pods).or(earlier.results.clone().filter(|_| earlier.job_uid == job.uid()));
-        let cause = results
-            .as_ref()
-            .and_then(|results| results.error.clone())
-            .or_else(|| pods.iter().find_map(|pod| ending(pod)));
+        let told = results.as_ref().and_then(|results| results.error.clone());
+        let others =
+            pods.iter().filter(|pod| told.is_none() || !is_first(pod)).find_map(|pod| ending(pod));
+        let cause = told.into_iter().chain(others);
         let failure_message = failed.map(|failed| {
             text(&failed["message"]).into_iter().chain(cause).collect::<Vec<_>>().join(": ")
         });
@@ -109,10 +109,13 @@ impl Status {
     }
 }
 
+fn is_first(pod: &DynamicObject) -> bool {
+    pod.annotations().get(INDEX).is_none_or(|index| index == "0")
+}
+
 /// From the first pod, which alone has them.
 fn results(pods: &[Arc<DynamicObject>]) -> Option<Results> {
-    let mut first =
-        pods.iter().filter(|pod| pod.annotations().get(INDEX).is_none_or(|index| index == "0"));
+    let mut first = pods.iter().filter(|pod| is_first(pod));
     first.find_map(|pod| {
         serde_json::from_str(pod.data["status"]["container"]["terminated"]["message"].as_str()?)
             .ok()

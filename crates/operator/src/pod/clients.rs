@@ -180,6 +180,11 @@ impl Clients {
         }
     }
 
+    /// One that can no longer be reached.
+    pub fn lost(&self) -> Option<String> {
+        on_each(&self.hosts[1..], "true").into_iter().next().map(|failure| failure.0)
+    }
+
     /// Has feedbench start mpirun on all pods.
     pub fn spread(&self, feedbench: &mut Command) {
         let agent = format!("ssh -F {FOLDER}/client");

@@ -27,6 +27,16 @@ const HEADLINES: &str = "au_percent samples_per_second max_accelerators retinane
     read_bytes_per_second write_bytes_per_second read_seconds write_seconds tokens_per_second read_p95_seconds max_users \
     queries_per_second recall_percent latency_p99_seconds iops bytes_per_second files_per_second files bytes";
 
+/// feedbench's advice for a shell, and the same for a BenchmarkJob.
+const ADVICE: [(&str, &str); 3] = [
+    (
+        "choose another --results-dir",
+        "the pod's user, 10001, must be able to write to that folder of the claim",
+    ),
+    ("choose another --result-folder-name", "choose another resultFolderName"),
+    ("`feedbench training datagen`", "workload.datagen"),
+];
+
 #[derive(Args)]
 pub struct Flags {
     /// The claim that results are written to
@@ -125,7 +135,13 @@ fn benchmark(
         results.passed = record.passed;
     }
     if !status.success() {
-        results.error.get_or_insert(format!("feedbench ended with {status}"));
+        let error = results.error.get_or_insert(format!("feedbench ended with {status}"));
+        *error = ADVICE
+            .iter()
+            .fold(error.clone(), |text, (of_shell, here)| text.replace(of_shell, here));
+        if let Some(host) = clients.filter(|_| !was_told).and_then(Clients::lost) {
+            *error = format!("the client {host} was lost: {error}");
+        }
     }
     Ok((status.code().unwrap_or(1) as u8, results))
 }

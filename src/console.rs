@@ -47,6 +47,15 @@ pub fn tell_error(error: &Error) {
     write_line(format!("error: {error}").trim_end());
 }
 
+/// About the command line. The feedbench that started a launcher has told it already.
+pub fn note(text: &str) {
+    if feedbench_cluster::Launcher::detect().is_none_or(|launcher| launcher.rank == 0)
+        && !crate::mpirun::has_starter()
+    {
+        tell(&format!("note: {text}"));
+    }
+}
+
 pub fn warn(text: &str) {
     tell(&format!("warning: {text}"));
 }

@@ -4,7 +4,7 @@ use crate::results::RECORD;
 use feedbench_core::record::{Record, SCHEMA_VERSION};
 use feedbench_core::units::{MIB, show_size};
 use feedbench_core::{Error, Result};
-use feedbench_report::{Collection, Entry};
+use feedbench_report::{Collection, Entry, mlperf};
 use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -28,7 +28,10 @@ fn find(places: &[PathBuf], problems: &mut Vec<String>) -> Result<Vec<PathBuf>> 
             match found {
                 Ok(found)
                     if found.file_type().is_file()
-                        && (found.depth() == 0 || found.file_name() == RECORD) =>
+                        && (found.depth() == 0
+                            || [RECORD, mlperf::SUMMARY]
+                                .iter()
+                                .any(|name| found.file_name() == *name)) =>
                 {
                     files.push(found.into_path())
                 }
@@ -37,7 +40,11 @@ fn find(places: &[PathBuf], problems: &mut Vec<String>) -> Result<Vec<PathBuf>> 
             }
         }
         if files.len() == before {
-            problems.push(format!("{} holds no {RECORD}", place.display()));
+            problems.push(format!(
+                "{} holds no {RECORD}, and no {} of the reference's",
+                place.display(),
+                mlperf::SUMMARY
+            ));
         }
     }
     files.retain(|file| seen.insert(file.canonicalize().unwrap_or(file.clone())));
@@ -72,7 +79,7 @@ impl<'de> Visitor<'de> for Brief {
 
 pub fn read(path: &Path, in_full: bool) -> Result<Record, String> {
     if path.metadata().is_ok_and(|found| found.len() > LARGEST_RECORD_BYTES) {
-        return Err(format!("is over the limit of {}", show_size(LARGEST_RECORD_BYTES as f64)));
+        return Err(over_the_limit());
     }
     let bytes = std::fs::read(path).map_err(|error| format!("cannot be read: {error}"))?;
     // A shell or an editor on Windows may have saved it again.
@@ -89,10 +96,36 @@ pub fn read(path: &Path, in_full: bool) -> Result<Record, String> {
     }
 }
 
+/// A file of the reference's; `None` if there is none.
+fn bytes_of(path: &Path) -> Option<Result<Vec<u8>, String>> {
+    let is_too_large = path.metadata().ok()?.len() > LARGEST_RECORD_BYTES;
+    Some(if is_too_large {
+        Err(over_the_limit())
+    } else {
+        std::fs::read(path).map_err(|error| format!("cannot be read: {error}"))
+    })
+}
+
+fn over_the_limit() -> String {
+    format!("is over the limit of {}", show_size(LARGEST_RECORD_BYTES as f64))
+}
+
 /// With more than `most_in_full`, each is kept without the detail that only charts need.
 pub fn load(places: &[PathBuf], most_in_full: usize) -> Result<Collection> {
-    let mut collection = Collection::default();
-    let files = find(places, &mut collection.problems)?;
+    let mut collection = load_all(places, most_in_full)?;
+    // An export beside its records would count them twice.
+    if collection.entries.iter().any(|entry| !mlperf::is_imported(&entry.record)) {
+        collection.entries.retain(|entry| !mlperf::is_export(&entry.record));
+    }
+    Ok(collection)
+}
+
+pub fn load_all(places: &[PathBuf], most_in_full: usize) -> Result<Collection> {
+    let mut problems = Vec::new();
+    let (summaries, files): (Vec<_>, Vec<_>) =
+        find(places, &mut problems)?.into_iter().partition(|file| file.ends_with(mlperf::SUMMARY));
+    let mut collection = mlperf::import(&summaries, &bytes_of);
+    collection.problems.splice(..0, problems);
     let entry = |path: &PathBuf| {
         let record = read(path, files.len() <= most_in_full)
             .map_err(|why| format!("{} {why}", path.display()))?;

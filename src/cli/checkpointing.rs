@@ -46,7 +46,8 @@ struct ModelFlags {
 
 impl ModelFlags {
     fn resolve(self) -> Result<Workload> {
-        let (file, mut params) = (self.overrides.read_file()?, self.overrides.params);
+        let (file, mut params) =
+            self.overrides.in_dlios_terms(feedbench_plan::dlio::Benchmark::Checkpointing)?;
         for (direction, count) in
             [("write", self.num_checkpoints_write), ("read", self.num_checkpoints_read)]
         {

@@ -5,7 +5,7 @@ use clap::{Args, ValueEnum};
 use feedbench_core::{Error, Result, units};
 use feedbench_plan::settings::{self, Setting};
 use feedbench_plan::uri::{DATA_VARIABLE, Destination, Parameters, Uri};
-use feedbench_plan::{BucketAccess, Engine, IoMode, StorageOptions};
+use feedbench_plan::{BucketAccess, Engine, IoMode, StorageOptions, dlio};
 use feedbench_workloads::TelemetrySource;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -174,6 +174,19 @@ pub struct Overrides {
 }
 
 impl Overrides {
+    /// The file's settings and then the flags', of which DLIO's are put into feedbench's terms.
+    pub fn in_dlios_terms(
+        self,
+        benchmark: dlio::Benchmark,
+    ) -> Result<(Vec<Setting>, Vec<Setting>)> {
+        let adapt = |settings| {
+            let (kept, notes) = dlio::adapt(settings, benchmark)?;
+            notes.iter().for_each(|text| crate::console::note(text));
+            Ok(kept)
+        };
+        Ok((adapt(self.read_file()?)?, adapt(self.params)?))
+    }
+
     pub fn read_file(&self) -> Result<Vec<Setting>> {
         let Some(path) = &self.config_file else { return Ok(Vec::new()) };
         settings::from_file(&read_settings_file("--config-file", path)?, &path.to_string_lossy())

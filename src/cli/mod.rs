@@ -7,6 +7,8 @@ mod device;
 mod hosts;
 mod io;
 mod kvcache;
+mod mlperf;
+mod mlpstorage;
 mod output;
 mod reports;
 mod training;
@@ -85,6 +87,12 @@ enum Command {
         after_help = "Example:\n  feedbench compare results/before results/after --fail-below 0.95"
     )]
     Compare(reports::CompareFlags),
+    /// Check results, feedbench's or the reference's, against their own figures and MLPerf's rules
+    #[command(after_help = "Example:\n  feedbench validate results")]
+    Validate(mlperf::ValidateFlags),
+    /// Name the organization of a results folder, for `report --format mlperf`
+    #[command(hide = true)]
+    Init(mlperf::InitFlags),
     /// Copy a result folder to a bucket, a GitHub release or another folder
     #[command(
         after_help = "Example:\n  feedbench publish results/nightly --output-location s3://perf@us-west-2/runs"
@@ -214,7 +222,9 @@ impl Invocation {
 impl Cli {
     /// Exits after help, and on one host after bad usage.
     pub fn from_arguments() -> Result<Self> {
-        let words: Vec<_> = output::disambiguate(std::env::args_os()).collect();
+        let translation = mlpstorage::translate(std::env::args_os().collect(), &Self::command())?;
+        translation.notes.iter().for_each(|text| crate::console::note(text));
+        let words: Vec<_> = output::disambiguate(translation.words.into_iter()).collect();
         let parsed = Self::command().try_get_matches_from(&words).and_then(|matches| {
             let own = std::iter::successors(Some(&matches), |outer| Some(outer.subcommand()?.1));
             let own = own.last().unwrap_or(&matches);
@@ -238,6 +248,8 @@ impl Cli {
         let invocation = match self.command {
             Command::Report(flags) => return other(|| flags.execute()),
             Command::Workflow(command) => return other(|| crate::workflow::execute(command)),
+            Command::Validate(flags) => return other(|| flags.execute()),
+            Command::Init(flags) => return other(|| flags.execute()),
             Command::Compare(flags) => return other(|| flags.execute()),
             Command::Quick(flags) => {
                 let storage = flags

@@ -16,6 +16,8 @@ enum Format {
     #[value(alias = "md")]
     Markdown,
     Json,
+    /// The reference's tree, in the folder --output
+    Mlperf,
 }
 
 #[derive(Args)]
@@ -32,6 +34,9 @@ pub struct ReportFlags {
     /// A YAML file of a system's rack units, watts, capacity and price; repeat it for several systems
     #[arg(long, value_name = "FILE")]
     system: Vec<PathBuf>,
+    /// For --format mlperf [default: that of `feedbench init`, else unnamed]
+    #[arg(long, value_name = "NAME", value_parser = feedbench_plan::plain_name)]
+    organization: Option<String>,
 }
 
 /// A system with a name describes the results of that `--systemname`; one without, all others.
@@ -67,7 +72,13 @@ fn describe_systems(paths: &[PathBuf], collection: &mut Collection) -> Result<()
 
 impl ReportFlags {
     pub fn to_file(places: &[PathBuf], file: &Path) -> Self {
-        Self { places: places.into(), format: None, output: Some(file.into()), system: Vec::new() }
+        Self {
+            places: places.into(),
+            format: None,
+            output: Some(file.into()),
+            system: Vec::new(),
+            organization: None,
+        }
     }
 
     fn write(&self, path: &Path, text: &str) -> Result<()> {
@@ -105,6 +116,15 @@ impl ReportFlags {
             Format::Csv => text::csv(&collection),
             Format::Markdown => text::markdown(&collection),
             Format::Json => text::json(&collection),
+            Format::Mlperf => {
+                return super::mlperf::export(
+                    &collection,
+                    &self.places,
+                    self.organization,
+                    self.output,
+                )
+                .map(|()| 0);
+            }
         };
         match &self.output {
             Some(path) => self.write(path, &text)?,

@@ -52,7 +52,8 @@ struct ModelFlags {
 
 impl ModelFlags {
     fn resolve(self) -> Result<Workload> {
-        let (file, params) = (self.overrides.read_file()?, self.overrides.params);
+        let (file, params) =
+            self.overrides.in_dlios_terms(feedbench_plan::dlio::Benchmark::Training)?;
         Selection { model: self.model, accelerator: self.accelerator_type, file, params }.resolve()
     }
 }

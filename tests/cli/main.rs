@@ -4,6 +4,8 @@ mod bad_input;
 mod checkpointing;
 mod datagen;
 mod kvcache;
+mod mlperf;
+mod mlpstorage;
 mod records;
 mod reports;
 mod training;

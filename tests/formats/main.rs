@@ -11,6 +11,11 @@ fn inspect(model: &str, params: &str) -> (f64, Value) {
     let feedbench = Feedbench::new(env!("CARGO_BIN_EXE_feedbench"), env!("CARGO_TARGET_TMPDIR"));
     let made =
         feedbench.record(&format!("training datagen -m {model} --data-dir data --params {params}"));
+    let read = "reader.batch_size=1 reader.read_threads=1 train.epochs=1 train.computation_time=0";
+    if made.metric("files") > 2.0 {
+        feedbench
+            .record(&format!("training run -m {model} --data-dir data --verify --params {read}"));
+    }
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/formats/inspect_dataset.py");
     let report =
         run_tool(Command::new("python3").arg(script).arg(feedbench.path("data").join(model)));
@@ -49,6 +54,26 @@ fn tfrecords_parse_with_right_checksums_and_index() {
         (&1251.into(), &(1251 * 338 * 338).into())
     );
     assert_eq!(inspect("cosmoflow", "dataset.num_files_train=5").1["samples"], 5);
+}
+
+#[test]
+fn npy_hdf5_png_and_real_jpeg_open_at_any_size() {
+    for (format, samples) in
+        [("npy", 3), ("hdf5", 3), ("png", 1), ("jpeg dataset.real_jpeg=true", 1)]
+    {
+        for side in [1, 13, 1500] {
+            let params = format!(
+                "dataset.num_files_train=3 dataset.format={format} dataset.record_length_bytes={} dataset.num_samples_per_file={samples}",
+                side * side
+            );
+            let report = inspect("retinanet", &params).1;
+            assert_eq!(
+                [&report["samples"], &report["sample_bytes"]],
+                [3 * samples, 3 * samples * side * side],
+                "{params}"
+            );
+        }
+    }
 }
 
 #[test]

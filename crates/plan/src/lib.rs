@@ -2,6 +2,7 @@
 
 pub mod checkpointing;
 pub mod dataset;
+pub mod dlio;
 pub mod hosts;
 pub mod io;
 mod keys;
@@ -16,7 +17,7 @@ pub mod training;
 pub mod uri;
 pub mod vectordb;
 
-pub use keys::plain_name;
+pub use keys::{Key, plain_name};
 pub use storage::{BucketAccess, Destination, Engine, IoMode, Location, Storage, StorageOptions};
 
 use serde::Serialize;

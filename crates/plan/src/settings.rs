@@ -44,6 +44,20 @@ pub fn from_file(bytes: &[u8], origin: &str) -> Result<Vec<Setting>> {
     Ok(settings)
 }
 
+/// As `from_file`, but passes over lists and empty values. For a file that a program wrote.
+pub fn scalars_of(bytes: &[u8], origin: &str) -> Result<Vec<Setting>> {
+    fn prune(tree: &mut Value) {
+        if let Value::Object(entries) = tree {
+            entries.retain(|_, branch| !branch.is_array() && !branch.is_null());
+            entries.values_mut().for_each(prune);
+        }
+    }
+    let (mut tree, mut settings) =
+        (parse(bytes).map_err(|error| error.within(origin))?, Vec::new());
+    prune(&mut tree);
+    flatten(&tree, "", origin, &mut settings).map(|()| settings)
+}
+
 fn parse(bytes: &[u8]) -> Result<Value> {
     if bytes.len() as u64 > LARGEST_FILE_BYTES {
         let limit = units::show_size(LARGEST_FILE_BYTES as f64);

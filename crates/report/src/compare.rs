@@ -1,6 +1,7 @@
 //! Ratios between results with their uncertainty, and a refusal where the results are unlike.
 
 use crate::glossary::show;
+use crate::mlperf::is_imported;
 use crate::sheet::status_word;
 use crate::sweep::{is_sweep, moves_no_data};
 use crate::terminal::printable;
@@ -59,7 +60,8 @@ const DEFINING_WHOLE: [&str; 5] = [
     "au_threshold",
 ];
 /// Warnings under which a figure says less about the storage.
-const DOUBTS: [&str; 14] = [
+const DOUBTS: [&str; 15] = [
+    "does_not_add_up",
     "unfilled",
     "page_cache",
     "memory_filesystem",
@@ -135,12 +137,12 @@ fn settings(record: &Record) -> BTreeMap<String, String> {
     let mount = host.and_then(|host| host.mounts.first());
     let surroundings = serde_json::json!({
         "benchmark": format!("{} {}", record.workload, record.command),
-        "has_storage": if record.workload == "io" { !moves_no_data(record) } else { mount.is_some() },
+        "has_storage": if record.workload == "io" { !moves_no_data(record) } else { mount.is_some() || is_imported(record) },
         "database": record.plan["milvus"].is_object().then_some("Milvus"),
         "systemname": record.systemname,
         "version": record.version,
         "clients": record.hosts.len(),
-        "host": host.map(|host| serde_json::json!({
+        "host": host.filter(|_| !is_imported(record)).map(|host| serde_json::json!({
             "cpu_model": host.cpu_model, "usable_cpus": host.usable_cpus, "kernel": host.kernel,
             "engine": host.engine.as_ref().map(|engine| &engine.name),
         })),
@@ -327,7 +329,14 @@ fn refusals(entries: &[&Entry]) -> Vec<String> {
         }
         let keys =
             ["benchmark".to_string()].into_iter().chain(own.keys().chain(theirs.keys()).cloned());
+        // A tree of the reference's may not tell a setting.
+        let is_told = |key: &String| {
+            [(&first.record, &own), (record, &theirs)]
+                .iter()
+                .all(|(record, all)| !is_imported(record) || all.contains_key(key))
+        };
         let mut unlike = keys
+            .filter(is_told)
             .filter(|key| is_defining(key, record) && setting(&own, key) != setting(&theirs, key));
         let first_unlike = unlike.next();
         if let Some(key) = unlike
@@ -418,6 +427,19 @@ impl Comparison {
                 format!("{} is the mean of {} results", side.name, side.entries.len())
             }));
         let mut metrics = ranked(&entries[0].record);
+        if let Some(imported) = entries.iter().find(|entry| is_imported(&entry.record)) {
+            cautions.push(format!(
+                "{} is in the reference's form; settings that it does not tell are not compared",
+                imported.source
+            ));
+            if imported.record.workload == "checkpointing" {
+                metrics.extend(
+                    ["write_rank0_bytes_per_second", "read_rank0_bytes_per_second"]
+                        .map(String::from),
+                );
+                metrics.retain(|metric| spread(&entries, metric).is_some());
+            }
+        }
         // `quick` sizes its index to the storage.
         if entries[0].record.workload == "quick"
             && !(spread(&entries, "vectordb_vectors") == Some(0.0)

@@ -5,6 +5,7 @@ pub mod glossary;
 mod gpu;
 pub mod html;
 mod limit;
+pub mod mlperf;
 pub mod sheet;
 mod sweep;
 pub mod terminal;

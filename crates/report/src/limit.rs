@@ -1,6 +1,7 @@
 //! What stopped a run from doing more, inferred from its record, with the evidence.
 
 use crate::gpu;
+use crate::mlperf::is_imported;
 use crate::sweep::moves_no_data;
 use feedbench_core::record::{Histogram, Metrics, Record, Status};
 use feedbench_core::units::{show_number, show_plural, show_rate, show_seconds};
@@ -68,7 +69,7 @@ struct View<'a> {
 pub fn limits(record: &Record) -> Vec<Limit> {
     let subjects: &[(&str, &str, &str, &str)] =
         match (record.workload.as_str(), record.command.as_str()) {
-            _ if record.status != Status::Completed || record.dry_run => &[],
+            _ if record.status != Status::Completed || record.dry_run || is_imported(record) => &[],
             ("io", "run") => return of_raw_io(record).into_iter().collect(),
             ("dataset", "load") => return of_backends(record),
             ("quick", _) => &[

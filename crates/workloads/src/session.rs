@@ -139,6 +139,10 @@ impl Session {
         self.record.plan = serde_json::to_value(plan).expect("a plan is plain data");
     }
 
+    pub(crate) fn seconds_so_far(&self) -> f64 {
+        clock::seconds(clock::now() - self.began)
+    }
+
     pub(crate) fn host(&mut self) -> &mut Host {
         &mut self.record.hosts[0]
     }

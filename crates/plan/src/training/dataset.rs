@@ -10,6 +10,7 @@ use std::str::FromStr;
 pub(super) const MOST_FILES: u64 = 10_000_000_000;
 pub(super) const MOST_SAMPLES_PER_FILE: u64 = 1_000_000;
 pub(super) const MOST_SUBFOLDERS: u64 = 1_000_000;
+const LARGEST_IMAGE_BYTES: f64 = (1u64 << 30) as f64;
 const LARGEST_FILE_BYTES: f64 = (1u64 << 40) as f64;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,16 +21,28 @@ pub enum Format {
     #[default]
     Jpeg,
     Tfrecord,
+    Npy,
+    Hdf5,
+    Png,
     /// The user's own files, one sample each.
     Files,
 }
 
-const FORMATS: [(&str, Format); 4] = [
+const FORMATS: [(&str, Format); 7] = [
     ("npz", Format::Npz),
     ("jpeg", Format::Jpeg),
     ("tfrecord", Format::Tfrecord),
+    ("npy", Format::Npy),
+    ("hdf5", Format::Hdf5),
+    ("png", Format::Png),
     ("files", Format::Files),
 ];
+
+impl Format {
+    pub fn holds_one_sample(self) -> bool {
+        matches!(self, Self::Jpeg | Self::Png | Self::Files)
+    }
+}
 
 impl FromStr for Format {
     type Err = Error;
@@ -56,6 +69,9 @@ pub struct Dataset {
     /// 0 and 1 both mean none.
     pub subfolders: u64,
     pub file_prefix: String,
+    /// The JPEGs can be decoded.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub real_jpeg: bool,
 }
 
 impl Dataset {
@@ -67,11 +83,20 @@ impl Dataset {
         ] {
             in_range(count, range).map_err(|error| error.within(key))?;
         }
-        if matches!(self.format, Format::Jpeg | Format::Files) && self.samples_per_file > 1 {
+        if self.format.holds_one_sample() && self.samples_per_file > 1 {
             return Err(Error::input(format!(
                 "dataset.format={} holds one sample a file; use npz or tfrecord for more",
                 self.format
             )));
+        }
+        if self.real_jpeg && self.format != Format::Jpeg {
+            return Err(Error::input("dataset.real_jpeg needs dataset.format=jpeg"));
+        }
+        if (self.real_jpeg || self.format == Format::Png) && self.record_bytes > LARGEST_IMAGE_BYTES
+        {
+            return Err(Error::input(
+                "an image takes a dataset.record_length_bytes of up to 1 GiB",
+            ));
         }
         if self.format == Format::Files {
             return Ok(());

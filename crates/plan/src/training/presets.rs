@@ -79,7 +79,30 @@ impl Selection {
             }
         }
         match self.accelerator.as_deref().map(str::to_lowercase) {
-            None => Ok(names.first().copied().unwrap_or(UNNAMED_ACCELERATOR).into()),
+            None => {
+                // DLIO's files name no accelerator, and give only its pace.
+                let has_pace = |name: &&&str| {
+                    let mut own = preset
+                        .iter()
+                        .filter_map(|setting| Some((accelerator_entry(setting)?, &setting.value)))
+                        .filter(|(entry, _)| entry.0 == **name)
+                        .peekable();
+                    let is_given = |((_, key), value): ((_, &str), &String)| {
+                        self.file.iter().any(|given| {
+                            given.key == key
+                                && given.value.parse::<f64>().ok() == value.parse().ok()
+                        })
+                    };
+                    own.peek().is_some() && own.all(is_given)
+                };
+                Ok(names
+                    .iter()
+                    .find(has_pace)
+                    .or(names.first())
+                    .copied()
+                    .unwrap_or(UNNAMED_ACCELERATOR)
+                    .into())
+            }
             Some(typed) if names.is_empty() || names.contains(&typed.as_str()) => Ok(typed),
             Some(typed) => Err(suggest::unknown("accelerator", &typed, &names).within(model)),
         }

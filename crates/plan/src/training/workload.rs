@@ -68,6 +68,7 @@ pub const KEYS: &[Key<Workload>] = &[
     key!("dataset.record_length_bytes_stdev", Custom, dataset.record_stdev_bytes, units::parse_fractional_size),
     key!("dataset.num_subfolders_train", Closed, dataset.subfolders, count(0..=MOST_SUBFOLDERS)),
     key!("dataset.file_prefix", Custom, dataset.file_prefix, plain_name),
+    key!("dataset.real_jpeg", Open, dataset.real_jpeg, units::parse_switch),
     key!("reader.batch_size", Custom, batch_size, count(1..=1_000_000)),
     key!("reader.read_threads", Closed, read_threads, count(1..=1024)),
     key!("reader.prefetch_size", Closed, prefetch_batches, count(1..=1024)),
@@ -133,7 +134,7 @@ impl Workload {
     /// Checks the keys against each other, and fills in those that follow from others.
     pub(super) fn settle(&mut self) -> Result<()> {
         let dataset = &mut self.dataset;
-        let one_sample = matches!(dataset.format, Format::Jpeg | Format::Files);
+        let one_sample = dataset.format.holds_one_sample();
         if one_sample && !self.given.iter().any(|key| key == "dataset.num_samples_per_file") {
             dataset.samples_per_file = 1;
         }

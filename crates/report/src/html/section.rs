@@ -213,13 +213,16 @@ impl<'a> Section<'a> {
             (Vec::new(), table)
         };
         let minute = record.started_at.get(..16).unwrap_or(&record.started_at).replace('T', " ");
+        // The reference notes neither its time zone, nor its command, nor much of its hosts.
+        let is_own = !crate::mlperf::is_imported(record);
+        let zone = if is_own { " UTC" } else { "" };
         Self {
             title: record
                 .systemname
                 .as_ref()
                 .map_or(benchmark.into(), |name| format!("{name}: {benchmark}")),
             status: status_word(record),
-            started: format!("{minute} UTC, {}", show_seconds(record.elapsed_seconds)),
+            started: format!("{minute}{zone}, {}", show_seconds(record.elapsed_seconds)),
             error: record.error.as_deref(),
             answer: with_units_attached(&answer),
             options,
@@ -232,10 +235,10 @@ impl<'a> Section<'a> {
             warnings: record.warnings.iter().map(|warning| warning.message.as_str()).collect(),
             division: division_words(record),
             rules: rules.collect(),
-            plots: charts::plots(record),
+            plots: if is_own { charts::plots(record) } else { Vec::new() },
             tiers: charts::tiers(record),
             metrics: record.metrics.names().map(|name| figure(name, name)).collect(),
-            hosts: record.hosts.iter().map(host_rows).collect(),
+            hosts: record.hosts.iter().filter(|_| is_own).map(host_rows).collect(),
             command: repeating_command(record),
             source: &entry.source,
             version: &record.version,

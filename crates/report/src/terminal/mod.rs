@@ -6,6 +6,7 @@ mod device;
 mod gpu;
 pub(crate) mod hosts;
 mod housekeeping;
+mod imported;
 mod io;
 mod kvcache;
 mod page;
@@ -54,6 +55,10 @@ pub fn answer(record: &Record) -> String {
 fn summary(record: &Record) -> Option<Page<'_>> {
     let mut page = Page::new(record);
     match (record.workload.as_str(), record.command.as_str()) {
+        _ if crate::mlperf::is_imported(record) => {
+            imported::summary(&mut page);
+            return Some(page);
+        }
         ("doctor", _) => housekeeping::doctor(&mut page),
         ("clean", _) => housekeeping::clean(&mut page),
         ("device", _) => device::summary(&mut page),

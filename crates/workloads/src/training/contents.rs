@@ -1,5 +1,6 @@
 //! A file's bytes in order: payload, with a format's framing and checksums laid over it.
 
+use adler2::Adler32;
 use crc_fast::{CrcAlgorithm, Digest};
 use feedbench_core::payload::{self, Payload};
 
@@ -11,11 +12,13 @@ pub const CHECKSUM_BYTES: u64 = 4;
 pub enum Checksum {
     Zip,
     TfRecord,
+    Png,
 }
 
-/// A file is `records` times `head, payload, foot, checksum`, and then `tail`.
+/// A file is `lead`, `records` times `head, payload, foot, checksum`, and then `tail`.
 #[derive(Clone, Debug, Default)]
 pub struct Framing {
+    pub lead: Vec<u8>,
     pub records: u64,
     pub head: Vec<u8>,
     pub payload_bytes: u64,
@@ -23,6 +26,10 @@ pub struct Framing {
     /// Its kind, and where in the head it starts. It covers the record from there on.
     pub checksum: Option<(Checksum, u64)>,
     pub tail: Vec<u8>,
+    /// For PNG: makes the tail, from the Adler-32 of each record's payload and the byte before it.
+    pub tail_of_adler: Option<fn(u32) -> Vec<u8>>,
+    /// For JPEG: the payload's bytes lose their highest bit.
+    pub has_seven_bits: bool,
 }
 
 impl Framing {
@@ -34,8 +41,12 @@ impl Framing {
         self.checksum_at() + self.checksum.map_or(0, |_| CHECKSUM_BYTES)
     }
 
+    fn start_of(&self, record: u64) -> u64 {
+        self.lead.len() as u64 + record * self.record_bytes()
+    }
+
     pub fn file_bytes(&self) -> u64 {
-        self.records * self.record_bytes() + self.tail.len() as u64
+        self.start_of(self.records) + self.tail.len() as u64
     }
 }
 
@@ -58,16 +69,17 @@ pub struct Contents {
     payload: Payload,
     framing: Framing,
     digest: Option<Box<Digest>>,
+    adler: Adler32,
     position: u64,
 }
 
 impl Contents {
     pub fn new(payload: Payload, framing: Framing) -> Self {
         let digest = framing.checksum.map(|(kind, _)| match kind {
-            Checksum::Zip => Box::new(Digest::new(CrcAlgorithm::Crc32IsoHdlc)),
+            Checksum::Zip | Checksum::Png => Box::new(Digest::new(CrcAlgorithm::Crc32IsoHdlc)),
             Checksum::TfRecord => Box::new(Digest::new(CrcAlgorithm::Crc32Iscsi)),
         });
-        Self { payload, framing, digest, position: 0 }
+        Self { payload, framing, digest, adler: Adler32::new(), position: 0 }
     }
 
     pub fn file_bytes(&self) -> u64 {
@@ -91,22 +103,47 @@ impl Contents {
     fn frame(&mut self, out: &mut [u8]) {
         let (framing, offset) = (&self.framing, self.position);
         let (stride, end) = (framing.record_bytes(), offset + out.len() as u64);
-        if let (Some(digest), Some((kind, from))) = (&mut self.digest, framing.checksum) {
-            for record in offset / stride..end.div_ceil(stride).min(framing.records) {
-                let (start, sum_at) = (record * stride, record * stride + framing.checksum_at());
-                overlay(&framing.head, start, offset, out);
-                overlay(&framing.foot, sum_at - framing.foot.len() as u64, offset, out);
-                if start >= offset {
-                    digest.reset();
-                }
-                let [first, last] = [start + from, sum_at].map(|at| at.clamp(offset, end) - offset);
-                digest.update(&out[first as usize..last as usize]);
-                let crc = digest.finalize() as u32;
-                let stored = if kind == Checksum::TfRecord { masked(crc) } else { crc };
-                overlay(&stored.to_le_bytes(), sum_at, offset, out);
-            }
+        if framing.has_seven_bits {
+            out.iter_mut().for_each(|byte| *byte &= 0x7f);
         }
-        overlay(&framing.tail, framing.records * stride, offset, out);
+        overlay(&framing.lead, 0, offset, out);
+        let [first, last] = [offset, end].map(|at| at.saturating_sub(framing.start_of(0)));
+        let within = |span: [u64; 2]| {
+            let [from, to] = span.map(|at| (at.clamp(offset, end) - offset) as usize);
+            from..to
+        };
+        // Without a head, a record is payload alone.
+        let records = if framing.head.is_empty() {
+            0..0
+        } else {
+            first / stride..last.div_ceil(stride).min(framing.records)
+        };
+        for start in records.map(|record| framing.start_of(record)) {
+            let sum_at = start + framing.checksum_at();
+            overlay(&framing.head, start, offset, out);
+            let (Some(digest), Some((kind, from))) = (&mut self.digest, framing.checksum) else {
+                continue;
+            };
+            overlay(&framing.foot, sum_at - framing.foot.len() as u64, offset, out);
+            if start >= offset {
+                digest.reset();
+            }
+            digest.update(&out[within([start + from, sum_at])]);
+            if framing.tail_of_adler.is_some() {
+                self.adler.write_slice(&out[within([sum_at - framing.payload_bytes - 1, sum_at])]);
+            }
+            let crc = digest.finalize() as u32;
+            let stored = match kind {
+                Checksum::Zip => crc.to_le_bytes(),
+                Checksum::TfRecord => masked(crc).to_le_bytes(),
+                Checksum::Png => crc.to_be_bytes(),
+            };
+            overlay(&stored, sum_at, offset, out);
+        }
+        let tail_at = framing.start_of(framing.records);
+        let made =
+            framing.tail_of_adler.filter(|_| end > tail_at).map(|make| make(self.adler.checksum()));
+        overlay(made.as_ref().unwrap_or(&framing.tail), tail_at, offset, out);
     }
 }
 
@@ -124,7 +161,13 @@ mod tests {
 
     #[test]
     fn the_bytes_do_not_depend_on_where_transfers_end() {
-        for framing in [formats::npz([30, 20], 3), formats::tfrecord(300, 5)] {
+        for framing in [
+            formats::npz([30, 20], 3),
+            formats::tfrecord(300, 5),
+            formats::png([9, 30]),
+            formats::jpeg([9, 30]),
+            formats::hdf5([9, 30], 2),
+        ] {
             let whole = made_in_pieces(&framing, usize::MAX);
             for piece in [1, 3, 7, 64, 333] {
                 assert_eq!(made_in_pieces(&framing, piece), whole, "{piece}");

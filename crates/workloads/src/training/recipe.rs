@@ -56,6 +56,10 @@ impl Recipe {
         match self.dataset.format {
             Format::Npz => formats::npz(sides, samples),
             Format::Tfrecord => formats::tfrecord(sides[0] * sides[1], samples),
+            Format::Npy => formats::npy(sides, samples),
+            Format::Hdf5 => formats::hdf5(sides, samples),
+            Format::Png => formats::png(sides),
+            Format::Jpeg if self.dataset.real_jpeg => formats::jpeg(sides),
             Format::Jpeg | Format::Files => formats::raw(sides[0] * sides[1]),
         }
     }

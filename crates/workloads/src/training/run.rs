@@ -151,6 +151,7 @@ impl<'a> Runner<'a> {
     /// Run 0 is the warm-up.
     fn run(&mut self, run: u64, session: &mut Session) -> Result<()> {
         let workload = &self.plan.feed.workload;
+        let began_seconds = session.seconds_so_far();
         let gap = self.last_run_ended.map_or(0, |ended| clock::now() - ended);
         let run_name = if run == 0 { "warm-up".into() } else { format!("run {run}") };
         let (mut epochs, mut whole_epochs, mut seconds) = (Vec::new(), 0, 0.0);
@@ -181,7 +182,9 @@ impl<'a> Runner<'a> {
         }
         self.last_run_ended = Some(clock::now());
         let au = values(&epochs, |epoch| epoch.au_percent);
-        let metrics = spread(&au, &values(&epochs, |epoch| epoch.samples_per_second));
+        let metrics = spread(&au, &values(&epochs, |epoch| epoch.samples_per_second))
+            .with("began_seconds", began_seconds)
+            .with("ended_seconds", session.seconds_so_far());
         session.record.phases.push(Phase {
             kind: "run".into(),
             name: run_name,

@@ -1,5 +1,11 @@
 //! The framing of the reference's file formats.
 
+mod hdf5;
+mod images;
+
+pub use hdf5::hdf5;
+pub use images::{jpeg, png};
+
 use super::contents::{CHECKSUM_BYTES, Checksum, Framing, masked};
 use std::fmt::Write;
 
@@ -35,6 +41,11 @@ fn npy_header(element: &str, shape: &str) -> Vec<u8> {
     header.resize(NPY_HEADER_BYTES - 1, b' ');
     header.push(b'\n');
     header
+}
+
+/// Bytes of shape (a, b, samples).
+pub fn npy([a, b]: [u64; 2], samples: u64) -> Framing {
+    Framing { lead: npy_header("|u1", &format!("{a}, {b}, {samples}")), ..raw(a * b * samples) }
 }
 
 /// An uncompressed ZIP member, always with 64-bit sizes, as numpy writes them.
@@ -108,7 +119,7 @@ pub fn npz([a, b]: [u64; 2], samples: u64) -> Framing {
 
     let (payload_bytes, checksum) =
         (data_bytes - CHECKSUM_BYTES, Some((Checksum::Zip, checksum_from)));
-    Framing { records: 1, head, payload_bytes, foot: Vec::new(), checksum, tail }
+    Framing { records: 1, head, payload_bytes, checksum, tail, ..Framing::default() }
 }
 
 fn varint(mut value: u64) -> Vec<u8> {
@@ -143,7 +154,14 @@ pub fn tfrecord(image_bytes: u64, samples: u64) -> Framing {
     head.extend(masked(crc_fast::crc32_iscsi(&head)).to_le_bytes());
     let checksum = Some((Checksum::TfRecord, head.len() as u64));
     head.extend(example);
-    Framing { records: samples, head, payload_bytes: image_bytes, foot, checksum, tail: Vec::new() }
+    Framing {
+        records: samples,
+        head,
+        payload_bytes: image_bytes,
+        foot,
+        checksum,
+        ..Framing::default()
+    }
 }
 
 /// A line of `offset length` for each record of a TFRecord file.

@@ -1,0 +1,133 @@
+//! DLIO's keys that are not feedbench's own: older spellings, and those that have no effect here.
+
+use crate::settings::Setting;
+use feedbench_core::{Error, Result, units};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Benchmark {
+    Training,
+    Checkpointing,
+}
+
+/// From DLIO 1 and 2.
+const RENAMED: [(&str, &str); 4] = [
+    ("model", "model.name"),
+    ("dataset.record_length", "dataset.record_length_bytes"),
+    ("dataset.record_length_stdev", "dataset.record_length_bytes_stdev"),
+    ("checkpoint.zero_stage", "model.parallelism.zero_stage"),
+];
+
+/// What feedbench always does. Another value would change the I/O, and is refused.
+const FIXED: [(&str, &[&str]); 12] = [
+    ("dataset.compression", &["none"]),
+    ("dataset.enable_chunking", &["false"]),
+    ("dataset.num_files_eval", &["0"]),
+    ("dataset.keep_files", &["true"]),
+    ("workflow.evaluation", &["false"]),
+    ("reader.data_loader", &["pytorch", "tensorflow"]),
+    ("reader.read_type", &["on_demand"]),
+    ("reader.preprocess_time", &["0"]),
+    ("train.computation_time_stdev", &["0"]),
+    ("train.total_training_steps", &["-1"]),
+    ("checkpoint.fsync", &["true"]),
+    ("checkpoint.randomize_tensor", &["true"]),
+];
+
+/// Keys, or sections if they end in a dot, and why they have no effect.
+const WITHOUT_EFFECT: [(&str, &str); 8] = [
+    (
+        "dataset.data_folder checkpoint.checkpoint_folder storage.storage_root storage.storage_type",
+        "--data-dir names the storage",
+    ),
+    ("output. hydra. workflow.debug", "--results-dir names the output"),
+    ("workflow.generate_data workflow.train", "the command says what is done"),
+    (
+        "framework model.type dataset.record_length_resize dataset.record_length_bytes_resize reader.computation_threads \
+         reader.sample_shuffle reader.shuffle_size reader.pin_memory reader.multiprocessing_context reader.dont_use_mmap",
+        "samples are read, and never decoded",
+    ),
+    (
+        "storage.storage_library dataset.data_gen_method dataset.generation_buffer_size dataset.skip_listing \
+         dataset.listing_validation_interval checkpoint.ksm.",
+        "feedbench has its own way of doing this",
+    ),
+    ("profiling. workflow.profiling", "the record has the kernel's counters"),
+    ("train.seed train.seed_change_epoch", "--seed decides the order"),
+    ("evaluation. dataset.num_subfolders_eval", "there is no evaluation"),
+];
+const OF_CHECKPOINTS: &str =
+    "checkpoint. workflow.checkpoint model.model_size model.model_size_bytes";
+
+fn lists(names: &str, key: &str) -> bool {
+    names.split(' ').any(|name| name == key || name.ends_with('.') && key.starts_with(name))
+}
+
+fn is_same(value: &str, fixed: &str) -> bool {
+    let as_switch = units::parse_switch(value).ok().map(|is_on| is_on.to_string());
+    value.eq_ignore_ascii_case(fixed)
+        || as_switch.as_deref() == Some(fixed)
+        || value.parse::<f64>().is_ok_and(|number| fixed.parse() == Ok(number))
+}
+
+/// In today's spelling. DLIO's files call `llama3-70b` `llama_70b`.
+pub fn respelt(mut setting: Setting) -> Setting {
+    if let Some((_, new)) = RENAMED.iter().find(|(old, _)| *old == setting.key) {
+        setting.key = (*new).into();
+    }
+    if let Some(rest) = setting.key.strip_prefix("data_reader.") {
+        setting.key = format!("reader.{rest}");
+    }
+    let size = setting
+        .value
+        .strip_prefix("llama_")
+        .filter(|size| ["8b", "70b", "405b", "1t"].contains(size));
+    if let (Some(size), "model.name") = (size, setting.key.as_str()) {
+        setting.value = format!("llama3-{size}");
+    }
+    setting
+}
+
+fn why_ignored(setting: &Setting, benchmark: Benchmark) -> Option<&'static str> {
+    let own =
+        WITHOUT_EFFECT.iter().find(|(names, _)| lists(names, &setting.key)).map(|found| found.1);
+    own.or(match (benchmark, setting.key.as_str()) {
+        (_, "workflow.checkpoint")
+            if benchmark == Benchmark::Checkpointing || is_same(&setting.value, "false") =>
+        {
+            Some("the command says what is done")
+        }
+        (Benchmark::Training, key) if lists(OF_CHECKPOINTS, key) => {
+            Some("a training run writes no checkpoint")
+        }
+        (Benchmark::Checkpointing, "checkpoint.rank_sync") => {
+            Some("the record has both the slowest rank's time and rank 0's")
+        }
+        _ => None,
+    })
+}
+
+/// Returns the settings that apply, and a note for each reason why others do not.
+pub fn adapt(settings: Vec<Setting>, benchmark: Benchmark) -> Result<(Vec<Setting>, Vec<String>)> {
+    let (mut kept, mut ignored) = (Vec::new(), Vec::<(&str, String)>::new());
+    for setting in settings.into_iter().map(respelt) {
+        let Setting { key, value, origin } = &setting;
+        match (why_ignored(&setting, benchmark), FIXED.iter().find(|(name, _)| name == key)) {
+            (Some(why), _) => match ignored.iter_mut().find(|known| known.0 == why) {
+                Some((_, keys)) => *keys += &format!(", {key}"),
+                None => ignored.push((why, format!("{origin}: {key}"))),
+            },
+            (_, Some((_, fixed))) if fixed.iter().any(|fixed| is_same(value, fixed)) => {}
+            (_, Some((_, fixed))) => {
+                return Err(Error::input(format!(
+                    "{origin}: {key} is {value}, and feedbench can do only {}",
+                    fixed.join(" or ")
+                )));
+            }
+            (None, None) => kept.push(setting),
+        }
+    }
+    Ok((
+        kept,
+        ignored.into_iter().map(|(why, keys)| format!("{keys}: no effect, since {why}.")).collect(),
+    ))
+}

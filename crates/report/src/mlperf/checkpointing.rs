@@ -1,0 +1,177 @@
+//! One of the reference's checkpointing runs as a record, with each figure recomputed from its parts.
+
+use super::import::Folder;
+use super::{GB, MISMATCH, mismatch};
+use feedbench_core::record::{Metrics, Phase, Record, Warning};
+use feedbench_core::stats::{self, mean, stdev};
+use feedbench_core::{Error, Result};
+use feedbench_plan::checkpointing::{KEYS, Run, Selection, Workload};
+use feedbench_plan::rules::Surroundings;
+use feedbench_plan::rules::checkpointing::{Observed, check};
+use feedbench_plan::{StorageOptions, settings};
+use serde_json::Value;
+
+const MODELS: [&str; 4] = ["llama3-8b", "llama3-70b", "llama3-405b", "llama3-1t"];
+/// Ours, and the reference's.
+const DIRECTIONS: [(&str, &str); 2] = [("write", "save"), ("read", "load")];
+const EXACT: f64 = 1e-5;
+
+/// Of each checkpoint, in one rank's statistics.
+fn durations(stats: &Value, word: &str) -> Vec<f64> {
+    (1..)
+        .map_while(|number| stats["1"][format!("{word}_ckpt{number}")]["duration"].as_f64())
+        .collect()
+}
+
+fn workload(run: &Folder, first_rank: Option<&Value>) -> Result<Workload> {
+    let mut params = Vec::new();
+    for (ours, word) in DIRECTIONS {
+        let none =
+            run.metric(&format!("{word}_checkpoint_duration_mean_seconds")).is_none().then_some(0);
+        let count = none.or(first_rank.map(|stats| durations(stats, word).len()));
+        params.extend(
+            count
+                .map(|count| {
+                    settings::from_param(&format!("checkpoint.num_checkpoints_{ours}={count}"))
+                })
+                .transpose()?,
+        );
+    }
+    let of = |model: &str| {
+        let (file, processes) = (run.settings_of(KEYS), run.count("num_accelerators"));
+        Selection {
+            model: Some(model.into()),
+            file,
+            params: params.clone(),
+            processes,
+            scale: None,
+        }
+        .resolve()
+    };
+    let has_size = |workload: &Workload| {
+        mismatch(
+            "",
+            run.metric("checkpoint_size_GB"),
+            Some(workload.layout.size().1 as f64 / GB),
+            EXACT,
+        )
+        .is_none()
+    };
+    match run.model_among(&MODELS) {
+        Some(model) => of(&model),
+        None => MODELS.iter().filter_map(|model| of(model).ok()).find(has_size).ok_or_else(|| {
+            Error::input("its model is none of the presets, and it has no dlio_config")
+        }),
+    }
+}
+
+/// `earlier` is the run before it in its folder, which may have written what it reads.
+pub fn record(run: &Folder, earlier: Option<&Folder>) -> Result<Record> {
+    let ranks = run.count("num_accelerators").unwrap_or(1);
+    let of_ranks: Vec<Option<Value>> =
+        (0..ranks).map(|rank| run.json(&format!("{rank}_per_epoch_stats.json"))).collect();
+    let (workload, size) =
+        (workload(run, of_ranks[0].as_ref())?, run.metric("checkpoint_size_GB").unwrap_or(0.0));
+    let (mut record, mut found) = (run.record("checkpointing", run), Vec::new());
+    // An export can be scaled, and says so in its departures.
+    let planned =
+        Some(workload.layout.size().1 as f64 / GB).filter(|_| !run.summary["made_by"].is_string());
+    found.extend(mismatch("checkpoint_size_GB", Some(size), planned, EXACT));
+    record.metrics = Metrics::default().with("checkpoint_bytes", (size * GB).round() as u64);
+    for (ours, word) in DIRECTIONS {
+        let key = |what: &str, figure: &str| {
+            format!(
+                "{word}_checkpoint_{what}_{figure}_{}",
+                if what == "io" { "GB_per_second" } else { "seconds" }
+            )
+        };
+        let (Some(rate), Some(seconds)) =
+            (run.metric(&key("io", "mean")), run.metric(&key("duration", "mean")))
+        else {
+            continue;
+        };
+        record.metrics.set(&format!("{ours}_rank0_bytes_per_second"), rate * GB);
+        record.metrics.set(&format!("{ours}_rank0_seconds"), seconds);
+        let times = of_ranks[0].as_ref().map(|stats| durations(stats, word)).unwrap_or_default();
+        let rates: Vec<f64> =
+            times.iter().filter_map(|&seconds| stats::ratio(size, seconds)).collect();
+        for (what, values) in [("io", &rates), ("duration", &times)] {
+            for (figure, recomputed) in [("mean", mean(values)), ("stdev", stdev(values))] {
+                found.extend(mismatch(
+                    &key(what, figure),
+                    run.metric(&key(what, figure)),
+                    recomputed,
+                    EXACT,
+                ));
+            }
+        }
+        // A mean of rates is never below the rate of the mean time.
+        found.extend(
+            (rate * seconds < size * (1.0 - EXACT))
+                .then(|| format!("{} is too low for its duration", key("io", "mean"))),
+        );
+        let every_rank: Option<Vec<Vec<f64>>> = of_ranks
+            .iter()
+            .map(|stats| {
+                Some(durations(stats.as_ref()?, word)).filter(|own| own.len() == times.len())
+            })
+            .collect();
+        let slowest: Vec<f64> = (0..times.len())
+            .filter_map(|place| {
+                stats::max(&every_rank.as_ref()?.iter().map(|own| own[place]).collect::<Vec<_>>())
+            })
+            .collect();
+        record.metrics.set(&format!("{ours}_seconds"), mean(&slowest));
+        record.metrics.set(
+            &format!("{ours}_bytes_per_second"),
+            mean(&slowest).and_then(|seconds| stats::ratio(size * GB, seconds)),
+        );
+        for (place, &first) in times.iter().enumerate() {
+            let metrics =
+                Metrics::default().with("rank0_seconds", first).with("step", place as u64 + 1);
+            let seconds = slowest.get(place).copied().unwrap_or(first);
+            record.phases.push(Phase {
+                kind: ours.into(),
+                name: format!("{ours} {}", place + 1),
+                counted: true,
+                seconds,
+                metrics,
+            });
+        }
+    }
+    record.warnings.extend(
+        found
+            .into_iter()
+            .map(|text| Warning { code: MISMATCH.into(), message: format!("{text}.") }),
+    );
+
+    let storage = StorageOptions { data_dirs: vec!["unknown".into()], ..StorageOptions::default() };
+    let (plan, hosts) =
+        (Run::new(workload, storage, None, None, false)?, record.hosts.len() as u64);
+    let place = Surroundings {
+        real_storage: true,
+        memory_bytes: run.memory_bytes(),
+        results_on_same_filesystem: None,
+        on_a_host: Some((ranks / hosts, ranks.div_ceil(hosts))),
+    };
+    let conformance = check(
+        &plan,
+        &place,
+        Observed {
+            gap_seconds: earlier.map(|earlier| run.seconds_after(earlier)),
+            ..Observed::default()
+        },
+    );
+    record.plan = serde_json::json!(plan);
+    record.plan["storage"] = Value::Null;
+    (record.plan["accelerator"], record.plan["accelerator_memory_gb"]) = (Value::Null, Value::Null);
+    record.plan["layout"]["scale"] = planned.map(|_| 1.0).into();
+    let uncounted =
+        if of_ranks[0].is_none() && run.settings.is_none() { "ten_checkpoints" } else { "" };
+    run.finish(
+        &mut record,
+        conformance,
+        &["real_storage", "buffered_io", "all_checkpoints_kept", "accelerator_memory", uncounted],
+    );
+    Ok(record)
+}

@@ -4,7 +4,7 @@ use super::Invocation;
 use super::common::{EngineFlags, Overrides, Printing, Requirement, ResultOptions};
 use super::hosts::{HostFlags, Placing};
 use clap::{Args, Subcommand};
-use feedbench_core::{Result, units};
+use feedbench_core::{Error, Result, units};
 use feedbench_plan::training::{
     DEFAULT_SEED, Datagen, Datasize, Feed, Run, Search, Selection, Workload,
 };
@@ -40,7 +40,7 @@ pub enum Command {
 
 #[derive(Args)]
 struct ModelFlags {
-    /// unet3d, retinanet, resnet50 or cosmoflow
+    /// unet3d, retinanet, resnet50, cosmoflow, dlrm or flux
     #[arg(long, short)]
     model: Option<String>,
     /// b200, mi355, h100 or a100, as the model allows [default: the model's newest]
@@ -159,6 +159,12 @@ pub struct RunFlags {
     /// Empty the whole host's page and inode caches before each epoch (needs root)
     #[arg(long)]
     drop_caches: bool,
+    /// pytorch reads through a real DataLoader, as a training job would
+    #[arg(long, value_name = "NAME", default_value = "native", value_parser = ["native", "pytorch"])]
+    loader: String,
+    /// The interpreter that has PyTorch [default: python3]
+    #[arg(long, value_name = "PATH")]
+    python: Option<PathBuf>,
     #[command(flatten)]
     hosts: HostFlags,
     #[command(flatten)]
@@ -175,7 +181,7 @@ pub struct SearchFlags {
     /// Try no more than this many
     #[arg(long, value_name = "N", value_parser = units::parse_count)]
     max_accelerators: Option<u64>,
-    /// The length of each trial [default: 30s]
+    /// The length of each trial [default: 30s, or more for files of many samples]
     #[arg(long, value_name = "TIME", value_parser = units::parse_seconds)]
     duration: Option<f64>,
     #[command(flatten)]
@@ -216,14 +222,23 @@ impl Command {
                 runs,
                 duration,
                 drop_caches,
+                loader,
+                python,
                 hosts,
                 feed,
             }) => {
                 let placing = hosts.resolve()?;
                 let num_accelerators = num_accelerators.unwrap_or(placing.hosts.least_total());
                 feed.invoke(data, placing, |feed| {
-                    Run::new(feed, num_accelerators, runs, duration, drop_caches)
-                        .map(Plan::TrainingRun)
+                    let run = Run::new(feed, num_accelerators, runs, duration, drop_caches)?;
+                    match (loader.as_str(), python) {
+                        ("pytorch", python) => {
+                            run.through_pytorch(python.unwrap_or("python3".into()))
+                        }
+                        (_, Some(_)) => Err(Error::input("--python needs --loader pytorch")),
+                        _ => Ok(run),
+                    }
+                    .map(Plan::TrainingRun)
                 })
             }
             Self::Search(SearchFlags {
@@ -235,7 +250,7 @@ impl Command {
                 feed,
             }) => {
                 if matches!(feed.require, Some(Requirement::Open | Requirement::Closed)) {
-                    return Err(feedbench_core::Error::input(
+                    return Err(Error::input(
                         "the rules cover `training run`, not a search; give --require pass",
                     ));
                 }

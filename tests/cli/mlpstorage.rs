@@ -111,3 +111,18 @@ fn dlios_files_load_in_each_spelling() {
         978_406_572_032.0
     );
 }
+
+#[test]
+fn parquets_columns_give_the_size_of_a_sample() {
+    let feedbench = feedbench();
+    let with_columns = |columns: &str| {
+        let text = format!(
+            "model: flux\ndataset:\n  record_length: 1\n  parquet:\n    columns: [{columns}]"
+        );
+        fs::write(feedbench.path("w.yaml"), text).unwrap();
+        feedbench.run("training datasize -c w.yaml --json")
+    };
+    let ended = with_columns("{name: a, dtype: float16, size: 10, read: false}, {name: b}");
+    assert_eq!(ended.json["plan"]["dataset"]["record_bytes"], 24.0);
+    with_columns("{dtype: string}").assert_error(2, &["dataset.parquet.columns", "'string'"]);
+}

@@ -142,3 +142,58 @@ fn a_model_of_ones_own_runs_from_the_example_file() {
     assert_eq!(size.metric("files"), 5.0 * 100.0 * 1024.0 / 4.0);
     assert_eq!(size.metric("demand_bytes_per_second"), 16.0 * 4.0 * 1_048_576.0 / 0.25);
 }
+
+const PARQUET: &str = "-m dlrm --data-dir data --params dataset.num_files_train=4 \
+                       dataset.num_samples_per_file=1000 dataset.parquet.row_group_size=300 \
+                       reader.batch_size=100 reader.read_threads=2 reader.transfer_size=64k";
+
+#[test]
+fn parquet_is_read_by_row_groups_and_verified() {
+    let feedbench = feedbench();
+    let bytes = feedbench.record(&format!("training datagen {PARQUET}")).metric("bytes");
+    for engine in engines(&feedbench) {
+        let run = format!("training run {PARQUET} train.epochs=2 --verify --engine {engine}");
+        let buffered = feedbench.record(&format!("{run} --io-mode buffered"));
+        assert_eq!(buffered.metric("read_bytes"), 2.0 * bytes);
+        assert!(buffered.metric("files_read") == 8.0 && !buffered.warns("page_cache"));
+        // Direct I/O reads twice the block at each of a file's three seams.
+        let seams = 2.0 * 4.0 * 3.0 * rustix::param::page_size() as f64;
+        assert_eq!(feedbench.record(&run).metric("read_bytes"), 2.0 * bytes + seams);
+    }
+    let file = feedbench.path("data/dlrm/train/img_2_of_4.parquet");
+    let mut damaged = fs::read(&file).unwrap();
+    damaged[500_000] ^= 1;
+    fs::write(file, damaged).unwrap();
+    feedbench.run(&format!("training run {PARQUET} --verify")).assert_error(1, &["offset 500000"]);
+}
+
+#[test]
+fn foreign_parquet_may_vary_in_size_but_not_be_cut() {
+    let feedbench = feedbench();
+    let bytes = feedbench.record(&format!("training datagen {PARQUET}")).metric("bytes");
+    for note in [".feedbench.json", "feedbench-manifest.json"] {
+        fs::remove_file(feedbench.path("data/dlrm").join(note)).unwrap();
+    }
+    let file = feedbench.path("data/dlrm/train/img_2_of_4.parquet");
+    let (whole, run) =
+        (fs::read(&file).unwrap(), format!("training run {PARQUET} --io-mode buffered"));
+    fs::write(&file, [&whole[..5000], &whole].concat()).unwrap();
+    assert_eq!(feedbench.record(&run).metric("read_bytes"), bytes + 5000.0);
+    for (kept, cause) in [(whole.len() - 1, "not a Parquet file"), (1000, "much shorter")] {
+        fs::write(&file, &whole[..kept]).unwrap();
+        feedbench.run(&run).assert_error(1, &["img_2_of_4", cause]);
+    }
+}
+
+#[test]
+fn pytorchs_loader_names_what_it_lacks() {
+    let feedbench = with_small_dataset();
+    for (flags, cause) in [
+        ("--loader pytorch --python /no/python", "cannot start /no/python"),
+        ("--loader pytorch --verify", "no --verify"),
+        ("storage.storage_options.prefetch_window=8 --loader pytorch", "prefetch_window of 0"),
+        ("--python python3", "needs --loader pytorch"),
+    ] {
+        feedbench.run(&format!("{READ_SMALL} {flags}")).assert_error(2, &[cause]);
+    }
+}

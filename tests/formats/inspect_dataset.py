@@ -12,6 +12,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 from PIL import Image
+from pyarrow import parquet
 from tfrecord import example_pb2
 from tfrecord.writer import TFRecordWriter
 
@@ -58,6 +59,18 @@ def read_hdf5(path, found):
     found.update(samples=len(records), sample_bytes=records.size)
 
 
+def read_parquet(path, found):
+    file, data, at = parquet.ParquetFile(path), path.read_bytes(), 4
+    for group in range(file.num_row_groups):
+        rows = file.read_row_group(group)["sample"].to_pylist()
+        # The reference reads each group's bytes from its dictionary on.
+        column = file.metadata.row_group(group).column(0)
+        assert column.dictionary_page_offset == at
+        at += column.total_compressed_size
+        assert data[:at].endswith(b"".join(rows))
+        found.update(row_groups=1, samples=len(rows), sample_bytes=sum(map(len, rows)))
+
+
 def read_image(path, found):
     with Image.open(path) as image:
         assert (image.format.lower(), image.mode) == (path.suffix[1:], "L")
@@ -95,6 +108,7 @@ def main():
         ".tfrecord": read_tfrecord,
         ".npy": read_npy,
         ".hdf5": read_hdf5,
+        ".parquet": read_parquet,
     }
     for path in train.iterdir():
         if path.suffix == ".png":

@@ -77,6 +77,23 @@ fn npy_hdf5_png_and_real_jpeg_open_at_any_size() {
 }
 
 #[test]
+fn pyarrow_opens_parquet_however_the_row_groups_come_out() {
+    for (rows, group, row_bytes, groups) in
+        [(1, 1, 1, 1), (1000, 300, 761, 4), (600, 30, 761, 20), (3, 0, 2_164_832, 1)]
+    {
+        let params = format!(
+            "dataset.num_files_train=2 dataset.num_samples_per_file={rows} \
+             dataset.parquet.row_group_size={group} dataset.record_length_bytes={row_bytes}"
+        );
+        let report = inspect("dlrm", &params).1;
+        assert_eq!(
+            [&report["samples"], &report["sample_bytes"], &report["row_groups"]],
+            [2 * rows, 2 * rows * row_bytes, 2 * groups]
+        );
+    }
+}
+
+#[test]
 fn the_payload_neither_compresses_nor_repeats() {
     let (bytes, report) = inspect("retinanet", "dataset.num_files_train=20");
     assert!(report["compressed_bytes"].as_f64().unwrap() >= bytes);

@@ -47,6 +47,19 @@ def test_training_reads_what_datagen_wrote(feedbench, location):
     assert "retries" not in warning_codes(read)
 
 
+@on(*BUCKETS)
+def test_parquet_is_read_by_ranges(feedbench, location):
+    shape = (
+        "-m dlrm --params dataset.num_files_train=2 dataset.num_samples_per_file=1000 "
+        "dataset.parquet.row_group_size=250 reader.batch_size=100"
+    )
+    feedbench.record(f"training datagen {shape}", *location.data_flags())
+    read = feedbench.record(f"training run --verify {shape}", *location.data_flags())
+    stored = total_bytes(under("dlrm/train/", location.objects()))
+    assert read["metrics"]["read_bytes"] == stored
+    assert read["histograms"]["read_latency"]["count"] == 2 * 4
+
+
 def test_a_dataset_copied_out_of_a_bucket_verifies_on_a_filesystem(feedbench, s3):
     feedbench.record(SMALL_DATAGEN, *s3.data_flags())
     for name, content in s3.objects().items():

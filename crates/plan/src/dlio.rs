@@ -1,6 +1,6 @@
 //! DLIO's keys that are not feedbench's own: older spellings, and those that have no effect here.
 
-use crate::settings::Setting;
+use crate::settings::{PARQUET_COLUMNS, Setting};
 use feedbench_core::{Error, Result, units};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -9,8 +9,9 @@ pub enum Benchmark {
     Checkpointing,
 }
 
-/// From DLIO 1 and 2.
-const RENAMED: [(&str, &str); 4] = [
+/// From DLIO 1 and 2, and from its reader of Parquet.
+const RENAMED: [(&str, &str); 5] = [
+    ("storage.storage_options.prefetch_workers", "reader.files_in_flight"),
     ("model", "model.name"),
     ("dataset.record_length", "dataset.record_length_bytes"),
     ("dataset.record_length_stdev", "dataset.record_length_bytes_stdev"),
@@ -18,7 +19,8 @@ const RENAMED: [(&str, &str); 4] = [
 ];
 
 /// What feedbench always does. Another value would change the I/O, and is refused.
-const FIXED: [(&str, &[&str]); 12] = [
+const FIXED: [(&str, &[&str]); 13] = [
+    ("dataset.parquet.read_mode", &["row_group", "default"]),
     ("dataset.compression", &["none"]),
     ("dataset.enable_chunking", &["false"]),
     ("dataset.num_files_eval", &["0"]),
@@ -48,7 +50,8 @@ const WITHOUT_EFFECT: [(&str, &str); 8] = [
     ),
     (
         "storage.storage_library dataset.data_gen_method dataset.generation_buffer_size dataset.skip_listing \
-         dataset.listing_validation_interval checkpoint.ksm.",
+         dataset.listing_validation_interval dataset.parquet.generation_batch_size \
+         dataset.parquet.use_s3dlio_gen checkpoint.ksm.",
         "feedbench has its own way of doing this",
     ),
     ("profiling. workflow.profiling", "the record has the kernel's counters"),
@@ -106,10 +109,50 @@ fn why_ignored(setting: &Setting, benchmark: Benchmark) -> Option<&'static str> 
     })
 }
 
+/// The bytes of a row with these columns.
+fn row_bytes(columns: &str) -> Result<u64> {
+    #[derive(serde::Deserialize)]
+    struct Column {
+        dtype: Option<String>,
+        size: Option<u32>,
+    }
+    let columns: Vec<Column> = serde_json::from_str(columns).map_err(|_| {
+        Error::input("give, in a --config-file, a list of entries with a dtype and a whole size")
+    })?;
+    let bytes = |Column { dtype, size }| {
+        let dtype: String = dtype.unwrap_or_else(|| "float32".into());
+        let bits = ["uint", "int", "float"].iter().find_map(|kind| dtype.strip_prefix(kind));
+        match bits.and_then(|bits| bits.parse::<u64>().ok()) {
+            Some(bits @ (8 | 16 | 32 | 64)) => Ok(bits / 8 * size.map_or(1, u64::from)),
+            _ => Err(Error::input(format!("'{dtype}' is not a number's type, such as float32"))),
+        }
+    };
+    columns.into_iter().map(bytes).sum()
+}
+
+/// Nothing is decoded, so all that columns decide is the size of a sample.
+fn replace_columns(settings: &mut Vec<Setting>) -> Result<Option<String>> {
+    const SIZE: &str = "dataset.record_length_bytes";
+    let Some(at) = settings.iter().position(|setting| setting.key == PARQUET_COLUMNS) else {
+        return Ok(None);
+    };
+    let Setting { value, origin, .. } = settings.remove(at);
+    let bytes = row_bytes(&value).map_err(|error| error.within(PARQUET_COLUMNS).within(&origin))?;
+    if bytes == 0 {
+        return Ok(None);
+    }
+    let note = format!("{origin}: {PARQUET_COLUMNS}: these set {SIZE} to {bytes}, in one column.");
+    settings.retain(|setting| setting.key != SIZE);
+    settings.push(Setting { key: SIZE.into(), value: bytes.to_string(), origin });
+    Ok(Some(note))
+}
+
 /// Returns the settings that apply, and a note for each reason why others do not.
 pub fn adapt(settings: Vec<Setting>, benchmark: Benchmark) -> Result<(Vec<Setting>, Vec<String>)> {
     let (mut kept, mut ignored) = (Vec::new(), Vec::<(&str, String)>::new());
-    for setting in settings.into_iter().map(respelt) {
+    let mut settings = settings.into_iter().map(respelt).collect();
+    let of_columns = replace_columns(&mut settings)?;
+    for setting in settings {
         let Setting { key, value, origin } = &setting;
         match (why_ignored(&setting, benchmark), FIXED.iter().find(|(name, _)| name == key)) {
             (Some(why), _) => match ignored.iter_mut().find(|known| known.0 == why) {
@@ -126,8 +169,6 @@ pub fn adapt(settings: Vec<Setting>, benchmark: Benchmark) -> Result<(Vec<Settin
             (None, None) => kept.push(setting),
         }
     }
-    Ok((
-        kept,
-        ignored.into_iter().map(|(why, keys)| format!("{keys}: no effect, since {why}.")).collect(),
-    ))
+    let notes = ignored.into_iter().map(|(why, keys)| format!("{keys}: no effect, since {why}."));
+    Ok((kept, notes.chain(of_columns).collect()))
 }

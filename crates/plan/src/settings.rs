@@ -4,6 +4,8 @@ use feedbench_core::{Error, Result, units};
 use serde_json::Value;
 
 pub const LARGEST_FILE_BYTES: u64 = 1 << 20;
+/// The one key that takes a list, which is kept as JSON.
+pub const PARQUET_COLUMNS: &str = "dataset.parquet.columns";
 const DEEPEST_NESTING: usize = 16;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -107,6 +109,9 @@ fn flatten(tree: &Value, key: &str, origin: &str, out: &mut Vec<Setting>) -> Res
         Value::String(text) => out.push(setting(key, text, origin)),
         Value::Bool(_) | Value::Number(_) => out.push(setting(key, &tree.to_string(), origin)),
         Value::Null => return Err(Error::input(format!("{key} has no value")).within(origin)),
+        Value::Array(_) if setting(key, "", "").key == PARQUET_COLUMNS => {
+            out.push(setting(key, &tree.to_string(), origin));
+        }
         Value::Array(_) => {
             return Err(Error::input(format!("{key} takes one value, not a list")).within(origin));
         }

@@ -36,7 +36,8 @@ impl CpuClock {
     pub fn stop(self, tally: Tally, most_threads: Option<u64>) -> Effort {
         let host = usage::host_cpu_seconds().zip(self.host).map(|(now, start)| now - start);
         let host = host.zip(usage::host_processors()).map(|(seconds, cpus)| seconds / cpus as f64);
-        let cpu_seconds = usage::process_cpu_seconds() - self.process;
+        let helpers = clock::seconds(tally.totals.helper_cpu_time);
+        let cpu_seconds = usage::process_cpu_seconds() - self.process + helpers;
         Effort {
             tally,
             cpu_seconds,
@@ -93,10 +94,12 @@ impl Effort {
         let gib = (totals.read_bytes + totals.written_bytes) as f64 / GIB as f64;
         let mut metrics = Metrics::default()
             .with("cpu_seconds_per_gib", ratio(self.cpu_seconds, gib))
-            .with("cpu_cores", ratio(self.cpu_seconds, self.seconds()))
-            .with("requests_in_flight_mean", self.tally.mean_in_flight())
-            .with("requests_in_flight_max", self.tally.most_in_flight)
-            .with("threads_max", self.most_threads);
+            .with("cpu_cores", ratio(self.cpu_seconds, self.seconds()));
+        // The requests and threads of other processes are not seen.
+        let is_seen = totals.helper_cpu_time == 0;
+        metrics.set("requests_in_flight_mean", self.tally.mean_in_flight().filter(|_| is_seen));
+        metrics.set("requests_in_flight_max", is_seen.then_some(self.tally.most_in_flight));
+        metrics.set("threads_max", self.most_threads.filter(|_| is_seen));
         for (name, latencies) in self.histograms() {
             for percent in [50, 99] {
                 let seconds = latencies.percentile_seconds(percent.into());
@@ -111,6 +114,13 @@ impl Effort {
             Some((format!("{prefix}{name}"), latencies.summary()?))
         });
         record.histograms.extend(summaries);
+    }
+
+    /// The sign that helper processes, of one thread each, were saturated.
+    pub fn helper_saturation(&self, who: &str, helpers: u64) -> Option<String> {
+        let busy = clock::seconds(self.tally.totals.helper_cpu_time) / helpers as f64;
+        let share = ratio(busy, self.seconds()).filter(|&share| share >= SATURATED)?;
+        Some(format!("{who} were {:.0}% busy", share.min(1.0) * 100.0))
     }
 
     /// The sign that the client's processors were saturated, if there is one.

@@ -176,12 +176,11 @@ impl Session {
 
     fn update_costs(&mut self) {
         self.record.elapsed_seconds = clock::seconds(clock::now() - self.began);
-        let client = &mut self.record.client;
-        client.cpu_seconds = usage::process_cpu_seconds();
-        client.peak_rss_bytes = usage::peak_rss_bytes();
+        let (client, totals) = (&mut self.record.client, self.gauges.read());
+        client.cpu_seconds = usage::process_cpu_seconds() + clock::seconds(totals.helper_cpu_time);
+        client.peak_rss_bytes = usage::peak_rss_bytes().filter(|_| totals.helper_cpu_time == 0);
         client.host_cpu_seconds =
             usage::host_cpu_seconds().zip(self.host_cpu_at_start).map(|(now, start)| now - start);
-        let totals = self.gauges.read();
         let share = &mut self.host().share;
         share.set("read_bytes", totals.read_bytes);
         share.set("write_bytes", totals.written_bytes);

@@ -203,6 +203,11 @@ impl Site {
         &self.storage
     }
 
+    /// The processors that the user left to feedbench.
+    pub fn allowed_cpus(&self) -> &[usize] {
+        &self.cpus.allowed
+    }
+
     pub fn usable_cpus(&self) -> usize {
         self.cpus.usable
     }
@@ -287,7 +292,6 @@ impl Site {
 
     /// Starts a reactor for each core that has work, within the host's budgets.
     pub fn reactors(&self, demand: &Demand, session: &mut Session) -> Result<Reactors> {
-        let (count, grant) = self.grant(demand)?;
         let (name, backend): (_, Arc<dyn Backend>) = match &self.medium {
             Medium::Dataless(name, backend) => (*name, backend.clone()),
             Medium::Bucket(remote, _) => ("http", remote.backend()),
@@ -302,15 +306,39 @@ impl Site {
             Some((gpu, copy_back)) => feedbench_gpu::to_gpu(backend, gpu, copy_back)?,
             None => backend,
         };
+        self.reactors_on((name, &self.engine_reason), backend, demand, session)
+    }
+
+    /// Reactors that only keep time, while the program `name` does the reading.
+    pub fn reactors_beside(
+        &self,
+        name: &str,
+        reason: &str,
+        actors: u64,
+        session: &mut Session,
+    ) -> Result<Reactors> {
+        let buffer_bytes = self.alignment();
+        let demand = Demand { actors, requests_per_actor: 1, least_per_actor: 0, buffer_bytes };
+        self.reactors_on((name, reason), Arc::new(Null { latency: 0 }), &demand, session)
+    }
+
+    fn reactors_on(
+        &self,
+        (name, reason): (&str, &str),
+        backend: Arc<dyn Backend>,
+        demand: &Demand,
+        session: &mut Session,
+    ) -> Result<Reactors> {
+        let (count, grant) = self.grant(demand)?;
         if let Some(cut) = grant.cut {
             session.warn("concurrency_cut", cut);
         }
         if session.host().engine.is_none() {
-            session.notice(format!("Engine: {name} ({})", self.engine_reason));
+            session.notice(format!("Engine: {name} ({reason})"));
         }
         let mut engine = EngineRecord {
             name: name.into(),
-            reason: self.engine_reason.clone(),
+            reason: reason.into(),
             reactors: count as u64,
             requests_wanted: grant.wanted * count as u64,
             requests_allowed: (grant.capacity.requests * count) as u64,

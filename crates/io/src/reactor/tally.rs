@@ -16,6 +16,8 @@ pub struct Totals {
     /// Training steps that all accelerators have begun, and the compute time of these for one.
     pub steps: u64,
     pub compute_time: Nanos,
+    /// Of other processes, which do the reading in the reactor's place.
+    pub helper_cpu_time: Nanos,
 }
 
 impl Totals {
@@ -26,6 +28,7 @@ impl Totals {
             files: operation(self.files, other.files),
             steps: operation(self.steps, other.steps),
             compute_time: operation(self.compute_time, other.compute_time),
+            helper_cpu_time: operation(self.helper_cpu_time, other.helper_cpu_time),
         }
     }
 

@@ -113,6 +113,15 @@ const RULES: &[Rule<Facts>] = &[
         },
     },
     Rule {
+        name: "usual_loader",
+        requirement: "The loader reads as the reference's does.",
+        check: |facts| {
+            Finding::unless(facts.plan.python.is_none(), Severity::Open, || {
+                ("the loader is a plain PyTorch DataLoader".into(), "leave out --loader".into())
+            })
+        },
+    },
+    Rule {
         name: "dataset_exceeds_memory",
         requirement: "The dataset is at least five times the memory of all clients.",
         check: |facts| match facts.memory_bytes {

@@ -8,7 +8,12 @@ use std::fmt;
 use std::str::FromStr;
 
 pub(super) const MOST_FILES: u64 = 10_000_000_000;
-pub(super) const MOST_SAMPLES_PER_FILE: u64 = 1_000_000;
+/// Only Parquet may have so many: the other formats keep a label or an index line for each.
+pub(super) const MOST_ROWS: u64 = 10_000_000;
+const MOST_SAMPLES_PER_FILE: u64 = 1_000_000;
+const MOST_ROW_GROUPS: u64 = 100_000;
+const LARGEST_ROW_GROUP_BYTES: f64 = (1u64 << 30) as f64;
+const DEFAULT_ROW_GROUP_SAMPLES: u64 = 1024;
 pub(super) const MOST_SUBFOLDERS: u64 = 1_000_000;
 const LARGEST_IMAGE_BYTES: f64 = (1u64 << 30) as f64;
 const LARGEST_FILE_BYTES: f64 = (1u64 << 40) as f64;
@@ -24,17 +29,19 @@ pub enum Format {
     Npy,
     Hdf5,
     Png,
+    Parquet,
     /// The user's own files, one sample each.
     Files,
 }
 
-const FORMATS: [(&str, Format); 7] = [
+const FORMATS: [(&str, Format); 8] = [
     ("npz", Format::Npz),
     ("jpeg", Format::Jpeg),
     ("tfrecord", Format::Tfrecord),
     ("npy", Format::Npy),
     ("hdf5", Format::Hdf5),
     ("png", Format::Png),
+    ("parquet", Format::Parquet),
     ("files", Format::Files),
 ];
 
@@ -72,13 +79,22 @@ pub struct Dataset {
     /// The JPEGs can be decoded.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub real_jpeg: bool,
+    /// Of Parquet; 0 for the reference's default.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub row_group_samples: u64,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 impl Dataset {
     /// Holds whether the shape was typed, read from a manifest or found on the storage.
     pub fn check(&self) -> Result<()> {
+        let is_parquet = self.format == Format::Parquet;
+        let most_samples = if is_parquet { MOST_ROWS } else { MOST_SAMPLES_PER_FILE };
         for (key, count, range) in [
-            ("dataset.num_samples_per_file", self.samples_per_file, 1..=MOST_SAMPLES_PER_FILE),
+            ("dataset.num_samples_per_file", self.samples_per_file, 1..=most_samples),
             ("dataset.num_subfolders_train", self.subfolders, 0..=MOST_SUBFOLDERS),
         ] {
             in_range(count, range).map_err(|error| error.within(key))?;
@@ -115,13 +131,43 @@ impl Dataset {
                 self.record_stdev_bytes, self.record_bytes
             )));
         }
+        if is_parquet { self.check_row_groups() } else { Ok(()) }
+    }
+
+    fn check_row_groups(&self) -> Result<()> {
+        if self.record_stdev_bytes > 0.0 {
+            return Err(Error::input(
+                "Parquet's rows are of one size; give dataset.record_length_bytes_stdev=0",
+            ));
+        }
+        let group_bytes = self.samples_per_piece() as f64 * self.record_bytes;
+        if self.pieces_per_file() > MOST_ROW_GROUPS || group_bytes > LARGEST_ROW_GROUP_BYTES {
+            return Err(Error::input(
+                "dataset.parquet.row_group_size must give a file at most 100,000 row groups, \
+                 of at most 1 GiB each",
+            ));
+        }
         Ok(())
+    }
+
+    /// A piece is what a loader fetches as one: a row group of Parquet, or else a whole file.
+    pub fn samples_per_piece(&self) -> u64 {
+        self.samples_per_file.min(match (self.format, self.row_group_samples) {
+            (Format::Parquet, 0) => DEFAULT_ROW_GROUP_SAMPLES,
+            (Format::Parquet, rows) => rows,
+            _ => u64::MAX,
+        })
+    }
+
+    pub fn pieces_per_file(&self) -> u64 {
+        self.samples_per_file.div_ceil(self.samples_per_piece())
     }
 
     /// The `--params` that ask for this dataset.
     pub fn as_params(&self) -> String {
         let workload = Workload { dataset: self.clone(), ..Workload::default() };
-        let keys = KEYS.iter().filter(|key| key.name.starts_with("dataset."));
+        let applies = |name: &str| self.format == Format::Parquet || !name.contains(".parquet.");
+        let keys = KEYS.iter().filter(|key| key.name.starts_with("dataset.") && applies(key.name));
         keys.map(|key| format!("{}={}", key.name, (key.get)(&workload)))
             .collect::<Vec<_>>()
             .join(" ")

@@ -15,6 +15,7 @@ use crate::keys::{in_range, positive_seconds};
 use crate::{IoMode, Location, Storage, StorageOptions};
 use feedbench_core::{Error, Result};
 use serde::Serialize;
+use std::path::PathBuf;
 
 pub const DEFAULT_SEED: u64 = 123;
 pub const MOST_ACCELERATORS: u64 = 100_000;
@@ -134,6 +135,11 @@ pub struct Run {
     /// Ends each run early.
     pub duration_seconds: Option<f64>,
     pub drop_caches: bool,
+    /// `native` or `pytorch`.
+    pub loader: &'static str,
+    /// The interpreter that has PyTorch.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub python: Option<PathBuf>,
 }
 
 impl Run {
@@ -155,7 +161,38 @@ impl Run {
             let enough = enough.max(accelerators.saturating_mul(workload.files_for_verdict()));
             workload.dataset.files = workload.dataset.files.max(enough).min(dataset::MOST_FILES);
         }
-        Ok(Self { feed, accelerators, runs, duration_seconds, drop_caches })
+        Ok(Self {
+            feed,
+            accelerators,
+            runs,
+            duration_seconds,
+            drop_caches,
+            loader: "native",
+            python: None,
+        })
+    }
+
+    pub fn through_pytorch(mut self, python: PathBuf) -> Result<Self> {
+        let Feed { workload, storage, verify, by_extents, destination, .. } = &mut self.feed;
+        let window = "storage.storage_options.prefetch_window";
+        let obstacles = [
+            (storage.location.paths().is_empty(), "a folder as --data-dir"),
+            (*verify, "no --verify"),
+            (*by_extents, "no --backend"),
+            (*destination != Destination::Host, "--destination host"),
+            (storage.engine != crate::Engine::Auto, "no --engine"),
+            (workload.was_given("reader.files_in_flight"), "no reader.files_in_flight"),
+            (workload.was_given(window) && workload.prefetch_window > 0, "a prefetch_window of 0"),
+        ];
+        if let Some((_, need)) = obstacles.iter().find(|obstacle| obstacle.0) {
+            return Err(Error::input(format!(
+                "the workers of --loader pytorch read one file at a time, by plain system calls; \
+                 give {need}"
+            )));
+        }
+        workload.through_pytorch = true;
+        workload.settle()?;
+        Ok(Self { loader: "pytorch", python: Some(python), ..self })
     }
 
     pub fn warm_up_runs(&self) -> u64 {
@@ -186,15 +223,29 @@ impl Search {
         let max_accelerators = feed.check_accelerators("--max-accelerators", most)?;
         let first_accelerators = in_range(first.unwrap_or(1), 1..=max_accelerators)
             .map_err(|error| error.within("--num-accelerators"))?;
-        let trial_seconds = trial_seconds.unwrap_or(DEFAULT_TRIAL_SECONDS);
-        // In less, one batch more or less would decide the verdict.
-        let shortest = 10.0 * feed.workload.computation_seconds;
-        if trial_seconds < shortest {
-            return Err(Error::input(format!(
-                "a trial must last ten steps; give a --duration of at least {}",
-                feedbench_core::units::show_seconds(shortest)
-            )));
-        }
-        Ok(Self { feed, first_accelerators, max_accelerators, trial_seconds })
+        let usual = DEFAULT_TRIAL_SECONDS.max(shortest_trial_seconds(&feed.workload));
+        let trial_seconds = trial_seconds.unwrap_or(usual);
+        let search = Self { feed, first_accelerators, max_accelerators, trial_seconds };
+        search.check_trial().map(|()| search)
     }
+
+    /// Also for when the workload has yielded to the dataset that was found.
+    pub fn check_trial(&self) -> Result<()> {
+        let workload = &self.feed.workload;
+        let shortest = shortest_trial_seconds(workload);
+        if self.trial_seconds >= shortest {
+            return Ok(());
+        }
+        let is_each_step = workload.seconds_between_bursts() == workload.computation_seconds;
+        Err(Error::input(format!(
+            "a trial must last ten {}; give a --duration of at least {}",
+            if is_each_step { "steps" } else { "rounds of reads" },
+            feedbench_core::units::show_seconds(shortest)
+        )))
+    }
+}
+
+/// In less, one batch more or less would decide the verdict.
+fn shortest_trial_seconds(workload: &Workload) -> f64 {
+    10.0 * workload.seconds_between_bursts()
 }

@@ -8,11 +8,13 @@ use crate::presets::{self, MODEL_KEY};
 use crate::settings::Setting;
 use feedbench_core::{Error, Result, suggest};
 
-const PRESETS: [(&str, &str); 4] = [
+const PRESETS: [(&str, &str); 6] = [
     ("unet3d", include_str!("../../presets/training/unet3d.yaml")),
     ("retinanet", include_str!("../../presets/training/retinanet.yaml")),
     ("resnet50", include_str!("../../presets/training/resnet50.yaml")),
     ("cosmoflow", include_str!("../../presets/training/cosmoflow.yaml")),
+    ("dlrm", include_str!("../../presets/training/dlrm.yaml")),
+    ("flux", include_str!("../../presets/training/flux.yaml")),
 ];
 /// The accelerator of a file that gives batch size and compute time without naming one.
 const UNNAMED_ACCELERATOR: &str = "custom";
@@ -154,6 +156,10 @@ mod tests {
             ("resnet50", "a100", 400, 0.435, 8, 0.9),
             ("cosmoflow", "h100", 1, 0.0035, 4, 0.7),
             ("cosmoflow", "a100", 1, 0.00551, 4, 0.7),
+            ("dlrm", "b200", 12_288, 0.000375, 4, 0.7),
+            ("dlrm", "mi355", 18_432, 0.0005625, 4, 0.7),
+            ("flux", "b200", 48, 1.35, 8, 0.9),
+            ("flux", "mi355", 72, 2.025, 8, 0.9),
         ] {
             let w = Selection::of(model, accelerator).resolve().unwrap();
             assert_eq!(

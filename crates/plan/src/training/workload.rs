@@ -1,6 +1,6 @@
 //! A model on an accelerator: the dataset, how it is read, and how fast it is consumed.
 
-use super::dataset::{MOST_FILES, MOST_SAMPLES_PER_FILE, MOST_SUBFOLDERS};
+use super::dataset::{MOST_FILES, MOST_ROWS, MOST_SUBFOLDERS};
 use super::{Dataset, Format};
 use crate::keys::{Key, choose, count, key, plain_name, size};
 use feedbench_core::units::{self, GIB, KIB, MIB};
@@ -17,6 +17,8 @@ const BUCKET_TRANSFER_BYTES: u64 = 8 * MIB;
 
 /// TensorFlow's interleaving reader keeps this many records of each file ready.
 pub const RECORDS_BUFFERED: u64 = 2;
+const FILES_IN_WINDOW: u64 = 256;
+const ROW_GROUPS_IN_WINDOW: u64 = 64;
 /// In an epoch of fewer windows, read-ahead hides too much of a shortfall.
 const LEAST_WINDOWS: u64 = 10;
 
@@ -34,7 +36,8 @@ pub struct Workload {
     pub shuffle: bool,
     /// Batches that each read thread prepares ahead.
     pub prefetch_batches: u64,
-    /// Files that a read thread fetches as one group; 0 for one file at a time.
+    /// Files that a read thread fetches as one group, or row groups that it keeps ahead; 0 for
+    /// one at a time.
     pub prefetch_window: u64,
     pub files_in_flight: u64,
     pub stagger: bool,
@@ -43,6 +46,8 @@ pub struct Workload {
     pub odirect: bool,
     #[serde(skip)]
     pub in_bucket: bool,
+    #[serde(skip)]
+    pub through_pytorch: bool,
     /// The keys that the user set. Others may yield to what a dataset turns out to be.
     #[serde(skip)]
     pub given: Vec<String>,
@@ -55,6 +60,8 @@ pub enum Loader {
     Windows { files: u64, in_flight: u64 },
     /// Whole files, only as far ahead as the prefetched batches.
     Batches { in_flight: u64 },
+    /// Parquet's row groups, in a window that slides on by one for each that is consumed.
+    RowGroups { ahead: u64, in_flight: u64 },
     /// One file at a time, consumed as its records arrive.
     Records,
 }
@@ -63,12 +70,13 @@ pub enum Loader {
 pub const KEYS: &[Key<Workload>] = &[
     key!("dataset.format", Open, dataset.format, Format::from_str),
     key!("dataset.num_files_train", Closed, dataset.files, count(1..=MOST_FILES)),
-    key!("dataset.num_samples_per_file", Open, dataset.samples_per_file, count(1..=MOST_SAMPLES_PER_FILE)),
+    key!("dataset.num_samples_per_file", Open, dataset.samples_per_file, count(1..=MOST_ROWS)),
     key!("dataset.record_length_bytes", Custom, dataset.record_bytes, units::parse_fractional_size),
     key!("dataset.record_length_bytes_stdev", Custom, dataset.record_stdev_bytes, units::parse_fractional_size),
     key!("dataset.num_subfolders_train", Closed, dataset.subfolders, count(0..=MOST_SUBFOLDERS)),
     key!("dataset.file_prefix", Custom, dataset.file_prefix, plain_name),
     key!("dataset.real_jpeg", Open, dataset.real_jpeg, units::parse_switch),
+    key!("dataset.parquet.row_group_size", Open, dataset.row_group_samples, count(0..=MOST_ROWS)),
     key!("reader.batch_size", Custom, batch_size, count(1..=1_000_000)),
     key!("reader.read_threads", Closed, read_threads, count(1..=1024)),
     key!("reader.prefetch_size", Closed, prefetch_batches, count(1..=1024)),
@@ -119,7 +127,6 @@ impl Workload {
             read_threads: 4,
             shuffle: true,
             prefetch_batches: 2,
-            prefetch_window: 256,
             files_in_flight: 64,
             stagger: true,
             odirect: true,
@@ -139,6 +146,13 @@ impl Workload {
             dataset.samples_per_file = 1;
         }
         dataset.check()?;
+        if !self.was_given("storage.storage_options.prefetch_window") {
+            self.prefetch_window = match self.dataset.format {
+                _ if self.through_pytorch => 0,
+                Format::Parquet => ROW_GROUPS_IN_WINDOW,
+                _ => FILES_IN_WINDOW,
+            };
+        }
         if !self.was_given("reader.transfer_size") {
             self.transfer_bytes = match self.dataset.format {
                 _ if self.in_bucket => BUCKET_TRANSFER_BYTES,
@@ -195,8 +209,11 @@ impl Workload {
 
     pub fn loader(&self) -> Loader {
         match (self.dataset.format, self.prefetch_window) {
-            (Format::Tfrecord, _) => Loader::Records,
+            (Format::Tfrecord, _) if !self.through_pytorch => Loader::Records,
             (_, 0) => Loader::Batches { in_flight: 1 },
+            (Format::Parquet, ahead) => {
+                Loader::RowGroups { ahead, in_flight: self.files_in_flight }
+            }
             (_, files) => Loader::Windows { files, in_flight: self.files_in_flight.min(files) },
         }
     }
@@ -204,13 +221,11 @@ impl Workload {
     /// The shortest epoch that read-ahead cannot carry. Prefetched batches are a window too.
     pub fn steps_for_verdict(&self) -> u64 {
         let prefetched = self.prefetch_batches * self.batch_size;
+        let piece = self.dataset.samples_per_piece();
         let window_samples = match self.loader() {
-            Loader::Windows { files, .. } => {
-                self.read_threads * prefetched.max(files * self.dataset.samples_per_file)
-            }
-            Loader::Batches { .. } => {
-                self.read_threads * prefetched.max(self.dataset.samples_per_file)
-            }
+            Loader::Windows { files, .. } => self.read_threads * prefetched.max(files * piece),
+            Loader::RowGroups { ahead, .. } => self.read_threads * (prefetched + ahead * piece),
+            Loader::Batches { .. } => self.read_threads * prefetched.max(piece),
             Loader::Records => prefetched + self.read_threads * RECORDS_BUFFERED,
         };
         (LEAST_WINDOWS * window_samples).div_ceil(self.batch_size)
@@ -219,6 +234,15 @@ impl Workload {
     /// The files that such an epoch takes, for each accelerator.
     pub fn files_for_verdict(&self) -> u64 {
         (self.steps_for_verdict() * self.batch_size).div_ceil(self.dataset.samples_per_file)
+    }
+
+    /// Threads that are drained in turns all ask for their next pieces together, this often.
+    pub fn seconds_between_bursts(&self) -> f64 {
+        let samples = match self.dataset.samples_per_piece() {
+            piece if piece > 1 && self.loader() != Loader::Records => piece * self.read_threads,
+            _ => 0,
+        };
+        self.computation_seconds * (samples as f64 / self.batch_size as f64).max(1.0)
     }
 
     /// The loader for a search, whose trials are too short to use up the reference's windows.
@@ -235,10 +259,11 @@ impl Workload {
 }
 
 impl Loader {
-    /// The most files that one read thread reads at once.
+    /// The most pieces that one read thread reads at once.
     pub fn in_flight(self) -> u64 {
         match self {
             Self::Windows { in_flight, .. } | Self::Batches { in_flight } => in_flight,
+            Self::RowGroups { ahead, in_flight } => in_flight.min(ahead + 1),
             Self::Records => 1,
         }
     }

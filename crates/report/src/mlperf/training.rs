@@ -12,7 +12,7 @@ use feedbench_plan::{IoMode, StorageOptions, settings};
 use jiff::civil::DateTime;
 use serde_json::Value;
 
-const MODELS: [&str; 4] = ["unet3d", "retinanet", "resnet50", "cosmoflow"];
+const MODELS: [&str; 6] = ["unet3d", "retinanet", "resnet50", "cosmoflow", "dlrm", "flux"];
 const ACCELERATORS: [&str; 4] = ["b200", "mi355", "h100", "a100"];
 const EXACT: f64 = 1e-6;
 /// An epoch's length comes from other timestamps than its steps'.
@@ -261,7 +261,7 @@ pub fn record(runs: &[Folder]) -> Result<Record> {
     let io_mode = record.plan["storage"]["io_mode"].take();
     record.plan["storage"] =
         serde_json::json!({"io_mode": first.settings.as_ref().map(|_| io_mode)});
-    for key in ["seed", "transfer_bytes"].into_iter().chain(
+    for key in ["seed", "transfer_bytes", "loader"].into_iter().chain(
         ["accelerator", "batch_size", "computation_seconds"]
             .into_iter()
             .filter(|_| !knows_accelerator),

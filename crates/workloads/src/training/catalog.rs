@@ -1,8 +1,9 @@
 //! The dataset that a run reads: feedbench's own, DLIO's, or a user's files.
 
 use super::contents::Contents;
-use super::formats::{ZIP_END, ZIP_END_BYTES, ZIP_START};
+use super::formats::{PARQUET_MARK, ZIP_END, ZIP_END_BYTES, ZIP_START};
 use super::naming::{self, Naming};
+use super::pieces::Pieces;
 use super::{MANIFEST, Recipe};
 use crate::Session;
 use crate::listing::Listing;
@@ -11,10 +12,12 @@ use crate::site::{Site, refusal};
 use crate::volume::Volume;
 use feedbench_core::units::show_count;
 use feedbench_core::{Error, Result, stats};
+use feedbench_host::page_cache;
 use feedbench_io::{Failure, Operation};
-use feedbench_plan::Destination;
 use feedbench_plan::training::{Dataset, Feed, Format, Workload};
+use feedbench_plan::{Destination, IoMode};
 use std::ffi::OsStr;
+use std::ops::{Range, RangeInclusive};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -22,6 +25,8 @@ use std::path::{Path, PathBuf};
 const FILES_SAMPLED: u64 = 256;
 /// Further from the preset than this, a foreign dataset is taken for what it is.
 const SIZE_TOLERANCE: f64 = 0.01;
+/// The reference's Parquet is so much larger than its rows, by its dictionaries.
+const PARQUET_SIZE_FACTORS: RangeInclusive<f64> = 0.9..=2.0;
 /// Without `--verify`, this much of each file's start is checked.
 const GLANCE_BYTES: usize = 256;
 
@@ -36,6 +41,11 @@ pub struct Catalog {
     /// Known where feedbench made the files.
     recipe: Option<Recipe>,
     common_file_bytes: Option<u64>,
+    /// Of a foreign file that is read in pieces: the size by which they are laid out.
+    usual_file_bytes: u64,
+    alignment: u64,
+    /// Mounts on which files stay cached when they are closed, and how many files there are.
+    left_cached: (Vec<PathBuf>, u64),
     prefix: String,
     _lock: Option<std::fs::File>,
 }
@@ -47,6 +57,9 @@ impl Catalog {
             format,
             recipe: None,
             common_file_bytes: None,
+            usual_file_bytes: 0,
+            alignment: 1,
+            left_cached: Default::default(),
             prefix: site.prefix(),
             _lock: None,
         }
@@ -76,7 +89,7 @@ impl Catalog {
         if !site.is_bucket() {
             std::fs::read_dir(&root).map_err(|error| refusal(Operation::Open, &root, &error))?;
         }
-        let catalog = if own_files {
+        let mut catalog = if own_files {
             Self::list(&root, workload, &site, session)?
         } else {
             Self::recognise(&root, workload, &site, session)?
@@ -91,6 +104,12 @@ impl Catalog {
             return Err(catalog.missing(0));
         }
         site.probe(&first)?;
+        catalog.alignment = site.alignment() as u64;
+        if workload.dataset.pieces_per_file() > 1 && feed.storage.io_mode == IoMode::Buffered {
+            // Evicting a file after each piece would throw away what is read ahead for the others.
+            site.leave_eviction_to_the_workload();
+            catalog.left_cached = (feed.storage.location.paths().to_vec(), workload.dataset.files);
+        }
         if feed.by_extents {
             let mut names = feedbench_extents::Names::default();
             let mut scratch = Vec::new();
@@ -173,6 +192,15 @@ impl Catalog {
         let names = Names::Computed(Naming::samples(&dataset, &name));
         let mut catalog = Self::new(names, dataset.format, site);
         let sizes = catalog.sample_sizes(volume, root, dataset.files, session)?;
+        if dataset.format == Format::Parquet {
+            let median = stats::median(&sizes).unwrap_or(0.0);
+            catalog.usual_file_bytes = median as u64;
+            dataset.record_stdev_bytes = 0.0;
+            if !PARQUET_SIZE_FACTORS.contains(&(median / dataset.nominal_file_bytes())) {
+                dataset.record_bytes = (median / dataset.samples_per_file as f64).round().max(1.0);
+            }
+            return workload.adopt(&dataset).map(|()| catalog);
+        }
         // Where most files have one size, any other size is damage.
         let usual = stats::median(&sizes)
             .filter(|usual| 2 * sizes.iter().filter(|&size| size == usual).count() > sizes.len());
@@ -220,7 +248,7 @@ impl Catalog {
         }
     }
 
-    fn path_of(&self, index: u64) -> PathBuf {
+    pub fn path_of(&self, index: u64) -> PathBuf {
         OsStr::from_bytes(self.name(index, &mut Vec::new())).into()
     }
 
@@ -231,6 +259,20 @@ impl Catalog {
     #[inline]
     pub fn expected_bytes(&self, index: u64) -> Option<u64> {
         self.common_file_bytes.or_else(|| Some(self.recipe.as_ref()?.file_bytes(index)))
+    }
+
+    #[inline]
+    pub fn locate(&self, pieces: Pieces, nth: u64) -> (u64, Range<u64>) {
+        pieces.locate(nth, self.common_file_bytes.unwrap_or(self.usual_file_bytes), self.alignment)
+    }
+
+    /// Drops the files that are left in the page cache after they are read. If that fails, the
+    /// evidence shows it.
+    pub fn evict(&self) {
+        let (roots, files) = &self.left_cached;
+        for root in roots {
+            (0..*files).for_each(|file| drop(page_cache::evict(&root.join(self.path_of(file)))));
+        }
     }
 
     pub fn contents(&self, index: u64) -> Option<Contents> {
@@ -272,6 +314,9 @@ impl Catalog {
                 format!("has {} bytes, not the {} expected", show_count(size), show_count(expected))
             }
             None if size == 0 && self.format != Format::Files => "is empty".into(),
+            None if size < self.usual_file_bytes / 10 * 9 => {
+                "is much shorter than the others".into()
+            }
             _ => return Ok(()),
         };
         Err(Error::failed(format!("{} {problem}; {}", self.describe(index), self.remedy())))
@@ -284,15 +329,17 @@ impl Catalog {
             let differs = start.and_then(|start| recipe.contents(index).check(start));
             return differs.map_or(Ok(()), |offset| Err(self.corrupt(index, offset)));
         }
-        let end = data.len().checked_sub(ZIP_END_BYTES).filter(|_| at_end);
-        let whole = (offset > 0 || data.starts_with(ZIP_START))
-            && end.is_none_or(|end| data[end..].starts_with(ZIP_END));
-        if self.format == Format::Npz && !whole {
-            let name = self.describe(index);
-            return Err(Error::failed(format!(
-                "{name} is cut short or not an npz file; {}",
-                self.remedy()
-            )));
+        let (kind, start_mark, end_mark, end_bytes) = match self.format {
+            Format::Npz => ("an npz", ZIP_START, ZIP_END, ZIP_END_BYTES),
+            Format::Parquet => ("a Parquet", PARQUET_MARK, PARQUET_MARK, PARQUET_MARK.len()),
+            _ => return Ok(()),
+        };
+        let end = data.len().checked_sub(end_bytes).filter(|_| at_end);
+        let whole = (offset > 0 || data.starts_with(start_mark))
+            && end.is_none_or(|end| data[end..].starts_with(end_mark));
+        if !whole {
+            let (name, remedy) = (self.describe(index), self.remedy());
+            return Err(Error::failed(format!("{name} is cut short or not {kind} file; {remedy}")));
         }
         Ok(())
     }

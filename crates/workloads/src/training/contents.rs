@@ -15,10 +15,11 @@ pub enum Checksum {
     Png,
 }
 
-/// A file is `lead`, `records` times `head, payload, foot, checksum`, and then `tail`.
+/// A file is `lead`, a gap of payload, `records` times `head, payload, foot, checksum`, and then `tail`.
 #[derive(Clone, Debug, Default)]
 pub struct Framing {
     pub lead: Vec<u8>,
+    pub gap_bytes: u64,
     pub records: u64,
     pub head: Vec<u8>,
     pub payload_bytes: u64,
@@ -41,8 +42,8 @@ impl Framing {
         self.checksum_at() + self.checksum.map_or(0, |_| CHECKSUM_BYTES)
     }
 
-    fn start_of(&self, record: u64) -> u64 {
-        self.lead.len() as u64 + record * self.record_bytes()
+    pub fn start_of(&self, record: u64) -> u64 {
+        self.lead.len() as u64 + self.gap_bytes + record * self.record_bytes()
     }
 
     pub fn file_bytes(&self) -> u64 {
@@ -84,6 +85,12 @@ impl Contents {
 
     pub fn file_bytes(&self) -> u64 {
         self.framing.file_bytes()
+    }
+
+    /// Only a format without checksums can begin past its start.
+    pub fn starting_at(self, position: u64) -> Self {
+        debug_assert!(position == 0 || self.digest.is_none());
+        Self { position, ..self }
     }
 
     /// Makes the next bytes of the file.
@@ -167,6 +174,7 @@ mod tests {
             formats::png([9, 30]),
             formats::jpeg([9, 30]),
             formats::hdf5([9, 30], 2),
+            formats::parquet(9, 100, 30),
         ] {
             let whole = made_in_pieces(&framing, usize::MAX);
             for piece in [1, 3, 7, 64, 333] {

@@ -1,6 +1,7 @@
 //! The reactor task that reads for some accelerators, and hands them their batches.
 
 use super::contents::Contents;
+use super::pieces::FILE_END;
 use super::reader::Reader;
 use super::script::Script;
 use super::steps::{Cue, Steps, Timeline};
@@ -14,15 +15,16 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
-/// A file that is being read.
+/// A piece that is being read.
 #[derive(Default)]
 struct Stream {
     reader: u32,
-    /// Its number among the reader's files, and in the dataset.
+    /// Its number among the reader's pieces, and its file's in the dataset.
     nth: u64,
     file: u64,
     expected_bytes: Option<u64>,
     offset: u64,
+    end: u64,
     handle: Option<Handle>,
     contents: Option<Box<Contents>>,
 }
@@ -32,9 +34,9 @@ struct Stream {
 pub struct Steady {
     /// Completed after the warm-up and before the time limit.
     pub bytes: u64,
-    pub files: u64,
-    /// All files that were opened, and their sizes summed.
-    pub opened_files: u64,
+    pub pieces: u64,
+    /// All pieces that were begun, and the sizes of their files summed.
+    pub opened_pieces: u64,
     pub opened_bytes: u64,
 }
 
@@ -42,8 +44,8 @@ impl Steady {
     pub fn plus(self, other: Self) -> Self {
         Self {
             bytes: self.bytes + other.bytes,
-            files: self.files + other.files,
-            opened_files: self.opened_files + other.opened_files,
+            pieces: self.pieces + other.pieces,
+            opened_pieces: self.opened_pieces + other.opened_pieces,
             opened_bytes: self.opened_bytes + other.opened_bytes,
         }
     }
@@ -78,26 +80,24 @@ impl Feeder {
         let (script, rendezvous) = (Arc::new(script), &meeting.rendezvous);
         let feeder = |(reactor, accelerators): (usize, Range<u64>)| {
             let count = accelerators.end - accelerators.start;
-            let files = |reader: u64| script.order.files_of(reader % script.threads);
+            let pieces = |reader: u64| {
+                script.pieces.holding(script.order.all_samples(reader % script.threads))
+            };
             Self {
                 script: script.clone(),
                 first_accelerator: accelerators.start,
-                readers: (0..count * script.threads).map(files).map(Reader::new).collect(),
+                readers: (0..count * script.threads).map(pieces).map(Reader::new).collect(),
                 lacking: vec![0; count as usize],
                 threads_started: 0,
                 runnable: VecDeque::new(),
                 resumable: VecDeque::new(),
                 streams: Slab::default(),
                 name: Vec::new(),
-                steps: Steps::new(rendezvous.clone(), reactor, count, &script),
+                steps: Steps::new(rendezvous.clone(), reactor, accelerators, &script),
                 steady: Steady::default(),
             }
         };
         (reactors.share_out(script.accelerators.clone()).enumerate().map(feeder).collect(), meeting)
-    }
-
-    pub fn timeline(&self) -> &Timeline {
-        &self.steps.timeline
     }
 
     fn reader_of(&self, accelerator: usize, thread: u64) -> u32 {
@@ -196,13 +196,15 @@ impl Feeder {
     #[inline]
     fn open_stream(&mut self, id: u32) -> Tag {
         let (script, threads) = (&self.script, self.script.threads as u32);
-        let nth = self.readers[id as usize].begin_file();
+        let nth = self.readers[id as usize].begin_piece();
         let accelerator = self.first_accelerator + u64::from(id / threads);
-        let file = script.order.file(accelerator, (id % threads).into(), nth);
-        let contents = script.verify.then(|| script.catalog.contents(file).map(Box::new)).flatten();
+        let (nth_file, Range { start: offset, end }) = script.catalog.locate(script.pieces, nth);
+        let file = script.order.file(accelerator, (id % threads).into(), nth_file);
+        let contents = script.verify.then(|| script.catalog.contents(file)).flatten();
+        let contents = contents.map(|contents| Box::new(contents.starting_at(offset)));
         let (tag, expected_bytes) = (self.streams.acquire(), script.catalog.expected_bytes(file));
         self.streams[tag] =
-            Stream { reader: id, nth, file, expected_bytes, offset: 0, handle: None, contents };
+            Stream { reader: id, nth, file, expected_bytes, offset, end, handle: None, contents };
         tag
     }
 
@@ -216,9 +218,13 @@ impl Feeder {
                 size_hint: stream.expected_bytes.unwrap_or(0),
             },
         };
-        let (offset, len) = (stream.offset, self.script.transfer_bytes);
+        let (offset, left) = (stream.offset, stream.end - stream.offset);
+        let (len, then) = match self.script.transfer_bytes {
+            most if left > most as u64 => (most, Then::CloseAtEnd),
+            _ => (left as usize, Then::Close),
+        };
         let action = Action::Read(Transfer { offset, len, buffer: io.take_buffer() });
-        io.submit(Request { tag, object, action, then: Then::CloseAtEnd });
+        io.submit(Request { tag, object, action, then });
     }
 
     #[inline]
@@ -237,21 +243,30 @@ impl Feeder {
                 io.spend(data.len());
                 contents.check(data).map_or(Ok(()), |at| Err(catalog.corrupt(stream.file, at)))
             }
-            None => catalog.glance(stream.file, stream.offset, data, done.handle.is_none()),
+            None => {
+                let at_end = stream.offset + done.read_bytes == done.size;
+                catalog.glance(stream.file, stream.offset, data, at_end)
+            }
         }
     }
 
     #[inline]
     fn count_steady(&mut self, done: &Completion, now: Nanos) {
         if done.open_time.is_some() {
-            self.steady.opened_files += 1;
+            self.steady.opened_pieces += 1;
             self.steady.opened_bytes += done.size;
         }
         let elapsed = now.saturating_sub(self.steps.start().unwrap_or(now));
         if elapsed > self.script.steady_from && elapsed <= self.script.time_limit {
             self.steady.bytes += done.read_bytes;
-            self.steady.files += u64::from(done.handle.is_none());
+            self.steady.pieces += u64::from(done.handle.is_none());
         }
+    }
+}
+
+impl AsRef<Timeline> for Feeder {
+    fn as_ref(&self) -> &Timeline {
+        &self.steps.timeline
     }
 }
 
@@ -269,10 +284,7 @@ impl Task for Feeder {
                 0
             }
             Cue::StepTaken => {
-                if self.first_accelerator == 0 {
-                    io.totals().steps += 1;
-                    io.totals().compute_time += self.script.compute;
-                }
+                self.steps.count(io.totals());
                 0
             }
         };
@@ -287,9 +299,9 @@ impl Task for Feeder {
         let id = stream.reader;
         let reader = &mut self.readers[id as usize];
         if done.handle.is_none() {
-            reader.end_file(stream.nth, &self.script);
+            reader.end_piece(stream.nth, &self.script);
+            io.totals().files += u64::from(stream.end == FILE_END);
             self.streams.release(done.tag);
-            io.totals().files += 1;
             self.enqueue(id);
         } else {
             reader.advance_in_file(stream.offset, done.size, &self.script);

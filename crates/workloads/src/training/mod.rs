@@ -8,6 +8,8 @@ mod feeder;
 mod formats;
 mod naming;
 mod order;
+mod pieces;
+mod pytorch;
 mod reader;
 mod recipe;
 pub mod run;

@@ -54,7 +54,12 @@ impl Order {
     #[inline]
     pub fn file(&self, accelerator: u64, thread: u64, nth: u64) -> u64 {
         let run = self.files_per_turn();
-        let position = (nth / run * self.threads + thread) * run + nth % run;
+        self.file_at(accelerator, (nth / run * self.threads + thread) * run + nth % run)
+    }
+
+    /// The dataset's index of the file at a position among all of an accelerator's.
+    #[inline]
+    pub fn file_at(&self, accelerator: u64, position: u64) -> u64 {
         let position = position * self.accelerators + accelerator;
         match &self.first_pass {
             Some(shuffle) if position < self.files => shuffle.at(position),
@@ -93,7 +98,7 @@ impl Order {
         }
     }
 
-    pub fn files_of(&self, thread: u64) -> u64 {
-        self.samples(thread, self.steps).div_ceil(self.samples_per_file)
+    pub fn all_samples(&self, thread: u64) -> u64 {
+        self.samples(thread, self.steps)
     }
 }

@@ -58,6 +58,10 @@ impl Recipe {
             Format::Tfrecord => formats::tfrecord(sides[0] * sides[1], samples),
             Format::Npy => formats::npy(sides, samples),
             Format::Hdf5 => formats::hdf5(sides, samples),
+            Format::Parquet => {
+                let row_bytes = self.dataset.record_bytes.round() as u64;
+                formats::parquet(row_bytes, samples, self.dataset.samples_per_piece())
+            }
             Format::Png => formats::png(sides),
             Format::Jpeg if self.dataset.real_jpeg => formats::jpeg(sides),
             Format::Jpeg | Format::Files => formats::raw(sides[0] * sides[1]),

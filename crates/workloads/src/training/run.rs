@@ -4,18 +4,21 @@ use super::Catalog;
 use super::epoch::{Epoch, TimeSplit};
 use super::feeder::Feeder;
 use super::order::Order;
+use super::pytorch::Loaders;
 use super::script::{self, Script};
+use super::steps::Timeline;
 use crate::Session;
 use crate::budget::Demand;
 use crate::effort::{Effort, client_limit_message};
 use crate::evidence::Witness;
+use crate::fleet::Meeting;
 use crate::site::Site;
 use feedbench_core::clock::{self, NEVER};
 use feedbench_core::record::{Metrics, Phase};
 use feedbench_core::units::{show_count, show_plural};
 use feedbench_core::{Error, Result, seed, stats};
 use feedbench_host::memory;
-use feedbench_io::reactor::{Reactors, Totals};
+use feedbench_io::reactor::{Reactors, Task, Totals};
 use feedbench_plan::Location;
 use feedbench_plan::rules::Surroundings;
 use feedbench_plan::rules::training::{self as rules, RunOutcome};
@@ -30,8 +33,9 @@ fn demand(plan: &Run, alignment: usize, session: &Session) -> Result<Demand> {
     let workload = &plan.feed.workload;
     let own = session.fleet.block_of(plan.accelerators).count() as u64;
     let mut demand = script::demand(workload, workload.loader(), own, alignment)?;
-    let files = (workload.dataset.files / plan.accelerators).max(demand.least_per_actor).max(1);
-    demand.requests_per_actor = demand.requests_per_actor.min(files);
+    let pieces = workload.dataset.files / plan.accelerators * workload.dataset.pieces_per_file();
+    let most = pieces.max(demand.least_per_actor).max(1);
+    demand.requests_per_actor = demand.requests_per_actor.min(most);
     Ok(demand)
 }
 
@@ -82,9 +86,16 @@ pub fn measure(plan: &Run, catalog: Catalog, site: &Site, session: &mut Session)
     let place = site.surroundings(session);
     session.announce_rules(rules::check(plan, &place, None));
     let demand = demand(plan, site.alignment(), session)?;
-    let reactors = site.reactors(&demand, session)?;
+    let (reactors, pytorch) = match &plan.python {
+        Some(python) => {
+            let started = Loaders::start(python, plan, &demand, site, session);
+            let (reactors, loaders) = session.share_outcome(started)?;
+            (reactors, Some(loaders))
+        }
+        None => (site.reactors(&demand, session)?, None),
+    };
     let witness = Witness::start(site);
-    let mut runner = Runner::new(plan, Arc::new(catalog), demand, reactors);
+    let mut runner = Runner { pytorch, ..Runner::new(plan, Arc::new(catalog), demand, reactors) };
     let result = (1 - plan.warm_up_runs()..=plan.runs).try_for_each(|run| runner.run(run, session));
 
     runner.record_figures(session);
@@ -135,6 +146,7 @@ struct Runner<'a> {
     catalog: Arc<Catalog>,
     demand: Demand,
     reactors: Reactors,
+    pytorch: Option<Loaders>,
     runs: Vec<Measured>,
     /// Of everything, and of the epochs that count.
     all: Effort,
@@ -145,7 +157,17 @@ struct Runner<'a> {
 impl<'a> Runner<'a> {
     fn new(plan: &'a Run, catalog: Arc<Catalog>, demand: Demand, reactors: Reactors) -> Self {
         let (runs, all, counted) = Default::default();
-        Self { plan, catalog, demand, reactors, runs, all, counted, last_run_ended: None }
+        Self {
+            plan,
+            catalog,
+            demand,
+            reactors,
+            pytorch: None,
+            runs,
+            all,
+            counted,
+            last_run_ended: None,
+        }
     }
 
     /// Run 0 is the warm-up.
@@ -209,25 +231,54 @@ impl<'a> Runner<'a> {
         session: &mut Session,
     ) -> (Epoch, Effort, Result<()>) {
         let Run { feed, accelerators, .. } = self.plan;
-        if self.plan.drop_caches
-            && let Err(error) = memory::drop_caches()
-        {
-            let error = Error::failed(format!("cannot drop the caches: {error}"));
-            return (Epoch::default(), Effort::default(), session.share_outcome(Err(error)));
-        }
         let order = Order::epoch(&feed.workload, *accelerators, seed);
-        let steps = order.steps as f64;
         let (loader, own) = (feed.workload.loader(), session.fleet.block_of(*accelerators));
         let mut script = Script::new(feed, self.catalog.clone(), order, loader, own, &self.demand);
         script.time_limit = seconds_left.map_or(NEVER, clock::from_seconds);
+        if let Err(error) = self.prepare(&script, session) {
+            return (Epoch::default(), Effort::default(), session.share_outcome(Err(error)));
+        }
+        match &self.pytorch {
+            Some(loaders) => {
+                let tasks = loaders.tasks(&self.reactors, &script, session);
+                self.play(name, tasks, seconds_left, session)
+            }
+            None => {
+                let tasks = Feeder::for_each(&self.reactors, script, session);
+                self.play(name, tasks, seconds_left, session)
+            }
+        }
+    }
+
+    /// What comes before an epoch's clock starts.
+    fn prepare(&self, script: &Script, session: &mut Session) -> Result<()> {
+        if let Some(loaders) = &self.pytorch {
+            loaders.load(script, session)?;
+        }
+        self.catalog.evict();
+        if self.plan.drop_caches {
+            memory::drop_caches()
+                .map_err(|error| Error::failed(format!("cannot drop the caches: {error}")))?;
+        }
+        Ok(())
+    }
+
+    fn play<T: Task + AsRef<Timeline>>(
+        &mut self,
+        name: &str,
+        (tasks, meeting): (Vec<T>, Meeting),
+        seconds_left: Option<f64>,
+        session: &mut Session,
+    ) -> (Epoch, Effort, Result<()>) {
+        let (workload, accelerators) = (&self.plan.feed.workload, self.plan.accelerators);
+        let steps = workload.steps_per_epoch(accelerators) as f64;
         let fraction = |done: Totals, seconds: f64| {
             (done.steps as f64 / steps).max(seconds_left.map_or(0.0, |left| seconds / left))
         };
-        let (tasks, meeting) = Feeder::for_each(&self.reactors, script, session);
-        let stage = format!("{name} of {}", feed.workload.epochs);
+        let stage = format!("{name} of {}", workload.epochs);
         let driven = session.drive(stage, &mut self.reactors, tasks, fraction);
-        let timelines: Vec<_> = driven.tasks.iter().map(Feeder::timeline).collect();
-        let epoch = Epoch::of(&timelines, meeting.cost(), (&feed.workload, *accelerators), session);
+        let timelines: Vec<_> = driven.tasks.iter().map(T::as_ref).collect();
+        let epoch = Epoch::of(&timelines, meeting.cost(), (workload, accelerators), session);
         (epoch, driven.effort, driven.result.and(session.trouble()))
     }
 
@@ -268,8 +319,10 @@ impl<'a> Runner<'a> {
 
     fn warn_of_client(&self, site: &Site, session: &mut Session) {
         let au = stats::mean(&self.figure(|epoch| epoch.au_percent));
+        let workers = self.plan.accelerators * self.plan.feed.workload.read_threads;
         if au.is_some_and(|au| au < UNHINDERED_PERCENT)
-            && let Some(sign) = client_limit(&self.counted, &self.time(), site)
+            && let Some(sign) = (self.counted.helper_saturation("PyTorch's workers", workers))
+                .or_else(|| client_limit(&self.counted, &self.time(), site))
         {
             session.warn("client_limited", client_limit_message(&sign));
         }

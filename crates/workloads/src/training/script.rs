@@ -2,6 +2,7 @@
 
 use super::Catalog;
 use super::order::Order;
+use super::pieces::Pieces;
 use crate::budget::Demand;
 use feedbench_core::clock::{self, NEVER, Nanos};
 use feedbench_core::{Error, Result};
@@ -19,7 +20,7 @@ pub struct Script {
     /// This host's.
     pub accelerators: Range<u64>,
     pub threads: u64,
-    pub samples_per_file: u64,
+    pub pieces: Pieces,
     pub compute: Nanos,
     /// Thread `w` starts `w` times this late.
     pub stagger: Nanos,
@@ -49,13 +50,20 @@ pub fn demand(
     }
     // A larger buffer than the files would be memory wasted; a rare larger file takes more reads.
     let large_sample = dataset.record_bytes + 4.0 * dataset.record_stdev_bytes + FRAMING_BYTES;
-    let large_file = (large_sample * dataset.samples_per_file as f64).min(transfer as f64) as usize;
+    let large_piece = match dataset.pieces_per_file() {
+        1 => large_sample * dataset.samples_per_file as f64,
+        _ => {
+            dataset.record_bytes * dataset.samples_per_piece() as f64
+                + FRAMING_BYTES
+                + 2.0 * alignment as f64
+        }
+    };
     Ok(Demand {
         actors: accelerators.max(1),
         requests_per_actor: workload.read_threads * loader.in_flight(),
         // A thread that pauses within a file keeps its place, so others cannot borrow it.
         least_per_actor: if loader == Loader::Records { workload.read_threads } else { 0 },
-        buffer_bytes: large_file.next_multiple_of(alignment),
+        buffer_bytes: (large_piece.min(transfer as f64) as usize).next_multiple_of(alignment),
     })
 }
 
@@ -77,7 +85,7 @@ impl Script {
             loader,
             accelerators,
             threads: workload.read_threads,
-            samples_per_file: workload.dataset.samples_per_file,
+            pieces: Pieces::of(&workload.dataset),
             compute,
             stagger: if staggered { compute } else { 0 },
             transfer_bytes: demand.buffer_bytes,
@@ -89,11 +97,11 @@ impl Script {
         }
     }
 
-    /// Files that become available together, when the last of them has been read.
-    pub fn group_files(&self) -> u64 {
+    /// Pieces that become available together, when the last of them has been read.
+    pub fn group_pieces(&self) -> u64 {
         match self.loader {
             Loader::Windows { files, .. } => files,
-            Loader::Batches { .. } | Loader::Records => self.order.files_per_turn(),
+            _ => self.order.files_per_turn(),
         }
     }
 

@@ -28,8 +28,8 @@ const STRAINED_BELOW: f64 = 0.97;
 /// Reads that take this much longer than in the lightest trial are queueing at the storage.
 const QUEUEING_FACTOR: f64 = 4.0;
 const TYPICAL_TRIALS: f64 = 5.0;
-/// With this many files done for each one in flight, those cut by the ends do not matter.
-const FILES_PER_REQUEST_TO_COUNT_FILES: u64 = 10;
+/// With this many pieces done for each one in flight, those cut by the ends do not matter.
+const PIECES_PER_REQUEST_TO_COUNT_THEM: u64 = 10;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Precision {
@@ -57,6 +57,7 @@ pub fn preview(plan: &Search, session: &mut Session) -> Result<()> {
 pub fn run(plan: &Search, session: &mut Session) -> Result<()> {
     let mut plan = plan.clone();
     let (catalog, site) = Catalog::find(&mut plan.feed, session)?;
+    plan.check_trial()?;
     session.set_plan(&plan);
     session.check_scope(&site, false)?;
     session.compare_plans()?;
@@ -189,9 +190,10 @@ fn attempt(
     let budget_warnings = session.agree(budget_warnings, |first, more| {
         first.extend(more.into_iter().take(usize::from(first.is_empty())));
     })?;
-    // Demand comes in a burst at each step, so the measured time is a whole number of steps.
-    let step = workload.computation_seconds;
-    let seconds = (plan.trial_seconds * (1.0 - WARM_UP_SHARE) / step).floor() * step;
+    // Demand comes in bursts, so the measured time holds a whole number of them.
+    let (step, burst) = (workload.computation_seconds, workload.seconds_between_bursts());
+    let seconds = (plan.trial_seconds * (1.0 - WARM_UP_SHARE) / burst).floor() * burst;
+    catalog.evict();
     let order = Order::endless(workload, accelerators, seed);
     let mut script = Script::new(&plan.feed, catalog.clone(), order, loader, own, &demand);
     script.time_limit = clock::from_seconds(plan.trial_seconds);
@@ -205,7 +207,11 @@ fn attempt(
 
     let steady = driven.tasks.iter().fold(Steady::default(), |sum, task| sum.plus(task.steady));
     let steady = session.agree(steady, |all, more| *all = all.plus(more))?;
-    let delivered = files_delivered(steady, driven.effort.tally.most_in_flight);
+    let delivered = files_delivered(
+        steady,
+        driven.effort.tally.most_in_flight,
+        workload.dataset.pieces_per_file(),
+    );
     let samples_per_file = workload.dataset.samples_per_file as f64;
     let demanded = (accelerators * workload.batch_size) as f64 / samples_per_file * seconds / step;
     // More than the demand is a buffer filling, which feeds nobody.
@@ -214,7 +220,7 @@ fn attempt(
     let (au, samples_per_second) = (files / demanded, files * samples_per_file / seconds);
     let fed = au * accelerators as f64;
     let passed = au >= workload.au_threshold;
-    let timelines: Vec<_> = driven.tasks.iter().map(Feeder::timeline).collect();
+    let timelines: Vec<_> = driven.tasks.iter().map(Feeder::as_ref).collect();
     let time = Epoch::of(&timelines, meeting.cost(), (workload, accelerators), session).time;
     let mut metrics = (driven.effort.metrics())
         .with("accelerators", accelerators)
@@ -248,10 +254,10 @@ fn attempt(
     })
 }
 
-/// Large files take much of a trial each, so they count by their bytes.
-fn files_delivered(steady: Steady, most_in_flight: u64) -> f64 {
-    let mean_size = ratio(steady.opened_bytes as f64, steady.opened_files as f64);
+/// Large pieces take much of a trial each, so they count by their bytes.
+fn files_delivered(steady: Steady, most_in_flight: u64, pieces_per_file: u64) -> f64 {
+    let mean_size = ratio(steady.opened_bytes as f64, steady.opened_pieces as f64);
     let by_bytes = mean_size.and_then(|size| ratio(steady.bytes as f64, size));
-    let few = steady.files < FILES_PER_REQUEST_TO_COUNT_FILES * most_in_flight;
-    by_bytes.filter(|_| few).unwrap_or(steady.files as f64)
+    let few = steady.pieces < PIECES_PER_REQUEST_TO_COUNT_THEM * most_in_flight;
+    by_bytes.filter(|_| few).unwrap_or(steady.pieces as f64 / pieces_per_file as f64)
 }

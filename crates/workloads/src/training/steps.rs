@@ -4,7 +4,8 @@
 //! compute time after the last take on any reactor, and lateness is never made up for.
 
 use feedbench_core::clock::{NEVER, Nanos};
-use feedbench_io::reactor::Rendezvous;
+use feedbench_io::reactor::{Rendezvous, Totals};
+use std::ops::Range;
 use std::sync::Arc;
 
 /// Where accelerators' idle time went, summed over them. The first step's wait is kept apart.
@@ -57,6 +58,8 @@ pub struct Steps {
     rendezvous: Arc<Rendezvous>,
     reactor: usize,
     accelerators: u64,
+    /// The steps of all are counted once, by whoever has the first accelerator.
+    counts_steps: bool,
     compute: Nanos,
     last_step: u64,
     time_limit: Nanos,
@@ -72,13 +75,14 @@ impl Steps {
     pub fn new(
         rendezvous: Arc<Rendezvous>,
         reactor: usize,
-        accelerators: u64,
+        accelerators: Range<u64>,
         script: &super::script::Script,
     ) -> Self {
         Self {
             rendezvous,
             reactor,
-            accelerators,
+            accelerators: accelerators.end - accelerators.start,
+            counts_steps: accelerators.start == 0,
             compute: script.compute,
             last_step: script.order.steps,
             time_limit: script.time_limit,
@@ -97,6 +101,14 @@ impl Steps {
     /// The step that is being loaded, counted from 0.
     pub fn current(&self) -> u64 {
         self.timeline.steps
+    }
+
+    /// For after `Cue::StepTaken`.
+    pub fn count(&self, totals: &mut Totals) {
+        if self.counts_steps {
+            totals.steps += 1;
+            totals.compute_time += self.compute;
+        }
     }
 
     pub fn cue(&mut self, now: Nanos) -> Cue {

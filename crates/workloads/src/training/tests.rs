@@ -243,3 +243,38 @@ fn search_gives_the_fraction_below_one_even_on_a_tiny_dataset() {
         assert_eq!(record.trials.len(), 1);
     }
 }
+
+/// Row groups of 1 MB, ten to a file, and one for each step of 10 ms: 100 MB/s.
+const ROW_GROUPS: &str = "dataset.record_length_bytes=1000 dataset.num_samples_per_file=10000 \
+                          dataset.parquet.row_group_size=1000 reader.batch_size=1000 \
+                          train.computation_time=0.01 reader.read_threads=1 dataset.num_files_train=100";
+
+#[test]
+fn row_groups_are_opened_singly_in_a_sliding_window() {
+    let store = Simulator { transfer_latency: MILLISECOND, ..Simulator::default() };
+    let record = run(&store, "dlrm", 1, ROW_GROUPS);
+    assert_figure(&record, "au_percent", 100.0);
+    assert_figure(&record, "files_read", 100.0);
+    let ledger = store.ledger();
+    let opened_before = |time| ledger.opened.iter().filter(|opened| opened.0 < time).count();
+    // Beside the window, the groups of 51 steps and of two prefetched batches.
+    assert_eq!(opened_before(505 * MILLISECOND), 64 + 51 + 2);
+    assert_eq!((ledger.opened.len(), ledger.most_in_flight), (1000, 64));
+}
+
+#[test]
+fn row_groups_follow_the_bandwidth() {
+    let record = run(&Simulator::with_bandwidth(50e6), "dlrm", 1, ROW_GROUPS);
+    let (au, bytes) = (record.metrics.get("au_percent"), record.metrics.get("read_bytes"));
+    assert!((au.unwrap() - 50.0).abs() < 0.01 && (1e9..1.0002e9).contains(&bytes.unwrap()));
+    let found = search(&Simulator::with_bandwidth(50e6), "dlrm", ROW_GROUPS);
+    assert!((found.metrics.get("max_accelerators").unwrap() - 0.5).abs() < 0.002);
+}
+
+#[test]
+fn a_trial_outlasts_the_files_that_the_threads_hold() {
+    // Eight threads hold 288 samples each, which last 48 steps of 1.35 s.
+    let search = |seconds| Search::new(feed("flux", ""), None, None, seconds);
+    assert!((search(None).unwrap().trial_seconds - 648.0).abs() < 1e-9);
+    assert!(search(Some(30.0)).unwrap_err().to_string().contains("at least 10 min 48 s"));
+}

@@ -2,9 +2,11 @@
 
 mod hdf5;
 mod images;
+mod parquet;
 
 pub use hdf5::hdf5;
 pub use images::{jpeg, png};
+pub use parquet::{PARQUET_MARK, parquet};
 
 use super::contents::{CHECKSUM_BYTES, Checksum, Framing, masked};
 use std::fmt::Write;

@@ -13,7 +13,7 @@ rules:
 - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get, list, watch, create]}
 # It reads and changes no Secret, not even its own.
 - {apiGroups: [""], resources: [secrets, services], verbs: [create]}
-- {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
+- {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

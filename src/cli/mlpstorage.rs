@@ -159,6 +159,9 @@ impl Line<'_> {
         if self.take("subset").is_some() {
             self.add("params", &["checkpoint.mode=subset"]);
         }
+        if self.take("o-direct").is_some() {
+            self.add("io-mode", &["direct"]);
+        }
         if let Some(stage) = self.take("deepspeed-zero-level") {
             self.add("params", &[&format!("model.parallelism.zero_stage={}", stage.join(""))]);
         }

@@ -91,6 +91,11 @@ fn dlios_files_load_in_each_spelling() {
         [&new["accelerator"], &new["dataset"]["record_bytes"]],
         [&json!("a100"), &json!(1000.0)]
     );
+    let direct = plan(
+        "model: unet3d\nstorage: {storage_type: direct_fs, storage_options: {storage_library: s3dlio}}\n\
+         reader: {odirect: false}\n",
+    );
+    assert_eq!(direct["storage"]["io_mode"], "direct");
     let ended = feedbench.run("training datasize -c w.yaml");
     assert!(
         ended.stderr.contains("checkpoint.checkpoint_after_epoch: no effect"),

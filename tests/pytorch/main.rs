@@ -76,6 +76,19 @@ fn workers_share_files_of_many_samples_without_reading_any_twice() {
 }
 
 #[test]
+fn a_run_that_is_cut_short_leaves_no_batch_to_the_next() {
+    let feedbench = with_dataset(UNEVEN);
+    // Each run ends while its workers are still starting, with its first batch asked for.
+    let cut = feedbench.record(&format!("{RUN} {UNEVEN} --runs 3 --duration 1ms"));
+    let phases = cut.json["phases"].as_array().unwrap();
+    let epochs: Vec<_> = phases.iter().filter(|phase| phase["kind"] == "epoch").collect();
+    assert_eq!(epochs.len(), 4);
+    for figures in epochs.iter().map(|epoch| &epoch["metrics"]) {
+        assert_eq!(figures["files_read"], 7 * figures["steps"].as_u64().unwrap());
+    }
+}
+
+#[test]
 fn a_cut_file_fails_the_run_by_name() {
     let feedbench = with_dataset(UNEVEN);
     for index in 1..47 {

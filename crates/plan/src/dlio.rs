@@ -38,20 +38,22 @@ const FIXED: [(&str, &[&str]); 13] = [
 /// Keys, or sections if they end in a dot, and why they have no effect.
 const WITHOUT_EFFECT: [(&str, &str); 8] = [
     (
-        "dataset.data_folder checkpoint.checkpoint_folder storage.storage_root storage.storage_type",
-        "--data-dir names the storage",
+        "dataset.data_folder checkpoint.checkpoint_folder storage.storage_root storage.storage_type \
+         storage.storage_options.uri_scheme",
+        "--data-dir and --io-mode say how the storage is reached",
     ),
     ("output. hydra. workflow.debug", "--results-dir names the output"),
     ("workflow.generate_data workflow.train", "the command says what is done"),
     (
-        "framework model.type dataset.record_length_resize dataset.record_length_bytes_resize reader.computation_threads \
-         reader.sample_shuffle reader.shuffle_size reader.pin_memory reader.multiprocessing_context reader.dont_use_mmap",
-        "samples are read, and never decoded",
+        "model.type dataset.record_length_resize dataset.record_length_bytes_resize \
+         reader.computation_threads reader.sample_shuffle reader.shuffle_size",
+        "samples are read in their files' order, and never decoded",
     ),
     (
-        "storage.storage_library dataset.data_gen_method dataset.generation_buffer_size dataset.skip_listing \
-         dataset.listing_validation_interval dataset.parquet.generation_batch_size \
-         dataset.parquet.use_s3dlio_gen checkpoint.ksm.",
+        "framework reader.pin_memory reader.multiprocessing_context reader.dont_use_mmap \
+         storage.storage_library storage.storage_options.storage_library dataset.data_gen_method \
+         dataset.generation_buffer_size dataset.skip_listing dataset.listing_validation_interval \
+         dataset.parquet.generation_batch_size dataset.parquet.use_s3dlio_gen checkpoint.ksm.",
         "feedbench has its own way of doing this",
     ),
     ("profiling. workflow.profiling", "the record has the kernel's counters"),
@@ -88,6 +90,15 @@ pub fn respelt(mut setting: Setting) -> Setting {
         setting.value = format!("llama3-{size}");
     }
     setting
+}
+
+/// One of DLIO 3's ways to ask for direct I/O, beside `reader.odirect`.
+pub fn asks_for_direct_io(setting: &Setting) -> bool {
+    matches!(
+        (setting.key.strip_prefix("storage."), setting.value.as_str()),
+        (Some("storage_type"), "direct_fs")
+            | (Some("storage_options.uri_scheme" | "storage_options.storage_library"), "direct")
+    )
 }
 
 fn why_ignored(setting: &Setting, benchmark: Benchmark) -> Option<&'static str> {
@@ -152,6 +163,12 @@ pub fn adapt(settings: Vec<Setting>, benchmark: Benchmark) -> Result<(Vec<Settin
     let (mut kept, mut ignored) = (Vec::new(), Vec::<(&str, String)>::new());
     let mut settings = settings.into_iter().map(respelt).collect();
     let of_columns = replace_columns(&mut settings)?;
+    if let Some(asking) = settings.iter().find(|setting| asks_for_direct_io(setting)).cloned()
+        && benchmark == Benchmark::Training
+    {
+        settings.retain(|setting| !asks_for_direct_io(setting));
+        settings.push(Setting { key: "reader.odirect".into(), value: "true".into(), ..asking });
+    }
     for setting in settings {
         let Setting { key, value, origin } = &setting;
         match (why_ignored(&setting, benchmark), FIXED.iter().find(|(name, _)| name == key)) {

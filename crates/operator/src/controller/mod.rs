@@ -34,6 +34,7 @@ pub struct Context {
     image: String,
     jobs: Store<DynamicObject>,
     pods: Store<DynamicObject>,
+    stores_filled: tokio::sync::OnceCell<()>,
     recorder: Recorder,
     counters: Arc<Counters>,
     /// In a row, by a BenchmarkJob's namespace and name.
@@ -172,6 +173,7 @@ pub async fn run(client: Client, image: String, counters: Arc<Counters>) {
         image,
         jobs: job_store,
         pods: pod_store,
+        stores_filled: Default::default(),
         recorder,
         counters,
         failures: Mutex::default(),

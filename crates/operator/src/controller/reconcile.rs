@@ -13,8 +13,11 @@ use std::sync::atomic::Ordering::Relaxed;
 
 pub async fn reconcile(object: Arc<DynamicObject>, context: Arc<Context>) -> kube::Result<Action> {
     context.counters.reconciles.fetch_add(1, Relaxed);
-    // Before that, every Job would seem to be missing.
-    let _ = (context.jobs.wait_until_ready().await, context.pods.wait_until_ready().await);
+    // Before that, every Job would seem to be missing. A store wakes only the last who waited for it.
+    let fill = || async {
+        let _ = (context.jobs.wait_until_ready().await, context.pods.wait_until_ready().await);
+    };
+    context.stores_filled.get_or_init(fill).await;
     if object.metadata.deletion_timestamp.is_some() {
         return Ok(Action::await_change());
     }

@@ -109,8 +109,12 @@ impl<'a> Storage<'a> {
         }));
         let inline: Vec<&str> = self.inline_credentials().map(|pair| pair.0).collect();
         if !inline.is_empty() {
+            let advice = match self.location.secret_ref {
+                Some(_) => "remove what secretRef replaces",
+                None => "use secretRef",
+            };
             all.push(format!(
-                "Whoever can read this BenchmarkJob can read {}; use secretRef.",
+                "Whoever can read this BenchmarkJob can read {}; {advice}.",
                 inline.join(" and ")
             ));
         }

@@ -34,7 +34,7 @@ pub struct Workload {
     pub au_threshold: f64,
     pub read_threads: u64,
     pub shuffle: bool,
-    /// Batches that each read thread prepares ahead.
+    /// See `batches_ahead`.
     pub prefetch_batches: u64,
     /// Files that a read thread fetches as one group, or row groups that it keeps ahead; 0 for
     /// one at a time.
@@ -218,9 +218,15 @@ impl Workload {
         }
     }
 
+    /// Of each read thread. The reference's loader of single files shares its number among them.
+    pub fn batches_ahead(&self) -> u64 {
+        let is_shared = matches!(self.loader(), Loader::Batches { .. }) && !self.through_pytorch;
+        self.prefetch_batches.div_ceil(if is_shared { self.read_threads } else { 1 })
+    }
+
     /// The shortest epoch that read-ahead cannot carry. Prefetched batches are a window too.
     pub fn steps_for_verdict(&self) -> u64 {
-        let prefetched = self.prefetch_batches * self.batch_size;
+        let prefetched = self.batches_ahead() * self.batch_size;
         let piece = self.dataset.samples_per_piece();
         let window_samples = match self.loader() {
             Loader::Windows { files, .. } => self.read_threads * prefetched.max(files * piece),
@@ -249,7 +255,7 @@ impl Workload {
     pub fn steady_loader(&self) -> Loader {
         match self.loader() {
             Loader::Windows { in_flight, .. } => {
-                let ahead = self.prefetch_batches * self.batch_size;
+                let ahead = self.batches_ahead() * self.batch_size;
                 let files = ahead.div_ceil(self.dataset.samples_per_file);
                 Loader::Batches { in_flight: in_flight.min(files) }
             }

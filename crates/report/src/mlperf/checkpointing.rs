@@ -145,7 +145,9 @@ pub fn record(run: &Folder, earlier: Option<&Folder>) -> Result<Record> {
             .map(|text| Warning { code: MISMATCH.into(), message: format!("{text}.") }),
     );
 
-    let storage = StorageOptions { data_dirs: vec!["unknown".into()], ..StorageOptions::default() };
+    let io_mode = Some(run.io_mode());
+    let storage =
+        StorageOptions { data_dirs: vec!["unknown".into()], io_mode, ..StorageOptions::default() };
     let (plan, hosts) =
         (Run::new(workload, storage, None, None, false)?, record.hosts.len() as u64);
     let place = Surroundings {

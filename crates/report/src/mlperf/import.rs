@@ -3,8 +3,9 @@
 use super::{GB, SUMMARY, checkpointing, training};
 use crate::{Collection, Entry};
 use feedbench_core::record::{Conformance, Host, Outcome, Record, SCHEMA_VERSION, Status};
+use feedbench_core::units::parse_switch;
 use feedbench_plan::settings::{self, Setting};
-use feedbench_plan::{Key, dlio};
+use feedbench_plan::{IoMode, Key, dlio};
 use jiff::civil::DateTime;
 use serde_json::Value;
 use std::cell::RefCell;
@@ -99,6 +100,19 @@ impl<'a> Folder<'a> {
             setting.key == "model.name" || keys.iter().any(|key| key.name == setting.key)
         };
         self.settings.iter().flatten().filter(is_known).cloned().collect()
+    }
+
+    /// The reference reads buffered unless it is told otherwise.
+    pub fn io_mode(&self) -> IoMode {
+        let is_direct = |setting: &Setting| {
+            dlio::asks_for_direct_io(setting)
+                || setting.key == "reader.odirect" && parse_switch(&setting.value) == Ok(true)
+        };
+        if self.settings.iter().flatten().any(is_direct) {
+            IoMode::Direct
+        } else {
+            IoMode::Buffered
+        }
     }
 
     /// By its configuration, or by the folders that it lies in.

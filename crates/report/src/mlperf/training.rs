@@ -8,7 +8,7 @@ use feedbench_core::{Error, Result};
 use feedbench_plan::rules::Surroundings;
 use feedbench_plan::rules::training::{RunOutcome, check};
 use feedbench_plan::training::{Feed, KEYS, Run, Selection, Workload};
-use feedbench_plan::{IoMode, StorageOptions, settings};
+use feedbench_plan::{StorageOptions, settings};
 use jiff::civil::DateTime;
 use serde_json::Value;
 
@@ -230,9 +230,7 @@ pub fn record(runs: &[Folder]) -> Result<Record> {
     record.passed =
         Some(measured.iter().all(|run| mean(&run.au()) >= Some(workload.au_threshold * 100.0)));
 
-    let io_mode = Some(IoMode::Buffered).filter(|_| !workload.was_given("reader.odirect"));
-    let storage =
-        StorageOptions { data_dirs: vec!["unknown".into()], io_mode, ..StorageOptions::default() };
+    let storage = StorageOptions { data_dirs: vec!["unknown".into()], ..StorageOptions::default() };
     let plan = Run::new(
         Feed::new(workload, storage, 0, false)?,
         first.count("num_accelerators").unwrap_or(1),
@@ -258,9 +256,8 @@ pub fn record(runs: &[Folder]) -> Result<Record> {
     let conformance =
         check(&judged, &place, Some(runs.iter().enumerate().skip(skipped).map(outcome).collect()));
     record.plan = serde_json::json!(plan);
-    let io_mode = record.plan["storage"]["io_mode"].take();
     record.plan["storage"] =
-        serde_json::json!({"io_mode": first.settings.as_ref().map(|_| io_mode)});
+        serde_json::json!({"io_mode": first.settings.as_ref().map(|_| first.io_mode())});
     for key in ["seed", "transfer_bytes", "loader"].into_iter().chain(
         ["accelerator", "batch_size", "computation_seconds"]
             .into_iter()

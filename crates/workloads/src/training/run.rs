@@ -98,6 +98,7 @@ pub fn measure(plan: &Run, catalog: Catalog, site: &Site, session: &mut Session)
     let mut runner = Runner { pytorch, ..Runner::new(plan, Arc::new(catalog), demand, reactors) };
     let result = (1 - plan.warm_up_runs()..=plan.runs).try_for_each(|run| runner.run(run, session));
 
+    drop(runner.pytorch.take());
     runner.record_figures(session);
     let flattered = witness.testify_to_reads("reads", &runner.all.tally, site, session);
     runner.warn_of_client(site, session);

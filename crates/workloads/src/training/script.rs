@@ -93,7 +93,7 @@ impl Script {
             time_limit: NEVER,
             steady_from: NEVER,
             batch: workload.batch_size,
-            prefetch_batches: workload.prefetch_batches,
+            prefetch_batches: workload.batches_ahead(),
         }
     }
 

@@ -278,3 +278,13 @@ fn a_trial_outlasts_the_files_that_the_threads_hold() {
     assert!((search(None).unwrap().trial_seconds - 648.0).abs() < 1e-9);
     assert!(search(Some(30.0)).unwrap_err().to_string().contains("at least 10 min 48 s"));
 }
+
+#[test]
+fn threads_without_windows_share_the_prefetched_batches() {
+    let store = Simulator { transfer_latency: MILLISECOND, ..Simulator::default() };
+    let params = "dataset.num_files_train=1000 storage.storage_options.prefetch_window=0";
+    run(&store, "retinanet", 1, &format!("{ROUND} {params} reader.read_threads=4"));
+    // One batch of each thread, and one in place of that which is being computed on.
+    let opened = store.ledger().opened.iter().filter(|file| file.0 < 100 * MILLISECOND).count();
+    assert_eq!(opened, 5 * 10);
+}

@@ -137,22 +137,22 @@ def load(setup: Setup, entries: list[bytes], steps: int) -> Iterator[Work]:
         yield work
 
 
-def reply(work: Work) -> None:
-    print(json.dumps(vars(work)), file=REPLIES)
+def reply(**fields: object) -> None:
+    print(json.dumps(fields), file=REPLIES)
 
 
 def serve(requests: BinaryIO) -> None:
-    print(json.dumps({"version": str(torch.__version__)}), file=REPLIES)
+    reply(version=str(torch.__version__), is_ready=True)
     setup = Setup(**json.loads(requests.readline()))
+    # Its workers are ended, and waited for, when it is replaced or goes out of scope.
     epoch: Iterator[Work] = iter(())
-    for line in requests:
+    while (line := requests.readline()) not in (b"", b"end\n"):
         if line == b"next\n":
-            reply(next(epoch))
+            reply(**vars(next(epoch)))
         else:
             steps, list_bytes = map(int, line.split())
-            # The last epoch's workers end here.
             epoch = load(setup, requests.read(list_bytes).split(b"\0"), steps)
-            reply(Work())
+            reply(is_ready=True)
 
 
 if __name__ == "__main__":
@@ -160,3 +160,5 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", UserWarning)
     # A worker closes sys.stdin, which must not be the one that is being read.
     serve(os.fdopen(os.dup(sys.stdin.fileno()), "rb"))
+    # Unloading PyTorch would take a second.
+    os._exit(0)

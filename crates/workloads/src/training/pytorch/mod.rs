@@ -22,7 +22,7 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 const SCRIPT_NAME: &str = "feedbench_loader.py";
 /// The reference cuts its largest samples down to this before they join a batch.
@@ -32,6 +32,7 @@ const PROCESS_BYTES: u64 = 128 * MIB;
 const WORKER_BYTES: u64 = 8 * MIB;
 /// Importing PyTorch from a network filesystem can outlast a short `--io-timeout`.
 const LEAST_PATIENCE: Nanos = 300 * clock::SECOND;
+const TIME_TO_END: Duration = Duration::from_secs(3);
 
 /// One process for each of this host's accelerators.
 pub struct Loaders {
@@ -103,7 +104,7 @@ impl Loaders {
         });
         let mut version = None;
         for process in &loaders.processes {
-            version = loaders.await_reply(process, session).map_err(lacks_pytorch)?.version;
+            version = loaders.await_readiness(process, session).map_err(lacks_pytorch)?.version;
             process.ask(format!("{setup}\n").as_bytes())?;
         }
         let reason = format!("a DataLoader of PyTorch {}", version.unwrap_or_default());
@@ -114,11 +115,13 @@ impl Loaders {
         Ok((reactors, loaders))
     }
 
-    fn await_reply(&self, process: &Process, session: &mut Session) -> Result<Reply> {
+    fn await_readiness(&self, process: &Process, session: &mut Session) -> Result<Reply> {
         let patience = self.io_timeout.max(LEAST_PATIENCE);
         let give_up_at = clock::now() + patience;
         while clock::now() < give_up_at {
-            if let Some(reply) = process.reply_within(Duration::from_millis(100))? {
+            // An epoch that was cut short may have left a batch behind.
+            let reply = process.reply_within(Duration::from_millis(100))?;
+            if let Some(reply) = reply.filter(|reply| reply.is_ready) {
                 return Ok(reply);
             }
             session.report(Totals::default(), None);
@@ -142,7 +145,9 @@ impl Loaders {
             process.ask(format!("{steps} {}\n", list.len()).as_bytes())?;
             process.ask(&list)?;
         }
-        self.processes.iter().try_for_each(|process| self.await_reply(process, session).map(drop))
+        self.processes
+            .iter()
+            .try_for_each(|process| self.await_readiness(process, session).map(drop))
     }
 
     pub fn tasks(
@@ -165,6 +170,16 @@ impl Loaders {
         };
         let tasks = reactors.share_out(script.accelerators.clone()).enumerate().map(trainer);
         (tasks.collect(), meeting)
+    }
+}
+
+impl Drop for Loaders {
+    /// The kernel adds a process's reads to its parent's once that has waited for it. So the workers
+    /// get time to end in order, and their reads count as evidence.
+    fn drop(&mut self) {
+        let deadline = Instant::now() + TIME_TO_END;
+        self.processes.iter().for_each(|process| drop(process.ask(b"end\n")));
+        self.processes.iter().for_each(|process| process.await_end(deadline));
     }
 }
 

@@ -9,13 +9,15 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdin, Command, Stdio};
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Reply {
     /// PyTorch's, in the first reply.
     pub version: Option<String>,
+    /// For an epoch. Other replies are batches.
+    pub is_ready: bool,
     pub read_bytes: u64,
     pub files: u64,
     pub cpu_nanos: u64,
@@ -86,6 +88,10 @@ impl Process {
             Err(error) if error.is_timeout() => Ok(None),
             Err(_) => Err(self.death()),
         }
+    }
+
+    pub fn await_end(&self, deadline: Instant) {
+        while self.replies.recv_deadline(deadline).is_ok() {}
     }
 
     fn death(&self) -> Error {

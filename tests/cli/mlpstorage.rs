@@ -127,7 +127,7 @@ fn parquets_columns_give_the_size_of_a_sample() {
         fs::write(feedbench.path("w.yaml"), text).unwrap();
         feedbench.run("training datasize -c w.yaml --json")
     };
-    let ended = with_columns("{name: a, dtype: float16, size: 10, read: false}, {name: b}");
+    let ended = with_columns("{name: a, dtype: float16, size: '10', read: false}, {name: b}");
     assert_eq!(ended.json["plan"]["dataset"]["record_bytes"], 24.0);
     with_columns("{dtype: string}").assert_error(2, &["dataset.parquet.columns", "'string'"]);
 }

@@ -125,16 +125,18 @@ fn row_bytes(columns: &str) -> Result<u64> {
     #[derive(serde::Deserialize)]
     struct Column {
         dtype: Option<String>,
-        size: Option<u32>,
+        size: Option<serde_json::Value>,
     }
     let columns: Vec<Column> = serde_json::from_str(columns).map_err(|_| {
-        Error::input("give, in a --config-file, a list of entries with a dtype and a whole size")
+        Error::input("give, in a --config-file, a list of entries with a dtype and a size")
     })?;
     let bytes = |Column { dtype, size }| {
         let dtype: String = dtype.unwrap_or_else(|| "float32".into());
+        let size = size.map_or("1".into(), |size| size.to_string().replace('"', ""));
+        let size = crate::keys::count(1..=1 << 30)(&size)?;
         let bits = ["uint", "int", "float"].iter().find_map(|kind| dtype.strip_prefix(kind));
         match bits.and_then(|bits| bits.parse::<u64>().ok()) {
-            Some(bits @ (8 | 16 | 32 | 64)) => Ok(bits / 8 * size.map_or(1, u64::from)),
+            Some(bits @ (8 | 16 | 32 | 64)) => Ok(bits / 8 * size),
             _ => Err(Error::input(format!("'{dtype}' is not a number's type, such as float32"))),
         }
     };

@@ -146,9 +146,12 @@ fn benchmark(
     Ok((status.code().unwrap_or(1) as u8, results))
 }
 
-fn work(flags: &Flags, signalled: &AtomicBool) -> Result<Option<(u8, Results)>> {
-    let clients = Clients::start(&flags.clients)?;
-    match &clients {
+fn work(
+    flags: &Flags,
+    clients: Option<&Clients>,
+    signalled: &AtomicBool,
+) -> Result<Option<(u8, Results)>> {
+    match clients {
         Some(clients) if !clients.is_first() => return clients.serve(signalled).map(|()| None),
         Some(clients) => clients.gather(signalled)?,
         None => {}
@@ -156,7 +159,7 @@ fn work(flags: &Flags, signalled: &AtomicBool) -> Result<Option<(u8, Results)>> 
     if !flags.datagen.is_empty() {
         let (code, results) = benchmark(
             &flags.datagen,
-            clients.as_ref().filter(|_| is_shared_work(&flags.datagen)),
+            clients.filter(|_| is_shared_work(&flags.datagen)),
             signalled,
         )?;
         if code != 0 {
@@ -169,7 +172,7 @@ fn work(flags: &Flags, signalled: &AtomicBool) -> Result<Option<(u8, Results)>> 
             )));
         }
     }
-    benchmark(&flags.arguments, clients.as_ref(), signalled).map(Some)
+    benchmark(&flags.arguments, clients, signalled).map(Some)
 }
 
 pub fn run(flags: &Flags) -> Result<u8> {
@@ -178,7 +181,10 @@ pub fn run(flags: &Flags) -> Result<u8> {
         signal_hook::flag::register(signal, signalled.clone())
             .map_err(|error| cannot("catch signals", error))?;
     }
-    let outcome = work(flags, &signalled);
+    // Dismissed only after the message is written: lost ones can take longer than the grace period.
+    let clients = Clients::start(&flags.clients);
+    let started = clients.as_ref().map_err(Error::clone);
+    let outcome = started.and_then(|clients| work(flags, clients.as_ref(), &signalled));
     let mut results = match &outcome {
         Ok(None) => return Ok(0),
         Ok(Some((_, results))) => results.clone(),

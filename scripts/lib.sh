@@ -65,3 +65,22 @@ need_conda() {
     fi
     PATH=$home/bin:$PATH
 }
+
+# need_control_plane: what tests/kubernetes/harness starts and imports, or why not in $lacking.
+# shellcheck disable=SC2034 # the caller reads $lacking
+need_control_plane() {
+    lacking="root, with namespaces"
+    [ "$(id -u)" -eq 0 ] && need_programs unshare:util-linux ip:iproute2 openssl:openssl &&
+        unshare --net --mount --uts --ipc --pid --fork true || return
+    need_conda kubernetes kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd || return
+    lacking="Python 3 with venv, and PyPI"
+    need_programs python3:python3-venv &&
+        need_python kubernetes-tests 'pytest>=8,<10' 'boto3>=1.36,<2' 'pyyaml>=6,<7' 'requests>=2,<3'
+}
+
+# isolated COMMAND...: runs it with no network and with mounts of its own. No process outlives it.
+# The shell stays, to reap those that lose their parent.
+isolated() {
+    OUTER_NAMESPACES=$(readlink /proc/self/ns/net /proc/self/ns/mnt) \
+        unshare --net --mount --pid --kill-child --mount-proc sh -c '"$@"; exit' sh "$@"
+}

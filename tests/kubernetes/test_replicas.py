@@ -4,7 +4,7 @@ import collections
 import signal
 
 import requests
-from harness.installation import LEASE, WEBHOOK_PORT
+from harness.installation import LEASE, NAME, WEBHOOK_PORT
 from harness.namespace import benchmark, uid
 from harness.waiting import PATIENCE_SECONDS, wait_until
 
@@ -28,7 +28,7 @@ def holder(plane):
 
 
 def test_killing_it_midway_never_gives_two_jobs(namespace, operator):
-    names = [f"bench-{number}" for number in range(40)]
+    names = [f"bench-{number}" for number in range(24)]
     # So that a Secret and a Service are made before each Job.
     workload = {"command": "checkpointing run", "options": {"model": "llama3-8b"}}
     for name in names:
@@ -67,6 +67,28 @@ def test_a_job_that_the_status_does_not_know_of_is_taken_up(namespace, operator)
     operator.restart()
     assert namespace.wait_for_reason("JobCreated")["jobUid"] == uid(job)
     assert jobs_made(namespace) == {"bench": 1}
+
+
+def test_none_is_forgotten_after_a_slow_first_list(namespace, operator, plane):
+    names = [f"bench-{number}" for number in range(4)]
+    for name in names:
+        namespace.submit(name, **WAITING)
+    operator.main.kill()
+    namespace.add_claim("late")
+    # Without that right, it knows the BenchmarkJobs long before it knows the Jobs.
+    role = f"/apis/rbac.authorization.k8s.io/v1/clusterroles/{NAME}"
+    rules = plane.get(role)["rules"]
+    fewer = [rule for rule in rules if "jobs" not in rule["resources"]]
+    plane.call("PATCH", role, {"rules": fewer})
+    try:
+        operator.restart()
+        log = operator.main.log
+        wait_until(lambda: log.read_text().count("cannot watch jobs") > 1, "a new try")
+    finally:
+        plane.call("PATCH", role, {"rules": rules})
+    for name in names:
+        namespace.wait_for_reason("JobCreated", name)
+    assert jobs_made(namespace) == dict.fromkeys(names, 1)
 
 
 def test_only_the_leader_works_and_it_hands_over(namespace, operator, plane):

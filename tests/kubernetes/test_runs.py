@@ -1,6 +1,7 @@
 """From `kubectl apply` to a stored result, with the pods' real commands."""
 
 import json
+import math
 import signal
 
 import pytest
@@ -74,7 +75,9 @@ def test_the_s3_example(namespace, kubelet, minio):
     heading, row = namespace.kubectl("get", "benchmarkjobs").stdout.splitlines()
     assert heading.split() == ["NAME", "STATUS", "REASON", "AGE", "LOCATION", "RESULT"]
     assert row.split()[:2] == ["s3", "Completed"] and location in row.split()
-    assert f"{record['metrics']['au_percent']:.1f}%" in row[heading.index("RESULT") :]
+    # It is rounded down, so that a miss never reads as a pass.
+    shown = math.floor(record["metrics"]["au_percent"] * 10 + 1e-6) / 10
+    assert f"AU {shown:.1f}%" in row[heading.index("RESULT") :]
     for credential in minio.credentials.values():
         assert credential not in pod.log() + json.dumps([record, status])
 

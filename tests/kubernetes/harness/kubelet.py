@@ -89,18 +89,20 @@ class Kubelet:
         """Others find a pod only through a headless Service that selects it."""
         metadata, spec = pod["metadata"], pod["spec"]
         names = [spec.get("hostname", metadata["name"])]
-        if "subdomain" not in spec:
-            return self._add_host(address, names)
-        service = self.namespace.get("services", spec["subdomain"])["spec"]
-        assert service["clusterIP"] == "None"
-        assert service["selector"].items() <= metadata["labels"].items()
-        short = f"{names[0]}.{spec['subdomain']}"
-        full = f"{short}.{metadata['namespace']}.svc.cluster.local"
-        return self._add_host(address, [full, short])
-
-    def _add_host(self, address, names):
+        if "subdomain" in spec:
+            service = self.namespace.get("services", spec["subdomain"])["spec"]
+            assert service["clusterIP"] == "None"
+            assert service["selector"].items() <= metadata["labels"].items()
+            short = f"{names[0]}.{spec['subdomain']}"
+            names = [f"{short}.{metadata['namespace']}.svc.cluster.local", short]
         with self.hosts.open("a") as hosts:
             print(address, *names, file=hosts)
+
+    def withdraw(self, address):
+        """In place, since other pods have the file mounted and may be reading it."""
+        with self.hosts.open("r+b") as hosts:
+            hosts.seek(hosts.read().index(f"\n{address} ".encode()) + 1)
+            hosts.write(b"#")
 
     def close(self):
         for pod in self.pods:
@@ -132,9 +134,9 @@ class Pod:
             )
         with self._process.stdout as output, self._process.stdin as to_runtime:
             self.pid = int(output.readline())
-            description["address"] = plug_in(self.pid)
-            kubelet.announce(pod, description["address"])
-            json.dump(description, to_runtime)
+            self._address = plug_in(self.pid)
+            kubelet.announce(pod, self._address)
+            json.dump(description | {"address": self._address}, to_runtime)
         self._report(status("Running", {"running": {}}))
         self._watcher = threading.Thread(target=self._watch)
         self._watcher.start()
@@ -208,6 +210,7 @@ class Pod:
             time.sleep(0.1)
         self.signal(signal.SIGTERM)
         code = self._process.wait()
+        self._kubelet.withdraw(self._address)
         message = self._last_word.read_bytes()[-LONGEST_TERMINATION_MESSAGE:]
         self._report(ended(code, message.decode()))
 

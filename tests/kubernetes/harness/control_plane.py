@@ -133,6 +133,14 @@ class ControlPlane:
         assert answer.ok or answer.status_code == 404, answer.text
         return answer.json() if answer.ok else None
 
+    def watch(self, path, seconds):
+        """Each object as it is now, and again whenever it changes."""
+        query = {"watch": "true", "timeoutSeconds": seconds}
+        with self._session.get(URL + path, params=query, stream=True) as answer:
+            assert answer.ok, answer.text
+            for line in answer.iter_lines(chunk_size=None):
+                yield json.loads(line)["object"]
+
     def audited(self):
         """The requests of the audited user so far."""
         *whole_lines, _ = (self.folder / "audit.log").read_text().split("\n")

@@ -45,7 +45,7 @@ def wait_for_all(
     # The API server may end a watch early.
     while time.monotonic() < deadline:
         for one in namespace.plane.watch(path_of(namespace.name, plural), MOST_SECONDS):
-            if one["kind"] != "Status" and holds(one.get("status", {})):
+            if holds(one.get("status", {})):
                 names.add(one["metadata"]["name"])
             if len(names) == COUNT:
                 return names

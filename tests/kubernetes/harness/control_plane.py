@@ -135,11 +135,14 @@ class ControlPlane:
 
     def watch(self, path, seconds):
         """Each object as it is now, and again whenever it changes."""
-        query = {"watch": "true", "timeoutSeconds": seconds}
+        # Without a version, the server waits for word that this etcd does not send.
+        query = {"watch": "true", "resourceVersion": 0, "timeoutSeconds": seconds}
         with self._session.get(URL + path, params=query, stream=True) as answer:
             assert answer.ok, answer.text
             for line in answer.iter_lines(chunk_size=None):
-                yield json.loads(line)["object"]
+                event = json.loads(line)
+                assert event["type"] != "ERROR", event
+                yield event["object"]
 
     def audited(self):
         """The requests of the audited user so far."""

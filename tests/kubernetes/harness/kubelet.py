@@ -37,8 +37,9 @@ def make_image(folder):
     mounts = [(str(programs), PROGRAMS, True)]
     built = Path(os.environ["FEEDBENCH_OPERATOR"])
     for name in ["feedbench", "feedbench-operator"]:
-        (programs / name).touch()
-        mounts.append((str(built.with_name(name)), f"{PROGRAMS}/{name}", True))
+        # A copy, so that a new build does not take it from under a running pod.
+        shutil.copyfile(built.with_name(name), programs / name)
+        (programs / name).chmod(0o755)
     for name, text in IMAGE_FILES.items():
         (folder / name).write_text(text)
         (folder / name).chmod(0o644)

@@ -7,10 +7,13 @@ mod device;
 mod hosts;
 mod io;
 mod kvcache;
+mod manuals;
 mod mlperf;
 mod mlpstorage;
 mod output;
 mod reports;
+#[cfg(test)]
+mod tests;
 mod training;
 mod vectordb;
 pub mod workflow;
@@ -91,7 +94,7 @@ enum Command {
     #[command(after_help = "Example:\n  feedbench validate results")]
     Validate(mlperf::ValidateFlags),
     /// Name the organization of a results folder, for `report --format mlperf`
-    #[command(hide = true)]
+    #[command(hide = true, after_help = "Example:\n  feedbench init Acme results")]
     Init(mlperf::InitFlags),
     /// Copy a result folder to a bucket, a GitHub release or another folder
     #[command(
@@ -104,6 +107,12 @@ enum Command {
     /// Say what this host can run, and how to mend what it can't
     #[command(after_help = "Example:\n  feedbench doctor /mnt/storage")]
     Doctor(DoctorFlags),
+    /// Print the script with which a shell completes feedbench's commands
+    #[command(after_help = "Example:\n  source <(feedbench completions bash)")]
+    Completions(manuals::CompletionFlags),
+    /// Write the manual pages
+    #[command(after_help = "Example:\n  feedbench man-pages ~/.local/share/man/man1")]
+    ManPages(manuals::ManPageFlags),
 }
 
 /// A folder, with or without its flag.
@@ -219,13 +228,28 @@ impl Invocation {
     }
 }
 
+/// A group of commands shows their examples as its own.
+fn with_examples(command: clap::Command) -> clap::Command {
+    let examples = command.get_subcommands().filter_map(|own| {
+        Some(
+            own.get_after_help()?.to_string().split_once('\n')?.1.split("\n\n").next()?.to_string(),
+        )
+    });
+    let examples = examples.collect::<Vec<_>>().join("\n");
+    if examples.is_empty() { command } else { command.after_help(format!("Examples:\n{examples}")) }
+}
+
 impl Cli {
+    fn described() -> clap::Command {
+        Self::command().mut_subcommands(with_examples)
+    }
+
     /// Exits after help, and on one host after bad usage.
     pub fn from_arguments() -> Result<Self> {
         let translation = mlpstorage::translate(std::env::args_os().collect(), &Self::command())?;
         translation.notes.iter().for_each(|text| crate::console::note(text));
         let words: Vec<_> = output::disambiguate(translation.words.into_iter()).collect();
-        let parsed = Self::command().try_get_matches_from(&words).and_then(|matches| {
+        let parsed = Self::described().try_get_matches_from(&words).and_then(|matches| {
             let own = std::iter::successors(Some(&matches), |outer| Some(outer.subcommand()?.1));
             let own = own.last().unwrap_or(&matches);
             let needs_all_hosts =
@@ -250,6 +274,8 @@ impl Cli {
             Command::Workflow(command) => return other(|| crate::workflow::execute(command)),
             Command::Validate(flags) => return other(|| flags.execute()),
             Command::Init(flags) => return other(|| flags.execute()),
+            Command::Completions(flags) => return other(|| flags.execute()),
+            Command::ManPages(flags) => return other(|| flags.execute()),
             Command::Compare(flags) => return other(|| flags.execute()),
             Command::Quick(flags) => {
                 let storage = flags
@@ -287,13 +313,5 @@ impl Cli {
             }
         };
         Ok(Action::Measure(Box::new(invocation)))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn the_flags_are_consistent() {
-        <super::Cli as clap::CommandFactory>::command().debug_assert();
     }
 }

@@ -11,13 +11,13 @@ const USUAL_NAMESPACE: &str = "feedbench-system";
 /// As the files have it, for kustomize to replace.
 const IMAGE_IN_FILES: &str = "feedbench:latest";
 const COMMON: [&str; 3] = [
-    include_str!("../../../deploy/crd.yaml"),
-    include_str!("../../../deploy/rbac.yaml"),
-    include_str!("../../../deploy/operator.yaml"),
+    include_str!("../deploy/crd.yaml"),
+    include_str!("../deploy/rbac.yaml"),
+    include_str!("../deploy/operator.yaml"),
 ];
-const NAMESPACE: &str = include_str!("../../../deploy/namespace.yaml");
-const WEBHOOK: &str = include_str!("../../../deploy/webhook.yaml");
-const CERTIFICATE: &str = include_str!("../../../deploy/certificate.yaml");
+const NAMESPACE: &str = include_str!("../deploy/namespace.yaml");
+const WEBHOOK: &str = include_str!("../deploy/webhook.yaml");
+const CERTIFICATE: &str = include_str!("../deploy/certificate.yaml");
 
 #[derive(Args)]
 pub struct Flags {

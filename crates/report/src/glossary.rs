@@ -4,7 +4,7 @@ use feedbench_core::record::Record;
 use feedbench_core::units::{show_count, show_number, show_rate, show_seconds, show_size};
 use std::sync::LazyLock;
 
-const MANUAL: &str = include_str!("../../../docs/results.md");
+const MANUAL: &str = include_str!("../results.md");
 /// What can stand before a metric's name, and the workload whose metric it then is.
 const GROUPS: [(&str, &str); 18] = [
     ("retinanet_", "training search"),

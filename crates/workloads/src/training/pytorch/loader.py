@@ -19,8 +19,8 @@ from typing import BinaryIO
 REPLIES = os.fdopen(os.dup(1), "w", buffering=1)
 os.dup2(2, 1)
 
-import torch  # noqa: E402
-from torch.utils.data import DataLoader, IterableDataset, get_worker_info  # noqa: E402
+import torch
+from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 
 @dataclass
@@ -53,7 +53,9 @@ class SampleFile:
         self.fd = os.open(path, os.O_RDONLY | (os.O_DIRECT if setup.direct else 0))
         self.size = os.fstat(self.fd).st_size
         if int(expected) not in (0, self.size):
-            raise OSError(f"it has {self.size:,} bytes, not the {int(expected):,} expected")
+            raise OSError(
+                f"it has {self.size:,} bytes, not the {int(expected):,} expected"
+            )
 
     def read(self, samples: range, buffer: memoryview, out: memoryview) -> int:
         """Reads these samples, keeps what fits into `out`, and returns the bytes read."""
@@ -101,19 +103,27 @@ class Batches(IterableDataset):
             batch, work = bytearray(setup.batch_size * setup.sample_bytes), Work()
             made = 0
             while made < setup.batch_size and not work.error:
-                index, first = divmod(step * setup.batch_size + made, setup.samples_per_file)
+                index, first = divmod(
+                    step * setup.batch_size + made, setup.samples_per_file
+                )
                 count = min(setup.samples_per_file - first, setup.batch_size - made)
-                out = memoryview(batch)[made * setup.sample_bytes :][: count * setup.sample_bytes]
+                out = memoryview(batch)[made * setup.sample_bytes :][
+                    : count * setup.sample_bytes
+                ]
                 made += count
                 is_whole = first + count == setup.samples_per_file
                 try:
                     file = file or SampleFile(self.entries[index], setup)
-                    work.read_bytes += file.read(range(first, first + count), buffer, out)
+                    work.read_bytes += file.read(
+                        range(first, first + count), buffer, out
+                    )
                     if is_whole or (step, made) == (steps[-1], setup.batch_size):
                         file.close()
                         file = None
                 except OSError as error:
-                    name = self.entries[index].split(b" ", 1)[1].decode(errors="replace")
+                    name = (
+                        self.entries[index].split(b" ", 1)[1].decode(errors="replace")
+                    )
                     work.error = f"cannot read {name}: {error.strerror or error}"
                 work.files += is_whole
             cpu = time.process_time_ns()

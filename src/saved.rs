@@ -11,6 +11,17 @@ use std::path::{Path, PathBuf};
 
 const LARGEST_RECORD_BYTES: u64 = 256 * MIB;
 const DEEPEST_FOLDER: usize = 12;
+pub const HOLDS_NOTHING: &str = "holds no result.json, and no summary.json of the reference's";
+
+/// Whether it is the folder of a run of the reference's that left no summary.
+fn is_unfinished_run(folder: &Path) -> bool {
+    let is_under = |depth, name| folder.ancestors().nth(depth).is_some_and(|up| up.ends_with(name));
+    (is_under(1, "run") || is_under(2, "checkpointing"))
+        && ["dlio.log", "dlio_config", "0_output.json"]
+            .iter()
+            .any(|name| folder.join(name).exists())
+        && !folder.join(mlperf::SUMMARY).exists()
+}
 
 /// Records that are named, and those anywhere under folders; each once.
 fn find(places: &[PathBuf], problems: &mut Vec<String>) -> Result<Vec<PathBuf>> {
@@ -35,16 +46,17 @@ fn find(places: &[PathBuf], problems: &mut Vec<String>) -> Result<Vec<PathBuf>> 
                 {
                     files.push(found.into_path())
                 }
+                Ok(found) if is_unfinished_run(found.path()) => problems.push(format!(
+                    "{} has no {}: that run did not end",
+                    found.path().display(),
+                    mlperf::SUMMARY
+                )),
                 Err(error) if error.loop_ancestor().is_none() => problems.push(error.to_string()),
                 _ => {}
             }
         }
         if files.len() == before {
-            problems.push(format!(
-                "{} holds no {RECORD}, and no {} of the reference's",
-                place.display(),
-                mlperf::SUMMARY
-            ));
+            problems.push(format!("{} {HOLDS_NOTHING}", place.display()));
         }
     }
     files.retain(|file| seen.insert(file.canonicalize().unwrap_or(file.clone())));
@@ -114,16 +126,18 @@ fn over_the_limit() -> String {
 pub fn load(places: &[PathBuf], most_in_full: usize) -> Result<Collection> {
     let mut collection = load_all(places, most_in_full)?;
     // An export beside its records would count them twice.
-    if collection.entries.iter().any(|entry| !mlperf::is_imported(&entry.record)) {
-        collection.entries.retain(|entry| !mlperf::is_export(&entry.record));
-    }
+    let own = collection.entries.iter().filter(|entry| !mlperf::is_imported(&entry.record));
+    let own: HashSet<String> = own.map(|entry| entry.record.started_at.clone()).collect();
+    let is_copy = |entry: &Entry| mlperf::origin(&entry.record).is_some_and(|of| own.contains(of));
+    collection.entries.retain(|entry| !is_copy(entry));
     Ok(collection)
 }
 
 pub fn load_all(places: &[PathBuf], most_in_full: usize) -> Result<Collection> {
     let mut problems = Vec::new();
-    let (summaries, files): (Vec<_>, Vec<_>) =
-        find(places, &mut problems)?.into_iter().partition(|file| file.ends_with(mlperf::SUMMARY));
+    let (summaries, files): (Vec<_>, Vec<_>) = find(places, &mut problems)?
+        .into_iter()
+        .partition(|file| file.to_string_lossy().ends_with(mlperf::SUMMARY));
     let mut collection = mlperf::import(&summaries, &bytes_of);
     collection.problems.splice(..0, problems);
     let entry = |path: &PathBuf| {

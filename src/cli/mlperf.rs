@@ -23,7 +23,8 @@ pub struct ValidateFlags {
 impl ValidateFlags {
     pub fn execute(self) -> Result<u8> {
         let found = console::silently(|| saved::load_all(&self.places, 0))?;
-        if found.entries.is_empty() {
+        let is_absence = |problem: &String| problem.ends_with(saved::HOLDS_NOTHING);
+        if found.entries.is_empty() && found.problems.iter().all(is_absence) {
             return Err(found
                 .problems
                 .iter()

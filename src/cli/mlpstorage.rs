@@ -12,7 +12,8 @@ const NOT_HERE: [(&str, &str); 4] = [
     ("rules-coverage", "each result's conformance lists the checks"),
 ];
 
-const SHORT: [(&str, &str); 23] = [
+const SHORT: [(&str, &str); 24] = [
+    ("--param", "--params"),
     ("-rd", "--results-dir"),
     ("-sn", "--systemname"),
     ("-s", "--hosts"),
@@ -57,11 +58,13 @@ const WITHOUT_EFFECT: [(&str, &str); 8] = [
     ),
     ("results-dir systemname data-dir checkpoint-folder cache-dir", "this command stores nothing"),
     (
-        "hosts mpi-bin mpi-params oversubscribe allow-run-as-root num-processes accelerator-type num-accelerators",
+        "hosts mpi-bin mpi-params oversubscribe allow-run-as-root num-processes accelerator-type num-accelerators num-shards",
         "this command does not use it",
     ),
 ];
 const REFUSED: &str = "enable-autoscaling autoscaler-mode performance-profile rag-num-docs config";
+const SWITCHES: &str = "closed open allow-invalid-params skip-validation skip-fs-separation-gate debug \
+                        verbose quiet skip-timeseries file object subset o-direct";
 const OF_MPI: [&str; 5] = ["hosts", "mpi-bin", "mpi-params", "oversubscribe", "allow-run-as-root"];
 
 /// A flag without its dashes, and the words up to the next.
@@ -120,6 +123,12 @@ impl Line<'_> {
         self.flags.insert(0, Given::new(name, values));
     }
 
+    fn is_switch(&self, name: &str) -> bool {
+        self.own(name).map_or(SWITCHES.split(' ').any(|switch| switch == name), |own| {
+            !own.get_action().takes_values()
+        })
+    }
+
     fn read_flags(&mut self, words: &[String]) {
         let is_vectordb = self.path[0] == "vectordb";
         for word in words {
@@ -135,7 +144,14 @@ impl Line<'_> {
                 "-p" if is_vectordb => Some("--port"),
                 _ => SHORT.iter().find(|(short, _)| *short == typed).map(|found| found.1),
             };
+            // These two may stand among the flags.
+            let is_free = self.flags.last().is_some_and(|last| {
+                self.is_switch(&last.name) || !last.values.is_empty() && last.name != "hosts"
+            });
             match self.flags.last_mut() {
+                _ if is_free && ["file", "object"].contains(&word.as_str()) => {
+                    self.flags.push(Given::new(word, &[]))
+                }
                 Some(last) if awaits_value || !word.starts_with('-') => {
                     last.values.push(word.clone());
                     last.words.push(word.clone());
@@ -180,10 +196,10 @@ impl Line<'_> {
                 ));
             }
         }
-        if let Some(hosts) = (self.path == ["training", "datasize"])
-            .then(|| self.take("hosts"))
-            .flatten()
-            .filter(|_| !self.has("num-client-hosts"))
+        if let Some(hosts) = (self.path == ["training", "datasize"]
+            && !self.has("num-client-hosts"))
+        .then(|| self.take("hosts"))
+        .flatten()
         {
             self.add(
                 "num-client-hosts",
@@ -347,6 +363,10 @@ fn benchmark(
     line.notes.extend(mode.map(|mode| {
         format!("{mode}: feedbench runs any parameters, and lists what departs from the rules.")
     }));
+    let is_lost = |flag: &&Given| line.own(&flag.name).is_none() && line.is_switch(&flag.name);
+    if let Some(flag) = line.flags.iter().filter(is_lost).find(|flag| !flag.values.is_empty()) {
+        return Err(Error::input(format!("--{} takes no '{}'", flag.name, flag.values[0])));
+    }
     line.substitute()?;
     line.refuse_unmet()?;
     line.drop_needless();
@@ -366,8 +386,12 @@ pub fn translate(given: Vec<OsString>, root: &clap::Command) -> Result<Translati
         given.iter().skip(1).map(|word| word.to_str().map(String::from)).collect();
     let texts = texts.unwrap_or_default();
     let first: Vec<&str> = texts.iter().take(2).map(String::as_str).collect();
+    let asks_help = texts.iter().any(|word| word == "--help" || word == "-h");
     let found = match first[..] {
         ["version"] => Some((vec!["--version".into()], Vec::new())),
+        ["reports", "reportgen"] if asks_help => {
+            Some((vec!["report".into(), "--help".into()], Vec::new()))
+        }
         ["reports", "reportgen"] => Some((report(&texts[2..])?, Vec::new())),
         [mode @ ("closed" | "open" | "whatif"), workload] if WORKLOADS.contains(&workload) => {
             let lacks = || {
@@ -375,7 +399,8 @@ pub fn translate(given: Vec<OsString>, root: &clap::Command) -> Result<Translati
                     "after {mode} {workload} comes a model, and then datasize, datagen, run or configview"
                 ))
             };
-            Some(benchmark(Some(mode), &texts[1..], root)?.ok_or_else(lacks)?)
+            let help = asks_help.then(|| (vec![workload.into(), "--help".into()], Vec::new()));
+            Some(benchmark(Some(mode), &texts[1..], root)?.or(help).ok_or_else(lacks)?)
         }
         [workload, _] if WORKLOADS.contains(&workload) => benchmark(None, &texts, root)?,
         [command, ..] => match NOT_HERE.iter().find(|(name, _)| *name == command) {

@@ -88,6 +88,9 @@ fn each_flaw_of_such_a_tree_is_named() {
         ("/metric/train_au_mean_percentage", json!(96.0), "does_not_add_up"),
         ("/metric/train_io_mean_MB_per_second", json!(20_000.0), "does_not_add_up"),
         ("/metric/train_au_meet_expectation", json!("fail"), "does_not_add_up"),
+        ("/metric/train_au_mean_percentage", json!("banana"), "does_not_add_up"),
+        ("/metric/train_throughput_samples_per_second", json!([]), "does_not_add_up"),
+        ("/start", json!("2026-07-01T02:30:00"), "does_not_add_up"),
         ("/start", json!("2026-07-01T03:45:00"), "consecutive_runs"),
     ] {
         let feedbench = with_reference_tree();
@@ -109,6 +112,41 @@ fn each_flaw_of_such_a_tree_is_named() {
 }
 
 #[test]
+fn every_runs_configuration_counts_and_so_do_keys_that_feedbench_lacks() {
+    let configured = |of_all: &str, of_last: &str| {
+        let feedbench = with_reference_tree();
+        for run in 1..=6 {
+            let folder = feedbench.path(&format!("{RUNS}/{run}/dlio_config"));
+            fs::create_dir(&folder).unwrap();
+            let own = if run == 6 { of_last } else { "" };
+            fs::write(folder.join("config.yaml"), format!("model: unet3d\n{of_all}\n{own}"))
+                .unwrap();
+        }
+        validated(&feedbench, "tree").1
+    };
+    assert_eq!(configured("reader.data_loader: pytorch", ""), [""; 0]);
+    assert_eq!(configured("reader.data_loader: synthetic", ""), ["fixed_parameters"]);
+    assert_eq!(configured("", "dataset.format: npy"), ["does_not_add_up"]);
+}
+
+#[test]
+fn a_checkpoints_rate_must_fit_its_duration_without_the_ranks_files() {
+    // Times of 10 and 30 s, five of each, give rates that average a fifteenth of the size.
+    let (feedbench, size) = (feedbench(), 978_406_572_032.0 / (1u64 << 30) as f64);
+    for (divisor, code) in [(15.0, 0), (14.0, 3), (21.0, 3)] {
+        let metric = json!({
+            "checkpoint_size_GB": size, "save_checkpoint_duration_mean_seconds": 20.0, "save_checkpoint_duration_stdev_seconds": 10.0,
+            "save_checkpoint_io_mean_GB_per_second": size / divisor, "save_checkpoint_io_stdev_GB_per_second": size / 30.0,
+        });
+        let summary = json!({"start": "2026-07-01T01:00:00", "end": "2026-07-01T02:00:00", "num_accelerators": 64, "metric": metric});
+        write(&feedbench, "70b-summary.json", &summary);
+        assert_eq!(validated(&feedbench, "70b-summary.json").0, Some(code), "{divisor}");
+    }
+    fs::write(feedbench.path("70b-summary.json"), "{").unwrap();
+    assert_eq!(validated(&feedbench, "70b-summary.json").0, Some(3));
+}
+
+#[test]
 fn a_ranks_au_is_recomputed_from_its_steps() {
     let feedbench = with_reference_tree();
     // 19 s of compute after the first step, in the 20 s that follow it.
@@ -118,9 +156,14 @@ fn a_ranks_au_is_recomputed_from_its_steps() {
         &format!("{RUNS}/1/0_per_epoch_stats.json"),
         &json!({"1": {"block1": block}}),
     );
+    let later = json!({"au": {"block1": 95.0}});
     for (au, code) in [(95.0, 0), (96.0, 3)] {
         let epoch = json!({"au": {"block1": au}, "compute": {"block1": [9.5, 9.5, 9.5]}, "proc": {"block1": [10.0, 10.0, 10.0]}});
-        write(&feedbench, &format!("{RUNS}/1/0_output.json"), &json!({"1": epoch}));
+        write(
+            &feedbench,
+            &format!("{RUNS}/1/0_output.json"),
+            &json!({"1": epoch, "2": later, "3": later, "4": later, "5": later}),
+        );
         assert_eq!(validated(&feedbench, "tree").0, Some(code));
     }
 }
@@ -165,6 +208,35 @@ fn an_export_has_the_references_layout_and_reads_back() {
     }
     assert_eq!(feedbench.run("report results --format csv").stdout.lines().count(), 1 + 2);
     feedbench.run("report results --format mlperf -o results").assert_error(2, &["other things"]);
+}
+
+#[test]
+fn an_export_keeps_records_apart_and_gives_no_verdict_that_they_lack() {
+    let feedbench = feedbench();
+    for (name, batch) in [("a", 24), ("b", 12)] {
+        let run = format!("{TRAINING} reader.batch_size={batch} --result-folder-name {name}");
+        assert!(feedbench.record(&run).json["passed"].is_null());
+    }
+    assert_eq!(feedbench.run("report results --format mlperf -o tree").code, Some(0));
+    let table = |places: &str| feedbench.run(&format!("report {places} --format csv")).stdout;
+    let passed = |table: String| {
+        let mut rows =
+            table.lines().map(|row| row.split(',').map(String::from).collect::<Vec<_>>());
+        let column = rows.next().unwrap().iter().position(|name| name == "Passed").unwrap();
+        rows.map(|row| row[column].clone()).collect::<Vec<_>>()
+    };
+    for places in ["tree", "tree results/a"] {
+        assert_eq!(passed(table(places)), passed(table("results")), "{places}");
+    }
+    assert!(!validated(&feedbench, "tree").1.contains(&"does_not_add_up".into()));
+}
+
+#[test]
+fn a_run_that_crashed_is_named() {
+    let feedbench = with_reference_tree();
+    write(&feedbench, &format!("{RUNS}/7/dlio.log"), &json!(0));
+    let ended = feedbench.run("validate tree");
+    assert!(ended.code == Some(3) && ended.stdout.contains("run/7 has no summary.json"));
 }
 
 #[test]

@@ -179,6 +179,7 @@ fn foreign_parquet_may_vary_in_size_but_not_be_cut() {
         (fs::read(&file).unwrap(), format!("training run {PARQUET} --io-mode buffered"));
     fs::write(&file, [&whole[..5000], &whole].concat()).unwrap();
     assert_eq!(feedbench.record(&run).metric("read_bytes"), bytes + 5000.0);
+    feedbench.run("training run -m dlrm --data-dir data").assert_error(2, &["4,718,592 rows"]);
     for (kept, cause) in [(whole.len() - 1, "not a Parquet file"), (1000, "much shorter")] {
         fs::write(&file, &whole[..kept]).unwrap();
         feedbench.run(&run).assert_error(1, &["img_2_of_4", cause]);

@@ -58,7 +58,7 @@ const WITHOUT_EFFECT: [(&str, &str); 8] = [
     ),
     ("profiling. workflow.profiling", "the record has the kernel's counters"),
     ("train.seed train.seed_change_epoch", "--seed decides the order"),
-    ("evaluation. dataset.num_subfolders_eval", "there is no evaluation"),
+    ("evaluation. reader.batch_size_eval dataset.num_subfolders_eval", "there is no evaluation"),
 ];
 const OF_CHECKPOINTS: &str =
     "checkpoint. workflow.checkpoint model.model_size model.model_size_bytes";
@@ -81,6 +81,10 @@ pub fn respelt(mut setting: Setting) -> Setting {
     }
     if let Some(rest) = setting.key.strip_prefix("data_reader.") {
         setting.key = format!("reader.{rest}");
+    }
+    if setting.key == "reader.prefetch_size" && setting.value == "0" {
+        // DLIO then takes PyTorch's default.
+        setting.value = "2".into();
     }
     let size = setting
         .value
@@ -154,10 +158,25 @@ fn replace_columns(settings: &mut Vec<Setting>) -> Result<Option<String>> {
     if bytes == 0 {
         return Ok(None);
     }
-    let note = format!("{origin}: {PARQUET_COLUMNS}: these set {SIZE} to {bytes}, in one column.");
+    let note = format!(
+        "{origin}: {PARQUET_COLUMNS}: these set {SIZE} to {bytes}, in one column that is read whole."
+    );
     settings.retain(|setting| setting.key != SIZE);
     settings.push(Setting { key: SIZE.into(), value: bytes.to_string(), origin });
     Ok(Some(note))
+}
+
+/// Those that change the I/O in a way that feedbench has no key for, with the usual values.
+pub fn unusual(
+    settings: &[Setting],
+    benchmark: Benchmark,
+) -> impl Iterator<Item = (&Setting, String)> {
+    let applying = settings.iter().filter(move |setting| why_ignored(setting, benchmark).is_none());
+    applying.filter_map(|setting| {
+        let (_, usual) = FIXED.iter().find(|(name, _)| *name == setting.key)?;
+        let is_usual = usual.iter().any(|usual| is_same(&setting.value, usual));
+        (!is_usual).then(|| (setting, usual.join(" or ")))
+    })
 }
 
 /// Returns the settings that apply, and a note for each reason why others do not.
@@ -171,21 +190,20 @@ pub fn adapt(settings: Vec<Setting>, benchmark: Benchmark) -> Result<(Vec<Settin
         settings.retain(|setting| !asks_for_direct_io(setting));
         settings.push(Setting { key: "reader.odirect".into(), value: "true".into(), ..asking });
     }
+    if let Some((Setting { key, value, origin }, usual)) = unusual(&settings, benchmark).next() {
+        return Err(Error::input(format!(
+            "{origin}: {key} is {value}, and feedbench can do only {usual}"
+        )));
+    }
     for setting in settings {
-        let Setting { key, value, origin } = &setting;
-        match (why_ignored(&setting, benchmark), FIXED.iter().find(|(name, _)| name == key)) {
-            (Some(why), _) => match ignored.iter_mut().find(|known| known.0 == why) {
+        let Setting { key, origin, .. } = &setting;
+        match why_ignored(&setting, benchmark) {
+            Some(why) => match ignored.iter_mut().find(|known| known.0 == why) {
                 Some((_, keys)) => *keys += &format!(", {key}"),
                 None => ignored.push((why, format!("{origin}: {key}"))),
             },
-            (_, Some((_, fixed))) if fixed.iter().any(|fixed| is_same(value, fixed)) => {}
-            (_, Some((_, fixed))) => {
-                return Err(Error::input(format!(
-                    "{origin}: {key} is {value}, and feedbench can do only {}",
-                    fixed.join(" or ")
-                )));
-            }
-            (None, None) => kept.push(setting),
+            None if FIXED.iter().any(|(name, _)| name == key) => {}
+            None => kept.push(setting),
         }
     }
     let notes = ignored.into_iter().map(|(why, keys)| format!("{keys}: no effect, since {why}."));

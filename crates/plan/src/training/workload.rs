@@ -167,7 +167,9 @@ impl Workload {
     pub fn adopt(&mut self, found: &Dataset) -> Result<()> {
         let asked = self.clone();
         self.dataset = found.clone();
-        for key in KEYS.iter().filter(|key| asked.was_given(key.name)) {
+        // The reference's own files for generating and for running differ in this.
+        let is_binding = |name| asked.was_given(name) && name != "dataset.parquet.row_group_size";
+        for key in KEYS.iter().filter(|key| is_binding(key.name)) {
             let (wanted, there) = ((key.get)(&asked), (key.get)(self));
             if key.name == "dataset.num_files_train" && asked.dataset.files <= found.files {
                 self.dataset.files = asked.dataset.files;

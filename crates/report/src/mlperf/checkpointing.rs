@@ -85,6 +85,10 @@ pub fn record(run: &Folder, earlier: Option<&Folder>) -> Result<Record> {
                 if what == "io" { "GB_per_second" } else { "seconds" }
             )
         };
+        let means = [key("io", "mean"), key("duration", "mean")];
+        if means.iter().filter(|key| run.metric(key).is_some()).count() == 1 {
+            found.push(format!("it has only one of {}", means.join(" and ")));
+        }
         let (Some(rate), Some(seconds)) =
             (run.metric(&key("io", "mean")), run.metric(&key("duration", "mean")))
         else {
@@ -109,6 +113,14 @@ pub fn record(run: &Folder, earlier: Option<&Folder>) -> Result<Record> {
         found.extend(
             (rate * seconds < size * (1.0 - EXACT))
                 .then(|| format!("{} is too low for its duration", key("io", "mean"))),
+        );
+        // It is above that by the covariance of rates and times, which their deviations bound.
+        let deviations = run.metric(&key("io", "stdev")).zip(run.metric(&key("duration", "stdev")));
+        let most =
+            deviations.map(|(of_rates, of_times)| size * (1.0 + EXACT) + of_rates * of_times);
+        found.extend(
+            most.filter(|&most| rate * seconds > most)
+                .map(|_| format!("{} is too high for its duration", key("io", "mean"))),
         );
         let every_rank: Option<Vec<Vec<f64>>> = of_ranks
             .iter()
@@ -139,6 +151,10 @@ pub fn record(run: &Folder, earlier: Option<&Folder>) -> Result<Record> {
             });
         }
     }
+    found.extend(run.unreadable_figures(&[]));
+    found.extend(
+        (workload.writes + workload.reads == 0).then(|| "it has neither writes nor reads".into()),
+    );
     record.warnings.extend(
         found
             .into_iter()
@@ -168,8 +184,13 @@ pub fn record(run: &Folder, earlier: Option<&Folder>) -> Result<Record> {
     record.plan["storage"] = Value::Null;
     (record.plan["accelerator"], record.plan["accelerator_memory_gb"]) = (Value::Null, Value::Null);
     record.plan["layout"]["scale"] = planned.map(|_| 1.0).into();
-    let uncounted =
-        if of_ranks[0].is_none() && run.settings.is_none() { "ten_checkpoints" } else { "" };
+    // The other half of the work may be in another invocation, or nowhere.
+    let is_half = plan.workload.writes == 0 || plan.workload.reads == 0;
+    let uncounted = if is_half || of_ranks[0].is_none() && run.settings.is_none() {
+        "ten_checkpoints"
+    } else {
+        ""
+    };
     run.finish(
         &mut record,
         conformance,

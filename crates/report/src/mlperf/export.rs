@@ -1,6 +1,6 @@
 //! Records as the reference's tree. Its files say that feedbench made them.
 
-use super::{GB, MB, SUMMARY, is_imported};
+use super::{GB, MB, ORIGIN, SUMMARY, is_imported};
 use crate::Collection;
 use crate::text::NOT_OFFICIAL;
 use feedbench_core::record::{Division, Phase, Record, Status};
@@ -47,7 +47,7 @@ fn training(record: &Record) -> Option<Vec<Run>> {
         let (au, rates) = (figures(&own, "au_percent")?, figures(&own, "samples_per_second")?);
         let metric = json!({
             "train_au_percentage": au, "train_au_mean_percentage": mean(&au), "train_au_stdev_percentage": stdev(&au),
-            "train_au_meet_expectation": if mean(&au)? >= needed { "success" } else { "fail" },
+            "train_au_meet_expectation": record.passed.map(|_| if mean(&au) >= Some(needed) { "success" } else { "fail" }),
             "train_throughput_samples_per_second": rates, "train_throughput_mean_samples_per_second": mean(&rates),
             "train_throughput_stdev_samples_per_second": stdev(&rates),
             "train_io_mean_MB_per_second": mean(&rates)? * record_bytes / MB, "train_io_stdev_MB_per_second": stdev(&rates)? * record_bytes / MB,
@@ -96,7 +96,8 @@ fn configuration(record: &Record) -> Value {
                 "format": dataset["format"], "num_files_train": dataset["files"], "num_samples_per_file": dataset["samples_per_file"],
                 "record_length_bytes": dataset["record_bytes"], "record_length_bytes_stdev": dataset["record_stdev_bytes"],
             },
-            "reader": {"batch_size": plan["batch_size"], "read_threads": plan["read_threads"], "odirect": plan["storage"]["io_mode"] == "direct"},
+            "reader": {"batch_size": plan["batch_size"], "read_threads": plan["read_threads"], "prefetch_size": plan["prefetch_batches"], "odirect": plan["storage"]["io_mode"] == "direct"},
+            "storage": {"storage_options": {"prefetch_window": plan["prefetch_window"]}},
             "train": {"epochs": plan["epochs"], "computation_time": plan["computation_seconds"]},
         });
     }
@@ -158,7 +159,7 @@ impl Tree {
             hosts.iter().map(|host| host.memory_bytes.map(|bytes| bytes as f64 / GB)).collect();
         let time = |time: Timestamp| time.strftime("%Y-%m-%dT%H:%M:%S%.6f").to_string();
         let summary = json!({
-            "start": time(start), "end": time(end), "num_hosts": hosts.len(), "hostname": hosts.first().map(|host| &host.name),
+            ORIGIN: record.started_at, "start": time(start), "end": time(end), "num_hosts": hosts.len(), "hostname": hosts.first().map(|host| &host.name),
             "num_accelerators": plan["accelerators"].as_u64().or(plan["layout"]["ranks"].as_u64()), "metric": run.metric,
             "epochs": plan["epochs"].as_u64().unwrap_or(0), "num_files_train": dataset["files"], "num_files_eval": 0,
             "num_samples_per_file": dataset["samples_per_file"], "data_size_per_host_GB": each_host,
@@ -168,7 +169,7 @@ impl Tree {
         });
         let metadata = json!({
             "benchmark_type": record.workload, "model": plan["model"], "accelerator": plan["accelerator"], "command_line": record.command_line,
-            "conformance": record.conformance, "warnings": record.warnings,
+            "conformance": record.conformance, "warnings": record.warnings, "passed": record.passed,
         });
         self.add(format!("{folder}/{SUMMARY}"), record, summary);
         self.add(format!("{folder}/{}_{stamp}_metadata.json", record.workload), record, metadata);

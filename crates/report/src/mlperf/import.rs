@@ -1,8 +1,11 @@
 //! The reference's run folders as records. What a folder does not tell stays unknown.
 
-use super::{GB, SUMMARY, checkpointing, training};
+use super::{GB, ORIGIN, checkpointing, training};
 use crate::{Collection, Entry};
-use feedbench_core::record::{Conformance, Host, Outcome, Record, SCHEMA_VERSION, Status};
+use feedbench_core::record::{
+    Check, Conformance, Departure, Division, Host, Outcome, Record, SCHEMA_VERSION, Severity,
+    Status,
+};
 use feedbench_core::units::parse_switch;
 use feedbench_plan::settings::{self, Setting};
 use feedbench_plan::{IoMode, Key, dlio};
@@ -19,6 +22,8 @@ pub type Reader<'a> = &'a dyn Fn(&Path) -> Option<Result<Vec<u8>, String>>;
 pub struct Folder<'a> {
     pub path: &'a Path,
     pub summary: Value,
+    /// A summary that was downloaded alone may have a longer one.
+    summary_name: String,
     pub span: [DateTime; 2],
     /// Of its dlio_config, if it has one.
     pub settings: Option<Vec<Setting>>,
@@ -27,26 +32,27 @@ pub struct Folder<'a> {
 }
 
 impl<'a> Folder<'a> {
-    fn open(path: &'a Path, read: Reader<'a>, problems: &'a RefCell<Vec<String>>) -> Option<Self> {
+    fn open(file: &'a Path, read: Reader<'a>, problems: &'a RefCell<Vec<String>>) -> Option<Self> {
         let mut folder = Self {
-            path,
+            path: file.parent()?,
             summary: Value::Null,
+            summary_name: file.file_name()?.to_string_lossy().into(),
             span: Default::default(),
             settings: None,
             read,
             problems,
         };
-        folder.summary = folder.json(SUMMARY)?;
+        folder.summary = folder.json(&folder.summary_name)?;
         let time = |key: &str| folder.summary[key].as_str()?.parse().ok();
         let counts = [folder.count("num_accelerators"), folder.count("num_hosts").or(Some(1))];
         let is_plausible = folder.summary["metric"].is_object()
             && counts.iter().all(|count| count.is_some_and(|count| (1..=65_536).contains(&count)));
         let Some((start, end)) = time("start").zip(time("end")).filter(|_| is_plausible) else {
-            folder.complain(SUMMARY, "is no summary of the reference's: it needs start, end, num_accelerators and metric");
+            folder.complain(&folder.summary_name, "is no summary of the reference's: it needs start, end, num_accelerators and metric");
             return None;
         };
         let config = "dlio_config/config.yaml";
-        let found = folder.bytes(config).map(|bytes| settings::scalars_of(&bytes, "it"));
+        let found = folder.bytes(config).map(|bytes| settings::scalars_of(&bytes, "config.yaml"));
         let found = found.and_then(|found| {
             found.inspect_err(|error| folder.complain(config, &format!("is damaged: {error}"))).ok()
         });
@@ -76,6 +82,42 @@ impl<'a> Folder<'a> {
         self.summary["metric"][key].as_f64()
     }
 
+    /// Says which of these figures the summary lacks, and which of any are not numbers.
+    pub fn unreadable_figures(&self, needed: &[&str]) -> Vec<String> {
+        let all = self.summary["metric"].as_object().into_iter().flatten();
+        let figures = all.map(|(key, _)| key.as_str()).filter(|key| {
+            ["_mean_", "_stdev_"].iter().any(|part| key.contains(part)) && !needed.contains(key)
+        });
+        let unreadable =
+            needed.iter().copied().chain(figures).filter(|key| self.metric(key).is_none());
+        unreadable.map(|key| format!("{key} is missing, or no number")).collect()
+    }
+
+    /// Departures by DLIO's keys that feedbench does not have.
+    fn add_departures(&self, workload: &str, conformance: &mut Conformance) {
+        let benchmark = match workload {
+            "training" => dlio::Benchmark::Training,
+            _ => dlio::Benchmark::Checkpointing,
+        };
+        let settings = self.settings.as_deref().unwrap_or_default();
+        for (Setting { key, value, .. }, usual) in dlio::unusual(settings, benchmark) {
+            let (severity, division) = match key == "reader.data_loader" && value != "synthetic" {
+                true => (Severity::Open, Division::Open),
+                false => (Severity::Custom, Division::Custom),
+            };
+            let rule = "fixed_parameters";
+            conformance.parameters = conformance.parameters.max(division);
+            conformance.departures.push(Departure {
+                rule: rule.into(),
+                severity,
+                message: format!("{key} is {value}, not {usual}"),
+                remedy: format!("leave {key} at {usual}"),
+            });
+            let checks = conformance.checks.iter_mut().filter(|check| check.rule == rule);
+            checks.for_each(|check| check.outcome = Outcome::Broken);
+        }
+    }
+
     pub fn seconds(&self) -> f64 {
         self.span[1].duration_since(self.span[0]).as_secs_f64()
     }
@@ -99,7 +141,11 @@ impl<'a> Folder<'a> {
         let is_known = |setting: &&Setting| {
             setting.key == "model.name" || keys.iter().any(|key| key.name == setting.key)
         };
-        self.settings.iter().flatten().filter(is_known).cloned().collect()
+        // DLIO's main process then reads by itself. The rules leave that free.
+        let has_no_thread =
+            |setting: &Setting| setting.key == "reader.read_threads" && setting.value == "0";
+        let known = self.settings.iter().flatten().filter(is_known);
+        known.filter(|setting| !has_no_thread(setting)).cloned().collect()
     }
 
     /// The reference reads buffered unless it is told otherwise.
@@ -163,10 +209,20 @@ impl<'a> Folder<'a> {
     pub fn finish(&self, record: &mut Record, mut conformance: Conformance, untold: &[&str]) {
         let is_export = self.summary["made_by"].is_string();
         record.plan["imported"] = if is_export { "export" } else { "reference" }.into();
+        self.add_departures(&record.workload, &mut conformance);
+        let of_steps =
+            if record.workload == "training" { "0_output.json" } else { "0_per_epoch_stats.json" };
+        if (self.read)(&self.path.join(of_steps)).is_none() {
+            conformance.checks.push(Check {
+                rule: "figures_of_ranks".into(),
+                requirement: "The summary follows from the ranks' own files.".into(),
+                outcome: Outcome::Unknown,
+            });
+        }
         let untold =
             [untold, if self.settings.is_none() { &["fixed_parameters"][..] } else { &[] }]
                 .concat();
-        let is_untold = |check: &&mut feedbench_core::record::Check| {
+        let is_untold = |check: &&mut Check| {
             untold.contains(&check.rule.as_str()) && check.outcome == Outcome::Kept
         };
         conformance
@@ -183,6 +239,10 @@ impl<'a> Folder<'a> {
         record.warnings.extend(
             serde_json::from_value::<Vec<_>>(metadata["warnings"].clone()).unwrap_or_default(),
         );
+        if is_export {
+            record.plan[ORIGIN] = self.summary[ORIGIN].clone();
+            record.passed = metadata["passed"].as_bool();
+        }
         record.conformance =
             serde_json::from_value(metadata["conformance"].clone()).ok().or(Some(conformance));
     }
@@ -192,8 +252,7 @@ impl<'a> Folder<'a> {
 pub fn import(summaries: &[PathBuf], read: Reader) -> Collection {
     let (problems, mut entries) = (RefCell::default(), Vec::new());
     let mut siblings = BTreeMap::<_, Vec<Folder>>::new();
-    for folder in summaries.iter().filter_map(|path| Folder::open(path.parent()?, read, &problems))
-    {
+    for folder in summaries.iter().filter_map(|path| Folder::open(path, read, &problems)) {
         let is_training = folder.summary["metric"]["train_au_percentage"]
             .as_array()
             .is_some_and(|all| !all.is_empty());
@@ -201,9 +260,16 @@ pub fn import(summaries: &[PathBuf], read: Reader) -> Collection {
             // Runs of one result lie side by side, and are of one size.
             let size = ["num_accelerators", "num_hosts", "num_files_train", "epochs"]
                 .map(|key| folder.count(key));
-            siblings.entry((folder.path.parent(), is_training, size)).or_default().push(folder);
+            let origin = folder.summary[ORIGIN].to_string();
+            siblings
+                .entry((folder.path.parent(), is_training, (size, origin)))
+                .or_default()
+                .push(folder);
         } else {
-            folder.complain(SUMMARY, "has the figures of neither training nor checkpointing");
+            folder.complain(
+                &folder.summary_name,
+                "has the figures of neither training nor checkpointing",
+            );
         }
     }
     for ((parent, is_training, _), mut runs) in siblings {
@@ -216,7 +282,9 @@ pub fn import(summaries: &[PathBuf], read: Reader) -> Collection {
                         record,
                         system: Default::default(),
                     }),
-                    Err(error) => first.complain(SUMMARY, &format!("cannot be read: {error}")),
+                    Err(error) => {
+                        first.complain(&first.summary_name, &format!("cannot be read: {error}"))
+                    }
                 }
             };
         if is_training {

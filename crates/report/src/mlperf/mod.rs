@@ -13,6 +13,8 @@ pub use validate::Validation;
 use feedbench_core::record::Record;
 
 pub const SUMMARY: &str = "summary.json";
+/// In an exported summary, and the plan that is read from it: when its record began.
+const ORIGIN: &str = "record_started_at";
 /// The warning for a figure that does not follow from the others.
 const MISMATCH: &str = "does_not_add_up";
 /// In the reference's keys, MB are MiB and GB are GiB.
@@ -24,8 +26,9 @@ pub fn is_imported(record: &Record) -> bool {
     record.plan["imported"].is_string()
 }
 
-pub fn is_export(record: &Record) -> bool {
-    record.plan["imported"] == "export"
+/// Of an export, the `started_at` of the record that it was made from.
+pub fn origin(record: &Record) -> Option<&str> {
+    record.plan[ORIGIN].as_str()
 }
 
 /// Says so unless the two agree within `tolerance` of the larger.

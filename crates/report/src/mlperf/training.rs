@@ -5,12 +5,14 @@ use super::{MB, MISMATCH, mismatch};
 use feedbench_core::record::{Metrics, Phase, Record};
 use feedbench_core::stats::{self, mean, stdev};
 use feedbench_core::{Error, Result};
+use feedbench_plan::dlio::{self, Benchmark};
 use feedbench_plan::rules::Surroundings;
 use feedbench_plan::rules::training::{RunOutcome, check};
 use feedbench_plan::training::{Feed, KEYS, Run, Selection, Workload};
 use feedbench_plan::{StorageOptions, settings};
 use jiff::civil::DateTime;
 use serde_json::Value;
+use std::collections::BTreeSet;
 
 const MODELS: [&str; 6] = ["unet3d", "retinanet", "resnet50", "cosmoflow", "dlrm", "flux"];
 const ACCELERATORS: [&str; 4] = ["b200", "mi355", "h100", "a100"];
@@ -125,6 +127,9 @@ fn check_ranks(run: &Folder, found: &mut Vec<String>) {
                 stats::ratio(100.0 * busy, wall - numbers(&own["proc"]["block1"]).first()?)
             };
             let stated = own["au"]["block1"].as_f64();
+            found.extend(
+                stated.is_none().then(|| format!("rank {rank} has no AU for epoch {number}")),
+            );
             found.extend(mismatch(
                 &format!("rank {rank}'s AU in epoch {number}"),
                 stated,
@@ -160,6 +165,14 @@ fn mismatches(run: &Folder, workload: &Workload) -> Vec<String> {
         .into_iter()
         .filter_map(|(key, recomputed)| mismatch(key, run.metric(key), recomputed, EXACT))
         .collect();
+    found.extend(run.unreadable_figures(&[pairs[0].0, pairs[2].0, pairs[4].0]));
+    let epochs = run.count("epochs").unwrap_or(au.len() as u64);
+    if [au.len(), rates.len()] != [epochs as usize; 2] {
+        found.push(format!("it lacks an AU and a samples/s for each of its {epochs} epochs"));
+    }
+    if au.iter().any(|au| !(0.0..=100.0 * (1.0 + BY_CLOCKS)).contains(au)) {
+        found.push("an epoch's AU is not from 0 to 100%".into());
+    }
     let verdict = if mean(&au) >= Some(workload.au_threshold * 100.0) { "success" } else { "fail" };
     let stated = run.summary["metric"]["train_au_meet_expectation"]
         .as_str()
@@ -172,6 +185,21 @@ fn mismatches(run: &Folder, workload: &Workload) -> Vec<String> {
     }));
     check_ranks(run, &mut found);
     found
+}
+
+/// Why `run` cannot be the next of a series, after `earlier`.
+fn break_in_series(run: &Folder, earlier: &Folder) -> Option<String> {
+    let parameters = |run: &Folder| {
+        let settings = run.settings.as_deref().unwrap_or_default();
+        let unusual = dlio::unusual(settings, Benchmark::Training).map(|found| found.0.clone());
+        let all = run.settings_of(KEYS).into_iter().chain(unusual);
+        (run.io_mode(), all.map(|setting| (setting.key, setting.value)).collect::<BTreeSet<_>>())
+    };
+    if run.seconds_after(earlier) < 0.0 {
+        return Some("it begins before the run before it has ended".into());
+    }
+    (parameters(run) != parameters(earlier))
+        .then(|| "its dlio_config differs from that of the run before it".into())
 }
 
 fn figures(au: &[f64], rates: &[f64]) -> Metrics {
@@ -210,7 +238,11 @@ pub fn record(runs: &[Folder]) -> Result<Record> {
             run.seconds(),
             figures(&run.au(), &run.rates()),
         ));
-        let found = mismatches(run, &workload).into_iter().map(|text| format!("{name}: {text}."));
+        let broken = runs[..number].last().and_then(|earlier| break_in_series(run, earlier));
+        let found = mismatches(run, &workload)
+            .into_iter()
+            .chain(broken)
+            .map(|text| format!("{name}: {text}."));
         record.warnings.extend(
             found.map(|message| feedbench_core::record::Warning { code: MISMATCH.into(), message }),
         );

@@ -117,6 +117,11 @@ fn verdict(source: &str, record: &Record) -> Verdict {
     if record.status != Status::Completed {
         failures.push(finding("completed", format!("it is {}", status_word(record))));
     } else if !is_imported(record) {
+        let has_headline =
+            recomputed(record).iter().any(|(name, _)| record.metrics.get(name).is_some());
+        if has_headline && record.phases.is_empty() {
+            failures.push(finding(MISMATCH, "it has figures, and no phases".into()));
+        }
         let found = recomputed(record)
             .into_iter()
             .filter_map(|(name, value)| mismatch(&name, record.metrics.get(&name), value, EXACT));

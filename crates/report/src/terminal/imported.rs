@@ -41,7 +41,7 @@ pub fn summary(page: &mut Page) {
         "Clients",
         joined([Some(show_plural(page.record.hosts.len() as u64, "host")), memory]),
     );
-    let maker = if crate::mlperf::is_export(page.record) {
+    let maker = if crate::mlperf::origin(page.record).is_some() {
         "feedbench's export"
     } else {
         "the reference's files"

@@ -108,10 +108,12 @@ pub fn run(page: &mut Page) {
     page.row("Really read", joined(really_read));
     let part =
         |name, label| page.shown(name, |seconds| format!("{label} {}", show_seconds(seconds)));
+    // PyTorch's own work cannot be told from its waits for the storage.
+    let in_pytorch = page.record.plan["loader"] == "pytorch";
     let parts = [
         part("compute_seconds", "compute"),
         part("first_batch_wait_seconds", "first batch"),
-        part("storage_wait_seconds", "storage"),
+        part("storage_wait_seconds", if in_pytorch { "loader and storage" } else { "storage" }),
         part("barrier_wait_seconds", "barrier"),
         part("host_barrier_seconds", "word from other hosts"),
         part("client_delay_seconds", "client"),

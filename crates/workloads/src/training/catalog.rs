@@ -10,7 +10,7 @@ use crate::listing::Listing;
 use crate::owned::{self, MARKER};
 use crate::site::{Site, refusal};
 use crate::volume::Volume;
-use feedbench_core::units::show_count;
+use feedbench_core::units::{show_count, show_size};
 use feedbench_core::{Error, Result, stats};
 use feedbench_host::page_cache;
 use feedbench_io::{Failure, Operation};
@@ -197,7 +197,14 @@ impl Catalog {
             catalog.usual_file_bytes = median as u64;
             dataset.record_stdev_bytes = 0.0;
             if !PARQUET_SIZE_FACTORS.contains(&(median / dataset.nominal_file_bytes())) {
-                dataset.record_bytes = (median / dataset.samples_per_file as f64).round().max(1.0);
+                return Err(Error::input(format!(
+                    "the files in {} have {}, which does not fit {} rows of {} bytes; give their \
+                     dataset.num_samples_per_file and dataset.record_length_bytes",
+                    folder.display(),
+                    show_size(median),
+                    show_count(dataset.samples_per_file),
+                    dataset.record_bytes
+                )));
             }
             return workload.adopt(&dataset).map(|()| catalog);
         }

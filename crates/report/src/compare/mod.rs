@@ -1,0 +1,245 @@
+//! Ratios between results with their uncertainty, and a refusal where the results are unlike.
+
+mod figures;
+mod likeness;
+mod text;
+
+use crate::Entry;
+use crate::mlperf::is_imported;
+use crate::sweep::is_sweep;
+use feedbench_core::record::Record;
+use feedbench_core::{Error, Result, stats};
+use figures::{ranked, repeats};
+use likeness::{have_one_recall, refusals, settings, spread, unlike_conditions};
+use serde::Serialize;
+use std::collections::BTreeMap;
+
+/// Student's t for 95%, from one degree of freedom up; beyond these, 2.1 is close.
+const STUDENT: [f64; 10] = [12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26, 2.23];
+/// Warnings under which a figure says less about the storage.
+const DOUBTS: [&str; 15] = [
+    "does_not_add_up",
+    "unfilled",
+    "page_cache",
+    "memory_filesystem",
+    "read_ahead",
+    "client_limited",
+    "concurrency_cut",
+    "reads_skipped",
+    "queries_failed",
+    "gpu_clock",
+    "gpu_throttled",
+    "gpu_replays",
+    "gpu_link",
+    "gpu_idle",
+    "gpu_telemetry",
+];
+
+/// The results under one of the command's arguments: one, or repeats of one.
+pub struct Side {
+    pub name: String,
+    pub entries: Vec<Entry>,
+    /// Files under it that could not be read.
+    pub problems: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Ratio {
+    pub value: Option<f64>,
+    /// To the first side's value.
+    pub ratio: Option<f64>,
+    /// Half the 95% interval of the ratio; null without repeats on both sides.
+    pub uncertainty: Option<f64>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Figure {
+    pub metric: String,
+    pub higher_is_better: bool,
+    /// One for each side.
+    pub sides: Vec<Ratio>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Comparison {
+    pub schema: u32,
+    pub sides: Vec<String>,
+    /// Why they are not ranked. If there is any, there are no figures.
+    pub refusals: Vec<String>,
+    pub figures: Vec<Figure>,
+    pub differences: BTreeMap<String, Vec<String>>,
+    pub cautions: Vec<String>,
+}
+
+/// A sweep counts, so that its refusal can say what to do instead.
+pub fn is_comparable(record: &Record) -> bool {
+    !record.dry_run && (is_sweep(record) || !ranked(record).is_empty())
+}
+
+impl Side {
+    /// Why its results cannot be pooled, if they cannot.
+    fn mixture(&self) -> Option<String> {
+        let own = settings(&self.entries[0].record);
+        self.entries.iter().find_map(|entry| {
+            let theirs = settings(&entry.record);
+            let key = own
+                .keys()
+                .chain(theirs.keys())
+                .find(|key| *key != "seed" && own.get(*key) != theirs.get(*key))?;
+            Some(format!(
+                "the results in {} are not repeats: they differ in {key}; name them one by one",
+                self.name
+            ))
+        })
+    }
+
+    /// The figure, and half its 95% interval as a share of it.
+    fn estimate(&self, metric: &str) -> Option<(f64, Option<f64>)> {
+        let values: Vec<f64> = self
+            .entries
+            .iter()
+            .map(|entry| entry.record.metrics.get(metric))
+            .collect::<Option<_>>()?;
+        let samples = if let [only] = &self.entries[..] {
+            repeats(&only.record, metric)
+        } else {
+            values.clone()
+        };
+        let margin = samples.len().checked_sub(2).and_then(|place| {
+            let standard_error = stats::stdev(&samples)? / (samples.len() as f64 - 1.0).sqrt();
+            stats::ratio(
+                STUDENT.get(place).unwrap_or(&2.1) * standard_error,
+                stats::mean(&samples)?,
+            )
+        });
+        Some((stats::mean(&values)?, margin))
+    }
+}
+
+impl Comparison {
+    /// Each side has at least one comparable result.
+    pub fn of(sides: &[Side]) -> Self {
+        let entries: Vec<&Entry> = sides.iter().flat_map(|side| &side.entries).collect();
+        let each: Vec<_> = sides.iter().map(|side| settings(&side.entries[0].record)).collect();
+        let is_one_kind = each.iter().all(|side| side["benchmark"] == each[0]["benchmark"]);
+        let values = |key: &String| {
+            each.iter().map(|side| side.get(key).cloned().unwrap_or("-".into())).collect::<Vec<_>>()
+        };
+        let keyed = each
+            .iter()
+            .flat_map(BTreeMap::keys)
+            .filter(|_| is_one_kind)
+            .map(|key| (key.clone(), values(key)));
+        let figure = |metric: String| {
+            let (base, base_margin) = sides[0].estimate(&metric)?;
+            let ratio = |side: &Side| {
+                let (value, margin) = side.estimate(&metric).unzip();
+                let ratio = value.and_then(|value| stats::ratio(value, base));
+                let margins =
+                    base_margin.zip(margin.flatten()).filter(|_| !std::ptr::eq(side, &sides[0]));
+                Ratio {
+                    value,
+                    ratio,
+                    uncertainty: ratio.zip(margins).map(|(ratio, (a, b))| ratio * a.hypot(b)),
+                }
+            };
+            Some(Figure {
+                higher_is_better: !metric.ends_with("_seconds")
+                    && !metric.starts_with("cpu_seconds"),
+                sides: sides.iter().map(ratio).collect(),
+                metric,
+            })
+        };
+        let cautions = entries.iter().flat_map(|entry| {
+            let doubts = DOUBTS.iter().filter(|code| entry.record.has_warning(code));
+            doubts.map(|code| format!("{} has the warning {code}", entry.source))
+        });
+        let mut cautions: Vec<String> = cautions.chain(unlike_conditions(&entries)).collect();
+        cautions.extend(
+            sides
+                .iter()
+                .flat_map(|side| &side.problems)
+                .map(|problem| format!("left out: {problem}")),
+        );
+        let pooled = sides
+            .iter()
+            .filter(|side| side.entries.len() > 1 && !is_sweep(&side.entries[0].record));
+        cautions
+            .extend(pooled.map(|side| {
+                format!("{} is the mean of {} results", side.name, side.entries.len())
+            }));
+        let mut metrics = ranked(&entries[0].record);
+        if let Some(imported) = entries.iter().find(|entry| is_imported(&entry.record)) {
+            cautions.push(format!(
+                "{} is in the reference's form; settings that it does not tell are not compared",
+                imported.source
+            ));
+            if imported.record.workload == "checkpointing" {
+                metrics.extend(
+                    ["write_rank0_bytes_per_second", "read_rank0_bytes_per_second"]
+                        .map(String::from),
+                );
+                metrics.retain(|metric| spread(&entries, metric).is_some());
+            }
+        }
+        // `quick` sizes its index to the storage.
+        if entries[0].record.workload == "quick"
+            && !(spread(&entries, "vectordb_vectors") == Some(0.0)
+                && have_one_recall(&entries, "vectordb_recall_percent"))
+        {
+            metrics.retain(|metric| !metric.starts_with("vectordb_"));
+            cautions
+                .push("the vector searches differ in size or recall, and are not ranked".into());
+        }
+        let refusals: Vec<String> = match entries.iter().find(|entry| is_sweep(&entry.record)) {
+            Some(sweep) => vec![format!(
+                "{} is a sweep; overlay sweeps with `feedbench report DIR... -o sweeps.html`",
+                sweep.source
+            )],
+            None => sides.iter().filter_map(Side::mixture).chain(refusals(&entries)).collect(),
+        };
+        Self {
+            schema: 1,
+            sides: sides.iter().map(|side| side.name.clone()).collect(),
+            figures: metrics
+                .into_iter()
+                .filter(|_| refusals.is_empty())
+                .filter_map(figure)
+                .collect(),
+            differences: keyed
+                .filter(|(_, values)| values.iter().any(|value| *value != values[0]))
+                .collect(),
+            cautions,
+            refusals,
+        }
+    }
+
+    pub fn check_alike(&self) -> Result<()> {
+        match self.refusals.first() {
+            Some(why) => Err(Error::input(format!("these results cannot be ranked: {why}"))),
+            None if self.figures.is_empty() => {
+                Err(Error::input(format!("{} has no figure to compare", self.sides[0])))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// The figures that are worse than `share` of the first side's, or missing. A time counts by its inverse.
+    pub fn below(&self, share: f64) -> Vec<String> {
+        let mut found = Vec::new();
+        for figure in &self.figures {
+            let base = figure.sides[0].value.unwrap_or(0.0);
+            let holds = |value: f64| {
+                if figure.higher_is_better { value >= share * base } else { share * value <= base }
+            };
+            let short = figure
+                .sides
+                .iter()
+                .zip(&self.sides)
+                .skip(1)
+                .filter(|(side, _)| !side.value.is_some_and(holds));
+            found.extend(short.map(|(_, name)| format!("{} of {name}", figure.metric)));
+        }
+        found
+    }
+}

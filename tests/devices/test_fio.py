@@ -9,7 +9,7 @@ import pytest
 from harness.binary import BRIEFLY, ENDLESSLY
 from harness.loops import users_file
 from harness.outcome import KIB, REFUSED, of_devices, settings
-from harness.waiting import PATIENCE_SECONDS
+from support.waiting import PATIENCE_SECONDS
 
 
 def test_its_figures_are_what_the_kernel_counted(feedbench, make_loop):

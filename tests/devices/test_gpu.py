@@ -9,7 +9,7 @@ import pytest
 from harness.binary import ENDLESSLY
 from harness.filesystems import Filesystem, awkward_files
 from harness.outcome import FAILED, INTERRUPTED, MIB, REFUSED, warnings
-from harness.waiting import wait_until
+from support.waiting import wait_until
 
 TO_GPU = "--destination gpu --verify --batch-size 3"
 # Graphics, SM, occupancy, DRAM, TX, RX, both clocks, throttling, replays, generation, lanes.

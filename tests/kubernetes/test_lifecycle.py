@@ -4,7 +4,7 @@ import json
 
 from harness.kubelet import ended, status
 from harness.namespace import condition, container, uid
-from harness.waiting import wait_until
+from support.waiting import wait_until
 
 ABSENT = {"storageUri": "pvc://absent/nightly"}
 FIGURES = {"summary": "7 IOPS", "metrics": {"iops": 7}}

@@ -6,7 +6,7 @@ import signal
 import requests
 from harness.installation import LEASE, NAME, WEBHOOK_PORT
 from harness.namespace import benchmark, uid
-from harness.waiting import PATIENCE_SECONDS, wait_until
+from support.waiting import PATIENCE_SECONDS, wait_until
 
 SECOND_PORT = WEBHOOK_PORT + 2
 WAITING = {"target": {"claim": {"name": "late"}}}

@@ -8,7 +8,7 @@ import yaml
 from harness import PROJECT
 from harness.installation import USER, manifests, of_kind
 from harness.namespace import benchmark
-from harness.waiting import wait_until
+from support.waiting import wait_until
 
 EXAMPLES = sorted((PROJECT / "docs/examples/kubernetes").iterdir())
 

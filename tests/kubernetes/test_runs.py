@@ -8,7 +8,7 @@ import pytest
 from harness import PROJECT
 from harness.minio import ENDPOINT
 from harness.namespace import RESULTS, UNDER_TEST, condition, uid
-from harness.waiting import wait_until
+from support.waiting import wait_until
 
 EXAMPLES = PROJECT / "docs/examples/kubernetes"
 FILES = 64

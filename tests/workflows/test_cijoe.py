@@ -7,7 +7,7 @@ import pytest
 import yaml
 from harness.binary import FAIL_FAST
 from harness.outcome import FAILED
-from harness.waiting import PATIENCE_SECONDS
+from support.waiting import PATIENCE_SECONDS
 
 CIJOES_FAILED = 5
 FAILING = """\

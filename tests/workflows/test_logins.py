@@ -8,7 +8,7 @@ from harness.binary import run, uses
 from harness.machine import DOORMAN, PASSPHRASE, PASSWORD, USER, call
 from harness.outcome import FAILED
 from harness.sshd import LOOPBACK, Sshd, free_port, transports
-from harness.waiting import wait_until
+from support.waiting import wait_until
 
 WHO = [run("who", "echo $USER $SSH_CONNECTION")]
 

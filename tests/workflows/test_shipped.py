@@ -8,7 +8,7 @@ import pytest
 from harness.binary import PROJECT
 from harness.machine import call
 from harness.outcome import FAILED, MIB, REFUSED
-from harness.waiting import PATIENCE_SECONDS
+from support.waiting import PATIENCE_SECONDS
 
 NAMES = sorted(path.stem for path in PROJECT.glob("crates/workflow/shipped/*.yaml"))
 MANUAL = (PROJECT / "docs/workflows.md").read_text()

@@ -9,7 +9,7 @@ import pytest
 from harness.binary import FAIL_FAST, run, uses
 from harness.outcome import FAILED, INTERRUPTED
 from harness.proxy import Proxy
-from harness.waiting import wait_until
+from support.waiting import wait_until
 
 
 class Family:

@@ -6,7 +6,7 @@ import shlex
 from .commands import Command
 from .hosts import ALL, NAMES, Host
 from .launchers import make_mirror
-from .waiting import wait_until
+from support.waiting import wait_until
 
 SHARED = "/mnt/shared"
 

@@ -6,7 +6,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from .waiting import PATIENCE_SECONDS
+from support.waiting import PATIENCE_SECONDS
 
 
 @dataclass(repr=False)

@@ -6,7 +6,7 @@ import signal
 import subprocess
 from pathlib import Path
 
-from .waiting import wait_until
+from support.waiting import wait_until
 
 NAMES = ["node1", "node2", "node3"]
 ALL = ",".join(NAMES)

@@ -3,7 +3,7 @@
 import os
 
 from .hosts import NAMES
-from .waiting import wait_until
+from support.waiting import wait_until
 
 # The hosts share /tmp, where their PMIx servers would collide without TmpFS.
 CONFIGURATION = """\

@@ -4,12 +4,10 @@ import contextlib
 import json
 import os
 import shlex
-import subprocess
-import tempfile
 from pathlib import Path
 
 from .outcome import Outcome
-from .waiting import PATIENCE_SECONDS, wait_until
+from support.program import Program
 
 BRIEFLY = "--duration 0.2 --warm-up 0"
 ENDLESSLY = "--duration 1h --warm-up 0"
@@ -17,30 +15,11 @@ ENDLESSLY = "--duration 1h --warm-up 0"
 BUSY_TICKS = 10
 
 
-class Running:
+class Running(Program):
     def __init__(self, words, folder, env, cleanup):
         print("$ feedbench", words)
-        logs = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
-        self._logs = [logs / "stdout", logs / "stderr"]
-        with open(self._logs[0], "w") as stdout, open(self._logs[1], "w") as stderr:
-            self.process = subprocess.Popen(
-                [os.environ["FEEDBENCH"], *shlex.split(words)],
-                cwd=folder,
-                env=env,
-                stdin=subprocess.DEVNULL,
-                stdout=stdout,
-                stderr=stderr,
-            )
-        cleanup.callback(self.process.wait)
-        cleanup.callback(self.process.kill)
-
-    def until(self, condition, what):
-        def holds():
-            assert self.process.poll() is None, self._logs[1].read_text()
-            return condition()
-
-        wait_until(holds, what)
-        return self
+        command = [os.environ["FEEDBENCH"], *shlex.split(words)]
+        super().__init__(command, cleanup, cwd=folder, env=env)
 
     def under_way(self):
         """Returns once an I/O thread has been at work for a while."""
@@ -65,10 +44,7 @@ class Running:
         return self.wait()
 
     def wait(self):
-        code = self.process.wait(PATIENCE_SECONDS)
-        stdout, stderr = (path.read_text() for path in self._logs)
-        print(stderr)
-        return Outcome(code, stdout, stderr)
+        return Outcome(*self.ending())
 
 
 class Feedbench:

@@ -11,7 +11,7 @@ import yaml
 from .control_plane import path_of
 from .servers import Server
 from .variables import expand
-from .waiting import wait_until
+from support.waiting import wait_until
 
 NAME = "feedbench-operator"
 NAMESPACE = "feedbench-system"

@@ -14,7 +14,7 @@ from pathlib import Path
 from . import minio
 from .network import BRIDGE_ADDRESS, plug_in
 from .variables import expand, resolve
-from .waiting import wait_until
+from support.waiting import wait_until
 
 # As the Dockerfile has them.
 HOME = "/var/lib/feedbench"

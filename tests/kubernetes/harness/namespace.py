@@ -4,7 +4,7 @@ import base64
 import json
 
 from .control_plane import path_of
-from .waiting import wait_until
+from support.waiting import wait_until
 
 # What the examples name.
 UNDER_TEST, RESULTS = "under-test", "results"

@@ -5,7 +5,7 @@ import subprocess
 
 import requests
 
-from .waiting import wait_until
+from support.waiting import wait_until
 
 
 class Server:

@@ -1,15 +1,14 @@
 """Runs the binary in a folder of its own, with an environment built from nothing."""
 
+import contextlib
 import json
 import os
 import shlex
 import signal
-import subprocess
-import tempfile
 from dataclasses import dataclass
 
 from .confidential import leaked_in
-from .waiting import PATIENCE_SECONDS, wait_until
+from support.program import Program
 
 
 @dataclass(repr=False)
@@ -39,30 +38,13 @@ class Feedbench:
         """Splits `words` but not `arguments`. Fails if any secret shows in the output."""
         arguments = [*shlex.split(words), *map(str, arguments)]
         print("$ feedbench", shlex.join(arguments))
-        with (
-            tempfile.TemporaryFile("w+") as stdout,
-            tempfile.TemporaryFile("w+") as stderr,
-        ):
-            process = subprocess.Popen(
-                [os.environ["FEEDBENCH"], *arguments],
-                cwd=self.folder,
-                env=self.env,
-                stdin=subprocess.DEVNULL,
-                stdout=stdout,
-                stderr=stderr,
-            )
-            try:
-                if interrupt_when:
-                    wait_until(interrupt_when, process)
-                    process.send_signal(signal.SIGINT)
-                process.wait(PATIENCE_SECONDS)
-            finally:
-                process.kill()
-                process.wait()
-                stdout.seek(0)
-                stderr.seek(0)
-                outcome = Outcome(process.returncode, stdout.read(), stderr.read())
-                print(outcome.stderr)
+        with contextlib.ExitStack() as cleanup:
+            command = [os.environ["FEEDBENCH"], *arguments]
+            program = Program(command, cleanup, cwd=self.folder, env=self.env)
+            if interrupt_when:
+                program.until(interrupt_when, "the moment to interrupt")
+                program.process.send_signal(signal.SIGINT)
+            outcome = Outcome(*program.ending())
         self._assert_no_secret_shows(outcome)
         return outcome
 

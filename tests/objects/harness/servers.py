@@ -12,7 +12,7 @@ import requests
 from azure.storage.blob import BlobServiceClient
 
 from .confidential import new_secret, secret
-from .waiting import wait_until
+from support.waiting import wait_until
 
 
 def free_port():
@@ -23,6 +23,7 @@ def free_port():
 @contextlib.contextmanager
 def _serving(command, env, folder, is_ready):
     def answers():
+        assert process.poll() is None, f"{command[0]} ended early"
         try:
             return is_ready()
         except requests.ConnectionError:
@@ -36,7 +37,7 @@ def _serving(command, env, folder, is_ready):
         )
     try:
         try:
-            wait_until(answers, process)
+            wait_until(answers, command[0])
         except AssertionError:
             print(log.read_text())
             raise

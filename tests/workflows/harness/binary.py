@@ -2,15 +2,14 @@
 
 import os
 import shlex
-import subprocess
-import tempfile
 from pathlib import Path
 
 import tomli_w
 import yaml
 
 from .outcome import Outcome
-from .waiting import PATIENCE_SECONDS, wait_until
+from support.program import Program
+from support.waiting import PATIENCE_SECONDS
 
 PROJECT = Path(__file__).parents[3]
 FAIL_FAST = {"cijoe": {"workflow": {"fail_fast": True}}}
@@ -24,36 +23,20 @@ def uses(name, what, /, **options):
     return {"name": name, "uses": what, "with": options}
 
 
-class Running:
+class Running(Program):
     def __init__(self, words, feedbench):
         print("$ feedbench workflow", words)
-        cleanup = feedbench.cleanup
-        logs = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
-        self._logs = [logs / "stdout", logs / "stderr"]
         self._output = feedbench.output
-        with open(self._logs[0], "w") as stdout, open(self._logs[1], "w") as stderr:
-            self.process = subprocess.Popen(
-                [*feedbench.wrapper, feedbench.binary, "workflow", *shlex.split(words)],
-                cwd=feedbench.folder,
-                env=feedbench.env,
-                stdin=subprocess.DEVNULL,
-                stdout=stdout,
-                stderr=stderr,
-                start_new_session=True,
-            )
-        cleanup.callback(self.process.wait)
-        cleanup.callback(self.process.kill)
-
-    def until(self, condition, what):
-        def holds():
-            assert self.process.poll() is None, self._logs[1].read_text()
-            return condition()
-
-        wait_until(holds, what)
-        return self
+        super().__init__(
+            [*feedbench.wrapper, feedbench.binary, "workflow", *shlex.split(words)],
+            feedbench.cleanup,
+            cwd=feedbench.folder,
+            env=feedbench.env,
+            start_new_session=True,
+        )
 
     def until_told(self, phrase):
-        return self.until(lambda: phrase in self._logs[1].read_text(), phrase)
+        return self.until(lambda: phrase in self.printed("stderr"), phrase)
 
     def end(self, signal):
         """To its whole group, as a terminal sends Ctrl-C."""
@@ -61,10 +44,7 @@ class Running:
         return self.wait()
 
     def wait(self, patience=PATIENCE_SECONDS):
-        code = self.process.wait(patience)
-        stdout, stderr = (path.read_text(errors="replace") for path in self._logs)
-        print(stderr)
-        return Outcome(code, stdout, stderr, self._output)
+        return Outcome(*self.ending(patience), self._output)
 
 
 class Feedbench:

@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 from .machine import USER
-from .waiting import wait_until
+from support.waiting import wait_until
 
 LOOPBACK = "127.0.0.1"
 SETTINGS = """\

@@ -1,0 +1,1 @@
+"""What the tiers that are written in Python share."""

@@ -15,10 +15,6 @@ pub fn open_files() -> Option<u64> {
     getrlimit(Resource::Nofile).current
 }
 
-pub fn locked_memory_bytes() -> Option<u64> {
-    getrlimit(Resource::Memlock).current
-}
-
 pub fn threads() -> Option<u64> {
     getrlimit(Resource::Nproc).current
 }

@@ -52,6 +52,11 @@ impl Filesystem {
         })
     }
 
+    /// Its calls may wait for a server, as far as is known.
+    pub fn may_be_remote(&self) -> bool {
+        matches!(self.backing(), Backing::Network | Backing::Unknown)
+    }
+
     pub fn backing(&self) -> Backing {
         match self.mount.filesystem.as_str() {
             "ext2" | "ext3" | "ext4" | "xfs" | "btrfs" | "f2fs" | "bcachefs" => Backing::Disk,

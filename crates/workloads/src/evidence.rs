@@ -13,6 +13,16 @@ const LEAST_SHARE_FROM_STORAGE: f64 = 0.95;
 /// Of files that were evicted; less than this in the page cache cannot move a figure.
 pub const HARMLESS_CACHED_SHARE: f64 = 0.01;
 
+/// Returns whether it is.
+pub fn warn_if_in_memory(filesystem: &Filesystem, session: &mut Session) -> bool {
+    let (kind, is_in_memory) =
+        (&filesystem.mount.filesystem, filesystem.backing() == Backing::Memory);
+    if is_in_memory {
+        session.warn("memory_filesystem", format!("{kind} is this host's memory, not storage."));
+    }
+    is_in_memory
+}
+
 /// Reads the kernel's counters before and after a stretch of work.
 pub struct Witness(Option<Meter>);
 
@@ -104,9 +114,7 @@ impl Witness {
         let counted = tally.totals.read_bytes - tally.read_elsewhere_bytes;
         let Some(filesystem) = site.filesystems().first() else { return false };
         let kind = &filesystem.mount.filesystem;
-        if filesystem.backing() == Backing::Memory {
-            session
-                .warn("memory_filesystem", format!("{kind} is this host's memory, not storage."));
+        if warn_if_in_memory(filesystem, session) {
             return true;
         }
         if tally.sparse_files > 0 {

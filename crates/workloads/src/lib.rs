@@ -2,6 +2,7 @@
 
 mod bracket;
 mod budget;
+mod caches;
 mod checkpointing;
 mod chores;
 pub mod clean;
@@ -14,6 +15,7 @@ mod generating;
 mod kvcache;
 mod listing;
 mod owned;
+pub mod parsers;
 mod program;
 mod quick;
 mod raw;

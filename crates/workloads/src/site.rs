@@ -10,7 +10,7 @@ use feedbench_core::record::{Engine as EngineRecord, Mount};
 use feedbench_core::{Error, Result};
 use feedbench_extents::Names;
 use feedbench_host::cpus::{self, Cpus};
-use feedbench_host::mounts::{self, Backing, Filesystem};
+use feedbench_host::mounts::{self, Filesystem};
 use feedbench_io::local::{self, Caching, Local};
 use feedbench_io::reactor::{Reactors, Setup, Totals, timed_out};
 use feedbench_io::{Backend, Null, Operation};
@@ -97,9 +97,7 @@ impl Site {
                 )
             }
             Location::Mounts(roots) => {
-                let remote = filesystems
-                    .iter()
-                    .find(|found| matches!(found.backing(), Backing::Network | Backing::Unknown));
+                let remote = filesystems.iter().find(|found| found.may_be_remote());
                 let (engine, reason) = choose_engine(storage.engine, remote)?;
                 let caching = match storage.io_mode {
                     IoMode::Direct => Caching::Direct { alignment: rustix::param::page_size() },
@@ -354,19 +352,24 @@ impl Site {
             io_timeout: self.io_timeout(),
             gauges: session.gauges(),
         };
-        session.begin_stage("preparing buffers");
-        let give_up_at = clock::now() + self.io_timeout().max(LEAST_SETUP_TIME);
-        let reactors = Reactors::start(setup, || {
-            session.report(Totals::default(), None);
-            if clock::now() > give_up_at {
-                return Err(timed_out("the storage", self.io_timeout()));
-            }
-            session.check_interrupt()
-        })?;
+        let reactors = start_reactors(setup, session)?;
         engine.registered_buffers = reactors.registered_buffers;
         session.host().engine = Some(engine);
         Ok(reactors)
     }
+}
+
+pub fn start_reactors(setup: Setup, session: &mut Session) -> Result<Reactors> {
+    let io_timeout = setup.io_timeout;
+    session.begin_stage("preparing buffers");
+    let give_up_at = clock::now() + io_timeout.max(LEAST_SETUP_TIME);
+    Reactors::start(setup, || {
+        session.report(Totals::default(), None);
+        if clock::now() > give_up_at {
+            return Err(timed_out("the storage", io_timeout));
+        }
+        session.check_interrupt()
+    })
 }
 
 fn choose_engine(asked: Engine, remote: Option<&Filesystem>) -> Result<(local::Engine, String)> {

@@ -7,20 +7,20 @@ use super::loader::{Loader, Setting};
 use super::mapping::{Unmounted, read_map};
 use super::source::Source;
 use crate::effort::client_limit_message;
-use crate::evidence::Witness;
-use crate::site::refusal;
-use crate::{Session, program};
+use crate::evidence::{Witness, warn_if_in_memory};
+use crate::site::{refusal, start_reactors};
+use crate::{Session, caches, program};
 use feedbench_core::record::{Metrics, Phase};
 use feedbench_core::stats::ratio;
 use feedbench_core::units::{GIB, show_number, show_rate, show_size};
 use feedbench_core::{Error, Result, clock};
 use feedbench_gpu::Cufile;
 use feedbench_host::cpus::{self, Cpus};
-use feedbench_host::mounts::{self, Backing, Filesystem};
+use feedbench_host::mounts::{self, Filesystem};
 use feedbench_host::traffic::Meter;
 use feedbench_host::{memory, page_cache};
 use feedbench_io::local::{self, Caching, Local};
-use feedbench_io::reactor::{Reactors, Setup, Totals};
+use feedbench_io::reactor::{Reactors, Setup};
 use feedbench_io::{Backend as Engine, Capacity, Operation, Posix};
 use feedbench_plan::dataset::{Backend, Load};
 use feedbench_plan::{Destination, IoMode};
@@ -51,9 +51,7 @@ pub fn preview(plan: &Load, session: &mut Session) -> Result<()> {
 
 /// Refuses what cannot work, before the long look at the files.
 fn check_host(plan: &Load, session: &mut Session) -> Result<()> {
-    if plan.drop_caches && !memory::may_drop_caches() {
-        return Err(Error::input("--drop-caches needs root and a writable /proc/sys"));
-    }
+    caches::check_dropping(plan.drop_caches)?;
     if plan.backends.contains(&Backend::IoUring) {
         local::uring_availability().map_err(|why| {
             Error::input(format!("io_uring is unavailable: {why}; use --backend posix"))
@@ -98,11 +96,8 @@ pub fn run(plan: &Load, session: &mut Session) -> Result<()> {
         .map(|root| Filesystem::holding(root).map_err(|e| refusal(Operation::Open, root, &e)))
         .transpose()?;
     session.host().mounts.extend(filesystem.iter().map(|found| found.mount.clone()));
-    if let Some(found) = filesystem.as_ref().filter(|found| found.backing() == Backing::Memory) {
-        session.warn(
-            "memory_filesystem",
-            format!("{} is this host's memory, not storage.", found.mount.filesystem),
-        );
+    if let Some(found) = &filesystem {
+        warn_if_in_memory(found, session);
     }
     let alignment = alignment(plan, folder, &source)?;
     let batches = Batches::new(plan, &source.map.index, alignment as u64);
@@ -208,9 +203,7 @@ impl Runner<'_> {
             })?;
         }
         if self.plan.drop_caches {
-            rustix::fs::sync();
-            memory::drop_caches()
-                .map_err(|error| Error::failed(format!("cannot drop the caches: {error}")))?;
+            caches::drop_all()?;
         }
         session.gpu_stretch();
         Ok(())
@@ -237,9 +230,7 @@ impl Runner<'_> {
                     Caching::Buffered
                 },
                 evict_on_close: false,
-                remote: self.filesystem.as_ref().is_some_and(|found| {
-                    matches!(found.backing(), Backing::Network | Backing::Unknown)
-                }),
+                remote: self.filesystem.as_ref().is_some_and(Filesystem::may_be_remote),
             }),
         };
         match self.plan.destination {
@@ -296,11 +287,7 @@ impl Runner<'_> {
             buffer_bytes: held.max(rotation) * each * count as u64,
             registered_buffers: false,
         });
-        session.begin_stage("preparing buffers");
-        Reactors::start(setup, || {
-            session.report(Totals::default(), None);
-            session.check_interrupt()
-        })
+        start_reactors(setup, session)
     }
 
     /// `None` where the kernel does not see or count the reads.

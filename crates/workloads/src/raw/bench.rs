@@ -8,12 +8,13 @@ use super::layout::{filled_percent, known_data};
 use super::outside;
 use super::processors::{self, Processors};
 use super::target::{Place, Target};
+use crate::evidence::warn_if_in_memory;
 use crate::{Session, owned};
 use feedbench_core::clock::{self, Nanos};
 use feedbench_core::units::show_size;
 use feedbench_core::{Error, Result};
 use feedbench_devices::tuning;
-use feedbench_host::mounts::{Backing, Filesystem};
+use feedbench_host::mounts::Filesystem;
 use feedbench_host::{memory, page_cache};
 use feedbench_plan::IoMode;
 use feedbench_plan::io::{Engine, Job, Point, Reach};
@@ -209,13 +210,7 @@ impl<'a> Bench<'a> {
             session.warn("unfilled", message);
         }
         for filesystem in self.filesystems() {
-            if filesystem.backing() == Backing::Memory {
-                let kind = &filesystem.mount.filesystem;
-                session.warn(
-                    "memory_filesystem",
-                    format!("{kind} is this host's memory, not storage."),
-                );
-            }
+            warn_if_in_memory(&filesystem, session);
             session.host().mounts.push(filesystem.mount);
         }
         Ok(())

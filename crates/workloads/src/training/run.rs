@@ -7,17 +7,16 @@ use super::order::Order;
 use super::pytorch::Loaders;
 use super::script::{self, Script};
 use super::steps::Timeline;
-use crate::Session;
 use crate::budget::Demand;
 use crate::effort::{Effort, client_limit_message};
 use crate::evidence::Witness;
 use crate::fleet::Meeting;
 use crate::site::Site;
+use crate::{Session, caches};
 use feedbench_core::clock::{self, NEVER};
 use feedbench_core::record::{Metrics, Phase};
 use feedbench_core::units::{show_count, show_plural};
-use feedbench_core::{Error, Result, seed, stats};
-use feedbench_host::memory;
+use feedbench_core::{Result, seed, stats};
 use feedbench_io::reactor::{Reactors, Task, Totals};
 use feedbench_plan::Location;
 use feedbench_plan::rules::Surroundings;
@@ -69,9 +68,7 @@ pub fn preview(plan: &Run, session: &mut Session) -> Result<()> {
 }
 
 pub fn run(plan: &Run, session: &mut Session) -> Result<()> {
-    if plan.drop_caches && !memory::may_drop_caches() {
-        return Err(Error::input("--drop-caches needs root and a writable /proc/sys"));
-    }
+    caches::check_dropping(plan.drop_caches)?;
     let mut plan = plan.clone();
     let (catalog, site) = Catalog::find(&mut plan.feed, session)?;
     session.set_plan(&plan);
@@ -258,8 +255,7 @@ impl<'a> Runner<'a> {
         }
         self.catalog.evict();
         if self.plan.drop_caches {
-            memory::drop_caches()
-                .map_err(|error| Error::failed(format!("cannot drop the caches: {error}")))?;
+            caches::drop_all()?;
         }
         Ok(())
     }

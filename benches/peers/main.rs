@@ -12,6 +12,7 @@ mod raw;
 mod reading;
 mod reports;
 mod rig;
+mod scaling;
 mod vectordb;
 mod workflow;
 
@@ -40,6 +41,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("dataset-index", dataset::index),
     ("workflow", workflow::over_ssh),
     ("report", reports::merge),
+    ("tenfold", scaling::tenfold),
 ];
 
 fn main() {

@@ -1,0 +1,119 @@
+//! Each workload at one size and at ten times that: time and memory may grow no faster than the job.
+
+use crate::reading::FLAT_OUT;
+use crate::rig::{Rig, Target, costed, print_ratio};
+use feedbench_core::units::MIB;
+
+const GROWTH: u64 = 10;
+
+struct Job {
+    title: &'static str,
+    usual: u64,
+    /// The command for a size.
+    command: fn(u64) -> String,
+    /// The metric that tells how much was done.
+    work: &'static str,
+}
+
+/// On `null://` where that can be, so that the figures are the client's.
+const JOBS: [Job; 7] = [
+    Job {
+        title: "training run, files",
+        usual: 1_170_301,
+        command: |files| {
+            format!(
+                "training run -m retinanet --data-dir null:// {FLAT_OUT} dataset.num_files_train={files}"
+            )
+        },
+        work: "files_read",
+    },
+    Job {
+        title: "training run, accelerators with 5,000 files each",
+        usual: 128,
+        command: |count| {
+            format!(
+                "training run -m retinanet --data-dir null:// --num-accelerators {count} {FLAT_OUT} dataset.num_files_train={}",
+                count * 5000
+            )
+        },
+        work: "files_read",
+    },
+    Job {
+        title: "training datagen, files of 4 KiB",
+        usual: 10_000,
+        command: |files| {
+            format!(
+                "training datagen -m retinanet --data-dir data --params dataset.record_length_bytes=4096 dataset.num_files_train={files}"
+            )
+        },
+        work: "files",
+    },
+    Job {
+        title: "checkpointing run, checkpoints of the 1T layout",
+        usual: 1,
+        command: |count| {
+            format!(
+                "checkpointing run -m llama3-1t --data-dir null:// --num-checkpoints-write {count} --num-checkpoints-read {count} --params checkpoint.time_between_checkpoints=0"
+            )
+        },
+        work: "read_bytes",
+    },
+    Job {
+        title: "kvcache run, seconds with 100,000 users",
+        usual: 1,
+        command: |seconds| {
+            format!(
+                "kvcache run --option 1 --trials 1 --data-dir null:// --cpus 1 --scale 0.0003 --num-users 100000 --duration {seconds}"
+            )
+        },
+        work: "read_bytes",
+    },
+    Job {
+        title: "vectordb datagen, vectors of 128 dimensions",
+        usual: 3000,
+        command: |vectors| {
+            format!(
+                "vectordb datagen --data-dir data --dimension 128 --distribution clustered --num-vectors {vectors}"
+            )
+        },
+        work: "bytes",
+    },
+    Job {
+        title: "io run, seconds",
+        usual: 1,
+        command: |seconds| format!("io run null:// --warm-up 0 --duration {seconds}"),
+        work: "operations",
+    },
+];
+
+/// Seconds, CPU-seconds, MiB of memory and the work done.
+fn cost(rig: &Rig, job: &Job, size: u64) -> [f64; 4] {
+    let mut ended = None;
+    let turn = costed(|| {
+        ended = Some(rig.feedbench.record(&(job.command)(size)));
+        0.0
+    });
+    let _ = std::fs::remove_dir_all(rig.feedbench.path("data"));
+    let run = ended.unwrap();
+    let [seconds, peak] = ["/elapsed_seconds", "/client/peak_rss_bytes"]
+        .map(|path| run.json.pointer(path).unwrap().as_f64().unwrap());
+    [seconds, turn.cpu_seconds, peak / MIB as f64, run.metric(job.work)]
+}
+
+pub fn tenfold(rig: &Rig) {
+    for job in &JOBS {
+        let turns =
+            rig.in_turns(|| cost(rig, job, GROWTH * job.usual), || cost(rig, job, job.usual));
+        println!("{}: {}, beside {} as the peer", job.title, GROWTH * job.usual, job.usual);
+        let at_most = Target::AtMost(GROWTH as f64);
+        let rows =
+            [("seconds", at_most), ("CPU-s", at_most), ("MiB", at_most), (job.work, Target::None)];
+        for (place, (label, target)) in rows.into_iter().enumerate() {
+            print_ratio(
+                label,
+                turns.iter().map(|(large, small)| (large[place], small[place])),
+                target,
+            );
+        }
+    }
+}

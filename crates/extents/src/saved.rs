@@ -8,6 +8,8 @@ use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 
 const FORMAT: u32 = 1;
 const LONGEST_HEADING: u64 = 16 << 10;
+/// Of any offset, and of all files together: 4 EiB. Readers add up to three such numbers.
+const MOST_BYTES: u64 = 1 << 62;
 
 #[derive(Serialize, Deserialize)]
 struct Heading {
@@ -47,8 +49,8 @@ impl<R: Read> Summed<R> {
 
     /// Nothing is set aside for a count before its bytes have been seen.
     fn get_files(&mut self, files: u64, map: &mut Map) -> Option<()> {
-        let mut name = Vec::new();
-        for _ in 0..files {
+        let (mut name, mut room) = (Vec::new(), MOST_BYTES);
+        for file in 0..files {
             let [name_bytes, count, size, inode, changed] = self.get_numbers()?;
             name.resize(u16::try_from(name_bytes).ok()?.into(), 0);
             self.get(&mut name)?;
@@ -57,12 +59,21 @@ impl<R: Read> Summed<R> {
             let extents: Vec<Extent> = extents.collect::<Option<_>>()?;
             let covers = extents.last().map_or(0, |last| last.file_end) >= size;
             (covers && extents.is_sorted_by(|a, b| a.file_end < b.file_end)).then_some(())?;
+            extents.iter().all(is_in_range).then_some(())?;
+            room = room.checked_sub(size)?;
+            // Files are found by bisection.
+            (file == 0 || map.index.names.name(file - 1) < &name[..]).then_some(())?;
             map.index.names.push(&name);
             map.push(Placed { size, extents, inode, changed: changed as i64 });
         }
         let sum = self.1.finalize();
-        (self.get_numbers()? == [sum] && files > 0).then_some(())
+        let is_whole = self.get_numbers()? == [sum] && self.get(&mut [0]).is_none();
+        (is_whole && files > 0 && map.origin.start_bytes <= MOST_BYTES).then_some(())
     }
+}
+
+fn is_in_range(extent: &Extent) -> bool {
+    extent.file_end <= MOST_BYTES && (extent.start <= MOST_BYTES || extent.start == Extent::ZEROS)
 }
 
 impl Map {

@@ -6,7 +6,10 @@ use serde_json::Value;
 pub const LARGEST_FILE_BYTES: u64 = 1 << 20;
 /// The one key that takes a list, which is kept as JSON.
 pub const PARQUET_COLUMNS: &str = "dataset.parquet.columns";
-const DEEPEST_NESTING: usize = 16;
+pub(crate) const DEEPEST_NESTING: usize = 16;
+/// Each setting holds a copy of its whole dotted key, so a small file could fill the memory.
+const LONGEST_KEY_BYTES: usize = 256;
+const MOST_SETTINGS: usize = 10_000;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Setting {
@@ -73,8 +76,12 @@ fn parse(bytes: &[u8]) -> Result<Value> {
     if let Some(budget) = &mut options.budget {
         budget.max_depth = DEEPEST_NESTING;
     }
-    serde_saphyr::from_str_with_options(&decode(bytes), options)
-        .map_err(|error| Error::input(format!("not valid YAML: {error}")))
+    serde_saphyr::from_str_with_options(&decode(bytes), options).map_err(|error| {
+        let said = error.to_string();
+        let is_excess = ["budget", "limit"].iter().any(|word| said.contains(word));
+        let limits = format!(" within the limits of {DEEPEST_NESTING} levels and of aliases");
+        Error::input(format!("not valid YAML{}: {said}", if is_excess { &limits } else { "" }))
+    })
 }
 
 /// Text as editors save it: UTF-8, UTF-16 with a byte order mark, or Windows' Western code page,
@@ -99,6 +106,15 @@ pub fn decode(bytes: &[u8]) -> String {
 }
 
 fn flatten(tree: &Value, key: &str, origin: &str, out: &mut Vec<Setting>) -> Result<()> {
+    let excess = |what: String| Err(Error::input(what).within(origin));
+    if key.len() > LONGEST_KEY_BYTES {
+        return excess(format!(
+            "the key {key:.40}… is over the limit of {LONGEST_KEY_BYTES} bytes"
+        ));
+    }
+    if out.len() == MOST_SETTINGS {
+        return excess(format!("it has more than the limit of {MOST_SETTINGS} settings"));
+    }
     match tree {
         Value::Object(entries) => {
             for (name, branch) in entries {

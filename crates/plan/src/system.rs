@@ -59,6 +59,7 @@ fn amount(text: &str, units: &[(&str, f64)]) -> Result<f64> {
     let (digits, factor) = with_unit.unwrap_or((text, 1.0));
     match units::parse_number(digits)? * factor {
         0.0 => Err(Error::input("give more than 0, or leave it out")),
+        f64::INFINITY => Err(Error::input(format!("'{text}' is too large"))),
         number => Ok(number),
     }
 }

@@ -1,5 +1,6 @@
 //! DCGM's `dcgmi dmon`, with the fields that AiSIO collects.
 
+use crate::table::is_figure;
 use crate::words;
 use feedbench_core::{Error, Result};
 
@@ -71,7 +72,7 @@ pub fn parse_line(line: &str, gpu: u32) -> Result<Option<Sample>> {
 fn number(word: &str) -> Option<f64> {
     match word.strip_prefix("0x") {
         Some(digits) => u64::from_str_radix(digits, 16).ok().map(|bits| bits as f64),
-        None => word.parse().ok().filter(|value: &f64| value.is_finite() && *value >= 0.0),
+        None => word.parse().ok().filter(is_figure),
     }
 }
 

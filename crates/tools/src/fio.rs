@@ -1,6 +1,6 @@
 //! fio on io_uring, tuned with fixed buffers, registered files and batching. A queue is a job.
 
-use crate::table::Parsed;
+use crate::table::{Parsed, is_figure};
 use crate::{Figures, Invocation, Order, words};
 use feedbench_plan::IoMode;
 use feedbench_plan::io::NULL_TARGET;
@@ -50,7 +50,8 @@ pub fn parse(order: &Order, output: &str) -> Parsed<Figures> {
     let jobs =
         report["jobs"].as_array().filter(|jobs| jobs.len() as u64 == order.point.all_queues());
     let number = |of: &Value, path: &str| {
-        of.pointer(path).and_then(Value::as_f64).ok_or(format!("lacks {path}"))
+        let found = of.pointer(path).and_then(Value::as_f64).ok_or(format!("lacks {path}"))?;
+        Some(found).filter(is_figure).ok_or(format!("has {found:e} as {path}"))
     };
     let mut figures =
         Figures { iops_of_targets: vec![0.0; order.targets.len()], ..Figures::default() };

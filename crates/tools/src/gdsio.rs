@@ -61,6 +61,10 @@ pub fn parse(order: &Order, output: &str) -> Parsed<Figures> {
     let results: Vec<&str> = lines(output).filter(|line| line.contains("IoType:")).collect();
     let [line] = results[..] else { return Err("has not exactly one line of results".into()) };
     let words: Vec<&str> = line.split_whitespace().collect();
+    // A time without its unit may have lost digits too.
+    if let [.., "total_time", _] = words[..] {
+        return Err("is cut short".into());
+    }
     let after = |label: &str| {
         let pair = words.windows(2).find(|pair| pair[0] == label);
         pair.map(|pair| pair[1].trim_end_matches("(KiB)")).ok_or_else(|| format!("lacks {label}"))
@@ -88,7 +92,7 @@ pub fn parse(order: &Order, output: &str) -> Parsed<Figures> {
     if !is_our_way || !is_our_pattern || block != point.block_bytes as f64 {
         return Err(format!("is of other work than was asked for: {}", line.trim()));
     }
-    if requests == 0.0 || seconds == 0.0 {
+    if requests == 0.0 || seconds < 1e-6 {
         return Err("shows no request".into());
     }
     let iops = requests / seconds;

@@ -7,9 +7,14 @@ const ROUNDING: f64 = 0.01;
 
 pub type Parsed<T> = Result<T, String>;
 
+/// The upper end keeps sums and products finite. No check of a total fails on an infinite one.
+pub fn is_figure(number: &f64) -> bool {
+    (0.0..=1e18).contains(number)
+}
+
 /// Exactly `N` figures.
 pub fn figures<const N: usize>(words: &[&str], line: &str) -> Parsed<[f64; N]> {
-    let number = |word: &&str| word.parse::<f64>().ok().filter(|n| n.is_finite() && *n >= 0.0);
+    let number = |word: &&str| word.parse::<f64>().ok().filter(is_figure);
     let all: Option<Vec<f64>> = words.iter().map(number).collect();
     all.and_then(|all| all.try_into().ok())
         .ok_or_else(|| format!("has a row that is not {N} figures: {}", line.trim()))

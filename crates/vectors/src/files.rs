@@ -14,6 +14,7 @@ use std::path::{Path, PathBuf};
 
 const FBIN_HEADER_BYTES: u64 = 8;
 const LONGEST_HEADER_BYTES: u64 = 64 << 10;
+const MOST_BRACKETS: usize = 8;
 const BLOCK_BYTES: u64 = 4 << 20;
 /// Beyond this, sums of squares could overflow; below its inverse, vanish.
 const LARGEST_COMPONENT: f32 = 1e15;
@@ -93,20 +94,7 @@ impl VectorFile {
     }
 
     fn read_numpy_header(&mut self, head: &[u8]) -> Result<(), String> {
-        // The parser would set aside as much as a damaged length asks for.
-        if head[6] > 1 && head.get(10..12) != Some(&[0, 0]) {
-            return Err("has a header of over 64 KiB".into());
-        }
-        if head
-            .iter()
-            .take_while(|&&byte| byte != b'}')
-            .skip(10)
-            .filter(|byte| b"([{".contains(byte))
-            .count()
-            > 8
-        {
-            return Err("holds records; save a plain array of floats".into());
-        }
+        screen_numpy_header(head)?;
         let mut cursor = Cursor::new(head);
         let header = npyz::NpyHeader::from_reader(&mut cursor)
             .map_err(|error| format!("has a damaged header: {error}"))?;
@@ -213,6 +201,25 @@ impl VectorFile {
         let mut all = vec![0.0; (self.count * self.dimension) as usize];
         self.read(0, &mut all, watch).map(|()| all)
     }
+}
+
+/// Refuses what the library's parser would take memory, time or a panic over.
+fn screen_numpy_header(head: &[u8]) -> Result<(), &'static str> {
+    let start = if head[6] > 1 { 12 } else { 10 };
+    let length = head.get(8..start).unwrap_or_default().iter().rev();
+    let length = length.fold(0, |length, &byte| length << 8 | usize::from(byte));
+    let text = head.get(start..start + length).ok_or("has a header that is cut, or over 64 KiB")?;
+    // Each level of brackets doubles its time.
+    if text.iter().filter(|byte| b"([{".contains(byte)).count() > MOST_BRACKETS {
+        return Err("holds records; save a plain array of floats");
+    }
+    // It multiplies the shape's lengths, which can be sums, without looking for overflow.
+    let words = text.split(|byte| !byte.is_ascii_alphanumeric());
+    let mut numbers = words.filter(|word| word.first().is_some_and(u8::is_ascii_digit));
+    let product = numbers.try_fold(1u64, |product, word| {
+        product.checked_mul(str::from_utf8(word).ok()?.parse::<u64>().ok()?.max(2))
+    });
+    product.map(drop).ok_or("has a damaged header: no array has such a shape")
 }
 
 /// Under the cosine metric, scales a vector to length 1. False if it has no length.

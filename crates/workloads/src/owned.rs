@@ -46,7 +46,7 @@ impl Purpose {
     }
 
     /// Whether a file or folder, relative to the marked folder, is one that feedbench makes.
-    fn recogniser(&self) -> Box<dyn Fn(&Path) -> bool> {
+    pub fn recogniser(&self) -> Box<dyn Fn(&Path) -> bool> {
         match self {
             Self::TrainingDataset(recipe) => Box::new(recipe.recogniser()),
             Self::Checkpoints(recipe) => Box::new(recipe.recogniser()),
@@ -72,8 +72,12 @@ fn note_text(note: &impl Serialize) -> String {
 
 /// Reads a marker or a manifest. An empty file was left by a kill, and counts as absent.
 pub fn read_note<T: DeserializeOwned>(volume: &Volume, path: &Path) -> Result<Option<T>> {
-    let text = volume.read_start(path, LARGEST_NOTE_BYTES)?;
+    let text = volume.read_start(path, LARGEST_NOTE_BYTES + 1)?;
     let Some(text) = text.filter(|text| !text.is_empty()) else { return Ok(None) };
+    if text.len() > LARGEST_NOTE_BYTES {
+        let (path, limit) = (path.display(), LARGEST_NOTE_BYTES >> 20);
+        return Err(Error::input(format!("{path} is over the limit of {limit} MiB")));
+    }
     let damaged = |error: serde_json::Error| {
         Error::input(format!("{} is damaged: {error}; restore or remove it", path.display()))
     };
@@ -93,7 +97,7 @@ pub fn read_marker(volume: &Volume, folder: &Path) -> Result<Option<Purpose>> {
     let path = folder.join(MARKER);
     let purpose = read_note(volume, &path)?;
     let checked = match &purpose {
-        Some(Purpose::TrainingDataset(recipe)) => recipe.dataset.check(),
+        Some(Purpose::TrainingDataset(recipe)) => recipe.check(),
         Some(Purpose::Classes(shape)) => shape.check(),
         Some(Purpose::Checkpoints(recipe)) => recipe.check(),
         Some(Purpose::KvCache { .. } | Purpose::Vectors | Purpose::Nothing) | None => Ok(()),

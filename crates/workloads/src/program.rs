@@ -107,8 +107,12 @@ impl Call<'_> {
 
         let mut output = Vec::new();
         log.rewind()
-            .and_then(|()| log.take(LARGEST_OUTPUT_BYTES).read_to_end(&mut output))
+            .and_then(|()| log.take(LARGEST_OUTPUT_BYTES + 1).read_to_end(&mut output))
             .map_err(failed)?;
+        if output.len() as u64 > LARGEST_OUTPUT_BYTES {
+            let limit = LARGEST_OUTPUT_BYTES >> 20;
+            return Err(Error::failed(format!("{name}'s output is over the limit of {limit} MiB")));
+        }
         let output = String::from_utf8_lossy(&output);
         let parsed = if status.success() {
             parse(&output)

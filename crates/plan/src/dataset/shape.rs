@@ -32,6 +32,9 @@ impl Shape {
 
     pub fn check(&self) -> Result<()> {
         plain_name(&self.name)?;
+        // It is summed anew for each class.
+        in_range(self.seed.len() as u64, 0..=1024)
+            .map_err(|error| error.within("seed's length"))?;
         in_range(self.classes, 1..=100_000).map_err(|error| error.within("nclasses"))?;
         for (key, [least, most], limit) in
             [("nfiles", self.files_in_a_class, 99_999_999), ("filesize", self.file_bytes, 1 << 40)]

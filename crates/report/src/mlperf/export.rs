@@ -34,8 +34,8 @@ fn training(record: &Record) -> Option<Vec<Run>> {
     let (plan, mut runs, mut epochs) = (&record.plan, Vec::new(), Vec::new());
     let (record_bytes, needed) =
         (plan["dataset"]["record_bytes"].as_f64()?, plan["au_threshold"].as_f64()? * 100.0);
-    let samples = plan["dataset"]["files"].as_u64()? / plan["accelerators"].as_u64()?.max(1)
-        * plan["dataset"]["samples_per_file"].as_u64()?;
+    let files = plan["dataset"]["files"].as_u64()? / plan["accelerators"].as_u64()?.max(1);
+    let samples = files.checked_mul(plan["dataset"]["samples_per_file"].as_u64()?)?;
     let steps = (samples / plan["batch_size"].as_u64()?.max(1)) as f64;
     for phase in &record.phases {
         if phase.kind == "epoch" {

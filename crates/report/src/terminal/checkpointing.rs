@@ -14,8 +14,8 @@ fn layout(page: &Page, key: &str) -> u64 {
 fn subject(page: &Page) -> String {
     let all: u64 = ["tensor_parallel", "pipeline_parallel", "data_parallel"]
         .map(|key| layout(page, key))
-        .iter()
-        .product();
+        .into_iter()
+        .fold(1, u64::saturating_mul);
     let ranks = match layout(page, "ranks") {
         ranks if ranks < all => format!("{ranks} of {} ranks", show_count(all)),
         ranks => show_plural(ranks, "rank"),

@@ -35,8 +35,9 @@ pub fn summary(page: &mut Page) {
     ));
     page.gap();
     page.row("Checkpoint", page.shown("checkpoint_bytes", show_size));
-    let memory: Option<u64> = page.record.hosts.iter().map(|host| host.memory_bytes).sum();
-    let memory = memory.map(|bytes| format!("{} of memory in all", show_size(bytes as f64)));
+    let each = page.record.hosts.iter().map(|host| Some(host.memory_bytes? as f64));
+    let memory: Option<f64> = each.sum();
+    let memory = memory.map(|bytes| format!("{} of memory in all", show_size(bytes)));
     page.row(
         "Clients",
         joined([Some(show_plural(page.record.hosts.len() as u64, "host")), memory]),

@@ -26,3 +26,4 @@ mod users;
 
 pub use folder::is_cache_file;
 pub use sizing::{datasize, preview};
+pub use trace::read_file as read_trace;

@@ -6,7 +6,7 @@ use super::naming::Naming;
 use crate::owned::{self, OwnedFolder};
 use crate::volume::Volume;
 use feedbench_core::payload::Payload;
-use feedbench_core::{Result, seed};
+use feedbench_core::{Error, Result, seed};
 use feedbench_plan::training::{Dataset, Format};
 use serde::{Deserialize, Serialize};
 use std::path::Path;
@@ -33,6 +33,15 @@ struct Manifest {
 impl Recipe {
     pub fn new(dataset: &Dataset, seed: u64, model: &str) -> Self {
         Self { model: model.into(), seed, dataset: dataset.clone() }
+    }
+
+    /// For a recipe that was stored.
+    pub fn check(&self) -> Result<()> {
+        // Its counts and sizes would pass unchecked.
+        if self.dataset.format == Format::Files {
+            return Err(Error::input("no dataset is generated in the format 'files'"));
+        }
+        self.dataset.check()
     }
 
     /// Each model has its own bytes, so that two datasets on one storage share no block.
@@ -129,7 +138,7 @@ impl Recipe {
         let Some(Manifest { recipe, .. }) = owned::read_note(volume, &path)? else {
             return Ok(None);
         };
-        let checked = recipe.dataset.check();
+        let checked = recipe.check();
         checked.map_err(|error| error.within(format!("{} is damaged", path.display())))?;
         Ok(Some(recipe))
     }

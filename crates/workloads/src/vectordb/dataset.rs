@@ -5,7 +5,7 @@ use crate::owned::{self, DRAFT_SUFFIX};
 use crate::volume::Volume;
 use feedbench_core::units::show_count;
 use feedbench_core::{Error, Result};
-use feedbench_plan::vectordb::Graph;
+use feedbench_plan::vectordb::{Graph, GraphOptions};
 use feedbench_vectors::Watch;
 use feedbench_vectors::build::{CODES, LINKS, NODES, PIVOTS, VECTORS};
 use feedbench_vectors::exam::Questions;
@@ -56,12 +56,18 @@ impl Manifest {
     pub fn read(folder: &Path) -> Result<Option<Self>> {
         let path = folder.join(MANIFEST);
         match owned::read_note::<Self>(&Volume::Mounted, &path)? {
-            Some(found) if !found.recipe.is_in_range() => Err(Error::input(format!(
+            Some(found) if !found.is_in_range() => Err(Error::input(format!(
                 "{} is damaged: a count is out of range; restore or remove it",
                 path.display()
             ))),
             found => Ok(found),
         }
+    }
+
+    fn is_in_range(&self) -> bool {
+        let Graph { degree, build_list, code_bytes } = self.graph.unwrap_or_default();
+        self.recipe.is_in_range()
+            && GraphOptions::new(Some(degree), Some(build_list), code_bytes).is_ok()
     }
 
     pub fn has(&self, name: &str) -> bool {

@@ -14,4 +14,4 @@ pub mod sizing;
 mod tests;
 mod watching;
 
-pub use dataset::{MANIFEST, is_dataset_file};
+pub use dataset::{MANIFEST, Manifest, is_dataset_file};

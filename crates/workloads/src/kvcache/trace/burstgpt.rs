@@ -12,6 +12,8 @@ const SEPARATORS: [u8; 4] = *b",;\t|";
 const LAST_HEADER_LINE: usize = 50;
 /// Logs are written a little out of order. Such a row is replayed at once.
 const LONGEST_STEP_BACK_SECONDS: f64 = 5.0;
+/// Nanoseconds since 1970 fit, and no sum of gaps is infinite.
+const LATEST_TIME: f64 = 1e19;
 const SHOWN_CHARACTERS: usize = 40;
 
 struct Header {
@@ -73,6 +75,12 @@ impl Header {
             }),
             _ => Err(Error::input(format!("line {line}: a column is there twice; keep one"))),
         })
+    }
+
+    /// Whether the row stops early, in a number that is used.
+    fn may_be_cut(&self, record: &csv::StringRecord) -> bool {
+        let used = [self.timestamp, Some(self.context), Some(self.output)];
+        record.len() < self.columns && used.contains(&Some(record.len() - 1))
     }
 
     /// `clock` is the latest time so far.
@@ -137,10 +145,10 @@ fn parse_tokens(text: &str) -> Option<u64> {
 
 /// Where commas do not separate the columns, a lone one marks the decimals.
 fn parse_time(text: &str, decimal_comma: bool, separator: u8) -> Option<f64> {
+    let plain = |text: &str| text.parse().ok().filter(|time: &f64| time.abs() <= LATEST_TIME);
     if let Some(digits) = ungrouped(text).filter(|_| decimal_comma && !text.contains(',')) {
-        return digits.parse().ok();
+        return plain(&digits);
     }
-    let plain = |text: &str| text.parse().ok().filter(|time: &f64| time.is_finite());
     let with_decimals = |mark: char| {
         let (whole, decimals) =
             text.rsplit_once(mark).filter(|(whole, _)| !whole.contains(mark))?;
@@ -194,7 +202,10 @@ pub fn read(mut text: Text, mut each: impl FnMut(Result<Row, Skip>) -> Result<()
         if ends_in_quote || breaks > 0 && record.len() != header.columns {
             return Err(Error::input(format!("line {line}: a quote is never closed")));
         }
-        each(header.row(&record, clock).map_err(|why| format!("line {line}: {why}")))?;
+        // The line end that was added above is reached only if the file has none of its own.
+        let is_cut = reader.get_ref().get_ref().1.is_empty() && header.may_be_cut(&record);
+        let row = if is_cut { Err("it is cut short".into()) } else { header.row(&record, clock) };
+        each(row.map_err(|why| format!("line {line}: {why}")))?;
     }
     Ok(())
 }

@@ -15,7 +15,7 @@ use feedbench_core::{Error, Result};
 use feedbench_io::Operation;
 use feedbench_io::reactor::Totals;
 use feedbench_plan::kvcache::Trace;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 use text::Text;
 
@@ -62,7 +62,7 @@ impl Survey {
         session.begin_stage("reading the trace");
         let (mut survey, mut conversations) = (Self::default(), Vec::new());
         for path in list_files(&trace.paths)? {
-            let (text, shown) = (Text::open(&path)?, path.display().to_string());
+            let shown = path.display().to_string();
             let note = |row: Result<Row, Skip>| {
                 survey.note(row.map_err(|skip| format!("{shown}, {skip}")));
                 if (survey.rows + survey.skipped).is_multiple_of(1024) {
@@ -70,12 +70,7 @@ impl Survey {
                 }
                 session.check_interrupt()
             };
-            let is_json = text.is_json();
-            let read = match is_json {
-                true => sharegpt::read(text, trace.most_conversations, &mut conversations, note),
-                false => burstgpt::read(text, note),
-            };
-            read.map_err(|error| error.within(&shown))?;
+            let is_json = read_file(&path, trace.most_conversations, &mut conversations, note)?;
             survey.tables.extend((!is_json).then_some(path));
         }
         if !survey.tables.is_empty() && !conversations.is_empty() {
@@ -168,6 +163,22 @@ impl Survey {
         thread.map_err(|error| Error::failed(format!("cannot start a thread: {error}")))?;
         Ok(Box::new(rows.into_iter()))
     }
+}
+
+/// Hands each row to `note`, and tells whether the file is JSON. If so, it adds to `conversations`.
+pub fn read_file(
+    path: &Path,
+    most_conversations: u64,
+    conversations: &mut Vec<Vec<Row>>,
+    note: impl FnMut(Result<Row, Skip>) -> Result<()>,
+) -> Result<bool> {
+    let text = Text::open(path)?;
+    let is_json = text.is_json();
+    let read = match is_json {
+        true => sharegpt::read(text, most_conversations, conversations, note),
+        false => burstgpt::read(text, note),
+    };
+    read.map(|()| is_json).map_err(|error| error.within(path.display()))
 }
 
 fn list_files(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {

@@ -102,6 +102,12 @@ mod tests {
     }
 
     proptest::proptest! {
+        #![proptest_config(proptest::test_runner::Config {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..Default::default()
+        })]
+
         #[test]
         fn a_permutation_holds_each_index_once(len in 1u64..3000, seed: u64) {
             let shuffle = Permutation::new(len, seed);

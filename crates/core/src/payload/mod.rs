@@ -117,6 +117,12 @@ mod tests {
     }
 
     proptest::proptest! {
+        #![proptest_config(proptest::test_runner::Config {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..Default::default()
+        })]
+
         #[test]
         fn any_range_equals_that_part_of_the_whole(start in 0usize..20_000, len in 0usize..20_000) {
             let payload = Payload::new(5, 6);

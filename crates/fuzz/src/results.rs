@@ -1,0 +1,41 @@
+//! Saved records, and MLPerf Storage's summaries. Whatever is read can be shown.
+
+use crate::reader_and_file;
+use feedbench_core::record::Record;
+use feedbench_report::compare::{self, Comparison, Side};
+use feedbench_report::mlperf::{self, SUMMARY, Validation};
+use feedbench_report::{Collection, Entry, html, terminal, text};
+use std::path::Path;
+
+pub fn read(input: &[u8]) -> Option<Collection> {
+    let collection = match reader_and_file(input)? {
+        ("result.json", file) => {
+            let record: Record = serde_json::from_slice(file).ok()?;
+            let entry = Entry { source: "r".into(), record, system: Default::default() };
+            Collection { entries: vec![entry], problems: Vec::new() }
+        }
+        (model @ ("unet3d" | "llama3-8b"), file) => {
+            let read = |path: &Path| path.ends_with(SUMMARY).then(|| Ok(file.to_vec()));
+            let found = mlperf::import(&[Path::new(model).join("1").join(SUMMARY)], &read);
+            assert!(found.entries.len() + found.problems.len() > 0, "it was dropped in silence");
+            found
+        }
+        _ => return None,
+    };
+    (!collection.entries.is_empty()).then_some(collection)
+}
+
+pub fn check(input: &[u8]) -> Option<()> {
+    let collection = read(input)?;
+    terminal::render(&collection.entries[0].record);
+    text::csv(&collection);
+    Validation::of(&collection).text();
+    text::markdown(&collection);
+    html::render(&collection);
+    mlperf::export(&collection, "o");
+    if compare::is_comparable(&collection.entries[0].record) {
+        let side = |Collection { entries, problems }| Side { name: "s".into(), entries, problems };
+        Comparison::of(&[side(collection), side(read(input)?)]).text();
+    }
+    Some(())
+}

@@ -218,15 +218,10 @@ fn an_export_keeps_records_apart_and_gives_no_verdict_that_they_lack() {
         assert!(feedbench.record(&run).json["passed"].is_null());
     }
     assert_eq!(feedbench.run("report results --format mlperf -o tree").code, Some(0));
-    let table = |places: &str| feedbench.run(&format!("report {places} --format csv")).stdout;
-    let passed = |table: String| {
-        let mut rows =
-            table.lines().map(|row| row.split(',').map(String::from).collect::<Vec<_>>());
-        let column = rows.next().unwrap().iter().position(|name| name == "Passed").unwrap();
-        rows.map(|row| row[column].clone()).collect::<Vec<_>>()
-    };
     for places in ["tree", "tree results/a"] {
-        assert_eq!(passed(table(places)), passed(table("results")), "{places}");
+        let table = feedbench.run(&format!("report {places} --format csv")).stdout;
+        // A column appears once any row has a value in it.
+        assert!(table.lines().count() == 3 && !table.contains("Passed"), "{places}: {table}");
     }
     assert!(!validated(&feedbench, "tree").1.contains(&"does_not_add_up".into()));
 }

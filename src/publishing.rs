@@ -25,7 +25,8 @@ fn name_of(folder: &Path) -> Result<String> {
     let whole = folder
         .canonicalize()
         .map_err(|error| Error::input(format!("cannot open {}: {error}", folder.display())))?;
-    let name = whole.file_name().and_then(|name| name.to_str());
+    let name = if whole.is_file() { whole.file_stem() } else { whole.file_name() };
+    let name = name.and_then(|name| name.to_str());
     name.filter(|name| !name.contains(char::is_control)).map(String::from).ok_or_else(|| {
         Error::input(format!("{} has a name that no bucket takes; rename it", folder.display()))
     })
@@ -119,7 +120,12 @@ impl Delivery {
         let folder = self.folder.components().as_path().to_string_lossy();
         let mut command = format!("feedbench publish {}", shell_word(&folder));
         if error.kind == ErrorKind::Input {
-            let renamed = shell_word(&format!("{folder}-{}", crate::results::unique_ending()));
+            let (stem, ending) = match folder.rfind('.').filter(|_| self.folder.is_file()) {
+                Some(dot) => folder.split_at(dot),
+                None => (&*folder, ""),
+            };
+            let renamed =
+                shell_word(&format!("{stem}-{}{ending}", crate::results::unique_ending()));
             command =
                 format!("mv {} {renamed} && feedbench publish {renamed}", shell_word(&folder));
             error.kind = ErrorKind::Failed;

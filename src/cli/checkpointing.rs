@@ -80,7 +80,7 @@ pub struct DatasizeFlags {
 pub struct RunFlags {
     #[command(flatten)]
     model: ModelFlags,
-    /// The storage under test: a folder, or null://. Repeat for several mounts of one namespace
+    /// The storage under test: a folder, a bucket's URI or null://. Repeat for several mounts of one namespace
     #[arg(long, visible_alias = "checkpoint-folder", value_name = "DIR", required = true)]
     data_dir: Vec<PathBuf>,
     /// Keep only the latest N checkpoints, to bound the space

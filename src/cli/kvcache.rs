@@ -172,7 +172,7 @@ impl LoadFlags {
 
 #[derive(Args)]
 pub struct RunFlags {
-    /// The storage under test: a folder, or null://. Repeat for several mounts of one namespace
+    /// The storage under test: a folder, a bucket's URI or null://. Repeat for several mounts of one namespace
     #[arg(long, visible_alias = "cache-dir", value_name = "DIR", required = true)]
     data_dir: Vec<PathBuf>,
     #[command(flatten)]

@@ -96,7 +96,7 @@ enum Command {
     /// Name the organization of a results folder, for `report --format mlperf`
     #[command(hide = true, after_help = "Example:\n  feedbench init Acme results")]
     Init(mlperf::InitFlags),
-    /// Copy a result folder to a bucket, a GitHub release or another folder
+    /// Copy a result folder or a report to a bucket, a GitHub release or another folder
     #[command(
         after_help = "Example:\n  feedbench publish results/nightly --output-location s3://perf@us-west-2/runs"
     )]
@@ -168,7 +168,7 @@ struct CleanFlags {
 
 #[derive(Args)]
 struct PublishFlags {
-    /// The folder of one run, which holds its result.json
+    /// The folder of one run, which holds its result.json; or a page or table from `report`
     result_dir: PathBuf,
     #[command(flatten)]
     output: OutputFlags,

@@ -62,7 +62,7 @@ impl ModelFlags {
 struct DataFlags {
     #[command(flatten)]
     model: ModelFlags,
-    /// The storage under test: a folder, or null://. Repeat for several mounts of one namespace
+    /// The storage under test: a folder, a bucket's URI or null://. Repeat for several mounts of one namespace
     #[arg(long, value_name = "DIR", required = true)]
     data_dir: Vec<PathBuf>,
     /// Decides the files' contents in datagen, and their order in a run

@@ -74,3 +74,42 @@ fn compare_exits_with_3_on_a_regression_and_with_2_on_unlike_results() {
     feedbench.record(&format!("{CHECKPOINT} --io-mode direct --result-folder-name b"));
     feedbench.run("compare results/a results/b").assert_error(2, &["io_mode is buffered"]);
 }
+
+#[test]
+fn folders_of_several_benchmarks_are_compared_one_by_one() {
+    let feedbench = feedbench();
+    let run = |system: &str, model: &str, seconds: f64| {
+        feedbench.record(&format!(
+            "training run -m {model} --data-dir null:// --results-dir {system} --params train.epochs=1 \
+             dataset.num_files_train=96 train.computation_time={seconds}"
+        ))
+    };
+    let rates = ["a", "b"].map(|system| {
+        ["retinanet", "unet3d"].map(|model| run(system, model, 0.01).metric("samples_per_second"))
+    });
+    let figures = feedbench.record("compare a b").json["figures"].take();
+    for (place, model) in ["retinanet", "unet3d"].into_iter().enumerate() {
+        let figure = &figures[2 * place];
+        assert_eq!(figure["benchmark"], format!("training run {model}"));
+        assert_eq!(figure["sides"][1]["ratio"], rates[1][place] / rates[0][place]);
+    }
+    run("c", "unet3d", 0.01);
+    feedbench.run("compare a c").assert_error(2, &["c has no training run retinanet"]);
+    assert!(feedbench.run("compare c a").stdout.contains("left out: training run retinanet of a"));
+}
+
+#[test]
+fn a_merged_page_is_published_once() {
+    let feedbench = feedbench();
+    feedbench.record("io run null:// --duration 0.1 --warm-up 0");
+    assert_eq!(feedbench.run("report results -o all.html").code, Some(0));
+    let read = |name| std::fs::read(feedbench.path(name)).unwrap();
+    let (page, publish) = (read("all.html"), "publish all.html --output-location site");
+    feedbench.record(publish);
+    std::fs::write(feedbench.path("all.html"), "another").unwrap();
+    feedbench
+        .run(publish)
+        .assert_error(1, &["a report is there", ".html && feedbench publish all-"]);
+    assert_eq!(read("site/all/report.html"), page);
+    feedbench.run("publish results --output-location site").assert_error(2, &["feedbench report"]);
+}

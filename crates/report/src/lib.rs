@@ -17,6 +17,7 @@ use feedbench_core::record::Record;
 use feedbench_plan::system::System;
 
 /// A saved result.
+#[derive(Clone)]
 pub struct Entry {
     /// Where it was found.
     pub source: String,

@@ -7,6 +7,8 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 pub const RECORD: &str = "result.json";
+const REMEDY: &str =
+    "name the folder of one run, or a file made by `feedbench report DIR -o all.html`";
 
 #[derive(Clone, Debug)]
 enum Source {
@@ -64,8 +66,23 @@ pub(super) async fn blocking<T: Send + 'static>(
     })
 }
 
+/// A page or table that merges results. It is published as the only file of a folder.
+fn merged_report(path: &Path, bytes: u64) -> Result<File> {
+    match path.extension().and_then(|ending| ending.to_str()) {
+        Some(ending @ ("html" | "csv" | "md")) => {
+            Ok(File { name: format!("report.{ending}"), bytes, source: Source::Disk(path.into()) })
+        }
+        _ => {
+            Err(Error::input(format!("{} is no .html, .csv or .md file; {REMEDY}", path.display())))
+        }
+    }
+}
+
 /// The regular files at any depth, the record last; and a warning for each entry that is left out.
 pub fn files_of(folder: &Path) -> Result<(Vec<File>, Vec<String>)> {
+    if let Some(found) = folder.metadata().ok().filter(|found| found.is_file()) {
+        return Ok((vec![merged_report(folder, found.len())?], Vec::new()));
+    }
     let unreadable =
         |error: walkdir::Error| Error::input(format!("cannot read the results: {error}"));
     let (mut files, mut warnings) = (Vec::new(), Vec::new());
@@ -93,10 +110,7 @@ pub fn files_of(folder: &Path) -> Result<(Vec<File>, Vec<String>)> {
     }
     files.sort_by_key(|file| file.name == RECORD);
     if files.last().is_none_or(|file| file.name != RECORD) {
-        return Err(Error::input(format!(
-            "{} holds no {RECORD}; name the folder of one run",
-            folder.display()
-        )));
+        return Err(Error::input(format!("{} holds no {RECORD}; {REMEDY}", folder.display())));
     }
     Ok((files, warnings))
 }

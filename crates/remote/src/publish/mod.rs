@@ -237,10 +237,11 @@ async fn send_all(
     if holder == Holder::AnotherRun {
         return Err(taken("another run's result.json"));
     }
-    let mut unchecked = false;
+    let (is_lone_report, mut unchecked) = (record.name != RECORD, false);
     for file in files {
         let is_record = file.name == RECORD;
-        let only_new = holder == Holder::Unknown || holder == Holder::Nobody && is_record;
+        let only_new =
+            is_lone_report || holder == Holder::Unknown || holder == Holder::Nobody && is_record;
         let within = |fault: Fault| Fault { message: format!("{}: {fault}", file.name), ..fault };
         let stated = match target.store(file, only_new, sent).await {
             // Another run was quicker, or the answer to an earlier try was lost.
@@ -250,6 +251,9 @@ async fn send_all(
                     Holder::Unknown => return Err(taken("a result.json, perhaps this run's,")),
                     _ => return Err(taken("another run's result.json")),
                 }
+            }
+            Err(fault) if fault.kind == Kind::Exists && is_lone_report => {
+                return Err(taken("a report"));
             }
             Err(fault) if fault.kind == Kind::Exists && only_new => {
                 warnings.push(format!("{} is there already, and stays as it is.", file.name));

@@ -2,6 +2,7 @@
 
 mod figures;
 mod likeness;
+mod suites;
 mod text;
 
 use crate::Entry;
@@ -54,17 +55,19 @@ pub struct Ratio {
 
 #[derive(Debug, Serialize)]
 pub struct Figure {
+    /// Such as `training search retinanet`, where the sides hold several.
+    pub benchmark: Option<String>,
     pub metric: String,
     pub higher_is_better: bool,
     /// One for each side.
     pub sides: Vec<Ratio>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 pub struct Comparison {
     pub schema: u32,
     pub sides: Vec<String>,
-    /// Why they are not ranked. If there is any, there are no figures.
+    /// Why they are not ranked. A benchmark that has any has no figures.
     pub refusals: Vec<String>,
     pub figures: Vec<Figure>,
     pub differences: BTreeMap<String, Vec<String>>,
@@ -74,6 +77,13 @@ pub struct Comparison {
 /// A sweep counts, so that its refusal can say what to do instead.
 pub fn is_comparable(record: &Record) -> bool {
     !record.dry_run && (is_sweep(record) || !ranked(record).is_empty())
+}
+
+impl Figure {
+    fn title(&self) -> String {
+        let benchmark = self.benchmark.as_ref().map_or(String::new(), |name| format!("{name}: "));
+        benchmark + &self.metric
+    }
 }
 
 impl Side {
@@ -119,6 +129,10 @@ impl Side {
 impl Comparison {
     /// Each side has at least one comparable result.
     pub fn of(sides: &[Side]) -> Self {
+        suites::compare(sides).unwrap_or_else(|| Self::of_one_benchmark(sides))
+    }
+
+    fn of_one_benchmark(sides: &[Side]) -> Self {
         let entries: Vec<&Entry> = sides.iter().flat_map(|side| &side.entries).collect();
         let each: Vec<_> = sides.iter().map(|side| settings(&side.entries[0].record)).collect();
         let is_one_kind = each.iter().all(|side| side["benchmark"] == each[0]["benchmark"]);
@@ -144,6 +158,7 @@ impl Comparison {
                 }
             };
             Some(Figure {
+                benchmark: None,
                 higher_is_better: !metric.ends_with("_seconds")
                     && !metric.starts_with("cpu_seconds"),
                 sides: sides.iter().map(ratio).collect(),
@@ -238,7 +253,7 @@ impl Comparison {
                 .zip(&self.sides)
                 .skip(1)
                 .filter(|(side, _)| !side.value.is_some_and(holds));
-            found.extend(short.map(|(_, name)| format!("{} of {name}", figure.metric)));
+            found.extend(short.map(|(_, name)| format!("{} of {name}", figure.title())));
         }
         found
     }

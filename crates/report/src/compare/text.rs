@@ -22,7 +22,7 @@ impl Comparison {
         for figure in &self.figures {
             out += &format!(
                 "\n{}{}\n",
-                figure.metric,
+                figure.title(),
                 if figure.higher_is_better { "" } else { " (lower is better)" }
             );
             for (place, side) in figure.sides.iter().enumerate() {

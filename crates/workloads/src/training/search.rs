@@ -233,7 +233,8 @@ fn attempt(
     let verdict = if passed { "holds" } else { "falls short" };
     session.notice(format!(
         "{name}: {verdict}, AU {:.1}% at {}",
-        au * 100.0,
+        // As in the summary, a shortfall is never rounded up to the threshold.
+        (au * 1000.0 + 1e-6).floor() / 10.0,
         show_rate(bytes_per_second)
     ));
     session.record.trials.push(Trial {

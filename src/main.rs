@@ -47,8 +47,8 @@ fn execute(invocation: Invocation, fleet: Fleet) -> Result<u8> {
     let gpu = results.as_ref().map(|options| options.gpu).unwrap_or_default();
     let results = results.filter(|_| is_first);
     let output = console::reserve_output().map_err(|error| failure("print", error))?;
-    let storage = if let Work::Plan(plan) = &work { plan.storage() } else { None };
-    let io_timeout = storage.map(|storage| storage.io_timeout_seconds);
+    let io_timeout =
+        if let Work::Plan(plan) = &work { supervisor::io_timeout_of(plan) } else { None };
     let destination =
         results.as_ref().map(|options| options.output.resolve()).transpose()?.flatten();
     let folder = match (&work, &results) {

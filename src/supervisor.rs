@@ -9,8 +9,9 @@ use crate::results::ResultFolder;
 use feedbench_core::record::Record;
 use feedbench_core::units::show_seconds;
 use feedbench_core::{Error, Result};
+use feedbench_plan::Plan;
 use feedbench_workloads::{Observer, Progress};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
@@ -71,7 +72,20 @@ pub fn catch_signals() -> Result<Arc<AtomicBool>> {
         signal_hook::flag::register(signal, signalled.clone())
             .map_err(|error| failure("catch signals", error))?;
     }
+    // It would kill us. Once it is caught, the write that exceeds `ulimit -f` fails instead.
+    signal_hook::flag::register(SIGXFSZ, Arc::default())
+        .map_err(|error| failure("catch signals", error))?;
     Ok(signalled)
+}
+
+/// In seconds.
+pub fn io_timeout_of(plan: &Plan) -> Option<f64> {
+    match plan {
+        Plan::DatasetLoad(plan) => Some(plan.io_timeout_seconds),
+        Plan::IoRun(plan) => Some(plan.job.io_timeout_seconds),
+        Plan::IoSweep(plan) => Some(plan.job.io_timeout_seconds),
+        _ => plan.storage().map(|storage| storage.io_timeout_seconds),
+    }
 }
 
 pub fn supervise(
@@ -86,7 +100,7 @@ pub fn supervise(
     std::thread::Builder::new()
         .name("workload".into())
         .spawn(move || drop(events.send(Event::Ended(Box::new(work(line))))))
-        .map_err(|error| failure("start a thread", error))?;
+        .map_err(|error| Error::failed(feedbench_host::limits::no_thread(error).to_string()))?;
 
     let io_timeout = io_timeout_seconds.map_or(DEFAULT_PATIENCE, Duration::from_secs_f64);
     let (mut display, mut latest) = (Display::new(), Record::default());

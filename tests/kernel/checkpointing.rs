@@ -1,7 +1,7 @@
-//! Checkpoints on devices whose rate and counters are known, and on a server that fails.
+//! Checkpoints on devices whose rate and counters are known.
 
 use crate::{feedbench, feedbench_as_nobody};
-use feedbench_testkit::{Behaviour, Disk, Mounted, SlowMount, Throttle};
+use feedbench_testkit::{Cgroup, Disk, Mounted};
 
 const WRITE_RATE: u64 = 60 << 20;
 const READ_RATE: u64 = 100 << 20;
@@ -17,7 +17,7 @@ fn checkpoint(data_dir: impl std::fmt::Display, scale: f64) -> String {
 fn a_throttled_device_gives_the_throttles_rates() {
     for mode in ["direct", "buffered"] {
         let (mut feedbench, disk) = (feedbench(), Disk::ext4(1024));
-        let throttle = Throttle::new(&disk, Some(READ_RATE), Some(WRITE_RATE));
+        let throttle = Cgroup::throttle(&disk, Some(READ_RATE), Some(WRITE_RATE));
         feedbench.launch_with(throttle.launcher());
         let before = disk.traffic();
         let run = feedbench.record(&format!("{} --io-mode {mode}", checkpoint(&disk.mount, 0.003)));
@@ -51,25 +51,4 @@ fn reads_that_stay_in_memory_break_the_rule() {
     let run = feedbench().record(&checkpoint(&mount, 1e-4));
     assert_eq!(run.metric("cached_before_read_bytes"), run.metric("checkpoint_bytes"));
     assert!(run.json["conformance"]["departures"].to_string().contains("cold_reads"));
-}
-
-#[test]
-fn a_failed_write_or_fsync_fails_the_run_and_names_the_file() {
-    let file = Some("zero_pp_rank_6_mp_rank_0_optim");
-    for (behaviour, cause) in [
-        (Behaviour { failing_write: file, ..Behaviour::default() }, "cannot write"),
-        (Behaviour { failing_fsync: file, ..Behaviour::default() }, "cannot fsync"),
-    ] {
-        for engine in ["threads", "io-uring"] {
-            let feedbench = feedbench();
-            std::fs::create_dir(feedbench.path("data")).unwrap();
-            let mount = SlowMount::new(&feedbench.path("data"), behaviour.clone());
-            let failed = feedbench.run(&format!(
-                "{} --engine {engine} --json",
-                checkpoint(mount.path().display(), 1e-5)
-            ));
-            failed.assert_error(1, &[cause, "step1/zero_pp_rank_6_mp_rank_0_optim_states.pt"]);
-            assert!(failed.json["metrics"]["write_seconds"].is_null());
-        }
-    }
 }

@@ -98,21 +98,3 @@ fn a_user_without_permission_is_told_so() {
     let datagen = retinanet("datagen", format!("{}/retinanet/valid", disk.mount), 48);
     nobody.run(&format!("{datagen} {results}")).assert_error(2, &["Permission denied"]);
 }
-
-#[test]
-fn a_read_only_mount_can_be_read() {
-    let (feedbench, disk) = (feedbench(), Disk::ext4(128));
-    feedbench.record(&retinanet("datagen", &disk.mount, 48));
-    let read_only = Mounted::new(&["-o", "bind,ro", &disk.mount.to_string()]);
-    feedbench.record(&format!("{} {BRIEFLY}", retinanet("run", &read_only, 48)));
-    feedbench.run(&format!("quick {read_only}")).assert_error(2, &["Read-only file system"]);
-}
-
-#[test]
-fn few_descriptors_cut_concurrency_with_a_warning() {
-    let (mut feedbench, disk) = (feedbench(), Disk::ext4(256));
-    feedbench.launch_with(["prlimit", "--nofile=40"]);
-    feedbench.record(&retinanet("datagen", &disk.mount, 480));
-    let run = feedbench.record(&format!("{} {BRIEFLY}", retinanet("run", &disk.mount, 480)));
-    assert!(run.warns("concurrency_cut") && run.metric("files_read") == 480.0);
-}

@@ -1,7 +1,7 @@
 //! The KV cache on devices whose counters, rate and size are known.
 
 use crate::{feedbench, feedbench_as_nobody};
-use feedbench_testkit::{Disk, Mounted, Throttle};
+use feedbench_testkit::{Cgroup, Disk, Mounted};
 
 const READ_RATE: u64 = 100 << 20;
 
@@ -29,7 +29,7 @@ fn the_reported_bytes_are_the_devices() {
 #[test]
 fn a_throttled_device_gives_the_throttles_rate_and_a_backlog() {
     let (mut feedbench, disk) = (feedbench(), Disk::ext4(2048));
-    let throttle = Throttle::new(&disk, Some(READ_RATE), None);
+    let throttle = Cgroup::throttle(&disk, Some(READ_RATE), None);
     feedbench.launch_with(throttle.launcher());
     let run = feedbench.record(&format!("{} --num-users 30", kvcache(&disk.mount, 0.001, 12)));
     run.assert_near("read_bytes_per_second", READ_RATE as f64, 0.05);

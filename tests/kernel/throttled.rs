@@ -1,16 +1,16 @@
 //! Devices whose rate the kernel fixes, so that the right answer is known.
 
 use crate::{feedbench, retinanet};
-use feedbench_testkit::{Disk, Feedbench, Throttle};
+use feedbench_testkit::{Cgroup, Disk, Feedbench};
 
 /// Half of what RetinaNet needs on a B200.
 const HALF_A_B200: f64 = 24.0 * 322_624.0 / 0.04755 / 2.0;
 const WRITE_RATE: u64 = 100 << 20;
 const UNET3D_DEMAND: f64 = 7.0 * 146_600_628.0 / 0.162;
 
-fn throttled(mib: u64, read_rate: f64, write_rate: Option<u64>) -> (Feedbench, Throttle, Disk) {
+fn throttled(mib: u64, read_rate: f64, write_rate: Option<u64>) -> (Feedbench, Cgroup, Disk) {
     let (mut feedbench, disk) = (feedbench(), Disk::ext4(mib));
-    let throttle = Throttle::new(&disk, Some(read_rate as u64), write_rate);
+    let throttle = Cgroup::throttle(&disk, Some(read_rate as u64), write_rate);
     feedbench.launch_with(throttle.launcher());
     (feedbench, throttle, disk)
 }

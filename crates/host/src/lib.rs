@@ -1,5 +1,6 @@
 //! What the kernel says about this host, and the limits it sets. Internal: no stable API.
 
+mod cgroup;
 pub mod child;
 pub mod cpus;
 pub mod inventory;

@@ -1,7 +1,11 @@
 //! The host's memory, and what a container leaves of it.
 
-use crate::procfs;
-use std::path::Path;
+use crate::{cgroup, procfs};
+
+/// A container kills at its limit. This is left for code, stacks and the ends of huge pages, and
+/// beside it a share of the limit for the kernel's tables.
+const MARGIN_BYTES: u64 = 16 << 20;
+const MARGIN_DIVISOR: u64 = 64;
 
 fn meminfo(label: &str) -> Option<u64> {
     procfs::labelled(&procfs::text("/proc/meminfo")?, label).map(|kib| kib * 1024)
@@ -13,22 +17,16 @@ pub fn total_bytes() -> Option<u64> {
 
 /// What could be taken without swapping or being killed.
 pub fn available_bytes() -> Option<u64> {
-    [meminfo("MemAvailable:"), cgroup_limit_bytes()].into_iter().flatten().min()
+    let left = cgroup::memory().map(|group| {
+        let margin = MARGIN_BYTES + group.limit_bytes / MARGIN_DIVISOR;
+        group.limit_bytes.saturating_sub(group.taken_bytes + margin)
+    });
+    left.chain(meminfo("MemAvailable:")).min()
 }
 
 /// The tightest limit of this process's cgroup and those above it, if below the host's memory.
 pub fn cgroup_limit_bytes() -> Option<u64> {
-    let groups = procfs::text("/proc/self/cgroup")?;
-    let limits = groups.lines().filter_map(|line| {
-        let (controllers, group) = line.split_once(':')?.1.split_once(':')?;
-        let (root, file) = match controllers {
-            "" => ("/sys/fs/cgroup", "memory.max"),
-            "memory" => ("/sys/fs/cgroup/memory", "memory.limit_in_bytes"),
-            _ => return None,
-        };
-        let groups = Path::new(group.trim_start_matches('/')).ancestors();
-        groups.filter_map(|group| procfs::number(Path::new(root).join(group).join(file))).min()
-    });
+    let limits = cgroup::memory().map(|group| group.limit_bytes);
     limits.min().filter(|&limit| total_bytes().is_none_or(|total| limit < total))
 }
 

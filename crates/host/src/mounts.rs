@@ -32,8 +32,15 @@ impl Filesystem {
     /// The filesystem that holds `path`, or would once it is made.
     pub fn holding(path: &Path) -> io::Result<Self> {
         let absolute = std::path::absolute(path)?;
-        let existing = absolute.ancestors().find(|folder| folder.exists()).unwrap_or(&absolute);
-        let path = existing.canonicalize()?;
+        // A link that leads nowhere, or a mount that fails, must not pass for the folder above it.
+        let is_absent = |folder: &Path| {
+            folder.symlink_metadata().is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
+        };
+        let path = absolute
+            .ancestors()
+            .find(|folder| !is_absent(folder))
+            .unwrap_or(&absolute)
+            .canonicalize()?;
         let table = procfs::text("/proc/self/mountinfo").unwrap_or_default();
         let mut mount = find_mount(&table, &path)
             .unwrap_or_else(|| Mount { filesystem: "unknown".into(), ..Mount::default() });

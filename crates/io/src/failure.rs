@@ -73,6 +73,9 @@ impl Operation {
         let advice = match Errno::from_io_error(error) {
             Some(Errno::NOSPC | Errno::DQUOT) => "; free some space, or ask for less data",
             Some(Errno::ACCESS | Errno::PERM) => "; use a folder that this user has permission for",
+            Some(Errno::FBIG) => {
+                "; raise the limit of file sizes (ulimit -f), or ask for less data"
+            }
             Some(Errno::ROFS) => "; use a mount that can be written to",
             Some(Errno::INVAL) => "; if the filesystem has no direct I/O, try --io-mode buffered",
             Some(Errno::MFILE | Errno::NFILE) => "; raise the limit of open files (ulimit -n)",

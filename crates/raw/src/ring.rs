@@ -4,6 +4,7 @@
 use crate::path::{Command, Ended, Fault, Path, Shape};
 use crate::pipe::{Pipe, read_of};
 use feedbench_core::{Error, Result};
+use feedbench_io::local::build_ring;
 use feedbench_io::{Buffer, BufferPool};
 use io_uring::{IoUring, cqueue, opcode, squeue, types};
 use std::os::fd::AsRawFd;
@@ -73,6 +74,13 @@ pub struct Ring<D: Dialect> {
     pub has_registered_buffers: bool,
 }
 
+impl<D: Dialect> Drop for Ring<D> {
+    /// Closing alone frees the buffers only later, when the next ones may be there already.
+    fn drop(&mut self) {
+        let _ = self.ring.submitter().unregister_buffers();
+    }
+}
+
 impl<D: Dialect> Ring<D> {
     pub fn new(dialect: D, shape: &Shape, polled: bool) -> Result<Self> {
         let (pool, buffers) = shape.buffers()?;
@@ -83,7 +91,9 @@ impl<D: Dialect> Ring<D> {
         let registered =
             if D::TAKES_REGIONS { pool.regions() } else { buffers.iter().map(alone).collect() };
         let registered = D::takes_registered_buffers(shape).then_some(registered);
-        Ok(Self { buffers, ..Self::set_up(registered, dialect, shape, polled)? })
+        let mut ring = Self::set_up(registered, dialect, shape, polled)?;
+        ring.buffers = buffers;
+        Ok(ring)
     }
 
     /// Has no buffers of its own, and so serves as a `Pipe` only.
@@ -112,9 +122,7 @@ impl<D: Dialect> Ring<D> {
         if polled {
             plain.setup_iopoll();
         }
-        // From Linux 6.1, completions can wait for our next call instead of interrupting us.
-        let tuned = plain.clone().setup_single_issuer().setup_defer_taskrun().build(entries);
-        let ring = tuned.or_else(|_| plain.build(entries)).map_err(failed)?;
+        let ring = build_ring(&plain, entries).map_err(failed)?;
         let files: Vec<_> = shape.queues.iter().map(|device| device.file().as_raw_fd()).collect();
         let submitter = ring.submitter();
         submitter.register_files(&files).map_err(failed)?;

@@ -10,6 +10,7 @@ use crate::worker::{Account, GRACE, Gauge, Load, Order, Stream, Worker};
 use feedbench_core::clock::{self, NEVER, Nanos, SECOND};
 use feedbench_core::payload::Payload;
 use feedbench_core::{Error, Result};
+use feedbench_host::limits;
 use feedbench_io::reactor::{Totals, timed_out};
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -169,16 +170,17 @@ impl Team {
             result,
         };
         for thread in 0..threads {
-            let (shared, report) = (team.shared.clone(), report.clone());
-            let spawned =
+            let spawned = limits::patiently(|| {
+                let (shared, report) = (team.shared.clone(), report.clone());
                 std::thread::Builder::new().name(format!("io-{thread}")).spawn(move || {
                     if let Err(error) = work(&shared, thread, &report) {
                         let _ = report.send(Report::Ended(Vec::new(), Err(error)));
                     }
                     // Before the channel closes, so that the last thread never outlasts a controller's owner.
                     drop(shared);
-                });
-            spawned.map_err(|error| Error::failed(format!("cannot start a thread: {error}")))?;
+                })
+            });
+            spawned.map_err(|error| Error::failed(limits::no_thread(error).to_string()))?;
         }
         Ok(team)
     }

@@ -1,5 +1,6 @@
 //! A FUSE mount that shows a folder with the latency and faults of a file server. Needs root.
 
+use crate::fault::{Answer, Call, Effect, Fault, Saboteur};
 use fuser::{
     BackgroundSession, Config, FileAttr, FileHandle, FileType, Filesystem, FopenFlags, Generation,
     INodeNo, InitFlags, KernelConfig, LockOwner, OpenFlags, Owner, ReplyAttr, ReplyCreate,
@@ -9,12 +10,13 @@ use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{DirEntryExt, FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{self, Sender};
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant, UNIX_EPOCH};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 use tempfile::TempDir;
 
 /// Long enough that no test looks a name up twice.
@@ -22,21 +24,14 @@ const TTL: Duration = Duration::from_secs(600);
 
 const LAST_STRETCH: Duration = Duration::from_micros(150);
 
-/// Each fault applies to the files whose path contains its text.
 #[derive(Clone, Debug, Default)]
 pub struct Behaviour {
     /// Of each lookup, open and read.
     pub latency: Duration,
     /// Reads return at most this many bytes.
     pub longest_read: Option<u32>,
-    /// Its reads, or its lookup, are answered only after this long.
-    pub stalled_read: Option<(&'static str, Duration)>,
-    pub stalled_lookup: Option<(&'static str, Duration)>,
-    pub failing_write: Option<&'static str>,
-    pub failing_fsync: Option<&'static str>,
+    pub fault: Option<Fault>,
 }
-
-type Answer = Box<dyn FnOnce() + Send>;
 
 #[derive(Default)]
 struct Load {
@@ -49,12 +44,15 @@ struct Server {
     behaviour: Behaviour,
     /// By inode number, which is the backing folder's own except for the root.
     paths: Mutex<HashMap<u64, PathBuf>>,
+    /// Files that have lost their name, until the kernel forgets them.
+    unlinked: Mutex<HashMap<u64, File>>,
+    saboteur: Arc<Saboteur>,
     delayed: Sender<(Instant, Answer)>,
     load: Arc<Load>,
 }
 
 fn attributes(path: &Path, ino: Option<INodeNo>) -> io::Result<FileAttr> {
-    let found = path.symlink_metadata()?;
+    let found = path.metadata()?;
     Ok(FileAttr {
         ino: ino.unwrap_or(INodeNo(found.ino())),
         size: found.len(),
@@ -74,10 +72,6 @@ fn attributes(path: &Path, ino: Option<INodeNo>) -> io::Result<FileAttr> {
     })
 }
 
-fn names(path: &Path, part: &str) -> bool {
-    path.to_string_lossy().contains(part)
-}
-
 fn answer_entry(reply: ReplyEntry, entry: io::Result<FileAttr>) {
     match entry {
         Ok(entry) => reply.entry(&TTL, &entry, Generation(0)),
@@ -92,9 +86,19 @@ fn answer_empty(reply: ReplyEmpty, result: io::Result<()>) {
     }
 }
 
+fn answer_attributes(reply: ReplyAttr, found: io::Result<FileAttr>) {
+    match found {
+        Ok(found) => reply.attr(&TTL, &found),
+        Err(error) => reply.error(error.into()),
+    }
+}
+
 impl Server {
     fn path(&self, ino: INodeNo) -> PathBuf {
-        self.paths.lock().unwrap()[&ino.0].clone()
+        match self.unlinked.lock().unwrap().get(&ino.0) {
+            Some(file) => format!("/proc/self/fd/{}", file.as_raw_fd()).into(),
+            None => self.paths.lock().unwrap()[&ino.0].clone(),
+        }
     }
 
     fn learn(&self, path: &Path) -> io::Result<FileAttr> {
@@ -103,23 +107,27 @@ impl Server {
         Ok(entry)
     }
 
-    fn later(&self, path: &Path, stall: Option<(&str, Duration)>, answer: Answer) {
-        if let Some((_, stall)) = stall.filter(|(part, _)| names(path, part)) {
-            std::thread::spawn(move || {
-                std::thread::sleep(stall);
-                answer();
-            });
-            return;
-        }
-        let held = self.load.held.fetch_add(1, Ordering::Relaxed) + 1;
-        self.load.most_held.fetch_max(held, Ordering::Relaxed);
-        self.delayed.send((Instant::now() + self.behaviour.latency, answer)).unwrap();
-    }
-
-    fn fault(&self, ino: INodeNo, part: Option<&str>, errno: i32) -> io::Result<()> {
-        match part {
-            Some(part) if names(&self.path(ino), part) => Err(io::Error::from_raw_os_error(errno)),
-            _ => Ok(()),
+    fn serve<T: Send + 'static>(
+        &self,
+        call: Call,
+        path: &Path,
+        work: impl FnOnce() -> io::Result<T>,
+        answer: impl FnOnce(io::Result<T>) + Send + 'static,
+    ) {
+        let effect = self.saboteur.effect_on(call, path);
+        let result = match effect {
+            Some(Effect::Fail(errno)) => Err(errno.into()),
+            _ => work(),
+        };
+        let answer: Answer = Box::new(move || answer(result));
+        match (effect, call) {
+            (Some(Effect::Stall), _) => self.saboteur.hold(answer),
+            (_, Call::Lookup | Call::Open | Call::Read) => {
+                let held = self.load.held.fetch_add(1, Ordering::Relaxed) + 1;
+                self.load.most_held.fetch_max(held, Ordering::Relaxed);
+                self.delayed.send((Instant::now() + self.behaviour.latency, answer)).unwrap();
+            }
+            _ => answer(),
         }
     }
 }
@@ -140,23 +148,49 @@ impl Filesystem for Server {
 
     fn lookup(&self, _: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
         let path = self.path(parent).join(name);
-        let entry = self.learn(&path);
-        self.later(&path, self.behaviour.stalled_lookup, Box::new(|| answer_entry(reply, entry)));
+        self.serve(Call::Lookup, &path, || self.learn(&path), |entry| answer_entry(reply, entry));
+    }
+
+    fn forget(&self, _: &Request, ino: INodeNo, _: u64) {
+        self.unlinked.lock().unwrap().remove(&ino.0);
     }
 
     fn getattr(&self, _: &Request, ino: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
-        match attributes(&self.path(ino), Some(ino)) {
-            Ok(found) => reply.attr(&TTL, &found),
-            Err(error) => reply.error(error.into()),
-        }
+        answer_attributes(reply, attributes(&self.path(ino), Some(ino)));
+    }
+
+    fn setattr(
+        &self,
+        _: &Request,
+        ino: INodeNo,
+        _: Option<u32>,
+        _: Option<u32>,
+        _: Option<u32>,
+        size: Option<u64>,
+        _: Option<fuser::TimeOrNow>,
+        _: Option<fuser::TimeOrNow>,
+        _: Option<SystemTime>,
+        _: Option<FileHandle>,
+        _: Option<SystemTime>,
+        _: Option<SystemTime>,
+        _: Option<SystemTime>,
+        _: Option<fuser::BsdFileFlags>,
+        _: bool,
+        reply: ReplyAttr,
+    ) {
+        let path = self.path(ino);
+        let resize = |size| File::options().write(true).open(&path)?.set_len(size);
+        let resized = size.map_or(Ok(()), resize);
+        answer_attributes(reply, resized.and_then(|()| attributes(&path, Some(ino))));
     }
 
     fn open(&self, _: &Request, ino: INodeNo, flags: OpenFlags, _: bool, reply: ReplyOpen) {
-        if flags.0 & libc::O_TRUNC != 0 {
-            File::create(self.path(ino)).unwrap();
-        }
-        let answer = || reply.opened(FileHandle(0), FopenFlags::FOPEN_DIRECT_IO);
-        self.later(Path::new(""), None, Box::new(answer));
+        let (path, truncates) = (self.path(ino), flags.0 & libc::O_TRUNC != 0);
+        let open = || if truncates { File::create(&path).map(drop) } else { Ok(()) };
+        self.serve(Call::Open, &path, open, |opened| match opened {
+            Ok(()) => reply.opened(FileHandle(0), FopenFlags::FOPEN_DIRECT_IO),
+            Err(error) => reply.error(error.into()),
+        });
     }
 
     fn read(
@@ -172,12 +206,15 @@ impl Filesystem for Server {
     ) {
         let path = self.path(ino);
         let mut data = vec![0; size.min(self.behaviour.longest_read.unwrap_or(size)) as usize];
-        let read = File::open(&path).and_then(|file| file.read_at(&mut data, offset));
-        let answer = move || match read {
-            Ok(len) => reply.data(&data[..len]),
-            Err(error) => reply.error(error.into()),
+        let read = || {
+            let len = File::open(&path)?.read_at(&mut data, offset)?;
+            data.truncate(len);
+            Ok(data)
         };
-        self.later(&path, self.behaviour.stalled_read, Box::new(answer));
+        self.serve(Call::Read, &path, read, |data| match data {
+            Ok(data) => reply.data(&data),
+            Err(error) => reply.error(error.into()),
+        });
     }
 
     fn readdir(
@@ -188,14 +225,23 @@ impl Filesystem for Server {
         offset: u64,
         mut reply: ReplyDirectory,
     ) {
-        let entries = fs::read_dir(self.path(ino)).unwrap().flatten().zip(1..);
-        for (entry, next) in entries.skip(offset as usize) {
-            let Ok(found) = attributes(&entry.path(), None) else { continue };
-            if reply.add(found.ino, next, found.kind, entry.file_name()) {
-                break;
+        let path = self.path(ino);
+        let list = || fs::read_dir(&path)?.collect::<io::Result<Vec<_>>>();
+        self.serve(Call::List, &path, list, move |entries| match entries {
+            Ok(mut entries) => {
+                // Offsets are inode numbers, which stay right while other entries are deleted.
+                entries.retain(|entry| entry.ino() > offset);
+                entries.sort_by_key(DirEntryExt::ino);
+                for entry in entries {
+                    let Ok(found) = attributes(&entry.path(), None) else { continue };
+                    if reply.add(found.ino, entry.ino(), found.kind, entry.file_name()) {
+                        break;
+                    }
+                }
+                reply.ok();
             }
-        }
-        reply.ok();
+            Err(error) => reply.error(error.into()),
+        });
     }
 
     fn mkdir(
@@ -209,7 +255,8 @@ impl Filesystem for Server {
         reply: ReplyEntry,
     ) {
         let path = self.path(parent).join(name);
-        answer_entry(reply, fs::create_dir(&path).and_then(|()| self.learn(&path)));
+        let make = || fs::create_dir(&path).and_then(|()| self.learn(&path));
+        self.serve(Call::Create, &path, make, |entry| answer_entry(reply, entry));
     }
 
     fn create(
@@ -225,7 +272,8 @@ impl Filesystem for Server {
         reply: ReplyCreate,
     ) {
         let path = self.path(parent).join(name);
-        match File::create(&path).and_then(|_| self.learn(&path)) {
+        let make = || File::create(&path).and_then(|_| self.learn(&path));
+        self.serve(Call::Create, &path, make, |entry| match entry {
             Ok(entry) => reply.created(
                 &TTL,
                 &entry,
@@ -234,7 +282,7 @@ impl Filesystem for Server {
                 FopenFlags::FOPEN_DIRECT_IO,
             ),
             Err(error) => reply.error(error.into()),
-        }
+        });
     }
 
     fn write(
@@ -249,25 +297,31 @@ impl Filesystem for Server {
         _: Option<LockOwner>,
         reply: ReplyWrite,
     ) {
-        let written = self.fault(ino, self.behaviour.failing_write, libc::ENOSPC).and_then(|()| {
-            File::options().write(true).open(self.path(ino))?.write_all_at(data, offset)
-        });
-        match written {
-            Ok(()) => reply.written(data.len() as u32),
+        let (path, len) = (self.path(ino), data.len() as u32);
+        let write = || File::options().write(true).open(&path)?.write_all_at(data, offset);
+        self.serve(Call::Write, &path, write, move |written| match written {
+            Ok(()) => reply.written(len),
             Err(error) => reply.error(error.into()),
-        }
+        });
     }
 
     fn fsync(&self, _: &Request, ino: INodeNo, _: FileHandle, _: bool, reply: ReplyEmpty) {
-        answer_empty(reply, self.fault(ino, self.behaviour.failing_fsync, libc::EIO));
+        self.serve(Call::Sync, &self.path(ino), || Ok(()), |done| answer_empty(reply, done));
     }
 
     fn unlink(&self, _: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
-        answer_empty(reply, fs::remove_file(self.path(parent).join(name)));
+        let path = self.path(parent).join(name);
+        let remove = || {
+            let file = File::open(&path)?;
+            self.unlinked.lock().unwrap().insert(file.metadata()?.ino(), file);
+            fs::remove_file(&path)
+        };
+        self.serve(Call::Delete, &path, remove, |done| answer_empty(reply, done));
     }
 
     fn rmdir(&self, _: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
-        answer_empty(reply, fs::remove_dir(self.path(parent).join(name)));
+        let path = self.path(parent).join(name);
+        self.serve(Call::Delete, &path, || fs::remove_dir(&path), |done| answer_empty(reply, done));
     }
 
     fn rename(
@@ -282,14 +336,18 @@ impl Filesystem for Server {
         reply: ReplyEmpty,
     ) {
         let target = self.path(new_parent).join(new_name);
-        let renamed = fs::rename(self.path(parent).join(name), &target);
-        answer_empty(reply, renamed.and_then(|()| self.learn(&target).map(drop)));
+        let rename = || {
+            fs::rename(self.path(parent).join(name), &target)?;
+            self.learn(&target).map(drop)
+        };
+        self.serve(Call::Rename, &target, rename, |done| answer_empty(reply, done));
     }
 }
 
 pub struct SlowMount {
     _session: BackgroundSession,
     point: TempDir,
+    pub saboteur: Arc<Saboteur>,
     load: Arc<Load>,
 }
 
@@ -313,11 +371,19 @@ impl SlowMount {
             }
         });
         let paths = Mutex::new(HashMap::from([(INodeNo::ROOT.0, backing.to_path_buf())]));
-        let server = Server { behaviour, paths, delayed, load: load.clone() };
+        let (saboteur, unlinked) = (Arc::new(Saboteur::new(behaviour.fault)), Mutex::default());
+        let server = Server {
+            behaviour,
+            paths,
+            unlinked,
+            saboteur: saboteur.clone(),
+            delayed,
+            load: load.clone(),
+        };
         let mut point = tempfile::Builder::new().prefix("feedbench-fuse-").tempdir().unwrap();
         point.disable_cleanup(true);
         let session = fuser::spawn_mount(server, point.path(), &Config::default()).unwrap();
-        Self { _session: session, point, load }
+        Self { _session: session, point, saboteur, load }
     }
 
     pub fn path(&self) -> &Path {
@@ -337,6 +403,7 @@ impl SlowMount {
 
 impl Drop for SlowMount {
     fn drop(&mut self) {
+        self.saboteur.release();
         let _ = std::process::Command::new("umount").arg("--lazy").arg(self.path()).status();
         let _ = fs::remove_dir(self.path());
     }

@@ -1,13 +1,17 @@
 //! Storage of known behaviour for tests and benchmarks. Each rig removes itself when dropped.
 
+mod cgroup;
 mod disk;
+mod fault;
 mod fuse;
 mod program;
 mod recall;
-mod throttle;
+mod seccomp;
 
+pub use cgroup::Cgroup;
 pub use disk::{Disk, Mounted};
+pub use fault::{Call, Effect, Fault, Saboteur};
 pub use fuse::{Behaviour, SlowMount};
 pub use program::{Ended, Feedbench, run_tool};
 pub use recall::recall_of_answers;
-pub use throttle::Throttle;
+pub use seccomp::forbid_io_uring;

@@ -124,7 +124,12 @@ impl Folder for Steering {
     }
 
     fn size_of(&self, name: &str) -> Option<u64> {
-        self.0.watch.blocking(|| self.0.path_of(name).metadata()).ok().map(|found| found.len())
+        let path = self.0.path_of(name);
+        let size = || match path.metadata() {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            found => found.map(|found| Some(found.len())),
+        };
+        self.0.call(Operation::Open, &path, size).ok()?
     }
 
     fn delete(&self, name: &str) -> io::Result<()> {

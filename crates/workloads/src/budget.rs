@@ -1,6 +1,6 @@
 //! How many requests can be in flight, given this host's memory, descriptors and threads.
 
-use feedbench_core::units::{GIB, MIB, show_count, show_size};
+use feedbench_core::units::{GIB, KIB, MIB, show_count, show_size};
 use feedbench_core::{Error, Result};
 use feedbench_host::{cpus, limits, memory};
 use feedbench_io::Capacity;
@@ -15,6 +15,8 @@ const SPARE: u64 = 16;
 const SPARE_PER_REACTOR: u64 = 4;
 /// Beyond this, scheduling the threads costs more than their concurrency gains.
 const MOST_THREADS: u64 = 16_384;
+/// A thread's stacks, in the kernel and outside it. They get the same part of the memory as buffers.
+const THREAD_BYTES: u64 = 64 * KIB;
 /// `null://` answers at once, so more requests in flight would only take memory.
 const NULL_REQUESTS_PER_REACTOR: u64 = 1024;
 const ASSUMED_CACHE_BYTES: u64 = 64 * MIB;
@@ -50,6 +52,7 @@ pub struct Budget {
     memory_bytes: Option<u64>,
     open_files: Option<u64>,
     threads: Option<u64>,
+    threads_in_memory: Option<u64>,
     answers_at_once: bool,
     /// Buffers rotate through this much, so that they cannot stay in the processor's cache.
     rotation_bytes: u64,
@@ -76,15 +79,24 @@ impl Budget {
         }
     }
 
+    /// For a workload that sees to its buffers itself.
+    pub fn of_requests(thread_each: bool) -> Self {
+        let memory = thread_each.then(memory::available_bytes).flatten();
+        Self {
+            open_files: limits::open_files(),
+            threads: thread_each.then(|| limits::threads().unwrap_or(u64::MAX).min(MOST_THREADS)),
+            threads_in_memory: memory.map(|bytes| bytes / MEMORY_DIVISOR / THREAD_BYTES),
+            ..Self::default()
+        }
+    }
+
     pub fn of_host(local: &Local, storage: &Storage) -> Result<Self> {
         let thread_each =
             local.engine == Engine::Threads || local.remote || local.caching == Caching::Buffered;
         Ok(Self {
             memory_bytes: Some(Self::buffer_memory(storage)?),
-            open_files: limits::open_files(),
-            threads: thread_each.then(|| limits::threads().unwrap_or(u64::MAX).min(MOST_THREADS)),
-            answers_at_once: false,
             rotation_bytes: rotation_bytes(),
+            ..Self::of_requests(thread_each)
         })
     }
 
@@ -112,7 +124,16 @@ impl Budget {
                 "raise --buffer-memory",
             ),
             (self.open_files.map(spare), "limit of open files", "raise ulimit -n"),
-            (self.threads.map(spare), "limit of threads", "raise ulimit -u, or add client hosts"),
+            (
+                self.threads.map(spare),
+                "limit of threads",
+                "raise ulimit -u or the container's pids.max, or add client hosts",
+            ),
+            (
+                self.threads_in_memory,
+                "memory for threads",
+                "free some memory, or raise the container's limit",
+            ),
         ];
         let each =
             limits.into_iter().filter_map(|(all, what, how)| Some((all? / reactors, what, how)));

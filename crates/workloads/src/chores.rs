@@ -1,9 +1,10 @@
 //! The untimed parts of a workload, done so that progress shows and signals are heard.
 
 use crate::Session;
-use feedbench_core::Result;
 use feedbench_core::clock::{self, Nanos};
+use feedbench_core::{Error, Result};
 use feedbench_extents::Names;
+use feedbench_host::limits;
 use feedbench_io::reactor::{Io, Next, Reactors, Task, Totals};
 use feedbench_io::{Completion, Tag};
 use std::ffi::OsStr;
@@ -11,9 +12,25 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, mpsc};
+use std::thread::{Builder, Scope};
 
 /// Such work is bound by the latency of a network filesystem, not by processors.
 pub const THREADS: usize = 16;
+
+/// Starts threads that all do `work`: up to `most`, and few enough to leave the reactors their
+/// threads and descriptors.
+pub fn spawn_helpers<'scope>(
+    scope: &'scope Scope<'scope, '_>,
+    most: usize,
+    work: impl FnOnce() + Clone + Send + 'scope,
+) -> Result<()> {
+    let tightest = limits::open_files().into_iter().chain(limits::threads()).min();
+    let allowed = tightest.map_or(THREADS, |limit| (limit / 4).clamp(1, THREADS as u64) as usize);
+    (0..most.min(allowed)).try_for_each(|_| {
+        let spawned = limits::patiently(|| Builder::new().spawn_scoped(scope, work.clone()));
+        spawned.map(drop).map_err(|error| Error::failed(limits::no_thread(error).to_string()))
+    })
+}
 
 /// Waits on the store's clock, which may be a simulated one.
 struct Pause {
@@ -91,17 +108,15 @@ impl Session {
         let next = || left.lock().ok()?.next().filter(|_| !stop.load(Ordering::Relaxed));
         let (report, results) = mpsc::channel();
         std::thread::scope(|scope| {
-            for report in vec![report; THREADS.min(count)] {
-                let (next, call) = (&next, &call);
-                scope.spawn(move || {
-                    std::iter::from_fn(next).try_for_each(|file| report.send(call(file)).ok())
-                });
-            }
+            let (next, call) = (&next, &call);
+            let started = spawn_helpers(scope, count, move || {
+                let _ = std::iter::from_fn(next).try_for_each(|file| report.send(call(file)).ok());
+            });
             let seen = results.iter().zip(done + 1..).map(|(result, files)| {
                 self.report(Totals { files, ..Totals::default() }, Some(files as f64 / all as f64));
                 self.check_interrupt().and(result)
             });
-            let all = seen.collect();
+            let all = started.and_then(|()| seen.collect());
             stop.store(true, Ordering::Relaxed);
             all
         })

@@ -46,7 +46,11 @@ pub fn run(storage: &Storage, dry_run: bool, session: &mut Session) -> Result<()
 }
 
 fn clean_one(volume: &Volume, path: &Path, dry_run: bool, session: &mut Session) -> Result<u64> {
-    let Some(owned) = OwnedFolder::open(volume, path)? else {
+    let found = match OwnedFolder::open(volume, path)? {
+        None => OwnedFolder::open_abandoned(volume, path)?,
+        found => found,
+    };
+    let Some(owned) = found else {
         return Err(Error::input(format!(
             "{} is empty, so feedbench cannot tell its own files there; remove them yourself",
             path.join(MARKER).display()

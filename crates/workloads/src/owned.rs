@@ -114,11 +114,11 @@ pub fn not_ours(folder: &Path) -> Error {
     ))
 }
 
-fn check_lock(folder: &Path, locked: Result<(), TryLockError>) -> Result<()> {
+pub fn check_lock(path: &Path, locked: Result<(), TryLockError>) -> Result<()> {
     match locked {
         Err(TryLockError::WouldBlock) => Err(Error::input(format!(
             "another feedbench is using {}; wait for it to end",
-            folder.display()
+            path.display()
         ))),
         // Some mounts have no locks. The marker still guards the user's own data.
         _ => Ok(()),
@@ -157,6 +157,16 @@ impl OwnedFolder {
         let Some(purpose) = read_marker(volume, path)? else { return Ok(None) };
         let marker = matches!(volume, Volume::Mounted).then(|| Self::lock(path)).transpose()?;
         Ok(Some(Self { path: path.into(), purpose, volume: volume.clone(), marker }))
+    }
+
+    /// A folder that holds only an empty marker, as a kill leaves it before the marker is written.
+    pub fn open_abandoned(volume: &Volume, path: &Path) -> Result<Option<Self>> {
+        let is_bare = !volume.is_bucket()
+            && volume.size(&path.join(MARKER))? == Some(0)
+            && Self::check_unused(volume, path).is_ok();
+        let marker = is_bare.then(|| Self::lock(path)).transpose()?;
+        let (path, volume) = (path.into(), volume.clone());
+        Ok(is_bare.then_some(Self { path, purpose: Purpose::Nothing, volume, marker }))
     }
 
     /// Marks a folder that is new or empty.
@@ -261,10 +271,9 @@ impl OwnedFolder {
             session.report(Totals::default(), None);
         }
         let (mut removal, folders) = std::thread::scope(|scope| {
-            for _ in 0..chores::THREADS {
-                scope.spawn(|| doomed.iter().for_each(delete));
-            }
-            self.walk(session, interruptible, move |path, _| drop(to_delete.send(path)))
+            let hand_over = move |path, _| drop(to_delete.send(path));
+            chores::spawn_helpers(scope, chores::THREADS, || doomed.iter().for_each(delete))?;
+            self.walk(session, interruptible, hand_over)
         })?;
         if let Some(error) = failure.into_inner() {
             return Err(error);

@@ -283,9 +283,10 @@ impl Site {
         Ok((count, budget.grant(demand, count, &self.cpus.allowed)?))
     }
 
-    /// Fails if `reactors` would refuse the demand.
-    pub fn check_budget(&self, demand: &Demand) -> Result<()> {
-        self.grant(demand).map(drop)
+    /// Fails if `reactors` would refuse the demand. Returns the bytes that its buffers would take.
+    pub fn check_budget(&self, demand: &Demand) -> Result<u64> {
+        let (count, Grant { capacity, .. }) = self.grant(demand)?;
+        Ok((count * capacity.buffers * capacity.buffer_bytes) as u64)
     }
 
     /// Starts a reactor for each core that has work, within the host's budgets.

@@ -70,7 +70,9 @@ impl Volume {
     pub fn has_folder(&self, path: &Path) -> Result<bool> {
         match self {
             Self::Bucket(_) => self.names_in(path).next().transpose().map(|name| name.is_some()),
-            Self::Mounted => Ok(path.is_dir()),
+            Self::Mounted => if_there(path.metadata())
+                .map(|found| found.is_some_and(|found| found.is_dir()))
+                .map_err(|error| refusal(Operation::Open, path, &error)),
         }
     }
 
@@ -81,10 +83,10 @@ impl Volume {
     ) -> Box<dyn Iterator<Item = Result<String>> + 'a> {
         let Self::Bucket(remote) = self else {
             return match if_there(fs::read_dir(folder)) {
-                Ok(entries) => {
-                    let entries = entries.into_iter().flatten().flatten();
-                    Box::new(entries.map(|entry| Ok(entry.file_name().to_string_lossy().into())))
-                }
+                Ok(entries) => Box::new(entries.into_iter().flatten().map(|entry| match entry {
+                    Ok(entry) => Ok(entry.file_name().to_string_lossy().into()),
+                    Err(error) => Err(refusal(Operation::List, folder, &error)),
+                })),
                 Err(error) => Box::new([Err(refusal(Operation::Open, folder, &error))].into_iter()),
             };
         };

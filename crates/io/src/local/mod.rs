@@ -8,7 +8,7 @@ mod job;
 mod threads;
 mod uring;
 
-pub use uring::availability as uring_availability;
+pub use uring::{availability as uring_availability, build_ring};
 
 use crate::{
     Backend, BufferPool, Capacity, Completion, Handle, Object, Request, Slab, Store, Waker,

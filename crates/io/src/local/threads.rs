@@ -4,6 +4,7 @@ use super::job::{Job, Step};
 use super::{Executor, Jobs, calls};
 use crate::{Capacity, Waker};
 use feedbench_core::clock::Nanos;
+use feedbench_host::limits;
 use std::collections::VecDeque;
 use std::io;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
@@ -75,14 +76,13 @@ impl Pool {
     /// One worker for each job in flight, so that none waits for another.
     fn grow(&mut self) -> io::Result<()> {
         while self.workers < self.in_flight {
-            let shared = self.shared.clone();
-            let thread = std::thread::Builder::new().name("io".into()).stack_size(STACK_BYTES);
-            thread.spawn(move || shared.work()).map_err(|error| {
-                io::Error::other(format!(
-                    "cannot start I/O thread {}: {error}; raise the limit of threads, \
-                     or lower --buffer-memory",
-                    self.workers + 1
-                ))
+            let spawned = limits::patiently(|| {
+                let shared = self.shared.clone();
+                let thread = std::thread::Builder::new().name("io".into()).stack_size(STACK_BYTES);
+                thread.spawn(move || shared.work())
+            });
+            spawned.map_err(|error| {
+                io::Error::other(format!("{}, or lower --buffer-memory", limits::no_thread(error)))
             })?;
             self.workers += 1;
         }

@@ -6,9 +6,10 @@ use super::job::{Job, Step};
 use super::{Caching, Executor, Jobs, Local};
 use crate::{BufferPool, Capacity, Waker};
 use feedbench_core::clock::{self, Nanos};
-use io_uring::squeue::{Entry, Flags};
+use feedbench_host::{cpus, limits};
+use io_uring::squeue::{self, Entry, Flags};
 use io_uring::types::{Fd, SubmitArgs, Timespec};
-use io_uring::{IoUring, opcode};
+use io_uring::{Builder, IoUring, cqueue, opcode};
 use rustix::io::Errno;
 use std::collections::VecDeque;
 use std::io;
@@ -30,11 +31,34 @@ pub fn availability() -> Result<(), String> {
             "it is forbidden by a seccomp profile or kernel.io_uring_disabled, or not in this kernel"
                 .into()
         }
-        _ => format!("setting up a ring failed: {error}"),
+        _ => format!("setting up a ring failed: {}", explain(error)),
     })?;
     // The worker limit is the newest feature that we need.
     let workers = ring.submitter().register_iowq_max_workers(&mut [0, 0]);
     workers.map_err(|_| "it needs Linux 5.15 or later".into())
+}
+
+/// Some kernels count a ring against the user's locked memory.
+fn explain(error: io::Error) -> io::Error {
+    match error.kind() {
+        io::ErrorKind::OutOfMemory => {
+            io::Error::other(format!("{error}; raise the limit of locked memory (ulimit -l)"))
+        }
+        _ => error,
+    }
+}
+
+/// For the calling thread alone.
+pub fn build_ring<S: squeue::EntryMarker, C: cqueue::EntryMarker>(
+    plain: &Builder<S, C>,
+    entries: u32,
+) -> io::Result<IoUring<S, C>> {
+    let built = limits::patiently(|| {
+        // From Linux 6.1, completions can wait for our next call instead of interrupting us.
+        let tuned = plain.clone().setup_single_issuer().setup_defer_taskrun().build(entries);
+        tuned.or_else(|_| plain.build(entries))
+    });
+    built.map_err(explain)
 }
 
 pub(super) struct Ring {
@@ -57,12 +81,16 @@ impl Ring {
         let completions = (capacity.requests as u32 + 1).clamp(2 * SUBMISSIONS, MOST_COMPLETIONS);
         let mut plain = IoUring::builder();
         plain.setup_cqsize(completions);
-        // From Linux 6.1, completions can wait for our next call instead of interrupting us.
-        let tuned = plain.clone().setup_single_issuer().setup_defer_taskrun().build(SUBMISSIONS);
-        let ring: IoUring = tuned.or_else(|_| plain.build(SUBMISSIONS))?;
+        let ring: IoUring = build_ring(&plain, SUBMISSIONS)?;
         let submitter = ring.submitter();
+        // Where few calls need a worker, the plan has no threads for them, so they must leave some.
+        let is_planned = local.remote || local.caching == Caching::Buffered;
+        let spare = limits::threads()
+            .filter(|_| !is_planned)
+            .map_or(u64::MAX, |all| all / 2 / cpus::usable() as u64);
         // The default of four workers a core would throttle anything with latency.
-        submitter.register_iowq_max_workers(&mut [capacity.requests as u32; 2])?;
+        let workers = spare.min(capacity.requests as u64).max(1) as u32;
+        submitter.register_iowq_max_workers(&mut [workers; 2])?;
         // SAFETY: an all-zero set is valid, and the processors came from a set of this size.
         let cpus = unsafe {
             let mut set: libc::cpu_set_t = std::mem::zeroed();
@@ -195,5 +223,12 @@ impl Executor for Ring {
 
     fn has_registered_buffers(&self) -> bool {
         self.registered
+    }
+}
+
+impl Drop for Ring {
+    /// Closing alone frees the buffers only later, when the next ones may be there already.
+    fn drop(&mut self) {
+        let _ = self.ring.submitter().unregister_buffers();
     }
 }

@@ -15,7 +15,7 @@ use std::num::NonZero;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -60,12 +60,15 @@ struct Thread {
     waker: Waker,
     /// The real time at which the reactor last showed life.
     pulse: Arc<AtomicU64>,
+    /// Closes once the reactor has let go of its store.
+    ended: Receiver<()>,
 }
 
 /// Threads are never joined, since one may be stuck on a dead mount. They end when this is dropped.
 pub struct Reactors {
     threads: Vec<Thread>,
     io_timeout: Nanos,
+    has_failed: bool,
     pub registered_buffers: bool,
 }
 
@@ -94,7 +97,7 @@ impl Reactors {
                 Err(RecvTimeoutError::Disconnected) => break,
             }
         }
-        Ok(Self { threads, io_timeout: setup.io_timeout, registered_buffers })
+        Ok(Self { threads, io_timeout: setup.io_timeout, has_failed: false, registered_buffers })
     }
 
     pub fn count(&self) -> usize {
@@ -155,6 +158,7 @@ impl Reactors {
             stopped_at = stopped_at.or(control.is_stopping().then(clock::now));
         }
         let result = control.first_error.get().cloned().map_or(Ok(()), Err);
+        self.has_failed |= result.is_err();
         Finished { tasks: returned.into_iter().flatten().collect(), tally, result }
     }
 
@@ -166,6 +170,19 @@ impl Reactors {
             return Err(timed_out("the storage", self.io_timeout));
         }
         Ok(())
+    }
+}
+
+impl Drop for Reactors {
+    /// Waits a little for the buffers and descriptors, which the next stage counts on.
+    fn drop(&mut self) {
+        let patience = if self.has_failed { 0 } else { self.io_timeout.min(ABANDON_AFTER) };
+        let give_up_at = clock::now() + patience;
+        let ending: Vec<_> = self.threads.drain(..).map(|thread| thread.ended).collect();
+        for ended in ending {
+            let _ =
+                ended.recv_timeout(Duration::from_nanos(give_up_at.saturating_sub(clock::now())));
+        }
     }
 }
 
@@ -182,9 +199,11 @@ fn spawn(
     report: Sender<std::io::Result<bool>>,
 ) -> std::io::Result<Thread> {
     let (work, inbox) = mpsc::channel::<Work>();
-    let thread = Thread { work, waker: Waker::new()?, pulse: Arc::default() };
+    let (alive, ended) = mpsc::channel();
+    let thread = Thread { work, waker: Waker::new()?, pulse: Arc::default(), ended };
     let (setup, waker, pulse) = (setup.clone(), thread.waker.clone(), thread.pulse.clone());
-    std::thread::Builder::new().name(format!("reactor-{index}")).spawn(move || {
+    let spawned = std::thread::Builder::new().name(format!("reactor-{index}")).spawn(move || {
+        let _alive = alive;
         // The default slack of 50 µs is 1.4% of the shortest step.
         let _ = rustix::thread::set_current_timer_slack(NonZero::new(1));
         let placed = match &setup.homes[index][..] {
@@ -200,6 +219,6 @@ fn spawn(
             }
             Err(error) => drop(report.send(Err(error))),
         }
-    })?;
-    Ok(thread)
+    });
+    spawned.map(|_| thread).map_err(feedbench_host::limits::no_thread)
 }

@@ -6,6 +6,7 @@ use super::filperf;
 use super::loader::{Loader, Setting};
 use super::mapping::{Unmounted, read_map};
 use super::source::Source;
+use crate::budget::{Budget, Demand};
 use crate::effort::client_limit_message;
 use crate::evidence::{Witness, warn_if_in_memory};
 use crate::site::{refusal, start_reactors};
@@ -239,6 +240,23 @@ impl Runner<'_> {
         }
     }
 
+    /// How many files each reactor can have open.
+    fn afford(&self, reactors: usize, wanted: u64, session: &mut Session) -> Result<usize> {
+        let is_remote = self.filesystem.as_ref().is_some_and(Filesystem::may_be_remote);
+        let demand = Demand {
+            actors: reactors as u64,
+            requests_per_actor: wanted,
+            least_per_actor: 1,
+            buffer_bytes: self.batches.transfer_bytes as usize,
+        };
+        let budget = Budget::of_requests(is_remote || self.plan.io_mode == IoMode::Buffered);
+        let grant = budget.grant(&demand, reactors, &[])?;
+        if let Some(cut) = grant.cut {
+            session.warn("concurrency_cut", cut);
+        }
+        Ok(grant.capacity.requests)
+    }
+
     fn reactors(
         &self,
         backend: Backend,
@@ -263,7 +281,11 @@ impl Runner<'_> {
             / each
             / count as u64;
         let blocks = matches!(backend, Backend::Posix | Backend::Cufile);
-        let requests = if blocks { 1 } else { self.plan.queue_depth.min(held) } as usize;
+        let wanted = if blocks { 1 } else { self.plan.queue_depth.min(held) };
+        let requests = match backend {
+            Backend::IoUring => self.afford(count, wanted, session)?,
+            _ => wanted as usize,
+        };
         let setup = Setup {
             backend: engine,
             homes: (0..count).map(|reactor| self.cpus.home_of(reactor).to_vec()).collect(),
@@ -282,7 +304,7 @@ impl Runner<'_> {
             name: backend.name().into(),
             reason: "the latest back end".into(),
             reactors: count as u64,
-            requests_wanted: in_flight,
+            requests_wanted: wanted * count as u64,
             requests_allowed: in_flight,
             buffer_bytes: held.max(rotation) * each * count as u64,
             registered_buffers: false,

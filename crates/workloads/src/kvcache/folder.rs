@@ -12,6 +12,7 @@ use feedbench_host::page_cache;
 use feedbench_io::Operation;
 use feedbench_plan::kvcache::{Capacity, FULL_SHARE};
 use std::fmt::Write;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 const WHAT: &str = "kvcache";
@@ -119,19 +120,35 @@ impl Folder {
     }
 }
 
+fn is_another_users(folder: &Path) -> bool {
+    let is_closed = rustix::fs::access(folder, rustix::fs::Access::WRITE_OK).is_err();
+    is_closed
+        && folder.metadata().is_ok_and(|found| found.uid() != rustix::process::geteuid().as_raw())
+}
+
 /// Only this host's, and none in a bucket: where there are no locks, the run may be alive.
 fn remove_leftovers(volume: &Volume, root: &Path, session: &mut Session) -> Result<()> {
     let names = volume.names_in(root).map_while(Result::ok);
     for name in names.filter(|name| name.starts_with(&scratch_prefix(WHAT))) {
         let path = root.join(name);
-        let Ok(Some(Purpose::KvCache { host })) = owned::read_marker(volume, &path) else {
-            continue;
+        let host = match owned::read_marker(volume, &path) {
+            Ok(Some(Purpose::KvCache { host })) => host,
+            Ok(None) if !path.is_symlink() => {
+                if let Ok(Some(bare)) = OwnedFolder::open_abandoned(volume, &path) {
+                    bare.remove(session, true)?;
+                }
+                continue;
+            }
+            _ => continue,
         };
         if host != session.host().name || volume.is_bucket() {
             session.notice(format!(
                 "{} belongs to a run on {host}; if that has ended, `feedbench clean` removes it",
                 path.display()
             ));
+        } else if is_another_users(&path) {
+            owned::hold_for_reading(volume, &path)?;
+            session.notice(format!("{} was left by another user's run", path.display()));
         } else if !path.is_symlink()
             && let Some(leftover) = OwnedFolder::open(volume, &path)?
         {

@@ -72,13 +72,13 @@ impl<'a> Runner<'a> {
         for configuration in &plan.configurations {
             let longest = trace.as_ref().map(|trace| trace.longest_context);
             let largest_bytes = largest_object(configuration, &plan.load, longest);
-            site.check_budget(&trial::demand(
+            let buffer_bytes = site.check_budget(&trial::demand(
                 plan,
                 configuration,
                 largest_bytes,
                 site.alignment(),
             ))?;
-            check_memory(configuration, site)?;
+            check_memory(configuration, buffer_bytes, site)?;
             most_bytes = most_bytes.max(largest_bytes);
         }
         let folder = Folder::create(plan.capacity, most_bytes, site, session)?;
@@ -273,10 +273,11 @@ impl<'a> Runner<'a> {
     }
 }
 
-fn check_memory(configuration: &Configuration, site: &Site) -> Result<()> {
-    match memory::available_bytes().filter(|_| site.root().is_some()) {
+fn check_memory(configuration: &Configuration, buffer_bytes: u64, site: &Site) -> Result<()> {
+    let available = memory::available_bytes().map(|all| all.saturating_sub(buffer_bytes));
+    match available.filter(|_| site.root().is_some()) {
         Some(available) if configuration.memory_bytes > available => Err(Error::input(format!(
-            "the memory tier of option {} takes {}, and {} is available; give a smaller --cpu-mem-gb, or --scale",
+            "the memory tier of option {} takes {}, and {} is available beside the buffers; give a smaller --cpu-mem-gb, or --scale",
             configuration.option,
             show_size(configuration.memory_bytes as f64),
             show_size(available as f64)

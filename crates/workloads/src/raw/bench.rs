@@ -75,6 +75,9 @@ impl<'a> Bench<'a> {
         };
         bench.check_host(points(), session)?;
         session.record.devices = bench.targets.iter().map(Target::describe).collect();
+        // The hosts of one run may write to one file.
+        let alone = writes && session.fleet.size() == 1;
+        bench.targets.iter().try_for_each(|target| target.lock(alone))?;
         let mut erased = Vec::new();
         for (target, record) in bench.targets.iter_mut().zip(&mut session.record.devices) {
             if let Some(signatures) =
@@ -91,6 +94,7 @@ impl<'a> Bench<'a> {
         let (terms, timeout) = (bench.terms(Engine::Psync), bench.io_timeout());
         for target in &mut bench.targets {
             target.make_file(terms, timeout, session)?;
+            target.lock(alone)?;
         }
         if session.fleet.keeps_folder() {
             meet_when_files_are_made(session)?;

@@ -16,7 +16,9 @@ use feedbench_host::mounts::Filesystem;
 use feedbench_io::Operation;
 use feedbench_plan::io::Engine;
 use feedbench_raw::{Contents, Device, Endpoint, Load, Order, Setup};
+use rustix::fs::{AtFlags, CWD, Mode, OFlags};
 use std::fs::File;
+use std::path::Path;
 
 const USUAL_FILE_BYTES: u64 = GIB;
 const FILL_BYTES: u64 = MIB;
@@ -100,6 +102,13 @@ pub fn filled_percent(
     result.map(|()| ratio(100.0 * (read - blank) as f64, read as f64))
 }
 
+/// A file that can be given this name later; `None` where the filesystem has no such files.
+fn unnamed_beside(path: &Path) -> Option<File> {
+    let (path, flags) =
+        (std::path::absolute(path).ok()?, OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC);
+    rustix::fs::open(path.parent()?, flags, Mode::from_raw_mode(0o666)).ok().map(File::from)
+}
+
 impl Target {
     /// Makes and fills the file of a target that has none yet. Returns whether it did.
     pub fn make_file(
@@ -118,19 +127,29 @@ impl Target {
         )?;
         let stays = matches!(self.place, Place::Missing(_));
         // A file without a name goes with the process, however that ends.
-        let file = if stays { File::create_new(&path) } else { tempfile::tempfile_in(&path) }
-            .map_err(refused)?;
+        // So one that stays gets its name only once it is whole.
+        let (file, is_named) = match stays.then(|| unnamed_beside(&path)) {
+            None => (tempfile::tempfile_in(&path).map_err(refused)?, false),
+            Some(Some(file)) => (file, false),
+            Some(None) => (File::create_new(&path).map_err(refused)?, true),
+        };
+        let _ = file.try_lock();
         self.place = Place::File(path_of(&file));
         // In one piece where the filesystem can.
         let _ = rustix::fs::fallocate(&file, rustix::fs::FallocateFlags::empty(), 0, bytes);
-        let filled = file.set_len(bytes).map_err(refused).and_then(|()| {
+        let mut filled = file.set_len(bytes).map_err(refused).and_then(|()| {
             let access = self.open(Terms { engine: Engine::Psync, writes: true, ..terms })?;
             fill(&[access], Engine::Psync, io_timeout, session)
         });
-        match (&filled, stays) {
-            (Ok(()), true) => mark_as_own(&path_of(&file), true),
-            (Err(_), true) => drop(std::fs::remove_file(&path)),
-            _ => {}
+        if filled.is_ok() && stays {
+            mark_as_own(&path_of(&file), true);
+            if !is_named {
+                let named =
+                    rustix::fs::linkat(CWD, path_of(&file), CWD, &path, AtFlags::SYMLINK_FOLLOW);
+                filled = named.map_err(|errno| refused(errno.into()));
+            }
+        } else if is_named {
+            let _ = std::fs::remove_file(&path);
         }
         (self.held, self.is_own_file) = (Some(file), stays);
         filled.map(|()| true)

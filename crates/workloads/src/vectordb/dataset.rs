@@ -82,6 +82,9 @@ impl Dataset {
         let size = watch.blocking(|| path.metadata()).map(|found| found.len());
         let fault = match (self.manifest.files.get(name), size) {
             (None, _) => "has not been made".into(),
+            (_, Err(error)) if error.kind() != std::io::ErrorKind::NotFound => {
+                return Err(crate::site::refusal(feedbench_io::Operation::Open, &path, &error));
+            }
             (_, Err(error)) => format!("cannot be found ({error})"),
             (Some(seal), Ok(size)) if size != seal.bytes => {
                 format!("has {} of its {} bytes", show_count(size), show_count(seal.bytes))

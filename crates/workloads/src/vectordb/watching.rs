@@ -3,6 +3,7 @@
 use crate::Session;
 use feedbench_core::clock::Nanos;
 use feedbench_core::{Error, Result};
+use feedbench_host::limits;
 use feedbench_io::reactor::{Totals, timed_out};
 use feedbench_vectors::Watch;
 use std::sync::Arc;
@@ -13,6 +14,18 @@ const LOOK_INTERVAL: Duration = Duration::from_millis(100);
 /// Work that was called off gets this long to let go of its files.
 const WIND_DOWN: Duration = Duration::from_secs(2);
 
+/// The work's libraries start pools of threads, and panic if they cannot.
+fn check_threads(cpus: usize) -> Result<()> {
+    let needed = 3 * cpus as u64 + 8;
+    match limits::threads().filter(|&allowed| allowed < needed) {
+        Some(allowed) => Err(Error::input(format!(
+            "this takes {needed} threads, and {allowed} are allowed; {}, or give fewer --cpus",
+            limits::MORE_THREADS
+        ))),
+        None => Ok(()),
+    }
+}
+
 impl Session {
     /// `fraction` tells the progress where the work itself does not.
     pub(super) fn watch_by<T: Send + 'static>(
@@ -21,13 +34,14 @@ impl Session {
         fraction: impl Fn() -> Option<f64>,
         work: impl FnOnce(&Arc<Watch>) -> Result<T> + Send + 'static,
     ) -> Result<T> {
+        check_threads(self.usable_cpus)?;
         let (watch, (report, result)) = (Arc::new(Watch::default()), mpsc::channel());
         let watched = watch.clone();
         // Never joined: it may be stuck on a dead mount, or deep in a library.
         let thread = std::thread::Builder::new()
             .name("vectors".into())
             .spawn(move || drop(report.send(work(&watched))));
-        thread.map_err(|error| Error::failed(format!("cannot start a thread: {error}")))?;
+        thread.map_err(|error| Error::failed(limits::no_thread(error).to_string()))?;
         let mut shown = String::new();
         let error = loop {
             match result.recv_timeout(LOOK_INTERVAL) {

@@ -76,7 +76,7 @@ pub fn show(output: impl Write, record: &Record, json: bool) -> Result<()> {
 
 pub fn print(mut output: impl Write, text: &str) -> Result<()> {
     match output.write_all(text.as_bytes()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(crate::failure("print", error)),
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(Error::cannot("print", error)),
         _ => Ok(()),
     }
 }

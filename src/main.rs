@@ -46,7 +46,7 @@ fn execute(invocation: Invocation, fleet: Fleet) -> Result<u8> {
     }
     let gpu = results.as_ref().map(|options| options.gpu).unwrap_or_default();
     let results = results.filter(|_| is_first);
-    let output = console::reserve_output().map_err(|error| failure("print", error))?;
+    let output = console::reserve_output().map_err(|error| Error::cannot("print", error))?;
     let io_timeout =
         if let Work::Plan(plan) = &work { supervisor::io_timeout_of(plan) } else { None };
     let destination =
@@ -153,8 +153,4 @@ fn shortfall(record: &Record, requirement: Requirement) -> Option<&'static str> 
             "the run departs from the division's rules, or cannot show that it kept them",
         ),
     }
-}
-
-fn failure(what: &str, error: std::io::Error) -> Error {
-    Error::failed(format!("cannot {what}: {error}"))
 }

@@ -2,7 +2,7 @@
 
 use crate::cli::LAUNCHED_FLAG;
 use crate::supervisor::ECHO_OF_SIGNAL;
-use crate::{EXIT_INTERRUPTED, console, failure};
+use crate::{EXIT_INTERRUPTED, console};
 use feedbench_core::suggest::shell_word;
 use feedbench_core::{Error, Result};
 use feedbench_plan::hosts::Named;
@@ -147,7 +147,8 @@ impl Mpirun {
     }
 
     fn arguments(&self) -> Result<Vec<OsString>> {
-        let own = std::env::current_exe().map_err(|error| failure("find this program", error))?;
+        let own =
+            std::env::current_exe().map_err(|error| Error::cannot("find this program", error))?;
         let counts = self.hosts.iter().map(|host| host.count.unwrap_or(0).to_string());
         let counts = format!("{LAUNCHED_FLAG}={}", counts.collect::<Vec<_>>().join(","));
         let options = self.options()?.into_iter().map(OsString::from);
@@ -170,13 +171,13 @@ impl Mpirun {
         launcher.args(self.arguments()?).stdin(Stdio::null()).process_group(0);
         let spawned =
             feedbench_host::child::end_with_us(&mut launcher).stderr(Stdio::piped()).spawn();
-        let mut child = spawned.map_err(|error| failure("start the launcher", error))?;
+        let mut child = spawned.map_err(|error| Error::cannot("start the launcher", error))?;
         let (messages, heard) = (child.stderr.take(), Arc::<Heard>::default());
         let (told, ending) = (heard.clone(), &heard.ending);
         let relay = std::thread::spawn(move || messages.map(|from| relay(from, &told)));
         let pid = Pid::from_child(&child);
         let status = loop {
-            if let Some(status) = child.try_wait().map_err(|error| failure("wait", error))? {
+            if let Some(status) = child.try_wait().map_err(|error| Error::cannot("wait", error))? {
                 break status;
             }
             if signalled.swap(false, Ordering::Relaxed) {

@@ -61,7 +61,7 @@ impl ResultFolder {
             }
             fs::rename(&draft, &path)
         });
-        written.map_err(|error| crate::failure(&format!("write {}", path.display()), error))?;
+        written.map_err(|error| Error::cannot(format!("write {}", path.display()), error))?;
         Ok(path)
     }
 
@@ -76,7 +76,7 @@ impl ResultFolder {
             html::render(&Collection { entries: vec![entry], problems: Vec::new() }),
         );
         fs::write(&path, page)
-            .map_err(|error| crate::failure(&format!("write {}", path.display()), error))?;
+            .map_err(|error| Error::cannot(format!("write {}", path.display()), error))?;
         Ok(path)
     }
 }

@@ -4,7 +4,6 @@
 //! record is written and the process ends all the same.
 
 use crate::console::Display;
-use crate::failure;
 use crate::results::ResultFolder;
 use feedbench_core::record::Record;
 use feedbench_core::units::show_seconds;
@@ -70,11 +69,11 @@ pub fn catch_signals() -> Result<Arc<AtomicBool>> {
     let signalled = Arc::<AtomicBool>::default();
     for signal in [SIGINT, SIGTERM].into_iter().chain((!hang_ups_are_ignored()).then_some(SIGHUP)) {
         signal_hook::flag::register(signal, signalled.clone())
-            .map_err(|error| failure("catch signals", error))?;
+            .map_err(|error| Error::cannot("catch signals", error))?;
     }
     // It would kill us. Once it is caught, the write that exceeds `ulimit -f` fails instead.
     signal_hook::flag::register(SIGXFSZ, Arc::default())
-        .map_err(|error| failure("catch signals", error))?;
+        .map_err(|error| Error::cannot("catch signals", error))?;
     Ok(signalled)
 }
 

@@ -1,9 +1,9 @@
 //! `completions` and `man-pages`: the command line, described for shells and for `man`.
 
 use super::Cli;
-use crate::{console, failure};
+use crate::console;
 use clap::Args;
-use feedbench_core::Result;
+use feedbench_core::{Error, Result};
 use std::path::PathBuf;
 
 #[derive(Args)]
@@ -31,7 +31,7 @@ impl ManPageFlags {
     pub fn execute(self) -> Result<u8> {
         std::fs::create_dir_all(&self.folder)
             .and_then(|()| clap_mangen::generate_to(Cli::described(), &self.folder))
-            .map_err(|error| failure(&format!("write to {}", self.folder.display()), error))?;
+            .map_err(|error| Error::cannot(format!("write to {}", self.folder.display()), error))?;
         Ok(0)
     }
 }

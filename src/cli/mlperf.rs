@@ -1,6 +1,6 @@
 //! `validate`, `init` and `report --format mlperf`: the commands that deal with the reference's tree.
 
-use crate::{EXIT_SHORT_OF_REQUIREMENT, console, failure, saved};
+use crate::{EXIT_SHORT_OF_REQUIREMENT, console, saved};
 use clap::Args;
 use feedbench_core::units::show_plural;
 use feedbench_core::{Error, Result};
@@ -57,7 +57,7 @@ impl InitFlags {
         );
         let written = std::fs::create_dir_all(&self.folder)
             .and_then(|()| std::fs::write(&path, format!("{text}\n")));
-        written.map_err(|error| failure(&format!("write {}", path.display()), error))?;
+        written.map_err(|error| Error::cannot(format!("write {}", path.display()), error))?;
         console::tell(&format!(
             "The results in {} belong to {}.",
             self.folder.display(),
@@ -107,7 +107,7 @@ pub fn export(
             .parent()
             .map_or(Ok(()), std::fs::create_dir_all)
             .and_then(|()| std::fs::write(&path, text));
-        written.map_err(|error| failure(&format!("write {}", path.display()), error))?;
+        written.map_err(|error| Error::cannot(format!("write {}", path.display()), error))?;
     }
     console::tell(&format!("Wrote {} under {}", show_plural(tree.runs, "run"), folder.display()));
     Ok(())

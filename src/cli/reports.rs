@@ -98,7 +98,7 @@ impl ReportFlags {
             )));
         }
         std::fs::write(path, text)
-            .map_err(|error| crate::failure(&format!("write {}", path.display()), error))
+            .map_err(|error| Error::cannot(format!("write {}", path.display()), error))
     }
 
     pub fn execute(self) -> Result<u8> {

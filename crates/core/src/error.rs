@@ -29,6 +29,11 @@ impl Error {
         Self { kind: ErrorKind::Failed, message: message.into() }
     }
 
+    /// A failure to do `what`, such as "start the launcher".
+    pub fn cannot(what: impl std::fmt::Display, why: impl std::fmt::Display) -> Self {
+        Self::failed(format!("cannot {what}: {why}"))
+    }
+
     pub fn interrupted() -> Self {
         Self { kind: ErrorKind::Interrupted, message: "interrupted by a signal".into() }
     }

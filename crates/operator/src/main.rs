@@ -67,10 +67,6 @@ fn log(text: impl std::fmt::Display) {
     let _ = std::io::stderr().write_all(line.as_bytes());
 }
 
-fn cannot(what: impl std::fmt::Display, error: impl std::fmt::Display) -> Error {
-    Error::failed(format!("cannot {what}: {error}"))
-}
-
 async fn run(flags: RunFlags) -> Result<()> {
     let [mut term, mut interrupt] = [SignalKind::terminate(), SignalKind::interrupt()]
         .map(|kind| signal(kind).expect("these can be caught"));
@@ -107,14 +103,14 @@ fn main() -> ExitCode {
             let _ = server::cryptography().install_default();
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
             runtime
-                .map_err(|error| cannot("start", error))
+                .map_err(|error| Error::cannot("start", error))
                 .and_then(|runtime| runtime.block_on(run(flags)))
                 .map(|()| 0)
         }
         Command::Manifests(flags) => manifests::render(&flags).and_then(|text| {
             match std::io::stdout().write_all(text.as_bytes()) {
                 Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
-                    Err(cannot("print", error))
+                    Err(Error::cannot("print", error))
                 }
                 _ => Ok(0),
             }

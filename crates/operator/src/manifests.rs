@@ -1,6 +1,5 @@
 //! The files of deploy/, for one namespace and image, and with a certificate.
 
-use crate::cannot;
 use crate::resource::OPERATOR;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -68,7 +67,7 @@ fn self_signed(flags: &Flags) -> Result<[String; 2]> {
         webhook = webhook.lines().map(line).collect();
     }
     let made = rcgen::generate_simple_self_signed(names)
-        .map_err(|error| cannot("make a certificate", error))?;
+        .map_err(|error| Error::cannot("make a certificate", error))?;
     let [certificate, key] =
         [made.cert.pem(), made.signing_key.serialize_pem()].map(|text| STANDARD.encode(text));
     let webhook = webhook

@@ -1,6 +1,6 @@
 //! The webhook's TLS server, and the plain one for health and metrics.
 
-use crate::{cannot, log, webhook};
+use crate::{log, webhook};
 use bytes::Bytes;
 use feedbench_core::{Error, Result};
 use http_body_util::{BodyExt, Full, Limited};
@@ -130,7 +130,7 @@ async fn listen<Work: Future<Output = ()> + Send + 'static>(
 ) -> Result<()> {
     let listener = TcpListener::bind(address)
         .await
-        .map_err(|error| cannot(format!("listen on {address}"), error))?;
+        .map_err(|error| Error::cannot(format!("listen on {address}"), error))?;
     tokio::spawn(async move {
         loop {
             match listener.accept().await {

@@ -1,6 +1,5 @@
 //! Admission: refuses a BenchmarkJob that could not run, and warns of likely mistakes.
 
-use crate::cannot;
 use crate::job::{self, Owner};
 use crate::resource::Spec;
 use feedbench_core::{Error, Result};
@@ -25,8 +24,9 @@ async fn check_line(words: &[String]) -> Result<()> {
         .kill_on_drop(true);
     let ended = tokio::time::timeout(CHECK_TIME, command.output())
         .await
-        .map_err(|late| cannot("check the options", late))?;
-    let ended = ended.map_err(|error| cannot("run feedbench to check the options", error))?;
+        .map_err(|late| Error::cannot("check the options", late))?;
+    let ended =
+        ended.map_err(|error| Error::cannot("run feedbench to check the options", error))?;
     match String::from_utf8_lossy(&ended.stderr).trim() {
         _ if ended.status.success() => Ok(()),
         said => Err(Error::input(said.trim_start_matches("error: "))),

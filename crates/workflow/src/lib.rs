@@ -22,12 +22,6 @@ pub use run::{Caller, Runner};
 pub use state::{Outcome, State};
 pub use transport::answer_prompt;
 
-use feedbench_core::Error;
-
-fn cannot(what: impl std::fmt::Display, error: std::io::Error) -> Error {
-    Error::failed(format!("cannot {what}: {error}"))
-}
-
 /// `true`, `yes`, `on` and `1` mean the same.
 fn truth(value: &serde_json::Value) -> Option<bool> {
     match text_of(value).trim().to_lowercase().as_str() {

@@ -151,7 +151,7 @@ impl Folder {
             }
             fs::rename(&draft, &path)
         });
-        written.map_err(|error| crate::cannot(format!("write {}", path.display()), error))
+        written.map_err(|error| Error::cannot(format!("write {}", path.display()), error))
     }
 
     pub(crate) fn save(&self, state: &mut State, is_durable: bool) -> Result<()> {

@@ -3,7 +3,7 @@
 //! One key, made for this Job, is every pod's host key and the only one that may log in.
 
 use super::LOOK_INTERVAL;
-use crate::{cannot, log};
+use crate::log;
 use clap::Args;
 use feedbench_core::{Error, Result};
 use std::io::Write;
@@ -48,20 +48,20 @@ fn write(name: &str, text: &str) -> Result<()> {
         std::fs::File::options().write(true).create_new(true).mode(0o600).open(path(name))
     });
     file.and_then(|mut file| file.write_all(text.as_bytes()))
-        .map_err(|error| cannot(format!("write {}", path(name).display()), error))
+        .map_err(|error| Error::cannot(format!("write {}", path(name).display()), error))
 }
 
 fn configure() -> Result<()> {
     write(
         "key",
         &std::env::var(KEY_VARIABLE)
-            .map_err(|error| cannot(format!("read {KEY_VARIABLE}"), error))?,
+            .map_err(|error| Error::cannot(format!("read {KEY_VARIABLE}"), error))?,
     )?;
     let derived = Command::new("ssh-keygen")
         .arg("-yf")
         .arg(path("key"))
         .output()
-        .map_err(|error| cannot("run ssh-keygen", error))?;
+        .map_err(|error| Error::cannot("run ssh-keygen", error))?;
     if !derived.status.success() {
         let said = String::from_utf8_lossy(&derived.stderr);
         return Err(Error::failed(format!(
@@ -128,9 +128,9 @@ impl Clients {
             .stdin(Stdio::null());
         let server = feedbench_host::child::end_with_us(&mut sshd)
             .spawn()
-            .map_err(|error| cannot("run sshd", error))?;
+            .map_err(|error| Error::cannot("run sshd", error))?;
         let index = std::env::var("JOB_COMPLETION_INDEX")
-            .map_err(|error| cannot("read JOB_COMPLETION_INDEX", error))?;
+            .map_err(|error| Error::cannot("read JOB_COMPLETION_INDEX", error))?;
         let hosts = (0..*count).map(|index| format!("{job}-{index}.{service}")).collect();
         Ok(Some(Self { hosts, is_first: index == "0", server: server.into() }))
     }

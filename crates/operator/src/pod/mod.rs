@@ -4,7 +4,6 @@ mod clients;
 
 pub use clients::KEY_VARIABLE;
 
-use crate::cannot;
 use crate::resource::Results;
 use clap::Args;
 use clients::Clients;
@@ -91,7 +90,8 @@ fn benchmark(
     clients: Option<&Clients>,
     signalled: &AtomicBool,
 ) -> Result<(u8, Results)> {
-    let (mut command, failed) = (Command::new(feedbench()), |error| cannot("run feedbench", error));
+    let (mut command, failed) =
+        (Command::new(feedbench()), |error| Error::cannot("run feedbench", error));
     command
         .args(arguments)
         .arg("--json")
@@ -179,7 +179,7 @@ pub fn run(flags: &Flags) -> Result<u8> {
     let signalled = Arc::<AtomicBool>::default();
     for signal in [signal_hook::consts::SIGTERM, signal_hook::consts::SIGINT] {
         signal_hook::flag::register(signal, signalled.clone())
-            .map_err(|error| cannot("catch signals", error))?;
+            .map_err(|error| Error::cannot("catch signals", error))?;
     }
     // Dismissed only after the message is written: lost ones can take longer than the grace period.
     let clients = Clients::start(&flags.clients);

@@ -164,7 +164,7 @@ impl Plan {
             .for_commands()
             .map(write)
             .transpose()
-            .map_err(|error| crate::cannot("write a temporary file", error))?;
+            .map_err(|error| Error::cannot("write a temporary file", error))?;
         let mut planner =
             Planner { config_file, setting, templates, secrets, is_lenient, unchecked: Vec::new() };
         let (mut steps, mut mistakes) = (Vec::new(), Vec::new());

@@ -1,8 +1,7 @@
 //! A command's output on its way to its file, without secrets and in constant memory.
 
-use crate::cannot;
 use crate::secrets::Secrets;
-use feedbench_core::Result;
+use feedbench_core::{Error, Result};
 use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -23,7 +22,7 @@ pub struct Log<'a> {
 impl<'a> Log<'a> {
     pub fn create(path: &Path, secrets: &'a Secrets, show: &'a dyn Fn(&[u8])) -> Result<Self> {
         let file = File::create(path)
-            .map_err(|error| cannot(format!("write {}", path.display()), error))?;
+            .map_err(|error| Error::cannot(format!("write {}", path.display()), error))?;
         Ok(Self { file, path: path.into(), secrets, show, held: Vec::new(), tail: Vec::new() })
     }
 
@@ -40,7 +39,7 @@ impl<'a> Log<'a> {
         self.tail.extend(&ready[len.saturating_sub(TAIL_BYTES)..]);
         self.tail.drain(..self.tail.len().saturating_sub(TAIL_BYTES));
         self.held.drain(..len);
-        written.map_err(|error| cannot(format!("write {}", self.path.display()), error))
+        written.map_err(|error| Error::cannot(format!("write {}", self.path.display()), error))
     }
 
     /// Returns its last lines.

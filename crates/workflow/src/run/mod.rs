@@ -7,7 +7,7 @@ use crate::output::ARTIFACTS;
 use crate::plan::{self, Plan};
 use crate::state::{self, FORMAT, Outcome, State};
 use crate::transport::Targets;
-use crate::{Config, Document, Folder, cannot, config};
+use crate::{Config, Document, Folder, config};
 use feedbench_core::suggest::shell_word;
 use feedbench_core::units::show_seconds;
 use feedbench_core::{Error, ErrorKind, Result, seed};
@@ -86,7 +86,7 @@ impl<'a> Runner<'a> {
             ..State::default()
         };
         let scratch =
-            tempfile::tempdir().map_err(|error| cannot("make a temporary folder", error))?;
+            tempfile::tempdir().map_err(|error| Error::cannot("make a temporary folder", error))?;
         let targets = Targets::new(&config.logins);
         Ok(Self {
             plan,
@@ -158,7 +158,7 @@ impl<'a> Runner<'a> {
         self.folder.save(&mut self.state, false)?;
         self.folder.write("config.orig", self.shown_config().as_bytes(), false)?;
         std::fs::create_dir_all(self.folder.path.join(ARTIFACTS))
-            .map_err(|error| cannot("make the artifacts' folder", error))?;
+            .map_err(|error| Error::cannot("make the artifacts' folder", error))?;
         for (index, step) in self.plan.steps.iter().enumerate().skip(self.first) {
             if self.caller.is_interrupted() {
                 return Err(Error::interrupted());
@@ -220,7 +220,7 @@ impl<'a> Runner<'a> {
             Ok(())
         };
         kept.and_then(|()| std::fs::create_dir(&path))
-            .map_err(|error| cannot(format!("make {}", path.display()), error))?;
+            .map_err(|error| Error::cannot(format!("make {}", path.display()), error))?;
         let next = self.plan.steps[index + 1..]
             .iter()
             .find_map(|next| Some((&next.transport, next.actions.as_ref()?.first()?)));

@@ -1,7 +1,6 @@
 //! Files to and from a target, as streams through its shell.
 
 use super::{Target, Watch};
-use crate::cannot;
 use feedbench_core::suggest::shell_word;
 use feedbench_core::{Error, Result};
 use feedbench_host::child::{end_with_us, in_own_session};
@@ -21,7 +20,7 @@ impl Target {
         watch: Watch,
         work: impl FnOnce(ChildStdin, &mut dyn BufRead) -> io::Result<T> + Send,
     ) -> Result<T> {
-        let failed = |error| cannot("run a shell", error);
+        let failed = |error| Error::cannot("run a shell", error);
         let (mut shell, mut log) = (
             self.shell_with(&format!("printf '\\n{MARK}\\n'; {code}")),
             tempfile::tempfile().map_err(failed)?,

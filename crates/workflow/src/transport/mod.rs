@@ -8,7 +8,6 @@ mod tether;
 pub use login::Login;
 pub use ssh::answer_prompt;
 
-use crate::cannot;
 use crc_fast::{CrcAlgorithm, Digest};
 use feedbench_core::suggest::shell_word;
 use feedbench_core::{Error, Result};
@@ -155,7 +154,7 @@ impl Target {
             let own = || {
                 std::env::current_exe()
                     .map(|path| path.to_string_lossy().into())
-                    .map_err(|error| cannot("find feedbench", error))
+                    .map_err(|error| Error::cannot("find feedbench", error))
             };
             self.binary = Some(match &self.login {
                 None => own()?,
@@ -174,8 +173,10 @@ impl Target {
         if !installed.is_empty() {
             return Ok(installed);
         }
-        let (open, unreadable) =
-            (|| File::open("/proc/self/exe"), |error| cannot("read feedbench's own binary", error));
+        let (open, unreadable) = (
+            || File::open("/proc/self/exe"),
+            |error| Error::cannot("read feedbench's own binary", error),
+        );
         let mut digest = Digest::new(CrcAlgorithm::Crc64Nvme);
         let len = open()
             .and_then(|mut file| std::io::copy(&mut file, &mut digest))

@@ -1,7 +1,6 @@
 //! One connection of OpenSSH's, which all commands for a target share.
 
 use super::{Login, Watch};
-use crate::cannot;
 use feedbench_core::suggest::shell_word;
 use feedbench_core::{Error, Result};
 use feedbench_host::child::{end_with_us, in_own_session};
@@ -29,7 +28,7 @@ pub fn answer_prompt() -> Option<u8> {
 }
 
 fn cannot_start(error: std::io::Error) -> Error {
-    cannot("run ssh, which a transport needs", error)
+    Error::cannot("run ssh, which a transport needs", error)
 }
 
 pub struct Connection {
@@ -44,9 +43,9 @@ impl Connection {
             .to_str()
             .is_some_and(|path| path.len() <= LONGEST_FOLDER && shell_word(path) == path);
         let folder = tempfile::tempdir_in(if fits { usual } else { "/tmp".into() })
-            .map_err(|error| cannot("make a temporary folder", error))?;
+            .map_err(|error| Error::cannot("make a temporary folder", error))?;
         let log = std::fs::File::create(folder.path().join("log"))
-            .map_err(|error| cannot("write a temporary file", error))?;
+            .map_err(|error| Error::cannot("write a temporary file", error))?;
         let (mut ssh, socket) = (Command::new("ssh"), folder.path().join("socket"));
         ssh.args(login.options.iter().flat_map(|option| ["-o", option])).stdin(Stdio::null());
         ssh.args(["-M", "-N", "-o", "ControlPersist=no", "-o", "ClearAllForwardings=yes", "-S"])

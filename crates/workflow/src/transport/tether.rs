@@ -5,8 +5,7 @@
 
 use super::Watch;
 use super::login::BEATS;
-use crate::cannot;
-use feedbench_core::Result;
+use feedbench_core::{Error, Result};
 use feedbench_host::child::in_own_session;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use std::io::{Read, Write};
@@ -66,7 +65,7 @@ pub fn run(
     sink: &mut dyn FnMut(&[u8]) -> Result<()>,
     watch: Watch,
 ) -> Result<i32> {
-    let failed = |error| cannot("run a shell", error);
+    let failed = |error| Error::cannot("run a shell", error);
     let (mut output, writer) = std::io::pipe().map_err(failed)?;
     shell.stdin(Stdio::piped()).stdout(writer.try_clone().map_err(failed)?).stderr(writer);
     let mut child = in_own_session(&mut shell).spawn().map_err(failed)?;

@@ -12,7 +12,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::sync::mpsc::Receiver;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 const SETTLING_TIME: Duration = Duration::from_millis(100);
 const IDLE_PAUSE: Nanos = 5 * MILLISECOND;
@@ -60,10 +60,6 @@ pub struct Courier {
     has_sent_end: bool,
     /// A host is lost, so nothing that needs all can end.
     is_broken: bool,
-}
-
-fn wall_seconds() -> f64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64()
 }
 
 impl Courier {
@@ -205,7 +201,7 @@ impl Courier {
             Message::Hello(name) => board.notes().peers[rank].name = name,
             Message::Pulse(progress, sent_at) => {
                 board.notes().peers[rank].progress = progress;
-                return self.tell(rank, &Message::Echo(sent_at, wall_seconds()));
+                return self.tell(rank, &Message::Echo(sent_at, clock::unix_seconds()));
             }
             Message::Echo(sent_at, theirs) => {
                 self.measure_clock(sent_at, theirs);
@@ -230,7 +226,7 @@ impl Courier {
         let half = clock::seconds(clock::now() - sent_at) / 2.0;
         let best = &mut self.board.notes().offset;
         if best.is_none_or(|best| half < best.uncertainty_seconds) {
-            let seconds = wall_seconds() - half - theirs;
+            let seconds = clock::unix_seconds() - half - theirs;
             *best = Some(Offset { seconds, uncertainty_seconds: half });
         }
         self.echoes = self.echoes.saturating_add(1);

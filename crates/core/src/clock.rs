@@ -1,7 +1,7 @@
 //! Time as whole nanoseconds, so that real and simulated clocks share one type.
 
 use std::sync::LazyLock;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 /// A point on a monotonic clock, or the span between two.
 pub type Nanos = u64;
@@ -17,6 +17,11 @@ static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
 #[inline]
 pub fn now() -> Nanos {
     from_duration(ORIGIN.elapsed())
+}
+
+/// The wall clock, for times that leave this process. It can jump.
+pub fn unix_seconds() -> f64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64()
 }
 
 #[inline]

@@ -85,10 +85,6 @@ pub struct State {
     pub steps: Vec<Step>,
 }
 
-pub fn now() -> f64 {
-    jiff::Timestamp::now().as_duration().as_secs_f64()
-}
-
 impl State {
     pub fn count(&self, outcome: Outcome) -> u64 {
         self.steps.iter().filter(|step| step.outcome == outcome).count() as u64

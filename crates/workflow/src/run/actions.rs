@@ -5,11 +5,11 @@ use super::{Runner, watcher};
 use crate::config::INITIATOR;
 use crate::output::ARTIFACTS;
 use crate::plan::{Action, Invocation, Script};
-use crate::state::{self, Command};
+use crate::state::Command;
 use crate::transport::{Ending, Target};
 use feedbench_core::suggest::shell_word;
 use feedbench_core::units::show_seconds;
-use feedbench_core::{Error, ErrorKind, Result, seed};
+use feedbench_core::{Error, ErrorKind, Result, clock, seed};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -107,7 +107,7 @@ impl Runner<'_> {
             (format!("{}/cmd_{:02}", own.id, own.commands.len() + 1), plan.secrets.mask(shown));
         own.commands.push(Command {
             cmd: shown.clone(),
-            begin: state::now(),
+            begin: clock::unix_seconds(),
             output: format!("{stem}.output"),
             ..Command::default()
         });

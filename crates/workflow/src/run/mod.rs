@@ -10,7 +10,7 @@ use crate::transport::Targets;
 use crate::{Config, Document, Folder, config};
 use feedbench_core::suggest::shell_word;
 use feedbench_core::units::show_seconds;
-use feedbench_core::{Error, ErrorKind, Result, seed};
+use feedbench_core::{Error, ErrorKind, Result, clock, seed};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -81,7 +81,7 @@ impl<'a> Runner<'a> {
             feedbench_workflow: FORMAT,
             id,
             doc: plan.secrets.mask(&plan.doc),
-            status: state::Status { started: state::now(), ..Default::default() },
+            status: state::Status { started: clock::unix_seconds(), ..Default::default() },
             steps: plan.steps.iter().zip(1..).map(|step| blank(plan, config, step)).collect(),
             ..State::default()
         };
@@ -208,7 +208,7 @@ impl<'a> Runner<'a> {
         self.caller.tell(&label);
         let own = &mut self.state.steps[index];
         (own.outcome, own.status.started, self.deadline) =
-            (Outcome::Running, state::now(), step.timeout.map(|time| (began, time)));
+            (Outcome::Running, clock::unix_seconds(), step.timeout.map(|time| (began, time)));
         let path = self.folder.path.join(&own.id);
         // An earlier try's output tells why it failed.
         let mut spare = (1..)

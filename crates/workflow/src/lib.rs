@@ -24,11 +24,7 @@ pub use transport::answer_prompt;
 
 /// `true`, `yes`, `on` and `1` mean the same.
 fn truth(value: &serde_json::Value) -> Option<bool> {
-    match text_of(value).trim().to_lowercase().as_str() {
-        "true" | "yes" | "on" | "1" => Some(true),
-        "false" | "no" | "off" | "0" => Some(false),
-        _ => None,
-    }
+    feedbench_core::units::parse_switch(&text_of(value)).ok()
 }
 
 fn text_of(value: &serde_json::Value) -> String {

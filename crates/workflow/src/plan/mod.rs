@@ -332,9 +332,7 @@ impl Planner<'_> {
 }
 
 pub(crate) fn duration(text: &str) -> Result<Duration> {
-    const YEAR: f64 = 365.0 * 86_400.0;
-    let seconds =
-        Some(units::parse_seconds(text)?).filter(|seconds| *seconds > 0.0 && *seconds <= YEAR);
+    let seconds = Some(units::parse_seconds(text)?).filter(|seconds| *seconds > 0.0);
     seconds
         .map(Duration::from_secs_f64)
         .ok_or_else(|| Error::input(format!("'{text}' must be above 0, and at most a year")))

@@ -3,12 +3,11 @@
 use super::Source;
 use super::calls::{File, Registered};
 use crate::mirror::Mirror;
-use feedbench_core::clock::{self, Nanos, SECOND};
+use feedbench_core::clock::{self, Nanos};
 use feedbench_io::{
     Action, Backend, BufferPool, Capacity, Completion, Failure, Handle, Object, Operation, Request,
     Slab, Store, Tag, Then, Transfer, Waker,
 };
-use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use std::collections::VecDeque;
@@ -128,18 +127,6 @@ impl CufileStore {
         }
         Ok(done)
     }
-
-    fn sleep(&self, until: Nanos) -> io::Result<()> {
-        let span = until.saturating_sub(clock::now());
-        let timeout = Timespec { tv_sec: (span / SECOND) as _, tv_nsec: (span % SECOND) as _ };
-        match rustix::event::poll(&mut [PollFd::new(&self.waker, PollFlags::IN)], Some(&timeout)) {
-            Ok(0) | Err(Errno::INTR) => {}
-            // It fails only when there is nothing to reset.
-            Ok(_) => _ = rustix::io::read(&self.waker, &mut [0; 8]),
-            Err(errno) => return Err(errno.into()),
-        }
-        Ok(())
-    }
 }
 
 impl Store for CufileStore {
@@ -161,7 +148,7 @@ impl Store for CufileStore {
     }
 
     fn poll(&mut self, until: Nanos, done: &mut Vec<Completion>) -> io::Result<()> {
-        let Some(job) = self.waiting.pop_front() else { return self.sleep(until) };
+        let Some(job) = self.waiting.pop_front() else { return self.waker.wait(until) };
         done.push(self.serve(job)?);
         Ok(())
     }

@@ -1,11 +1,12 @@
 //! The summaries of `dataset generate` and `dataset load`.
 
 use super::page::{Page, joined};
+use super::training::{files, generated};
 use super::unfinished;
 use crate::glossary::show;
 use crate::gpu::backends;
 use feedbench_core::record::Phase;
-use feedbench_core::units::{show_count, show_number, show_plural, show_rate, show_size};
+use feedbench_core::units::{show_count, show_number, show_rate, show_size};
 
 const COLUMNS: [(&str, &str); 8] = [
     ("Files/s", "files_per_second"),
@@ -18,14 +19,10 @@ const COLUMNS: [(&str, &str); 8] = [
     ("Index", "index_seconds"),
 ];
 
-fn files(count: f64) -> String {
-    show_plural(count as u64, "file")
-}
-
 pub fn generate(page: &mut Page) {
     let datasets = page.record.plan["datasets"].as_array().into_iter().flatten();
     let names: Vec<&str> = datasets.filter_map(|dataset| dataset["name"].as_str()).collect();
-    super::training::generated(page, &names.join(", "));
+    generated(page, &names.join(", "));
     let extents = page.shown("extents_per_file", |mean| format!("{mean:.2} a file"));
     let split =
         page.shown("fragmented_percent", |share| format!("{share:.1}% of the files in pieces"));

@@ -19,13 +19,12 @@ fn threshold(page: &Page) -> f64 {
     page.record.plan["au_threshold"].as_f64().unwrap_or(0.0) * 100.0
 }
 
-fn files(count: f64) -> String {
+pub fn files(count: f64) -> String {
     show_plural(count as u64, "file")
 }
 
-/// Never rounds a shortfall up to the threshold.
 fn percent(value: f64) -> String {
-    format!("{:.1}%", (value * 10.0 + 1e-6).floor() / 10.0)
+    crate::glossary::show("au_percent", value)
 }
 
 pub fn datasize(page: &mut Page) {

@@ -12,6 +12,7 @@ pub mod terminal;
 #[cfg(test)]
 mod tests;
 pub mod text;
+mod words;
 
 use feedbench_core::record::Record;
 use feedbench_plan::system::System;

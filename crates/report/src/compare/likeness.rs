@@ -2,8 +2,8 @@
 
 use super::figures::backend_names;
 use crate::mlperf::is_imported;
-use crate::sheet::status_word;
 use crate::sweep::moves_no_data;
+use crate::words::status_word;
 use crate::{Entry, gpu};
 use feedbench_core::record::{Record, Status};
 use feedbench_core::stats;

@@ -92,7 +92,7 @@ fn names(sets: &[&Entry]) -> Vec<Value> {
         let name = own.as_ref().filter(|_| !is_shared).unwrap_or(&entry.source);
         match entry.record.status {
             Status::Completed => name.clone(),
-            _ => format!("{name} ({})", crate::sheet::status_word(&entry.record)),
+            _ => format!("{name} ({})", crate::words::status_word(&entry.record)),
         }
     };
     let names: Vec<String> = sets.iter().map(name).collect();

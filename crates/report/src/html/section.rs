@@ -5,7 +5,7 @@ use super::plot::Plot;
 use super::stacks::{self, Stack};
 use crate::glossary::{definition, show};
 use crate::limit::{Limit, limits};
-use crate::sheet::{division_words, status_word};
+use crate::words::{division_words, status_word};
 use crate::{Entry, terminal};
 use feedbench_core::record::{Host, Outcome, Record};
 use feedbench_core::suggest::shell_word;

@@ -2,8 +2,8 @@
 
 use super::{MISMATCH, is_imported, mismatch};
 use crate::Collection;
-use crate::sheet::{division_words, status_word};
 use crate::terminal::printable;
+use crate::words::{division_words, status_word};
 use feedbench_core::record::{Outcome, Phase, Record, Severity, Status};
 use feedbench_core::stats::{mean, ratio};
 use serde::Serialize;

@@ -1,51 +1,17 @@
-//! Results as one table, with the columns of MLPerf's and figures for each unit of the system.
+//! One result's cells: which columns each workload has, and where in the record they come from.
 
+use super::Cell;
+use crate::words::{division_words, status_word};
 use crate::{Entry, gpu, sweep};
-use feedbench_core::record::{Division, Record, Status};
-use feedbench_core::units::{GIB, show_count};
-use serde::Serialize;
+use feedbench_core::record::Record;
+use feedbench_core::units::GIB;
 
 const TIB: f64 = (1u64 << 40) as f64;
 const PER_GIB: f64 = 1.0 / GIB as f64;
-const SIGNIFICANT_DIGITS: i32 = 4;
-
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[serde(untagged)]
-pub enum Cell {
-    Empty,
-    Text(String),
-    Number(f64),
-}
-
-impl Cell {
-    /// For people; programs get all digits.
-    pub fn shown(&self) -> String {
-        match *self {
-            Self::Empty => String::new(),
-            Self::Text(ref text) => text.clone(),
-            Self::Number(number) if number.fract() == 0.0 || number >= 1000.0 => {
-                show_count(number.round() as u64)
-            }
-            Self::Number(number) => {
-                let decimals = SIGNIFICANT_DIGITS - 1 - number.abs().log10().floor() as i32;
-                let digits = format!("{number:.*}", decimals.clamp(1, 15) as usize);
-                if number < 0.01 { digits.trim_end_matches('0').into() } else { digits }
-            }
-        }
-    }
-}
-
-pub struct Sheet {
-    /// Only those in which some row has a value.
-    pub columns: Vec<String>,
-    /// For each column, whether its figures grow with a system's size.
-    pub is_extensive: Vec<bool>,
-    pub rows: Vec<Vec<Cell>>,
-}
 
 /// Columns stand in the order of these.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Part {
+pub enum Part {
     Identity,
     Figures,
     System,
@@ -53,12 +19,12 @@ enum Part {
     Provenance,
 }
 
-struct Row<'a> {
+pub struct Row<'a> {
     record: &'a Record,
     part: Part,
-    cells: Vec<(Part, String, Cell)>,
+    pub cells: Vec<(Part, String, Cell)>,
     /// The figures that grow with a system's size.
-    extensive: Vec<(String, f64)>,
+    pub extensive: Vec<(String, f64)>,
 }
 
 impl Row<'_> {
@@ -295,24 +261,7 @@ impl Row<'_> {
     }
 }
 
-pub fn status_word(record: &Record) -> &'static str {
-    match record.status {
-        Status::Completed => "completed",
-        Status::Running => "unfinished",
-        Status::Failed => "failed",
-        Status::Interrupted => "interrupted",
-    }
-}
-
-pub fn division_words(record: &Record) -> Option<&'static str> {
-    Some(match record.conformance.as_ref()?.parameters {
-        Division::Closed => "CLOSED parameters",
-        Division::Open => "OPEN parameters",
-        Division::Custom => "custom parameters",
-    })
-}
-
-fn row_of(entry: &Entry) -> Row<'_> {
+pub fn row_of(entry: &Entry) -> Row<'_> {
     let (record, plan) = (&entry.record, &entry.record.plan);
     let mut row = Row { record, part: Part::Identity, cells: Vec::new(), extensive: Vec::new() };
     row.text("Name", record.systemname.as_deref().or(entry.system.name.as_deref()));
@@ -365,53 +314,4 @@ fn row_of(entry: &Entry) -> Row<'_> {
     row.text("Started", Some(&record.started_at));
     row.text("Result", Some(&entry.source));
     row
-}
-
-impl Sheet {
-    pub fn of<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Self {
-        let rows: Vec<_> = entries.into_iter().map(row_of).collect();
-        let mut columns: Vec<(Part, &String)> = Vec::new();
-        for (part, name, _) in rows.iter().flat_map(|row| &row.cells) {
-            if !columns.iter().any(|known| known.1 == name) {
-                columns.push((*part, name));
-            }
-        }
-        columns.sort_by_key(|column| column.0);
-        let spread = |row: &Row| {
-            let cell = |column: &(Part, &String)| {
-                row.cells
-                    .iter()
-                    .find(|cell| cell.1 == *column.1)
-                    .map_or(Cell::Empty, |cell| cell.2.clone())
-            };
-            columns.iter().map(cell).collect()
-        };
-        Self {
-            is_extensive: columns
-                .iter()
-                .map(|(part, name)| {
-                    *part == Part::PerUnit
-                        || rows.iter().any(|row| row.extensive.iter().any(|own| own.0 == **name))
-                })
-                .collect(),
-            rows: rows.iter().map(spread).collect(),
-            columns: columns.into_iter().map(|column| column.1.clone()).collect(),
-        }
-    }
-
-    pub fn is_numeric(&self, column: usize) -> bool {
-        self.rows.iter().any(|row| matches!(row[column], Cell::Number(_)))
-    }
-
-    /// One for each workload, since they share few columns.
-    pub fn by_workload(entries: &[Entry]) -> Vec<(&str, Self)> {
-        let mut workloads: Vec<&str> =
-            entries.iter().map(|entry| entry.record.workload.as_str()).collect();
-        workloads.sort_unstable();
-        workloads.dedup();
-        let sheet = |workload| {
-            (workload, Self::of(entries.iter().filter(|entry| entry.record.workload == workload)))
-        };
-        workloads.into_iter().map(sheet).collect()
-    }
 }

@@ -1,25 +1,20 @@
-//! The dataset that a run reads: feedbench's own, DLIO's, or a user's files.
+//! Works out, before a run, which dataset the data directory holds.
 
-use super::contents::Contents;
-use super::formats::{PARQUET_MARK, ZIP_END, ZIP_END_BYTES, ZIP_START};
-use super::naming::{self, Naming};
-use super::pieces::Pieces;
-use super::{MANIFEST, Recipe};
+use super::{Catalog, Names};
 use crate::Session;
 use crate::listing::Listing;
 use crate::owned::{self, MARKER};
 use crate::site::{Site, refusal};
+use crate::training::naming::{self, Naming};
+use crate::training::{MANIFEST, Recipe};
 use crate::volume::Volume;
 use feedbench_core::units::{show_count, show_size};
 use feedbench_core::{Error, Result, stats};
-use feedbench_host::page_cache;
-use feedbench_io::{Failure, Operation};
+use feedbench_io::Operation;
 use feedbench_plan::training::{Dataset, Feed, Format, Workload};
 use feedbench_plan::{Destination, IoMode};
-use std::ffi::OsStr;
-use std::ops::{Range, RangeInclusive};
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::ops::RangeInclusive;
+use std::path::Path;
 
 /// Of a dataset without a manifest, this many files are asked for their size.
 const FILES_SAMPLED: u64 = 256;
@@ -27,56 +22,8 @@ const FILES_SAMPLED: u64 = 256;
 const SIZE_TOLERANCE: f64 = 0.01;
 /// The reference's Parquet is so much larger than its rows, by its dictionaries.
 const PARQUET_SIZE_FACTORS: RangeInclusive<f64> = 0.9..=2.0;
-/// Without `--verify`, this much of each file's start is checked.
-const GLANCE_BYTES: usize = 256;
-
-enum Names {
-    Computed(Naming),
-    Listed(feedbench_extents::Names),
-}
-
-pub struct Catalog {
-    names: Names,
-    format: Format,
-    /// Known where feedbench made the files.
-    recipe: Option<Recipe>,
-    common_file_bytes: Option<u64>,
-    /// Of a foreign file that is read in pieces: the size by which they are laid out.
-    usual_file_bytes: u64,
-    alignment: u64,
-    /// Mounts on which files stay cached when they are closed, and how many files there are.
-    left_cached: (Vec<PathBuf>, u64),
-    prefix: String,
-    _lock: Option<std::fs::File>,
-}
 
 impl Catalog {
-    fn new(names: Names, format: Format, site: &Site) -> Self {
-        Self {
-            names,
-            format,
-            recipe: None,
-            common_file_bytes: None,
-            usual_file_bytes: 0,
-            alignment: 1,
-            left_cached: Default::default(),
-            prefix: site.prefix(),
-            _lock: None,
-        }
-    }
-
-    pub fn generated(recipe: &Recipe, folder: &str, site: &Site) -> Self {
-        let names = Names::Computed(Naming::samples(&recipe.dataset, folder));
-        let (common_file_bytes, format) = (recipe.common_file_bytes(), recipe.dataset.format);
-        Self { recipe: Some(recipe.clone()), common_file_bytes, ..Self::new(names, format, site) }
-    }
-
-    /// For engines that hold no data.
-    pub fn imagined(workload: &Workload, site: &Site) -> Self {
-        let recipe = Recipe::new(&workload.dataset, 0, &workload.model);
-        Self::generated(&recipe, &workload.model, site)
-    }
-
     /// Opens the site, finds the dataset, and makes the workload agree with it. Only reads.
     pub fn find(feed: &mut Feed, session: &mut Session) -> Result<(Self, Site)> {
         let workload = &mut feed.workload;
@@ -241,114 +188,6 @@ impl Catalog {
             })?;
         sizes.sort_unstable();
         Ok(sizes.into_iter().map(|size| size as f64).collect())
-    }
-
-    /// The name of file `index`, made in `scratch` if need be.
-    #[inline]
-    pub fn name<'a>(&'a self, index: u64, scratch: &'a mut Vec<u8>) -> &'a [u8] {
-        match &self.names {
-            Names::Computed(naming) => {
-                naming.write(index, scratch);
-                scratch
-            }
-            Names::Listed(listing) => listing.name(index),
-        }
-    }
-
-    pub fn path_of(&self, index: u64) -> PathBuf {
-        OsStr::from_bytes(self.name(index, &mut Vec::new())).into()
-    }
-
-    pub fn describe(&self, index: u64) -> String {
-        format!("{}{}", self.prefix, self.path_of(index).display())
-    }
-
-    #[inline]
-    pub fn expected_bytes(&self, index: u64) -> Option<u64> {
-        self.common_file_bytes.or_else(|| Some(self.recipe.as_ref()?.file_bytes(index)))
-    }
-
-    #[inline]
-    pub fn locate(&self, pieces: Pieces, nth: u64) -> (u64, Range<u64>) {
-        pieces.locate(nth, self.common_file_bytes.unwrap_or(self.usual_file_bytes), self.alignment)
-    }
-
-    /// Drops the files that are left in the page cache after they are read. If that fails, the
-    /// evidence shows it.
-    pub fn evict(&self) {
-        let (roots, files) = &self.left_cached;
-        for root in roots {
-            (0..*files).for_each(|file| drop(page_cache::evict(&root.join(self.path_of(file)))));
-        }
-    }
-
-    pub fn contents(&self, index: u64) -> Option<Contents> {
-        self.recipe.as_ref().map(|recipe| recipe.contents(index))
-    }
-
-    fn remedy(&self) -> &'static str {
-        match (&self.recipe, self.format) {
-            (Some(_), _) => "repeat the dataset's `training datagen` to make it again",
-            (None, Format::Files) => "something is changing the folder during the run",
-            (None, _) => "generate the dataset again",
-        }
-    }
-
-    fn missing(&self, index: u64) -> Error {
-        Error::failed(format!("{} is missing; {}", self.describe(index), self.remedy()))
-    }
-
-    pub fn explain(&self, index: u64, failure: Failure) -> Error {
-        if failure.is_missing() {
-            self.missing(index)
-        } else {
-            failure.explain(&self.describe(index))
-        }
-    }
-
-    pub fn corrupt(&self, index: u64, offset: u64) -> Error {
-        let (name, remedy) = (self.describe(index), self.remedy());
-        Error::failed(format!(
-            "{name} is corrupt: the byte at offset {offset} is not what was written; \
-             check the storage, then delete the file and {remedy}"
-        ))
-    }
-
-    #[inline]
-    pub fn check_size(&self, index: u64, size: u64, expected: Option<u64>) -> Result<()> {
-        let problem = match expected {
-            Some(expected) if expected != size => {
-                format!("has {} bytes, not the {} expected", show_count(size), show_count(expected))
-            }
-            None if size == 0 && self.format != Format::Files => "is empty".into(),
-            None if size < self.usual_file_bytes / 10 * 9 => {
-                "is much shorter than the others".into()
-            }
-            _ => return Ok(()),
-        };
-        Err(Error::failed(format!("{} {problem}; {}", self.describe(index), self.remedy())))
-    }
-
-    /// What can be checked at next to no cost, so that zeroed or cut files never pass as data.
-    pub fn glance(&self, index: u64, offset: u64, data: &[u8], at_end: bool) -> Result<()> {
-        if let Some(recipe) = &self.recipe {
-            let start = (offset == 0).then(|| &data[..data.len().min(GLANCE_BYTES)]);
-            let differs = start.and_then(|start| recipe.contents(index).check(start));
-            return differs.map_or(Ok(()), |offset| Err(self.corrupt(index, offset)));
-        }
-        let (kind, start_mark, end_mark, end_bytes) = match self.format {
-            Format::Npz => ("an npz", ZIP_START, ZIP_END, ZIP_END_BYTES),
-            Format::Parquet => ("a Parquet", PARQUET_MARK, PARQUET_MARK, PARQUET_MARK.len()),
-            _ => return Ok(()),
-        };
-        let end = data.len().checked_sub(end_bytes).filter(|_| at_end);
-        let whole = (offset > 0 || data.starts_with(start_mark))
-            && end.is_none_or(|end| data[end..].starts_with(end_mark));
-        if !whole {
-            let (name, remedy) = (self.describe(index), self.remedy());
-            return Err(Error::failed(format!("{name} is cut short or not {kind} file; {remedy}")));
-        }
-        Ok(())
     }
 }
 

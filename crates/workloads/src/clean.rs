@@ -2,8 +2,8 @@
 
 use crate::Session;
 use crate::owned::{MARKER, OwnedFolder};
-use crate::site::{self, refusal};
-use crate::volume::Volume;
+use crate::site;
+use crate::volume::{Volume, refusal};
 use feedbench_core::record::{Metrics, Phase};
 use feedbench_core::{Error, Result};
 use feedbench_io::Operation;

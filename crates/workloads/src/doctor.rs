@@ -2,8 +2,7 @@
 
 use crate::Session;
 use crate::owned::{MARKER, OwnedFolder, Purpose, scratch_name};
-use crate::site::refusal;
-use crate::volume::Volume;
+use crate::volume::{Volume, refusal};
 use feedbench_core::payload::Instructions;
 use feedbench_core::record::{Diagnosis, Health};
 use feedbench_core::units::{GIB, show_count, show_plural, show_size};

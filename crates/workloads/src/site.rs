@@ -4,7 +4,7 @@ use crate::Session;
 use crate::budget::{Budget, Demand, Grant};
 use crate::dataset::mapping::Mounted;
 use crate::space::{self, Need};
-use crate::volume::Volume;
+use crate::volume::{Volume, refusal};
 use feedbench_core::clock::{self, Nanos};
 use feedbench_core::record::{Engine as EngineRecord, Mount};
 use feedbench_core::{Error, Result};
@@ -45,11 +45,6 @@ pub struct Site {
     gpu: Option<(u32, bool)>,
     storage: Storage,
     cpus: Cpus,
-}
-
-/// Refuses a path that the user gave, or one below it, before anything was measured.
-pub fn refusal(operation: Operation, path: &Path, error: &std::io::Error) -> Error {
-    Error::input(operation.error(path.display(), error).to_string())
 }
 
 /// Signs in, and has the session count the bucket's requests.

@@ -2,7 +2,6 @@
 //!
 //! In a bucket a path is the object's URI, and a folder is there as long as it holds something.
 
-use crate::site::refusal;
 use feedbench_core::{Error, Result};
 use feedbench_io::Operation;
 use feedbench_remote::Remote;
@@ -30,6 +29,11 @@ fn if_there<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
         }
         outcome => outcome.map(Some),
     }
+}
+
+/// Refuses a path that the user gave, or one below it, before anything was measured.
+pub fn refusal(operation: Operation, path: &Path, error: &io::Error) -> Error {
+    Error::input(operation.error(path.display(), error).to_string())
 }
 
 /// As `refusal`, for a bucket.

@@ -3,7 +3,7 @@
 use super::batches::Batches;
 use super::classes::payload_of;
 use crate::Session;
-use crate::site::refusal;
+use crate::volume::refusal;
 use crc_fast::CrcAlgorithm;
 use feedbench_core::payload::first_difference;
 use feedbench_core::{Error, Result, seed};

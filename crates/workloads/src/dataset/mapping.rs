@@ -4,7 +4,7 @@ use crate::Session;
 use crate::raw::access::{Terms, way_of};
 use crate::raw::guard::check_blacklist;
 use crate::raw::target::{Place, Target};
-use crate::site::refusal;
+use crate::volume::refusal;
 use feedbench_core::clock::Nanos;
 use feedbench_core::{Error, Result};
 use feedbench_devices::Block;

@@ -3,8 +3,8 @@
 use super::cache::MOST_OBJECTS;
 use crate::Session;
 use crate::owned::{self, MARKER, OwnedFolder, Purpose, scratch_name, scratch_prefix};
-use crate::site::{Site, refusal};
-use crate::volume::Volume;
+use crate::site::Site;
+use crate::volume::{Volume, refusal};
 use feedbench_core::units::{show_plural, show_size};
 use feedbench_core::{Error, Result};
 use feedbench_host::mounts::Filesystem;

@@ -5,8 +5,7 @@ mod removal;
 
 pub use note::{DRAFT_SUFFIX, read_note};
 
-use crate::site::refusal;
-use crate::volume::Volume;
+use crate::volume::{Volume, refusal};
 use crate::{checkpointing, dataset, kvcache, training, vectordb};
 use feedbench_core::{Error, Result};
 use feedbench_io::Operation;

@@ -1,7 +1,7 @@
 //! A target as one engine reaches it, and the sizes that it takes that way.
 
 use super::target::{Place, Target, is_for_user_space};
-use crate::site::refusal;
+use crate::volume::refusal;
 use feedbench_core::clock::{self, SECOND};
 use feedbench_core::record::Device as Record;
 use feedbench_core::units::show_size;

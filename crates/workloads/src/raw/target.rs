@@ -1,6 +1,6 @@
 //! What a target's name stands for on this host. Finding it changes nothing.
 
-use crate::site::refusal;
+use crate::volume::refusal;
 use feedbench_core::record::Device as Record;
 use feedbench_core::{Error, Result};
 use feedbench_devices::{Block, KERNEL_DRIVER, Pci, USER_DRIVERS};

@@ -2,7 +2,7 @@
 
 use super::recipe::Recipe;
 use crate::owned::{self, DRAFT_SUFFIX};
-use crate::volume::Volume;
+use crate::volume::{Volume, refusal};
 use feedbench_core::units::show_count;
 use feedbench_core::{Error, Result};
 use feedbench_plan::vectordb::{Graph, GraphOptions};
@@ -83,7 +83,7 @@ impl Dataset {
         let fault = match (self.manifest.files.get(name), size) {
             (None, _) => "has not been made".into(),
             (_, Err(error)) if error.kind() != std::io::ErrorKind::NotFound => {
-                return Err(crate::site::refusal(feedbench_io::Operation::Open, &path, &error));
+                return Err(refusal(feedbench_io::Operation::Open, &path, &error));
             }
             (_, Err(error)) => format!("cannot be found ({error})"),
             (Some(seal), Ok(size)) if size != seal.bytes => {

@@ -7,7 +7,7 @@ mod tests;
 mod text;
 
 use crate::Session;
-use crate::site::refusal;
+use crate::volume::refusal;
 use feedbench_core::record::Metrics;
 use feedbench_core::seed::{self, Permutation};
 use feedbench_core::units::show_count;

@@ -1,6 +1,6 @@
 //! A trace file as a stream of UTF-8 with `\n` for a line's end, however it was saved.
 
-use crate::site::refusal;
+use crate::volume::refusal;
 use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
 use feedbench_core::units::{MIB, show_size};
 use feedbench_core::{Error, Result};

@@ -22,11 +22,6 @@ impl Payload {
         Self { key: derive(seed, object), instructions: Instructions::best() }
     }
 
-    /// The same bytes, made by other instructions.
-    pub fn using(self, instructions: Instructions) -> Self {
-        Self { instructions, ..self }
-    }
-
     /// Fills `out` with the bytes that start at `offset`.
     pub fn fill(&self, offset: u64, out: &mut [u8]) {
         let to_boundary = (offset.wrapping_neg() % BLOCK_BYTES as u64) as usize;
@@ -92,7 +87,7 @@ mod tests {
     #[test]
     fn every_instruction_set_makes_the_same_bytes() {
         let made: HashSet<Vec<u8>> = Instructions::available()
-            .map(|instructions| bytes(Payload::new(1, 2).using(instructions), 5, 100_000))
+            .map(|instructions| bytes(Payload { instructions, ..Payload::new(1, 2) }, 5, 100_000))
             .collect();
         assert_eq!(made.len(), 1);
     }

@@ -174,7 +174,8 @@ impl Mpirun {
         let mut child = spawned.map_err(|error| Error::cannot("start the launcher", error))?;
         let (messages, heard) = (child.stderr.take(), Arc::<Heard>::default());
         let (told, ending) = (heard.clone(), &heard.ending);
-        let relay = std::thread::spawn(move || messages.map(|from| relay(from, &told)));
+        let relay = feedbench_host::limits::spawn(move || messages.map(|from| relay(from, &told)))
+            .map_err(|error| Error::cannot("start the launcher", error))?;
         let pid = Pid::from_child(&child);
         let status = loop {
             if let Some(status) = child.try_wait().map_err(|error| Error::cannot("wait", error))? {

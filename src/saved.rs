@@ -154,13 +154,16 @@ pub fn load_all(places: &[PathBuf], most_in_full: usize) -> Result<Collection> {
     let each =
         files.len().div_ceil(std::thread::available_parallelism().map_or(1, usize::from)).max(1);
     std::thread::scope(|scope| {
+        let read_all = |some: &[PathBuf]| some.iter().map(entry).collect::<Vec<_>>();
         let threads: Vec<_> = files
             .chunks(each)
-            .map(|some| scope.spawn(|| some.iter().map(entry).collect::<Vec<_>>()))
+            .map(|some| (some, feedbench_host::limits::spawn_in(scope, move || read_all(some))))
             .collect();
-        for read in
-            threads.into_iter().flat_map(|thread| thread.join().expect("reading does not panic"))
-        {
+        let all = threads.into_iter().flat_map(|(some, thread)| match thread {
+            Ok(thread) => thread.join().expect("reading does not panic"),
+            Err(_) => read_all(some),
+        });
+        for read in all {
             match read {
                 // It only sums up steps, whose results lie below it.
                 Ok(entry) if entry.record.workload == "workflow" => {}

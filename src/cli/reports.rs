@@ -164,7 +164,7 @@ fn load_side(place: &PathBuf) -> Result<Side> {
     if entries.is_empty() {
         return Err(Error::input(format!("{name} holds no benchmark's result to compare")));
     }
-    Ok(Side { name, entries, problems })
+    Ok(Side::new(name, entries, problems))
 }
 
 impl CompareFlags {

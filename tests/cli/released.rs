@@ -83,3 +83,15 @@ fn a_vector_index_gives_the_recall_that_it_gave() {
         assert!(search.metric("recall_percent") >= then && then > 90.0);
     }
 }
+
+#[test]
+fn a_workflow_goes_on_where_it_stopped() {
+    for feedbench in releases() {
+        fs::write(feedbench.path("mended"), "").unwrap();
+        let resumed = feedbench.record(
+            "workflow run -c workflow/config.toml workflow/task.yaml -o workflow/out --resume",
+        );
+        assert_eq!(resumed.metric("steps_passed"), 2.0);
+        assert!(!feedbench.path("trace").exists(), "the first step ran again");
+    }
+}

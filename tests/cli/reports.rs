@@ -101,15 +101,30 @@ fn folders_of_several_benchmarks_are_compared_one_by_one() {
 #[test]
 fn a_merged_page_is_published_once() {
     let feedbench = feedbench();
-    feedbench.record("io run null:// --duration 0.1 --warm-up 0");
+    let run = "io run null:// --duration 0.1 --warm-up 0";
+    feedbench.record(run);
     assert_eq!(feedbench.run("report results -o all.html").code, Some(0));
     let read = |name| std::fs::read(feedbench.path(name)).unwrap();
     let (page, publish) = (read("all.html"), "publish all.html --output-location site");
     feedbench.record(publish);
     std::fs::write(feedbench.path("all.html"), "another").unwrap();
-    feedbench
-        .run(publish)
-        .assert_error(1, &["a report is there", ".html && feedbench publish all-"]);
-    assert_eq!(read("site/all/report.html"), page);
+    feedbench.run(publish).assert_error(
+        1,
+        &["a report, perhaps this one, is there", ".html && feedbench publish all-"],
+    );
+    feedbench.record(&format!("{run} --result-folder-name all --output-location site"));
+    assert_eq!(read("site/all/merged.html"), page);
     feedbench.run("publish results --output-location site").assert_error(2, &["feedbench report"]);
+}
+
+#[test]
+fn a_comparison_names_a_failed_try_and_a_search_that_found_no_limit() {
+    let feedbench = feedbench();
+    let search = "training search -m retinanet --max-accelerators 1 --duration 0.3 --results-dir a";
+    feedbench.record(&format!("{search} --data-dir null:// --params train.computation_time=0.1"));
+    let failed = feedbench.run(&format!("{search} --data-dir . --result-folder-name failed"));
+    assert_eq!(failed.code, Some(2));
+    let cautions = feedbench.record("compare a a").json["cautions"].to_string();
+    assert!(cautions.contains("a/failed did not complete"), "{cautions}");
+    assert!(cautions.contains("--max-accelerators"), "{cautions}");
 }

@@ -27,15 +27,20 @@ fn killed_at_any_time_it_resumes(workload: &'static Workload) {
     }
 }
 
-/// The server carries the call out, and the process never hears of it.
-pub fn kill_in(scene: &Scene, fault: Fault) {
+/// The server carries the call out, and the process never hears of it. False if it is not made.
+fn kill_if_in(scene: &Scene, fault: Fault) -> bool {
     scene.reset();
     let mount = scene.serve(fault);
     let mut running = scene.start(&Way::through(mount.path()));
-    running.wait_for(|_| mount.saboteur.has_struck());
+    let has_struck = running.wait_for(|_| mount.saboteur.has_struck());
     running.kill();
     mount.saboteur.release();
     running.end();
+    has_struck
+}
+
+pub fn kill_in(scene: &Scene, fault: Fault) {
+    assert!(kill_if_in(scene, fault), "the call was never made");
 }
 
 /// With a user's file in every folder, `clean` must leave those and no others.
@@ -62,7 +67,8 @@ fn killed_in_any_call_it_resumes_or_is_cleaned(workload: &'static Workload) {
     for moment in moments(workload, count_calls(&scene), "kill") {
         eprintln!("at call {moment}");
         let stall = Fault::from_call(moment, Effect::Stall);
-        kill_in(&scene, stall);
+        // The number of calls varies from run to run, so the last may not be reached.
+        kill_if_in(&scene, stall);
         if workload.is_raw() {
             // This server can neither make a file without a name nor mark one. So the file may
             // stay, half filled, for the user to remove.
@@ -70,7 +76,7 @@ fn killed_in_any_call_it_resumes_or_is_cleaned(workload: &'static Workload) {
         }
         scene.right(&Way::default());
         if workload.writes.is_some() && !workload.is_raw() {
-            kill_in(&scene, stall);
+            kill_if_in(&scene, stall);
             assert_cleaned(&scene);
         }
     }
@@ -101,7 +107,7 @@ fn a_raw_file_that_was_killed_while_it_was_filled_is_made_again() {
     rustix::fs::syncfs(fs::File::open(&scene.data).unwrap()).unwrap();
     let (slow, before) = (Cgroup::throttle(&scene.disk, None, Some(2 << 20)), scene.disk.traffic());
     let mut running = scene.start(&Way::default().within(&slow));
-    running.wait_for(|_| scene.disk.traffic().1 - before.1 >= 500_000.0);
+    assert!(running.wait_for(|_| scene.disk.traffic().1 - before.1 >= 500_000.0));
     running.kill();
     running.end();
     scene.right(&Way::default());

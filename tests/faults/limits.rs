@@ -93,3 +93,28 @@ fn a_limit_on_file_sizes_is_named(workload: &'static Workload) {
     assert!(matches!(ended.code, Some(1 | 2)), "{:?}: {}", ended.code, ended.stderr);
     assert!(ended.stderr.contains("File too large"), "{}", ended.stderr);
 }
+
+#[test]
+fn results_are_read_without_a_second_thread() {
+    let (scene, alone) = (Scene::new(&TRAINING_RUN), Cgroup::tasks(1));
+    scene.right(&Way::default());
+    let compared =
+        scene.start_other("compare results results", &Way::default().within(&alone)).end();
+    assert_eq!(compared.json["figures"][0]["sides"][1]["ratio"], 1.0, "{}", compared.stderr);
+}
+
+#[test]
+fn a_workflow_names_the_limit_of_threads() {
+    let scene = Scene::new(&TRAINING_DATAGEN);
+    let steps = "doc: One step.\nsteps:\n- name: one\n  run: exit {{ 1 - 1 }}\n";
+    std::fs::write(scene.path("task.yaml"), steps).unwrap();
+    let run = |limit| {
+        let group = Cgroup::tasks(limit);
+        scene.start_other("workflow run task.yaml", &Way::default().within(&group)).end()
+    };
+    assert_failed(&run(1), &["limit of threads"]);
+    for limit in 2..8 {
+        assert!(matches!(run(limit).code, Some(0..=2)));
+    }
+    crate::scene::assert_completed(&run(32));
+}

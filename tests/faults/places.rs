@@ -152,3 +152,12 @@ fn what_another_users_killed_cache_left_is_no_obstacle() {
     crate::scene::assert_completed(&run);
     assert_eq!(scene.files_in(""), left);
 }
+
+#[test]
+fn a_marker_that_cannot_be_looked_up_is_not_taken_for_absent() {
+    let scene = Scene::new(&crate::workloads::TRAINING_RUN);
+    let failure = Effect::Fail(rustix::io::Errno::IO);
+    let mount = scene.serve(Fault::on(Call::Lookup, "retinanet/.feedbench.json", failure));
+    let ended = scene.start_other("clean DIR", &Way::through(mount.path())).end();
+    assert_failed(&ended, &["Input/output error"]);
+}

@@ -83,14 +83,14 @@ fn a_stall_ends_in_a_failed_record(workload: &'static Workload) {
             scope.spawn(move || {
                 let scene = Scene::new(workload);
                 let mount = scene.serve(Fault::on(call, path, Effect::Stall));
-                let way = Way::through(mount.path()).with(engine).with("--io-timeout 2s");
+                let way = Way::through(mount.path()).with(engine).with("--io-timeout 5s");
                 let mut running = scene.start(&way);
                 // The kernel keeps the process until the server has answered.
                 running.wait_for(|running| running.stderr().contains("--io-timeout"));
                 assert!(mount.saboteur.has_struck(), "{call:?}: {}", running.stderr());
                 mount.saboteur.release();
                 let failed = running.end();
-                failed.assert_error(1, &["did not answer within 2", "--io-timeout"]);
+                failed.assert_error(1, &["did not answer within 5", "--io-timeout"]);
                 assert_eq!(failed.json["status"], "failed");
                 if call == Call::Read && workload.command.starts_with("training") {
                     failed.assert_error(1, &[path]);

@@ -168,7 +168,7 @@ pub const VECTORDB_RUN: Workload = Workload { maker: Some(&VECTORDB_DATAGEN), ..
 /// On a file that it makes, and that stays.
 pub const IO_RUN: Workload = Workload {
     command: "io run DIR/target.bin --size 4m --pattern randrw --block-size 16k --queue-depth 4 \
-              --duration 0.25 --warm-up 0 --verify",
+              --duration 0.6 --warm-up 0 --verify",
     reads: Some("target.bin"),
     writes: Some("target.bin"),
     syncs: true,
@@ -185,7 +185,7 @@ pub const IO_RUN: Workload = Workload {
 /// On a file without a name.
 pub const IO_SWEEP: Workload = Workload {
     command: "io sweep DIR --size 4m --block-size 16k --queue-depth 1,32 --repetitions 1 \
-              --duration 0.1 --warm-up 0 --verify",
+              --duration 0.4 --warm-up 0 --verify",
     reads: Some(""),
     writes: Some(""),
     syncs: true,

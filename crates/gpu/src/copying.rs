@@ -167,7 +167,8 @@ mod tests {
 
     #[test]
     fn a_read_is_done_when_its_copy_is_and_copies_overlap() {
-        let capacity = Capacity { requests: 3, buffers: 3, buffer_bytes: 4096, cpus: Vec::new() };
+        let capacity =
+            Capacity { requests: 3, workers: 3, buffers: 3, buffer_bytes: 4096, cpus: Vec::new() };
         let inner = Null { latency: 0 }.connect(&capacity, Waker::new().unwrap()).unwrap();
         let mut store = Copying::new(Held::default(), inner, true);
         for (tag, size_hint) in [(0, 100), (1, 0), (2, 50)] {

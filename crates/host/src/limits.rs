@@ -3,6 +3,7 @@
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use std::io::{self, ErrorKind};
 use std::sync::OnceLock;
+use std::thread::{Builder, JoinHandle, Scope, ScopedJoinHandle};
 use std::time::Duration;
 
 pub const MORE_THREADS: &str =
@@ -33,6 +34,19 @@ pub fn threads() -> Option<u64> {
 /// The system's own words for a thread that it refuses name no cause.
 pub fn no_thread(error: io::Error) -> io::Error {
     io::Error::other(format!("cannot start a thread: {error}; {MORE_THREADS}"))
+}
+
+pub fn spawn<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> io::Result<JoinHandle<T>> {
+    Builder::new().spawn(work).map_err(no_thread)
+}
+
+pub fn spawn_in<'scope, T: Send + 'scope>(
+    scope: &'scope Scope<'scope, '_>,
+    work: impl FnOnce() -> T + Send + 'scope,
+) -> io::Result<ScopedJoinHandle<'scope, T>> {
+    Builder::new().spawn_scoped(scope, work).map_err(no_thread)
 }
 
 /// Tries again for a moment: threads and rings count against their limits until after their end.

@@ -76,6 +76,8 @@ impl Operation {
             Some(Errno::FBIG) => {
                 "; raise the limit of file sizes (ulimit -f), or ask for less data"
             }
+            // We cancel nothing, but io_uring does when it cannot start a worker.
+            Some(Errno::CANCELED) => &format!("; {}", feedbench_host::limits::MORE_THREADS),
             Some(Errno::ROFS) => "; use a mount that can be written to",
             Some(Errno::INVAL) => "; if the filesystem has no direct I/O, try --io-mode buffered",
             Some(Errno::MFILE | Errno::NFILE) => "; raise the limit of open files (ulimit -n)",

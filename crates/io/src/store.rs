@@ -121,6 +121,8 @@ pub trait Store {
 #[derive(Clone, Debug)]
 pub struct Capacity {
     pub requests: usize,
+    /// The most threads that the kernel may start for calls that block.
+    pub workers: usize,
     /// At least `requests`.
     pub buffers: usize,
     pub buffer_bytes: usize,

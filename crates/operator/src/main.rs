@@ -22,7 +22,11 @@ const USUAL_IMAGE: &str = concat!("feedbench:", env!("CARGO_PKG_VERSION"));
 
 /// Runs feedbench's benchmarks on Kubernetes, as BenchmarkJobs.
 #[derive(Parser)]
-#[command(version, max_term_width = 100)]
+#[command(
+    version,
+    max_term_width = 100,
+    after_help = "Example:\n  feedbench-operator manifests | kubectl apply -f -"
+)]
 enum Command {
     /// Serve the webhook, and as the leader run the controller
     #[command(

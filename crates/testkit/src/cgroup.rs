@@ -62,7 +62,18 @@ impl Cgroup {
 
     pub fn memory(mib: u64) -> Self {
         let limit = format!("{mib}M");
-        Self::new("memory").with(("memory.limit_in_bytes", limit.clone()), ("memory.max", limit))
+        let group = Self::new("memory")
+            .with(("memory.limit_in_bytes", limit.clone()), ("memory.max", limit));
+        // Swap would hide an overfill. A kernel without swap has no such file.
+        let _ = fs::write(
+            group.folder.join(if group.is_version_1 {
+                "memory.swappiness"
+            } else {
+                "memory.swap.max"
+            }),
+            "0",
+        );
+        group
     }
 
     /// In percent of one processor.

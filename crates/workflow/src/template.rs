@@ -44,7 +44,8 @@ fn within_limits<T: Send + 'static>(
 ) -> Result<T, minijinja::Error> {
     let used = || (usage::process_cpu_seconds(), usage::peak_rss_bytes().unwrap_or(0));
     let ((sender, done), mut before) = (std::sync::mpsc::channel(), None);
-    std::thread::spawn(move || sender.send(work()));
+    feedbench_host::limits::spawn(move || drop(sender.send(work())))
+        .map_err(|error| minijinja::Error::new(ErrorKind::InvalidOperation, error.to_string()))?;
     loop {
         match done.recv_timeout(Duration::from_millis(10)) {
             Err(std::sync::mpsc::RecvTimeoutError::Timeout) => {}

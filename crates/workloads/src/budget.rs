@@ -17,6 +17,8 @@ const SPARE_PER_REACTOR: u64 = 4;
 const MOST_THREADS: u64 = 16_384;
 /// A thread's stacks, in the kernel and outside it. They get the same part of the memory as buffers.
 const THREAD_BYTES: u64 = 64 * KIB;
+/// With fewer to a ring, opens and fsyncs may wait for each other.
+const AMPLE_WORKERS: u64 = 64;
 /// `null://` answers at once, so more requests in flight would only take memory.
 const NULL_REQUESTS_PER_REACTOR: u64 = 1024;
 const ASSUMED_CACHE_BYTES: u64 = 64 * MIB;
@@ -53,6 +55,8 @@ pub struct Budget {
     open_files: Option<u64>,
     threads: Option<u64>,
     threads_in_memory: Option<u64>,
+    /// Where only the few calls that block take a thread.
+    workers: Option<u64>,
     answers_at_once: bool,
     /// Buffers rotate through this much, so that they cannot stay in the processor's cache.
     rotation_bytes: u64,
@@ -86,6 +90,8 @@ impl Budget {
             open_files: limits::open_files(),
             threads: thread_each.then(|| limits::threads().unwrap_or(u64::MAX).min(MOST_THREADS)),
             threads_in_memory: memory.map(|bytes| bytes / MEMORY_DIVISOR / THREAD_BYTES),
+            // The rest is for the threads that work beside the reactors.
+            workers: limits::threads().filter(|_| !thread_each).map(|all| all / 2),
             ..Self::default()
         }
     }
@@ -152,6 +158,16 @@ impl Budget {
                  would make. Storage with long latencies may look slower than it is; {remedy}."
             ));
         }
+        let workers =
+            self.workers.map_or(requests, |all| (all / reactors).clamp(1, requests.max(1)));
+        if workers < requests.min(AMPLE_WORKERS) {
+            cut.get_or_insert(format!(
+                "The limit of threads allows only {} opens and fsyncs at a time. The storage may \
+                 look slower than it is; {}.",
+                show_count(workers * reactors),
+                limits::MORE_THREADS
+            ));
+        }
         if self.answers_at_once {
             requests = requests.min(NULL_REQUESTS_PER_REACTOR.max(least));
         }
@@ -160,6 +176,7 @@ impl Budget {
         });
         let capacity = Capacity {
             requests: requests as usize,
+            workers: workers as usize,
             buffers: buffers as usize,
             buffer_bytes: demand.buffer_bytes,
             cpus: cpus.to_vec(),
@@ -193,5 +210,13 @@ mod tests {
         let few_files = Budget { open_files: Some(36), ..with_memory(20) };
         assert!(few_files.grant(&DEMAND, 2, &[]).unwrap().cut.unwrap().contains("ulimit -n"));
         assert!(with_memory(7).grant(&DEMAND, 2, &[]).is_err());
+    }
+
+    #[test]
+    fn few_threads_cut_the_workers_and_not_the_requests() {
+        let grant =
+            Budget { workers: Some(6), ..with_memory(1000) }.grant(&DEMAND, 2, &[]).unwrap();
+        assert_eq!((grant.capacity.requests, grant.capacity.workers), (16, 3));
+        assert!(grant.cut.unwrap().contains("only 6 opens and fsyncs"));
     }
 }

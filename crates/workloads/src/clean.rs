@@ -27,12 +27,10 @@ pub fn run(storage: &Storage, dry_run: bool, session: &mut Session) -> Result<()
     };
     session.set_plan(&serde_json::json!({ "folder": folder.to_string_lossy() }));
     let inside = volume.folders_in(&folder)?.into_iter().map(|name| folder.join(name));
-    let mut marked: Vec<PathBuf> = inside.chain([folder.clone()]).collect();
-    // Another user's folder cannot be looked into, and is none of ours.
-    marked.retain(|folder| volume.has_file(&folder.join(MARKER)).unwrap_or(volume.is_bucket()));
+    let folders: Vec<PathBuf> = inside.chain([folder.clone()]).collect();
 
     let (mut files, mut first_error) = (0, None);
-    for path in marked {
+    for path in folders.into_iter().filter(|folder| may_be_marked(&volume, folder)) {
         match clean_one(&volume, &path, dry_run, session) {
             Ok(removed) => files += removed,
             // One folder that is in use or damaged should not keep the others.
@@ -43,6 +41,16 @@ pub fn run(storage: &Storage, dry_run: bool, session: &mut Session) -> Result<()
     }
     session.record.metrics.set("files", files);
     first_error.map_or(Ok(()), Err)
+}
+
+/// If the storage fails to tell, cleaning it will say so.
+fn may_be_marked(volume: &Volume, folder: &Path) -> bool {
+    let marker = folder.join(MARKER);
+    // Another user's folder cannot be looked into, and is none of ours.
+    let is_closed = |error: std::io::Error| error.kind() == std::io::ErrorKind::PermissionDenied;
+    volume
+        .has_file(&marker)
+        .unwrap_or_else(|_| volume.is_bucket() || !marker.metadata().is_err_and(is_closed))
 }
 
 fn clean_one(volume: &Volume, path: &Path, dry_run: bool, session: &mut Session) -> Result<u64> {

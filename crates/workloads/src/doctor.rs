@@ -94,8 +94,13 @@ fn registers_buffers() -> bool {
     let (engine, caching) = (local::Engine::Uring, local::Caching::Buffered);
     let backend =
         local::Local { roots: Vec::new(), engine, caching, evict_on_close: false, remote: false };
-    let capacity =
-        Capacity { requests: 1, buffers: 1, buffer_bytes: LOCKED_BYTES_TRIED, cpus: Vec::new() };
+    let capacity = Capacity {
+        requests: 1,
+        workers: 1,
+        buffers: 1,
+        buffer_bytes: LOCKED_BYTES_TRIED,
+        cpus: Vec::new(),
+    };
     let store = Waker::new().and_then(|waker| backend.connect(&capacity, waker));
     store.is_ok_and(|store| store.has_registered_buffers())
 }

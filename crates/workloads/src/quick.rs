@@ -1,6 +1,6 @@
 //! `quick`: for each workload, writes what a few seconds allow, measures, and removes it.
 
-use crate::budget::Budget;
+use crate::budget::{Budget, Demand};
 use crate::owned::{MARKER, OwnedFolder, Purpose, scratch_name};
 use crate::site::Site;
 use crate::training::search::{self, Precision};
@@ -21,6 +21,8 @@ const MOST_BUFFER_BYTES: u64 = GIB;
 const CHECKPOINT_SECONDS: f64 = 5.0;
 const KVCACHE_SECONDS: f64 = 5.0;
 const INDEXING_SECONDS: f64 = 10.0;
+/// A vector of 1,536 dimensions with its neighbours, in whole blocks.
+const NODE_BYTES: usize = 8192;
 const LEAST_BYTES: u64 = 8 * MIB;
 /// Where fewer whole samples would fit, the samples shrink.
 const LEAST_FILES: u64 = 4;
@@ -123,7 +125,25 @@ fn measure(plan: &Quick, site: &mut Site, session: &mut Session) -> Result<()> {
 }
 
 fn neighbours(plan: &Quick, bytes: u64, site: &mut Site, session: &mut Session) -> Result<()> {
-    let (run, graph) = plan.vectordb(scratch_name("quick-vectors"), bytes)?;
+    let (mut run, graph) = plan.vectordb(scratch_name("quick-vectors"), bytes)?;
+    let (wanted, beam) = (run.concurrency, run.beam_width);
+    let demand = |actors| Demand {
+        actors,
+        requests_per_actor: beam,
+        least_per_actor: beam,
+        buffer_bytes: NODE_BYTES,
+    };
+    // `quick` has no flag to lower it by.
+    while run.concurrency > 1 && site.check_budget(&demand(run.concurrency)).is_err() {
+        run.concurrency /= 2;
+    }
+    if run.concurrency < wanted {
+        let message = format!(
+            "This process's limits allow {} vector queries at a time, not {wanted}.",
+            run.concurrency
+        );
+        session.warn("concurrency_cut", message);
+    }
     let figures = vectordb::run::sample(&run, graph, site, session)?;
     let kept = [
         "queries_per_second",

@@ -3,10 +3,11 @@
 import json
 import shlex
 
+from support.waiting import wait_until
+
 from .commands import Command
 from .hosts import ALL, NAMES, Host
 from .launchers import make_mirror
-from support.waiting import wait_until
 
 SHARED = "/mnt/shared"
 

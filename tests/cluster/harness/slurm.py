@@ -2,8 +2,9 @@
 
 import os
 
-from .hosts import NAMES
 from support.waiting import wait_until
+
+from .hosts import NAMES
 
 # The hosts share /tmp, where their PMIx servers would collide without TmpFS.
 CONFIGURATION = """\

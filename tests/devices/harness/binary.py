@@ -6,8 +6,9 @@ import os
 import shlex
 from pathlib import Path
 
-from .outcome import Outcome
 from support.program import Program
+
+from .outcome import Outcome
 
 BRIEFLY = "--duration 0.2 --warm-up 0"
 ENDLESSLY = "--duration 1h --warm-up 0"

@@ -7,11 +7,11 @@ import subprocess
 
 import requests
 import yaml
+from support.waiting import wait_until
 
 from .control_plane import path_of
 from .servers import Server
 from .variables import expand
-from support.waiting import wait_until
 
 NAME = "feedbench-operator"
 NAMESPACE = "feedbench-system"

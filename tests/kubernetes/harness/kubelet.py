@@ -11,10 +11,11 @@ import threading
 import time
 from pathlib import Path
 
+from support.waiting import wait_until
+
 from . import minio
 from .network import BRIDGE_ADDRESS, plug_in
 from .variables import expand, resolve
-from support.waiting import wait_until
 
 # As the Dockerfile has them.
 HOME = "/var/lib/feedbench"

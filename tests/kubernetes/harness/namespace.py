@@ -3,8 +3,9 @@
 import base64
 import json
 
-from .control_plane import path_of
 from support.waiting import wait_until
+
+from .control_plane import path_of
 
 # What the examples name.
 UNDER_TEST, RESULTS = "under-test", "results"

@@ -4,7 +4,6 @@ import os
 import subprocess
 
 import requests
-
 from support.waiting import wait_until
 
 

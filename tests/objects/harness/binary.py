@@ -7,8 +7,9 @@ import shlex
 import signal
 from dataclasses import dataclass
 
-from .confidential import leaked_in
 from support.program import Program
+
+from .confidential import leaked_in
 
 
 @dataclass(repr=False)

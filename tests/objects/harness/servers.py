@@ -10,9 +10,9 @@ import boto3
 import botocore.config
 import requests
 from azure.storage.blob import BlobServiceClient
+from support.waiting import wait_until
 
 from .confidential import new_secret, secret
-from support.waiting import wait_until
 
 
 def free_port():

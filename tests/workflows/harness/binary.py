@@ -6,10 +6,10 @@ from pathlib import Path
 
 import tomli_w
 import yaml
-
-from .outcome import Outcome
 from support.program import Program
 from support.waiting import PATIENCE_SECONDS
+
+from .outcome import Outcome
 
 PROJECT = Path(__file__).parents[3]
 FAIL_FAST = {"cijoe": {"workflow": {"fail_fast": True}}}

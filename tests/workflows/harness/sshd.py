@@ -7,8 +7,9 @@ import socket
 import subprocess
 from pathlib import Path
 
-from .machine import USER
 from support.waiting import wait_until
+
+from .machine import USER
 
 LOOPBACK = "127.0.0.1"
 SETTINGS = """\

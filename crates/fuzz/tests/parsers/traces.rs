@@ -40,7 +40,7 @@ fn conversations() -> impl Strategy<Value = Vec<Vec<[String; 2]>>> {
     vec(vec([text(), text()], 1..3), 1..4)
 }
 
-fn conversation(turns: &Vec<[String; 2]>) -> String {
+fn conversation(turns: &[[String; 2]]) -> String {
     let messages = turns.iter().flat_map(|[prompt, reply]| {
         [json!({"from": "human", "value": prompt}), json!({"from": "gpt", "value": reply})]
     });
@@ -70,7 +70,7 @@ proptest! {
     fn four_characters_are_a_token_however_they_were_saved(all in conversations(), editor: u8) {
         let tokens = |text: &String| (text.chars().count() as u32 / 4).max(1);
         let due: Vec<_> = all.iter().flatten().map(|[a, b]| Ok((0.0, tokens(a), tokens(b)))).collect();
-        let each: Vec<String> = all.iter().map(conversation).collect();
+        let each: Vec<String> = all.iter().map(|turns| conversation(turns)).collect();
         let array = format!("[{}]", each.join(",\n"));
         for text in [array.replace('😀', r"\ud83d\ude00"), array, each.join("\n")] {
             assert_eq!(read(&saved(&text, editor)).as_ref(), Ok(&due));
@@ -79,7 +79,7 @@ proptest! {
 
     #[test]
     fn an_array_that_is_cut_is_refused(all in conversations(), end: Index) {
-        let whole = format!("[{}]", all.iter().map(conversation).collect::<Vec<_>>().join(","));
+        let whole = format!("[{}]", all.iter().map(|turns| conversation(turns)).collect::<Vec<_>>().join(","));
         assert!(read(&whole.as_bytes()[..1 + end.index(whole.len() - 1)]).is_err());
     }
 }

@@ -6,7 +6,7 @@ use super::job::{Job, Step};
 use super::{Caching, Executor, Jobs, Local};
 use crate::{BufferPool, Capacity, Waker};
 use feedbench_core::clock::{self, Nanos};
-use feedbench_host::{cpus, limits};
+use feedbench_host::limits;
 use io_uring::squeue::{self, Entry, Flags};
 use io_uring::types::{Fd, SubmitArgs, Timespec};
 use io_uring::{Builder, IoUring, cqueue, opcode};
@@ -83,14 +83,8 @@ impl Ring {
         plain.setup_cqsize(completions);
         let ring: IoUring = build_ring(&plain, SUBMISSIONS)?;
         let submitter = ring.submitter();
-        // Where few calls need a worker, the plan has no threads for them, so they must leave some.
-        let is_planned = local.remote || local.caching == Caching::Buffered;
-        let spare = limits::threads()
-            .filter(|_| !is_planned)
-            .map_or(u64::MAX, |all| all / 2 / cpus::usable() as u64);
         // The default of four workers a core would throttle anything with latency.
-        let workers = spare.min(capacity.requests as u64).max(1) as u32;
-        submitter.register_iowq_max_workers(&mut [workers; 2])?;
+        submitter.register_iowq_max_workers(&mut [capacity.workers as u32; 2])?;
         // SAFETY: an all-zero set is valid, and the processors came from a set of this size.
         let cpus = unsafe {
             let mut set: libc::cpu_set_t = std::mem::zeroed();

@@ -66,11 +66,11 @@ pub(super) async fn blocking<T: Send + 'static>(
     })
 }
 
-/// A page or table that merges results. It is published as the only file of a folder.
+/// A page or table that merges results. It goes into a folder of its own, under a name that no run uses.
 fn merged_report(path: &Path, bytes: u64) -> Result<File> {
     match path.extension().and_then(|ending| ending.to_str()) {
         Some(ending @ ("html" | "csv" | "md")) => {
-            Ok(File { name: format!("report.{ending}"), bytes, source: Source::Disk(path.into()) })
+            Ok(File { name: format!("merged.{ending}"), bytes, source: Source::Disk(path.into()) })
         }
         _ => {
             Err(Error::input(format!("{} is no .html, .csv or .md file; {REMEDY}", path.display())))

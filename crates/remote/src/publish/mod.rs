@@ -253,7 +253,7 @@ async fn send_all(
                 }
             }
             Err(fault) if fault.kind == Kind::Exists && is_lone_report => {
-                return Err(taken("a report"));
+                return Err(taken("a report, perhaps this one,"));
             }
             Err(fault) if fault.kind == Kind::Exists && only_new => {
                 warnings.push(format!("{} is there already, and stays as it is.", file.name));

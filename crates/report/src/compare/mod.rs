@@ -18,7 +18,9 @@ use std::collections::BTreeMap;
 /// Student's t for 95%, from one degree of freedom up; beyond these, 2.1 is close.
 const STUDENT: [f64; 10] = [12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26, 2.23];
 /// Warnings under which a figure says less about the storage.
-const DOUBTS: [&str; 15] = [
+const DOUBTS: [&str; 17] = [
+    "limit_not_reached",
+    "small_dataset",
     "does_not_add_up",
     "unfilled",
     "page_cache",
@@ -40,7 +42,7 @@ const DOUBTS: [&str; 15] = [
 pub struct Side {
     pub name: String,
     pub entries: Vec<Entry>,
-    /// Files under it that could not be read.
+    /// What lies under it and is left out.
     pub problems: Vec<String>,
 }
 

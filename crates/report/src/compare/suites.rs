@@ -2,6 +2,7 @@
 
 use super::{Comparison, Side};
 use crate::Entry;
+use feedbench_core::record::Status;
 use std::collections::BTreeSet;
 
 fn benchmark_of(Entry { record, .. }: &Entry) -> String {
@@ -13,6 +14,19 @@ fn benchmark_of(Entry { record, .. }: &Entry) -> String {
 
 fn benchmarks_of(side: &Side) -> BTreeSet<String> {
     side.entries.iter().map(benchmark_of).collect()
+}
+
+impl Side {
+    /// Leaves out the tries that did not complete, where one of the same benchmark did.
+    pub fn new(name: String, mut entries: Vec<Entry>, mut problems: Vec<String>) -> Self {
+        let is_whole = |entry: &Entry| entry.record.status == Status::Completed;
+        let completed: BTreeSet<String> =
+            entries.iter().filter(|entry| is_whole(entry)).map(benchmark_of).collect();
+        let superseded = entries
+            .extract_if(.., |entry| !is_whole(entry) && completed.contains(&benchmark_of(entry)));
+        problems.extend(superseded.map(|entry| format!("{} did not complete", entry.source)));
+        Self { name, entries, problems }
+    }
 }
 
 /// Compares each benchmark of the first side by itself. `None` if no side holds several.

@@ -19,7 +19,7 @@ const TIME: Axis = Axis {
 const UTILIZATION: Axis = Axis { label: "AU", scale: Scale::Percent, show: percent };
 
 fn percent(value: f64) -> String {
-    format!("{value:.1}%")
+    crate::glossary::show("au_percent", value)
 }
 
 fn count(value: f64) -> String {

@@ -29,7 +29,7 @@ impl Target {
         let mut child = in_own_session(end_with_us(&mut shell)).spawn().map_err(failed)?;
         let (input, output) = child.stdin.take().zip(child.stdout.take()).expect("both are pipes");
         let (done, watched) = std::thread::scope(|scope| {
-            let worker = scope.spawn(|| {
+            let worker = feedbench_host::limits::spawn_in(scope, || {
                 let mut output = BufReader::new(output);
                 (&mut output)
                     .split(b'\n')
@@ -38,13 +38,14 @@ impl Target {
                 let done = work(input, &mut output)?;
                 io::copy(&mut output, &mut io::sink()).map(|_| done)
             });
+            let worker = worker.map_err(failed)?;
             let mut watched = Ok(());
             while !worker.is_finished() {
                 watched = watched.and_then(|()| watch()).inspect_err(|_| drop(child.kill()));
                 std::thread::sleep(Duration::from_millis(2));
             }
-            (worker.join().expect("copying does not panic"), watched)
-        });
+            Ok::<_, Error>((worker.join().expect("copying does not panic"), watched))
+        })?;
         let (status, mut said) = (child.wait().map_err(failed)?, String::new());
         let _ = log.rewind().and_then(|()| log.take(2000).read_to_string(&mut said));
         match (watched, done) {

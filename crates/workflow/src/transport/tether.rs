@@ -43,18 +43,22 @@ exit $code; }}\n"
 
 /// Sends the script, and then signs of life until the result is dropped. That has a thread, since
 /// showing the output can block.
-fn hold(mut line: ChildStdin, script: String, lost_after: Option<Duration>) -> Sender<()> {
+fn hold(
+    mut line: ChildStdin,
+    script: String,
+    lost_after: Option<Duration>,
+) -> std::io::Result<Sender<()>> {
     let ((tether, released), interval) =
         (channel(), lost_after.map_or(Duration::MAX, |time| time / BEATS));
     // If nobody reads the line, the exit code tells why.
-    std::thread::spawn(move || -> std::io::Result<()> {
+    feedbench_host::limits::spawn(move || -> std::io::Result<()> {
         line.write_all(script.as_bytes())?;
         while released.recv_timeout(interval) == Err(RecvTimeoutError::Timeout) {
             line.write_all(b".")?;
         }
         Ok(())
-    });
-    tether
+    })?;
+    Ok(tether)
 }
 
 /// `shell` starts a `sh`. Returns the exit code; if `watch` or `sink` fails, stops the command first.
@@ -71,8 +75,8 @@ pub fn run(
     let mut child = in_own_session(&mut shell).spawn().map_err(failed)?;
     drop(shell);
     let line = child.stdin.take().expect("it is a pipe");
-    let (mut tether, mut chunk, mut stop) =
-        (Some(hold(line, script(body, lost_after), lost_after)), vec![0; CHUNK_BYTES], None);
+    let tether = hold(line, script(body, lost_after), lost_after).map_err(failed)?;
+    let (mut tether, mut chunk, mut stop) = (Some(tether), vec![0; CHUNK_BYTES], None);
     let status = loop {
         let ended = child.try_wait().map_err(failed)?;
         let wait = if ended.is_some() { Timespec::default() } else { TICK };

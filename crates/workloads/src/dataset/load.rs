@@ -241,8 +241,13 @@ impl Runner<'_> {
         }
     }
 
-    /// How many files each reactor can have open.
-    fn afford(&self, reactors: usize, wanted: u64, session: &mut Session) -> Result<usize> {
+    /// How many files each reactor can have open, and how many workers.
+    fn afford(
+        &self,
+        reactors: usize,
+        wanted: u64,
+        session: &mut Session,
+    ) -> Result<(usize, usize)> {
         let is_remote = self.filesystem.as_ref().is_some_and(Filesystem::may_be_remote);
         let demand = Demand {
             actors: reactors as u64,
@@ -255,7 +260,7 @@ impl Runner<'_> {
         if let Some(cut) = grant.cut {
             session.warn("concurrency_cut", cut);
         }
-        Ok(grant.capacity.requests)
+        Ok((grant.capacity.requests, grant.capacity.workers))
     }
 
     fn reactors(
@@ -283,15 +288,16 @@ impl Runner<'_> {
             / count as u64;
         let blocks = matches!(backend, Backend::Posix | Backend::Cufile);
         let wanted = if blocks { 1 } else { self.plan.queue_depth.min(held) };
-        let requests = match backend {
+        let (requests, workers) = match backend {
             Backend::IoUring => self.afford(count, wanted, session)?,
-            _ => wanted as usize,
+            _ => (wanted as usize, wanted as usize),
         };
         let setup = Setup {
             backend: engine,
             homes: (0..count).map(|reactor| self.cpus.home_of(reactor).to_vec()).collect(),
             capacity: Capacity {
                 requests,
+                workers,
                 buffers: held.max(rotation) as usize,
                 buffer_bytes: each as usize,
                 cpus: cpus::permitted(),

@@ -79,8 +79,14 @@ pub fn not_ours(folder: &Path) -> Error {
     ))
 }
 
-pub fn check_lock(path: &Path, locked: Result<(), TryLockError>) -> Result<()> {
-    match locked {
+/// Keeps another feedbench from writing, and if `alone` from reading. `path` is for the message.
+pub fn lock(file: &File, path: &Path, alone: bool) -> Result<()> {
+    // There a lock is mandatory, and would shut out our own other descriptors.
+    const SMB: [u32; 2] = [0xff53_4d42, 0xfe53_4d42];
+    if rustix::fs::fstatfs(file).is_ok_and(|found| SMB.contains(&(found.f_type as u32))) {
+        return Ok(());
+    }
+    match if alone { file.try_lock() } else { file.try_lock_shared() } {
         Err(TryLockError::WouldBlock) => Err(Error::input(format!(
             "another feedbench is using {}; wait for it to end",
             path.display()
@@ -94,7 +100,7 @@ pub fn check_lock(path: &Path, locked: Result<(), TryLockError>) -> Result<()> {
 pub fn hold_for_reading(volume: &Volume, folder: &Path) -> Result<Option<File>> {
     let Volume::Mounted = volume else { return Ok(None) };
     let Ok(marker) = File::open(folder.join(MARKER)) else { return Ok(None) };
-    check_lock(folder, marker.try_lock_shared())?;
+    lock(&marker, folder, false)?;
     Ok(Some(marker))
 }
 
@@ -156,7 +162,7 @@ impl OwnedFolder {
         let flags = OFlags::RDWR | OFlags::CREATE | OFlags::NOFOLLOW | OFlags::CLOEXEC;
         let marker = rustix::fs::open(&path, flags, Mode::from_raw_mode(0o666));
         let marker = File::from(marker.map_err(|e| refusal(Operation::Create, &path, &e.into()))?);
-        check_lock(folder, marker.try_lock())?;
+        lock(&marker, folder, true)?;
         Ok(marker)
     }
 

@@ -188,7 +188,8 @@ fn format(targets: &Targets, block_bytes: Option<u64>, session: &mut Session) ->
             session.begin_stage(format!("formatting {}", before.name));
             // A format cannot be called off.
             let formatted = std::thread::scope(|scope| {
-                let thread = scope.spawn(|| format.carry_out(claim));
+                let thread = feedbench_host::limits::spawn_in(scope, || format.carry_out(claim))
+                    .map_err(|error| Error::failed(error.to_string()))?;
                 while !thread.is_finished() {
                     session.report(Totals::default(), None);
                     std::thread::sleep(Duration::from_millis(20));

@@ -77,8 +77,7 @@ impl Target {
     /// Keeps another feedbench from writing to a file, and if `alone` from reading it.
     pub fn lock(&self, alone: bool) -> Result<()> {
         let (Place::File(_), Some(file)) = (&self.place, &self.held) else { return Ok(()) };
-        let locked = if alone { file.try_lock() } else { file.try_lock_shared() };
-        crate::owned::check_lock(self.name.as_ref(), locked)
+        crate::owned::lock(file, self.name.as_ref(), alone)
     }
 
     /// Fails unless it may be written, and keeps others from using it. Returns the signatures that

@@ -133,7 +133,7 @@ impl Target {
             Some(Some(file)) => (file, false),
             Some(None) => (File::create_new(&path).map_err(refused)?, true),
         };
-        let _ = file.try_lock();
+        let _ = crate::owned::lock(&file, &path, true);
         self.place = Place::File(path_of(&file));
         // In one piece where the filesystem can.
         let _ = rustix::fs::fallocate(&file, rustix::fs::FallocateFlags::empty(), 0, bytes);

@@ -230,7 +230,7 @@ impl Invocation {
 
 /// A group of commands shows their examples as its own.
 fn with_examples(command: clap::Command) -> clap::Command {
-    let examples = command.get_subcommands().filter_map(|own| {
+    let examples = command.get_subcommands().filter(|own| !own.is_hide_set()).filter_map(|own| {
         Some(
             own.get_after_help()?.to_string().split_once('\n')?.1.split("\n\n").next()?.to_string(),
         )

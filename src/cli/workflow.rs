@@ -31,7 +31,7 @@ pub enum Command {
     #[command(after_help = "Example:\n  feedbench workflow show bench_io > mine.yaml")]
     Show { name: String },
     /// Say whether a command would take these arguments, and read no file. For the operator's webhook
-    #[command(hide = true)]
+    #[command(hide = true, after_help = "Example:\n  feedbench workflow check -- io run null://")]
     Check {
         #[arg(last = true)]
         words: Vec<String>,

@@ -120,7 +120,7 @@ fn a_merged_page_is_published_once() {
 #[test]
 fn a_comparison_names_a_failed_try_and_a_search_that_found_no_limit() {
     let feedbench = feedbench();
-    let search = "training search -m retinanet --max-accelerators 1 --duration 0.3 --results-dir a";
+    let search = "training search -m retinanet --max-accelerators 1 --duration 1 --results-dir a";
     feedbench.record(&format!("{search} --data-dir null:// --params train.computation_time=0.1"));
     let failed = feedbench.run(&format!("{search} --data-dir . --result-folder-name failed"));
     assert_eq!(failed.code, Some(2));

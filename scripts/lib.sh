@@ -6,15 +6,18 @@ tools=$PWD/.test-tools
 
 have() { command -v "$1" >/dev/null; }
 
+install_debian() {
+    [ "$(id -u)" -eq 0 ] && have apt-get || return
+    apt-get update -qq >&2 && DEBIAN_FRONTEND=noninteractive apt-get install -qq "$@" >&2
+}
+
 # need_programs PROGRAM:DEBIAN_PACKAGE...: fails if one is missing and cannot be installed.
 need_programs() {
     local pair missing=()
     for pair in "$@"; do
         have "${pair%%:*}" || missing+=("${pair#*:}")
     done
-    [ ${#missing[@]} -eq 0 ] && return
-    [ "$(id -u)" -eq 0 ] && have apt-get || return
-    apt-get update -qq >&2 && DEBIAN_FRONTEND=noninteractive apt-get install -qq "${missing[@]}" >&2
+    [ ${#missing[@]} -eq 0 ] || install_debian "${missing[@]}"
 }
 
 # need_daemons PROGRAM:DEBIAN_PACKAGE...: as need_programs, but their services are not started.

@@ -168,8 +168,10 @@ impl Comparison {
             })
         };
         let cautions = entries.iter().flat_map(|entry| {
-            let doubts = DOUBTS.iter().filter(|code| entry.record.has_warning(code));
-            doubts.map(|code| format!("{} has the warning {code}", entry.source))
+            DOUBTS.iter().filter_map(|code| {
+                let warning = entry.record.warnings.iter().find(|one| one.code == *code)?;
+                Some(format!("{} has the warning {code}: {}", entry.source, warning.message))
+            })
         });
         let mut cautions: Vec<String> = cautions.chain(unlike_conditions(&entries)).collect();
         cautions.extend(

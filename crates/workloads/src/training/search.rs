@@ -19,7 +19,7 @@ use feedbench_core::record::{Metrics, Trial, Warning};
 use feedbench_core::stats::ratio;
 use feedbench_core::units::{show_plural, show_rate};
 use feedbench_core::{Result, clock, seed};
-use feedbench_plan::training::{RequiredFiles, Search};
+use feedbench_plan::training::{MOST_ACCELERATORS, RequiredFiles, Search};
 use std::sync::Arc;
 
 const WARM_UP_SHARE: f64 = 0.25;
@@ -163,9 +163,11 @@ pub fn find_most(
     result?;
     if limit.is_none() {
         let most = show_plural(bracket.passed, "accelerator");
+        let remedy =
+            if bracket.passed < MOST_ACCELERATORS { " Raise --max-accelerators." } else { "" };
         session.warn(
             "limit_not_reached",
-            format!("{}: {most}, the most tried, still passed.", workload.model),
+            format!("{}: {most}, the most tried, still passed.{remedy}", workload.model),
         );
     }
     Ok((!(flattered && best.is_some())).then_some(best.is_some()))

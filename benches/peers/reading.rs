@@ -33,11 +33,11 @@ impl<'a> Floor<'a> {
         fs::write(self.0.feedbench.path("list"), lines.collect::<String>()).unwrap();
     }
 
-    /// Returns files and bytes a second.
-    fn read(&self, threads: u64) -> (f64, f64) {
+    /// Returns files and bytes a second. The buffers rotate through `span` bytes, if there are any.
+    fn read(&self, threads: u64, span: u64) -> (f64, f64) {
         let home = &self.0.feedbench;
         let mut floor = Command::new(home.path("floor"));
-        floor.arg(threads.to_string()).current_dir(home.path(""));
+        floor.args([threads.to_string(), span.to_string()]).current_dir(home.path(""));
         let text = run_tool(floor.stdin(File::open(home.path("list")).unwrap()));
         let figures: Vec<f64> = text.split_whitespace().map(|word| word.parse().unwrap()).collect();
         (figures[0] / figures[2], figures[1] / figures[2])
@@ -48,11 +48,12 @@ fn generate(rig: &Rig, model: &str, params: &str) {
     rig.feedbench.record(&format!("training datagen -m {model} --data-dir data --params {params}"));
 }
 
-fn cold_reads(rig: &Rig, model: &str, files: u64, cases: &[(u64, &str)], cpu: Target) {
+/// A case is the reads in flight, the parameters that give as many, and floor.c's span.
+fn cold_reads(rig: &Rig, model: &str, files: u64, cases: &[(u64, &str, u64)], cpu: Target) {
     generate(rig, model, &format!("dataset.num_files_train={files}"));
     let floor = Floor::build(rig);
     floor.list(model, Path::new("data"));
-    for (in_flight, params) in cases {
+    for (in_flight, params, span) in cases {
         let ours = || {
             make_cold();
             costed(|| {
@@ -66,21 +67,29 @@ fn cold_reads(rig: &Rig, model: &str, files: u64, cases: &[(u64, &str)], cpu: Ta
         };
         let peer = || {
             make_cold();
-            costed(|| floor.read(*in_flight).1)
+            costed(|| floor.read(*in_flight, *span).1)
         };
-        let title =
-            format!("{files} cold {model} files, {in_flight} reads in flight, beside floor.c");
+        let buffers = if *span > 0 { " with rotating buffers" } else { "" };
+        let title = format!(
+            "{files} cold {model} files, {in_flight} reads in flight, beside floor.c{buffers}"
+        );
         print_turns(&title, &rig.in_turns(ours, peer), Target::AtLeast(0.95), cpu);
     }
 }
 
 pub fn retinanet(rig: &Rig) {
-    let cases = [(512, ""), (64, "reader.files_in_flight=8")];
+    let rotation = 2 * feedbench_host::cpus::last_level_cache_bytes().unwrap();
+    let cases = [
+        (512, "", 0),
+        (64, "reader.files_in_flight=8", 0),
+        (8, "reader.files_in_flight=1", 0),
+        (8, "reader.files_in_flight=1", rotation),
+    ];
     cold_reads(rig, "retinanet", 24_000, &cases, Target::AtMost(1.15));
 }
 
 pub fn unet3d(rig: &Rig) {
-    cold_reads(rig, "unet3d", 42, &[(42, "")], Target::None);
+    cold_reads(rig, "unet3d", 42, &[(42, "", 0)], Target::None);
 }
 
 /// Each file takes three round trips: lookup, open and read. The concurrency is twice what
@@ -109,7 +118,7 @@ pub fn fuse(rig: &Rig) {
         let peer = || {
             let mount = mount();
             floor.list("retinanet", mount.path());
-            floor.read(IN_FLIGHT).0
+            floor.read(IN_FLIGHT, 0).0
         };
         let turns = rig.in_turns(ours, peer);
         println!("Files/s on FUSE with 2 ms latency, {IN_FLIGHT} in flight, --engine {engine}");

@@ -18,7 +18,7 @@ pub struct OpenObject {
     name: String,
     /// A guess until a server has told.
     size: AtomicU64,
-    is_new: bool,
+    pub is_new: bool,
     /// The endpoint of the whole upload, since not every gateway knows another's.
     home: usize,
     upload: OnceLock<String>,

@@ -24,6 +24,9 @@ use tokio::net::unix::pipe::Receiver;
 use tokio::runtime::Runtime;
 use tokio::task::JoinSet;
 
+/// A part that is cut off can reach the server after the abort, and so bring its upload back.
+/// A run that is ending therefore gives its writes this long to finish.
+const FINISHING_TIME: Duration = Duration::from_secs(2);
 /// A run that is ending waits no longer than this for its unfinished uploads to be aborted.
 const ABORT_TIME: Duration = Duration::from_secs(2);
 
@@ -154,6 +157,10 @@ impl Store for BucketStore {
     fn close_all(&mut self) {
         let open: Vec<_> = self.open.drain().flatten().collect();
         self.runtime.block_on(async {
+            if open.iter().any(|object| object.is_new) {
+                let finished = async { while self.running.join_next().await.is_some() {} };
+                let _ = tokio::time::timeout(FINISHING_TIME, finished).await;
+            }
             self.running.shutdown().await;
             let aborts = open.iter().map(|object| object.abandon(&self.clients));
             let _ = tokio::time::timeout(ABORT_TIME, futures_util::future::join_all(aborts)).await;

@@ -5,6 +5,7 @@ from harness.back_ends import on
 from harness.binary import warning_codes
 from harness.commands import LARGE_DATAGEN, SMALL_DATAGEN, SMALL_TRAINING, checkpointing
 from harness.locations import PREFIX
+from harness.uploads import assert_stalled_part_had_time
 from mocks import faults
 
 SAMPLE = "img_17_of_96.jpeg"
@@ -115,3 +116,4 @@ def test_an_interrupted_run_leaves_no_upload_open(feedbench, s3):
         130
     )
     assert_no_upload_is_open(s3, proxy)
+    assert_stalled_part_had_time(proxy)

@@ -14,7 +14,9 @@ from harness.folders import (
     read_tree,
 )
 from harness.locations import PREFIX
+from harness.uploads import assert_stalled_part_had_time
 from mocks import faults
+from support.waiting import wait_until
 
 LARGE_KEY = f"{PREFIX}/run-1/large.bin"
 
@@ -127,7 +129,8 @@ def test_a_failed_multipart_upload_is_aborted(feedbench, result, location):
 @on("s3", "gs", "oci")
 def test_an_interrupted_multipart_upload_is_aborted(feedbench, result, location):
     add_large_file(result)
-    rule = location.intercept().inject(faults.stall, "PUT", second_part(location))
+    server = location.intercept()
+    rule = server.inject(faults.stall, "PUT", second_part(location))
     feedbench.run(
         "publish --publish-timeout 10m",
         result,
@@ -136,6 +139,33 @@ def test_an_interrupted_multipart_upload_is_aborted(feedbench, result, location)
     ).expect(130)
     assert location.open_uploads(LARGE_KEY) == []
     assert "run-1/result.json" not in location.objects()
+    assert_stalled_part_had_time(server)
+
+
+def test_a_failed_part_does_not_cut_off_the_others(feedbench, result, s3):
+    add_large_file(result)
+    server = s3.intercept()
+    stall = server.inject(faults.stall, "PUT", "partNumber=1")
+
+    def refuse_beside_it(service, exchange):
+        wait_until(lambda: stall.fired, "the first part")
+        faults.access_denied(service, exchange)
+
+    server.inject(refuse_beside_it, "PUT", second_part(s3))
+    feedbench.run("publish", result, *s3.output_flags()).expect(1, "large.bin")
+    assert s3.open_uploads(LARGE_KEY) == []
+    assert_stalled_part_had_time(server)
+
+
+def test_the_parts_of_a_file_that_stays_do_not_join_the_next(feedbench, result, s3):
+    add_large_file(result)
+    add_file(result, "later.bin", bytes(range(256)) * 70_000)
+    server = s3.intercept()
+    server.inject(faults.access_denied, "GET")
+    server.inject(faults.refuse(412, "PreconditionFailed"), "PUT", "large.bin?", 1)
+    feedbench.run("publish", result, *s3.output_flags()).expect(0)
+    assert s3.open_uploads(LARGE_KEY) == []
+    assert s3.objects()["run-1/later.bin"] == (result / "later.bin").read_bytes()
 
 
 @on(*SERVICES)

@@ -11,8 +11,17 @@ use feedbench_plan::uri::{Bucket, Service};
 use futures_util::StreamExt;
 use std::sync::Arc;
 use std::time::Duration;
+use tokio::task::JoinSet;
 
 const SETTLING_TIME: Duration = Duration::from_millis(400);
+
+/// Ends the writes under way, before their uploads are aborted. A part that is cut off can reach the
+/// server after the abort, and so bring its upload back, so they get `time` to finish.
+pub async fn end_writes<T: 'static>(writes: &mut JoinSet<T>, time: Duration) {
+    let finished = async { while writes.join_next().await.is_some() {} };
+    let _ = tokio::time::timeout(time, finished).await;
+    writes.shutdown().await;
+}
 
 pub type Opener = dyn Fn(Option<&str>, Link) -> Outcome<Box<dyn Objects>> + Send + Sync;
 

@@ -2,6 +2,7 @@
 
 import socket
 import struct
+import time
 from dataclasses import dataclass
 
 from .messages import Refusal
@@ -41,7 +42,10 @@ def reset(service, exchange):
 def stall(service, exchange):
     """Says nothing until the client hangs up."""
     exchange.close_connection = True
-    exchange.rfile.read()
+    try:
+        exchange.rfile.read()
+    finally:
+        exchange.message.given_up = time.monotonic()
 
 
 def short_body(service, exchange):

@@ -14,7 +14,7 @@ class Request:
         path, _, query = target.partition("?")
         self.path = urllib.parse.unquote(path)
         self.query = dict(urllib.parse.parse_qsl(query, keep_blank_values=True))
-        self.status = self.answer_size = None
+        self.status = self.answer_size = self.given_up = None
 
     def __repr__(self):
         return f"{self.method} {urllib.parse.unquote(self.target)}"

@@ -6,7 +6,7 @@ mod job;
 
 pub use job::RANGE_BYTES;
 
-use crate::client::{Access, Client};
+use crate::client::{Access, Client, end_writes};
 use feedbench_core::clock::{self, Nanos, SECOND};
 use feedbench_io::{
     Backend, BufferPool, Capacity, Completion, Handle, Object, Request, Slab, Store, Waker,
@@ -24,9 +24,8 @@ use tokio::net::unix::pipe::Receiver;
 use tokio::runtime::Runtime;
 use tokio::task::JoinSet;
 
-/// A part that is cut off can reach the server after the abort, and so bring its upload back.
-/// A run that is ending therefore gives its writes this long to finish.
-const FINISHING_TIME: Duration = Duration::from_secs(2);
+/// A reactor that is stopped has four seconds, and waits for its requests during the first.
+const FINISHING_TIME: Duration = Duration::from_secs(1);
 /// A run that is ending waits no longer than this for its unfinished uploads to be aborted.
 const ABORT_TIME: Duration = Duration::from_secs(2);
 
@@ -158,8 +157,7 @@ impl Store for BucketStore {
         let open: Vec<_> = self.open.drain().flatten().collect();
         self.runtime.block_on(async {
             if open.iter().any(|object| object.is_new) {
-                let finished = async { while self.running.join_next().await.is_some() {} };
-                let _ = tokio::time::timeout(FINISHING_TIME, finished).await;
+                end_writes(&mut self.running, FINISHING_TIME).await;
             }
             self.running.shutdown().await;
             let aborts = open.iter().map(|object| object.abandon(&self.clients));

@@ -1,48 +1,70 @@
 //! Publishing under a bucket's prefix.
 
 use super::{File, RECORD, RECORD_START_BYTES, Sent, Target, if_allowed};
-use crate::client::{Access, Client};
-use crate::fault::{Kind, Outcome};
+use crate::client::{Access, Client, end_writes};
+use crate::fault::{Fault, Kind, Outcome};
 use crate::link::Policy;
 use crate::objects::Terms;
 use feedbench_core::units::MIB;
 use feedbench_plan::uri::Bucket;
-use futures_util::{StreamExt, TryStreamExt, stream};
 use std::cell::RefCell;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::Duration;
+use tokio::sync::Mutex;
+use tokio::task::JoinSet;
 
 const PART_BYTES: u64 = 16 * MIB;
 const PARTS_IN_FLIGHT: usize = 4;
+const FINISHING_TIME: Duration = Duration::from_secs(2);
 
 pub struct Prefix {
     bucket: Bucket,
-    client: Client,
+    client: Arc<Client>,
     /// The name and the id of the upload under way.
     unfinished: RefCell<Option<(String, String)>>,
+    /// Its parts in flight, which outlive a `store` that is cut short.
+    parts: Mutex<JoinSet<Outcome<Part>>>,
+}
+
+struct Part {
+    index: usize,
+    bytes: u64,
+    receipt: String,
 }
 
 impl Prefix {
     pub fn new(bucket: &Bucket, folder: &str, policy: Policy) -> Outcome<Self> {
         let bucket = Bucket { prefix: bucket.key(folder), ..bucket.clone() };
         let access = Access::new(&bucket, policy, true)?;
-        let client = access.clients(&access.policy)?.swap_remove(0);
-        Ok(Self { bucket, client, unfinished: RefCell::default() })
+        let client = access.clients(&access.policy)?.swap_remove(0).into();
+        Ok(Self { bucket, client, unfinished: RefCell::default(), parts: Mutex::default() })
     }
 
     async fn store_in_parts(&self, file: &File, part_bytes: u64, sent: &Sent) -> Outcome<()> {
-        let (client, name) = (&self.client, &file.name);
-        let upload = &client.begin_upload(name).await?;
-        self.unfinished.replace(Some((name.clone(), upload.clone())));
-        let part = |index: u64| async move {
-            let data = file.read(index * part_bytes, part_bytes).await?;
-            let len = data.len() as u64;
-            let receipt = client.put_part(name, upload, index as usize, data).await?;
-            sent.bytes.fetch_add(len, Ordering::Relaxed);
-            Outcome::Ok(receipt)
+        let upload = self.client.begin_upload(&file.name).await?;
+        self.unfinished.replace(Some((file.name.clone(), upload.clone())));
+        let send = |index: usize| {
+            let (client, file, upload) = (self.client.clone(), file.clone(), upload.clone());
+            async move {
+                let data = file.read(index as u64 * part_bytes, part_bytes).await?;
+                let bytes = data.len() as u64;
+                let receipt = client.put_part(&file.name, &upload, index, data).await?;
+                Ok(Part { index, bytes, receipt })
+            }
         };
-        let parts = stream::iter(0..file.bytes.div_ceil(part_bytes)).map(part);
-        let receipts: Vec<String> = parts.buffered(PARTS_IN_FLIGHT).try_collect().await?;
-        client.complete_upload(name, upload, &receipts, file.bytes).await?;
+        let mut receipts = vec![String::new(); file.bytes.div_ceil(part_bytes) as usize];
+        let (mut waiting, mut parts) = (0..receipts.len(), self.parts.lock().await);
+        loop {
+            for index in waiting.by_ref().take(PARTS_IN_FLIGHT - parts.len()) {
+                parts.spawn(send(index));
+            }
+            let Some(ended) = parts.join_next().await else { break };
+            let part = ended.map_err(|error| Fault::fatal(error.to_string()))??;
+            sent.bytes.fetch_add(part.bytes, Ordering::Relaxed);
+            receipts[part.index] = part.receipt;
+        }
+        self.client.complete_upload(&file.name, &upload, &receipts, file.bytes).await?;
         self.unfinished.take();
         Ok(())
     }
@@ -84,6 +106,7 @@ impl Target for Prefix {
 
     async fn tidy(&self) {
         if let Some((name, upload)) = self.unfinished.take() {
+            end_writes(&mut *self.parts.lock().await, FINISHING_TIME).await;
             self.client.abandon_upload(&name, &upload).await;
         }
     }

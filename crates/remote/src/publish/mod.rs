@@ -256,6 +256,7 @@ async fn send_all(
                 return Err(taken("a report, perhaps this one,"));
             }
             Err(fault) if fault.kind == Kind::Exists && only_new => {
+                target.tidy().await;
                 warnings.push(format!("{} is there already, and stays as it is.", file.name));
                 continue;
             }

@@ -3,7 +3,7 @@
 import itertools
 
 import pytest
-from harness.guest import NAMESPACE_BYTES, Guest
+from harness.guest import FIRST, NAMESPACE_BYTES, Guest
 from harness.outcome import FAILED, INTERRUPTED, KIB, MIB, REFUSED, of_devices, settings
 
 KERNEL_ENGINES = ["io-uring", "psync", "passthrough"]
@@ -112,6 +112,11 @@ def test_a_controller_is_usable_after_an_interrupt(guest, driver):
 def test_a_controller_is_usable_after_a_kill(guest, driver):
     guest[f"{driver}/killed"].expect(128 + 9)
     assert has_read(guest[f"{driver}/after-kill"])
+
+
+def test_a_controllers_fatal_error_is_named_and_it_is_usable_afterwards(guest):
+    guest["fatal"].expect(FAILED, FIRST, "fatal error")
+    assert has_read(guest["after-fatal"])
 
 
 def test_an_engine_under_the_wrong_driver_names_the_cure(guest):

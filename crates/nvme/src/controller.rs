@@ -135,6 +135,10 @@ pub(crate) struct Lease {
 }
 
 impl Lease {
+    pub fn name(&self) -> &str {
+        &self.shared.name
+    }
+
     pub fn controller_is_dead(&self) -> bool {
         self.shared.hardware.as_ref().is_some_and(|hardware| hardware.registers.is_dead())
     }

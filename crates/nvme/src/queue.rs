@@ -7,7 +7,7 @@ use crate::fake::Fake;
 use crate::identify::Namespace;
 use crate::prp::{self, Prps};
 use crate::rings::Rings;
-use feedbench_core::Result;
+use feedbench_core::{Error, Result};
 
 struct Slot {
     prps: Prps,
@@ -58,6 +58,8 @@ pub struct Queue {
     fake: Option<Fake>,
     /// The controller completed a command that was not in flight.
     betrayed: bool,
+    /// In a row. Reading a register is slow, so that is done only when this wraps.
+    idle_looks: u16,
 }
 
 impl Queue {
@@ -68,7 +70,7 @@ impl Queue {
         namespace: Namespace,
         fake: Option<Fake>,
     ) -> Self {
-        Self { lease, rings, buffers, namespace, fake, betrayed: false }
+        Self { lease, rings, buffers, namespace, fake, betrayed: false, idle_looks: 0 }
     }
 
     /// Queues a transfer to or from the start of the slot's buffer. It begins at the next `ring`.
@@ -123,6 +125,7 @@ impl Queue {
         }
         if count > 0 {
             self.rings.acknowledge();
+            self.idle_looks = 0;
         }
         count
     }
@@ -136,10 +139,17 @@ impl Queue {
         data.bytes(usize::from(slot) * *stride, *bytes)
     }
 
-    /// Whether the controller reports a fatal error, has left the bus, or completed a command
-    /// that it was never given. This reads a register, which is too slow to do for each I/O.
-    pub fn is_dead(&self) -> bool {
-        self.betrayed || self.lease.controller_is_dead()
+    /// Fails if the controller can no longer be relied on. For when `reap` has found nothing.
+    pub fn check(&mut self) -> Result<()> {
+        self.idle_looks = self.idle_looks.wrapping_add(1);
+        let problem = if self.betrayed {
+            "completed a command that it was not given"
+        } else if self.idle_looks == 0 && self.lease.controller_is_dead() {
+            "reports a fatal error, or has left the bus"
+        } else {
+            return Ok(());
+        };
+        Err(Error::failed(format!("{}: the controller {problem}; see `dmesg`", self.lease.name())))
     }
 }
 
@@ -184,9 +194,10 @@ mod tests {
     #[test]
     fn a_completion_that_nobody_awaits_kills_the_queue() {
         let mut queue = queue(2);
-        assert!(!queue.is_dead());
+        assert_eq!(queue.check(), Ok(()));
         queue.rings.completions.memory().write(12, 0x0001_0001);
-        assert_eq!((reaped(&mut queue), queue.is_dead()), (vec![], true));
+        assert_eq!(reaped(&mut queue), []);
+        assert!(queue.check().unwrap_err().to_string().contains("was not given"));
     }
 
     #[test]

@@ -37,9 +37,12 @@ impl Path for Driver {
         self.queues.iter_mut().for_each(|(queue, _)| queue.ring());
         for ((queue, _), number) in self.queues.iter_mut().zip(0..) {
             let first = number * self.depth;
-            queue.reap(|own, status| {
+            let count = queue.reap(|own, status| {
                 ended.push(first + u32::from(own), (status != 0).then_some(Fault::Status(status)));
             });
+            if count == 0 {
+                queue.check().map_err(std::io::Error::other)?;
+            }
         }
         Ok(())
     }

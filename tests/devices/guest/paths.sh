@@ -42,6 +42,11 @@ for driver in $user_drivers; do
     stop "$driver/killed" KILL
     briefly "$driver/after-kill" io run $first --verify
 done
+# Closing a uio device ends its access to memory, which the controller takes for a fatal error.
+start io run $first
+for uio in /dev/uio*; do : <"$uio"; done
+stop fatal 0
+briefly after-fatal io run $first --verify
 briefly bound io run $first --engine io-uring
 prepare device restore
 find_nodes

@@ -11,12 +11,20 @@ struct Job {
     usual: u64,
     /// The command for a size.
     command: fn(u64) -> String,
+    /// The command that makes its data, which is not costed.
+    data: Option<fn(u64) -> String>,
     /// The metric that tells how much was done.
     work: &'static str,
 }
 
+fn small_files(files: u64) -> String {
+    format!(
+        "training datagen -m retinanet --data-dir data --params dataset.record_length_bytes=4096 dataset.num_files_train={files}"
+    )
+}
+
 /// On `null://` where that can be, so that the figures are the client's.
-const JOBS: [Job; 7] = [
+const JOBS: [Job; 9] = [
     Job {
         title: "training run, files",
         usual: 1_170_301,
@@ -25,6 +33,7 @@ const JOBS: [Job; 7] = [
                 "training run -m retinanet --data-dir null:// {FLAT_OUT} dataset.num_files_train={files}"
             )
         },
+        data: None,
         work: "files_read",
     },
     Job {
@@ -36,16 +45,14 @@ const JOBS: [Job; 7] = [
                 count * 5000
             )
         },
+        data: None,
         work: "files_read",
     },
     Job {
         title: "training datagen, files of 4 KiB",
         usual: 10_000,
-        command: |files| {
-            format!(
-                "training datagen -m retinanet --data-dir data --params dataset.record_length_bytes=4096 dataset.num_files_train={files}"
-            )
-        },
+        command: small_files,
+        data: None,
         work: "files",
     },
     Job {
@@ -56,6 +63,7 @@ const JOBS: [Job; 7] = [
                 "checkpointing run -m llama3-1t --data-dir null:// --num-checkpoints-write {count} --num-checkpoints-read {count} --params checkpoint.time_between_checkpoints=0"
             )
         },
+        data: None,
         work: "read_bytes",
     },
     Job {
@@ -66,6 +74,7 @@ const JOBS: [Job; 7] = [
                 "kvcache run --option 1 --trials 1 --data-dir null:// --cpus 1 --scale 0.0003 --num-users 100000 --duration {seconds}"
             )
         },
+        data: None,
         work: "read_bytes",
     },
     Job {
@@ -76,18 +85,41 @@ const JOBS: [Job; 7] = [
                 "vectordb datagen --data-dir data --dimension 128 --distribution clustered --num-vectors {vectors}"
             )
         },
+        data: None,
         work: "bytes",
+    },
+    Job {
+        title: "vectordb run, queries",
+        usual: 5000,
+        command: |queries| {
+            format!(
+                "vectordb run --data-dir null:// --dimension 128 --num-vectors 1000 --runs 1 --queries {queries}"
+            )
+        },
+        data: None,
+        work: "queries_answered",
+    },
+    Job {
+        title: "dataset load, files of 4 KiB",
+        usual: 10_000,
+        command: |_| "dataset load --data-dir data --drop-caches".into(),
+        data: Some(small_files),
+        work: "files_read",
     },
     Job {
         title: "io run, seconds",
         usual: 1,
         command: |seconds| format!("io run null:// --warm-up 0 --duration {seconds}"),
+        data: None,
         work: "operations",
     },
 ];
 
 /// Seconds, CPU-seconds, MiB of memory and the work done.
 fn cost(rig: &Rig, job: &Job, size: u64) -> [f64; 4] {
+    if let Some(make) = job.data {
+        rig.feedbench.record(&make(size));
+    }
     let mut ended = None;
     let turn = costed(|| {
         ended = Some(rig.feedbench.record(&(job.command)(size)));

@@ -190,7 +190,14 @@ impl OutputFlags {
             }
             (None, None) => return Ok(None),
         };
-        let destination = Destination::new(&uri, &parameters, &self.storage_endpoint)?;
+        let destination = Destination::new(&uri, &parameters, &self.storage_endpoint).map_err(
+            |error| match uri {
+                Uri::Unwritable(_) => error.and_then_say(
+                    "Results go to s3://, az://, gs://, oci://, github://, pvc:// or a plain path.",
+                ),
+                _ => error,
+            },
+        )?;
         output(destination, matches!(uri, Uri::Pvc { .. }), uri.warnings(&parameters))
     }
 
@@ -232,5 +239,12 @@ mod tests {
             compared += 1;
         }
         assert_eq!(compared, 27);
+    }
+
+    #[test]
+    fn a_location_that_takes_no_results_is_refused_with_those_that_do() {
+        let line = Line::parse_from(["feedbench", "--output-location", "local:///srv/results"]);
+        let said = line.output.resolve().err().unwrap().to_string();
+        assert!(said.contains("LOCAL") && said.contains("a plain path"), "{said}");
     }
 }

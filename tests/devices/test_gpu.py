@@ -153,7 +153,9 @@ def test_a_doubtful_gpu_gives_a_warning_that_compare_heeds(
     record = feedbench.record(f"{run} doubtful")
     assert code in warnings(record)
     compared = feedbench.run("compare results/sound results/doubtful").text()
-    assert f"results/doubtful has the warning {code}" in compared
+    [message] = [it["message"] for it in record["warnings"] if it["code"] == code]
+    caution = f"results/doubtful has the warning {code}: {message}"
+    assert caution in " ".join(compared.split())
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])

@@ -197,7 +197,9 @@ impl Overrides {
 pub fn read_settings_file(flag: &str, path: &Path) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     std::fs::File::open(path)
-        .and_then(|file| file.take(settings::LARGEST_FILE_BYTES + 1).read_to_end(&mut bytes))
+        .and_then(|file| {
+            file.take(feedbench_plan::syntax::LARGEST_FILE_BYTES + 1).read_to_end(&mut bytes)
+        })
         .map_err(|error| Error::input(format!("cannot read {flag} {}: {error}", path.display())))?;
     Ok(bytes)
 }

@@ -2,7 +2,7 @@
 //!
 //! Stored datasets depend on `mix`, `derive`, `derive_from_text` and `normal_pair`: they never change.
 
-pub(crate) const GOLDEN_GAMMA: u64 = 0x9e37_79b9_7f4a_7c15;
+pub const GOLDEN_GAMMA: u64 = 0x9e37_79b9_7f4a_7c15;
 
 /// SplitMix64's finaliser: a bijection in which every input bit moves every output bit.
 #[inline(always)]

@@ -1,33 +1,22 @@
 //! The client hosts of a run, and how accelerators or ranks are shared among them.
 
-use crate::keys::choose;
-use crate::settings;
+use crate::names::named;
+use crate::syntax;
 use feedbench_core::units::{parse_count, show_count, show_plural};
 use feedbench_core::{Error, Result};
 use serde::Serialize;
 use std::collections::HashSet;
 use std::ops::Range;
-use std::str::FromStr;
 
 pub const MOST_HOSTS: usize = 16_384;
 const MOST_ON_A_HOST: u64 = 1 << 20;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Scope {
+named!("storage scope", #[derive(Default)] Scope {
     /// All hosts see the same files.
     #[default]
-    Shared,
-    Local,
-}
-
-impl FromStr for Scope {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        choose("storage scope", text, &[("shared", Self::Shared), ("local", Self::Local)])
-    }
-}
+    Shared = "shared",
+    Local = "local",
+});
 
 /// A host as the user named it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -95,11 +84,9 @@ pub fn from_list(words: &[String]) -> Result<Vec<Named>> {
 }
 
 pub fn from_file(bytes: &[u8]) -> Result<Vec<Named>> {
-    if bytes.len() as u64 > settings::LARGEST_FILE_BYTES {
-        return Err(Error::input("it is larger than 1 MiB"));
-    }
-    let text = settings::decode(bytes).replace("\r\n", "\n");
-    let lines = text.split(['\n', '\r']).map(|line| line.split('#').next().unwrap_or("").trim());
+    syntax::check_size(bytes)?;
+    let text = syntax::decode(bytes);
+    let lines = text.lines().map(|line| line.split('#').next().unwrap_or("").trim());
     let entries = lines.zip(1..).filter(|(line, _)| !line.is_empty());
     let parse = |(line, number)| parse_entry(line).map_err(|e| e.within(format!("line {number}")));
     entries.map(parse).collect::<Result<_>>().and_then(check_list)

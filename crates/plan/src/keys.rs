@@ -1,5 +1,6 @@
 //! A workload's parameters as a table: how each is read, shown, and judged by the rules.
 
+use crate::names::choose;
 use crate::settings::Setting;
 use feedbench_core::record::Division;
 use feedbench_core::{Error, Result, suggest, units};
@@ -39,17 +40,6 @@ pub fn apply<W>(keys: &[Key<W>], workload: &mut W, setting: &Setting) -> Result<
     let key = find(keys, &setting.key).map_err(|error| error.within(&setting.origin))?;
     (key.set)(workload, &setting.value)
         .map_err(|error| error.within(key.name).within(&setting.origin))
-}
-
-/// The value that stands under a name, whatever its case.
-pub fn choose<T: Copy>(what: &str, typed: &str, choices: &[(&str, T)]) -> Result<T> {
-    match choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(typed.trim())) {
-        Some((_, value)) => Ok(*value),
-        None => {
-            let names: Vec<&str> = choices.iter().map(|(name, _)| *name).collect();
-            Err(suggest::unknown(what, typed, &names))
-        }
-    }
 }
 
 pub fn in_range(count: u64, range: RangeInclusive<u64>) -> Result<u64> {

@@ -1,12 +1,11 @@
 //! `--params` and configuration files, read into one list of dotted keys and values.
 
-use feedbench_core::{Error, Result, units};
+use crate::syntax;
+use feedbench_core::{Error, Result};
 use serde_json::Value;
 
-pub const LARGEST_FILE_BYTES: u64 = 1 << 20;
 /// The one key that takes a list, which is kept as JSON.
 pub const PARQUET_COLUMNS: &str = "dataset.parquet.columns";
-pub(crate) const DEEPEST_NESTING: usize = 16;
 /// Each setting holds a copy of its whole dotted key, so a small file could fill the memory.
 const LONGEST_KEY_BYTES: usize = 256;
 const MOST_SETTINGS: usize = 10_000;
@@ -64,45 +63,8 @@ pub fn scalars_of(bytes: &[u8], origin: &str) -> Result<Vec<Setting>> {
 }
 
 fn parse(bytes: &[u8]) -> Result<Value> {
-    if bytes.len() as u64 > LARGEST_FILE_BYTES {
-        let limit = units::show_size(LARGEST_FILE_BYTES as f64);
-        return Err(Error::input(format!("the file is larger than the limit of {limit}")));
-    }
-    let mut options = serde_saphyr::Options::default();
-    // "off" and "no" are values of their own here, and "010" is ten.
-    options.strict_booleans = true;
-    options.leading_zero_numbers_as_strings = true;
-    options.with_snippet = false;
-    if let Some(budget) = &mut options.budget {
-        budget.max_depth = DEEPEST_NESTING;
-    }
-    serde_saphyr::from_str_with_options(&decode(bytes), options).map_err(|error| {
-        let said = error.to_string();
-        let is_excess = ["budget", "limit"].iter().any(|word| said.contains(word));
-        let limits = format!(" within the limits of {DEEPEST_NESTING} levels and of aliases");
-        Error::input(format!("not valid YAML{}: {said}", if is_excess { &limits } else { "" }))
-    })
-}
-
-/// Text as editors save it: UTF-8, UTF-16 with a byte order mark, or Windows' Western code page,
-/// with any line ends.
-pub fn decode_exactly(bytes: &[u8]) -> String {
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
-    let text = if malformed { encoding_rs::WINDOWS_1252.decode(bytes).0 } else { text };
-    text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n")
-}
-
-/// Also changes back the spaces and quotes that a web page or word processor changed.
-pub fn decode(bytes: &[u8]) -> String {
-    let text = decode_exactly(bytes);
-    let plain = text.chars().filter_map(|character| match character {
-        '\u{feff}' | '\u{200b}' => None,
-        '\u{a0}' | '\u{202f}' => Some(' '),
-        '“' | '”' => Some('"'),
-        '‘' | '’' => Some('\''),
-        other => Some(other),
-    });
-    plain.collect()
+    syntax::check_size(bytes)?;
+    syntax::parse_yaml(&syntax::decode(bytes))
 }
 
 fn flatten(tree: &Value, key: &str, origin: &str, out: &mut Vec<Setting>) -> Result<()> {
@@ -171,6 +133,8 @@ mod tests {
         for (text, cause) in [
             ("a: 1\n b: [", "line 2"),
             ("a: {b: 1}\na.b: 2", "a.b is set twice"),
+            ("limit: 1\nlimit: 2", "not valid YAML: duplicate"),
+            (&format!("a: &a {}\nb: [{}]", "x".repeat(500_000), "*a, ".repeat(40)), "16.0 MiB"),
             ("a: [1, 2]", "not a list"),
             ("a:", "a has no value"),
             (&"#".repeat(2 << 20), "limit of 1.00 MiB"),

@@ -1,11 +1,10 @@
 //! The storage under test, and how the client reaches it.
 
-use crate::keys::choose;
+use crate::names::named;
 use crate::uri::{Bucket, Parameters, Uri};
 use feedbench_core::{Error, Result, units};
 use serde::{Serialize, Serializer};
 use std::path::PathBuf;
-use std::str::FromStr;
 
 const NULL_URI: &str = "null://";
 /// Long enough for the fsync of a large file on slow storage.
@@ -106,55 +105,25 @@ pub fn serialize_path<S: Serializer>(
     path.as_ref().map(|path| path.to_string_lossy()).serialize(serializer)
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Engine {
+named!("engine", #[derive(Default)] Engine {
     #[default]
-    Auto,
-    IoUring,
-    Threads,
-}
+    Auto = "auto",
+    IoUring = "io-uring",
+    Threads = "threads",
+});
 
-impl FromStr for Engine {
-    type Err = Error;
+named!("I/O mode", IoMode {
+    Direct = "direct",
+    Buffered = "buffered",
+});
 
-    fn from_str(text: &str) -> Result<Self> {
-        let names = [("auto", Self::Auto), ("io-uring", Self::IoUring), ("threads", Self::Threads)];
-        choose("engine", &text.replace('_', "-"), &names)
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum IoMode {
-    Direct,
-    Buffered,
-}
-
-impl FromStr for IoMode {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        choose("I/O mode", text, &[("direct", Self::Direct), ("buffered", Self::Buffered)])
-    }
-}
-
+named!("destination",
 /// The memory that reads end in.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Destination {
+#[derive(Default)] Destination {
     #[default]
-    Host,
-    Gpu,
-}
-
-impl FromStr for Destination {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        choose("destination", text, &[("host", Self::Host), ("gpu", Self::Gpu)])
-    }
-}
+    Host = "host",
+    Gpu = "gpu",
+});
 
 /// As the user gave them.
 #[derive(Clone, Debug, Default)]

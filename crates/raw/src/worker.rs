@@ -96,7 +96,7 @@ impl Stream {
     #[inline]
     fn next(&mut self, queue: u32, load: &Load) -> Option<Command> {
         self.left = self.left.checked_sub(1)?;
-        self.state = self.state.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        self.state = self.state.wrapping_add(seed::GOLDEN_GAMMA);
         let (draw, mut len) = (seed::mix(self.state), u64::from(load.block_bytes));
         // The draw's high bits choose the place, and its low ones the direction.
         let write = ((draw & 0xffff) * 100) >> 16 >= load.read_percent;
@@ -220,8 +220,9 @@ impl<'a> Worker<'a> {
                     (last_submission, give_up_at) = (0, give_up_at.min(now + GRACE));
                 }
             }
-            let exchanged = path.exchange(&mut ended);
-            exchanged.map_err(|error| Error::failed(format!("the I/O engine failed: {error}")))?;
+            if let Err(error) = path.exchange(&mut ended) {
+                return result.and(Err(Error::failed(format!("the I/O engine failed: {error}"))));
+            }
             now = clock::now();
             let mut checked = Ok(());
             if let Some((slot, fault)) = ended.fault.take() {

@@ -4,7 +4,8 @@ use crate::template::Templates;
 use crate::transport::Login;
 use crate::{Document, text_of, truth};
 use feedbench_core::{Error, Result};
-use feedbench_plan::io::{DeviceConfig, parse_toml};
+use feedbench_plan::io::DeviceConfig;
+use feedbench_plan::syntax::{decode_exactly, parse_toml};
 use serde_json::{Map, Value, json};
 
 /// The name of this host among the transports.
@@ -68,7 +69,7 @@ fn locate(error: Error, files: &[(String, Vec<u8>)]) -> Error {
         let (key, tables) = path.split_last()?;
         path.iter()
             .try_fold(&plain(parse_toml(bytes).ok()?.into()), |table, part| table.get(part))?;
-        let text = feedbench_plan::settings::decode_exactly(bytes);
+        let text = decode_exactly(bytes);
         let heading = text
             .lines()
             .position(|line| line.trim().starts_with(&format!("[{}]", tables.join("."))))

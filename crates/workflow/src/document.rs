@@ -1,17 +1,13 @@
 //! A workflow file, checked for its form. Its templates are not yet filled in.
 
 use feedbench_core::{Error, Result, suggest};
-use feedbench_plan::settings::{self, LARGEST_FILE_BYTES};
+use feedbench_plan::syntax::{self, parse_yaml};
 use serde::Deserialize;
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 use serde_saphyr::Spanned;
 use std::path::PathBuf;
 
-const DEEPEST_NESTING: usize = 16;
-/// With every alias written out.
-const MOST_NODES: usize = 200_000;
-const MOST_TEXT_BYTES: usize = 16 << 20;
 const MOST_STEPS: usize = 5000;
 const LONGEST_NAME: usize = 100;
 const TOP_KEYS: [&str; 3] = ["doc", "steps", "config"];
@@ -43,26 +39,6 @@ pub struct Document {
     pub steps: Vec<Step>,
 }
 
-fn parse<T: DeserializeOwned>(text: &str) -> Result<T> {
-    let mut options = serde_saphyr::Options::default();
-    (options.strict_booleans, options.leading_zero_numbers_as_strings) = (true, true);
-    options.with_snippet = false;
-    if let Some(budget) = &mut options.budget {
-        (budget.max_depth, budget.max_nodes) = (DEEPEST_NESTING, MOST_NODES);
-        budget.max_total_scalar_bytes = MOST_TEXT_BYTES;
-        // A thousand steps may well share one anchor.
-        budget.enforce_alias_anchor_ratio = false;
-    }
-    serde_saphyr::from_str_with_options(text, options).map_err(|error| {
-        let said = error.to_string();
-        let is_excess = ["budget", "limit"].iter().any(|word| said.contains(word));
-        Error::input(match is_excess {
-            true => format!("it is beyond the limits of {DEEPEST_NESTING} levels, and {MOST_NODES} values with aliases written out: {said}"),
-            false => format!("not valid YAML: {said}"),
-        })
-    })
-}
-
 /// A step's name becomes part of a folder's.
 fn check_name(name: &str) -> Result<()> {
     let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
@@ -77,14 +53,12 @@ fn check_name(name: &str) -> Result<()> {
 
 impl Document {
     pub fn read(bytes: &[u8], origin: &str, folder: Option<PathBuf>) -> Result<Self> {
-        if bytes.len() as u64 > LARGEST_FILE_BYTES {
-            return Err(Error::input(format!("{origin}: it is larger than the limit of 1 MiB")));
-        }
-        let text = settings::decode_exactly(bytes);
+        syntax::check_size(bytes).map_err(|error| error.within(origin))?;
+        let text = syntax::decode_exactly(bytes);
         // Quotes and spaces that a word processor changed are mended only if the file needs it,
         // since a command may mean them.
         Self::of_text(text, origin, &folder).or_else(|error| {
-            Self::of_text(settings::decode(bytes), origin, &folder).map_err(|_| error)
+            Self::of_text(syntax::decode(bytes), origin, &folder).map_err(|_| error)
         })
     }
 
@@ -93,7 +67,7 @@ impl Document {
         struct Places {
             steps: Vec<Spanned<IgnoredAny>>,
         }
-        let tree: Value = parse(&text).map_err(|error| error.within(origin))?;
+        let tree: Value = parse_yaml(&text).map_err(|error| error.within(origin))?;
         let (doc, defaults, steps) = Default::default();
         let mut document =
             Self { origin: origin.into(), folder: folder.clone(), text, doc, defaults, steps };
@@ -124,7 +98,7 @@ impl Document {
         }
         document.doc = doc.as_str().unwrap_or_default().into();
         document.defaults = tree["config"].as_object().cloned().unwrap_or_default();
-        let places = parse::<Places>(&document.text).map_or(Vec::new(), |places| places.steps);
+        let places = parse_yaml::<Places>(&document.text).map_or(Vec::new(), |places| places.steps);
         let line = |index: usize| places.get(index).map(|place| place.referenced.line() as usize);
         for (index, step) in steps.iter().enumerate() {
             let step = document

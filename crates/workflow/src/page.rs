@@ -4,6 +4,7 @@ use crate::output::ARTIFACTS;
 use crate::state::{Command, Outcome, State};
 use feedbench_core::units::{show_seconds, show_size};
 use minijinja::{Environment, Value, context};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
@@ -14,10 +15,9 @@ const ALL_BYTES_SHOWN: u64 = 4 << 20;
 const MOST_ARTIFACTS: usize = 500;
 
 fn link(path: &str) -> String {
-    let plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"/._-".contains(byte);
-    path.bytes()
-        .map(|byte| if plain(&byte) { char::from(byte).into() } else { format!("%{byte:02X}") })
-        .collect()
+    const RESERVED: &AsciiSet =
+        &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'_').remove(b'-');
+    utf8_percent_encode(path, RESERVED).to_string()
 }
 
 /// Without colours, and with only the last of the lines that a terminal would have overwritten.

@@ -1,9 +1,9 @@
 //! Keeps secrets out of all that a workflow shows and saves.
 
 use crate::text_of;
+use feedbench_plan::uri::REDACTED;
 use serde_json::Value;
 
-pub const MASK: &str = "REDACTED";
 /// A shorter one, such as "root", is too often something else in a command's output.
 const SHORTEST_SOUGHT: usize = 6;
 
@@ -26,7 +26,7 @@ fn url_password(text: &str) -> Option<&str> {
 
 fn without_url_password(text: &str) -> String {
     url_password(text).map_or(text.into(), |password| {
-        text.replacen(&format!(":{password}@"), &format!(":{MASK}@"), 1)
+        text.replacen(&format!(":{password}@"), &format!(":{REDACTED}@"), 1)
     })
 }
 
@@ -72,7 +72,7 @@ impl Secrets {
     }
 
     pub fn mask(&self, text: &str) -> String {
-        self.0.iter().fold(text.into(), |text: String, secret| text.replace(secret, MASK))
+        self.0.iter().fold(text.into(), |text: String, secret| text.replace(secret, REDACTED))
     }
 
     /// Also masks what follows a secret's key, however short it is or however it is spelt.
@@ -94,7 +94,7 @@ impl Secrets {
             let is_plain = !line[..len].contains("{{") && !line.starts_with(['|', '>', '*']);
             rest = after;
             if key.is_some_and(is_secret) && is_plain && len > 0 {
-                (out, rest) = (out + MASK, &after[len..]);
+                (out, rest) = (out + REDACTED, &after[len..]);
             }
         }
         (out + rest).split_inclusive(char::is_whitespace).map(without_url_password).collect()
@@ -110,7 +110,7 @@ impl Secrets {
                     .collect(),
             ),
             Value::Array(all) => all.iter().map(|item| self.mask_values(name, item)).collect(),
-            _ if is_secret(name) => MASK.into(),
+            _ if is_secret(name) => REDACTED.into(),
             Value::String(text) => without_url_password(&self.mask(text)).into(),
             other => other.clone(),
         }
@@ -121,7 +121,7 @@ impl Secrets {
         for secret in &self.0 {
             let (mut masked, mut copied) = (Vec::new(), 0);
             for at in memchr::memmem::find_iter(bytes, secret) {
-                masked.extend([&bytes[copied..at], MASK.as_bytes()].concat());
+                masked.extend([&bytes[copied..at], REDACTED.as_bytes()].concat());
                 copied = at + secret.len();
             }
             bytes.splice(..copied, masked);

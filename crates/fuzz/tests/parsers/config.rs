@@ -1,6 +1,6 @@
 use crate::{assert_refused, cases, saved};
 use feedbench_plan::dataset::Shape;
-use feedbench_plan::io::parse_toml;
+use feedbench_plan::syntax::parse_toml;
 use feedbench_plan::system::System;
 use feedbench_plan::{hosts, settings};
 use proptest::collection::btree_map;

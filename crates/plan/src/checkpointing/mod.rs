@@ -7,7 +7,8 @@ pub use layout::{Layout, Shard};
 pub use workload::{KEYS, MOST_CHECKPOINTS, Selection, USUAL_CHECKPOINTS, Workload};
 
 use crate::hosts::{Hosts, Scope};
-use crate::keys::{choose, in_range};
+use crate::keys::in_range;
+use crate::names::{choose, named};
 use crate::{IoMode, Location, Storage, StorageOptions};
 use feedbench_core::{Error, Result};
 use serde::Serialize;
@@ -40,22 +41,13 @@ fn without_secrets<S: serde::Serializer>(
     command.as_deref().map(crate::uri::redact_command).serialize(to)
 }
 
+named!("read-back",
 /// Which host reads a rank's shards.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum ReadBack {
-    SameHost,
+ReadBack {
+    SameHost = "same-host",
     /// The one before the host that wrote them.
-    OtherHost,
-}
-
-impl std::str::FromStr for ReadBack {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        choose("read-back", text, &[("same-host", Self::SameHost), ("other-host", Self::OtherHost)])
-    }
-}
+    OtherHost = "other-host",
+});
 
 impl Run {
     pub fn new(

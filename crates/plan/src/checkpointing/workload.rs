@@ -2,7 +2,8 @@
 
 use super::Layout;
 use super::layout::{MOST_LAYERS, MOST_RANKS, WIDEST};
-use crate::keys::{self, Key, choose, count, key, parse_datatype, size};
+use crate::keys::{self, Key, count, key, parse_datatype, size};
+use crate::names::choose;
 use crate::presets::{self, MODEL_KEY};
 use crate::settings::Setting;
 use feedbench_core::units::{self, GIB, KIB, MIB};

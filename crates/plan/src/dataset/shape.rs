@@ -1,7 +1,7 @@
 //! AiSIO's synthetic datasets: their presets, and their TOML.
 
-use crate::io::parse_toml;
 use crate::keys::{in_range, plain_name};
+use crate::syntax::parse_toml;
 use feedbench_core::{Error, Result, suggest};
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;

@@ -1,10 +1,8 @@
 //! AiSIO's device files, and the PCI addresses that must be left alone.
 
-use crate::settings::{self, DEEPEST_NESTING};
+use crate::syntax::parse_toml;
 use feedbench_core::{Error, Result};
-use serde::Deserialize;
-use toml::de::{DeTable, DeValue};
-use toml::{Table, Value};
+use toml::Value;
 
 const BLACKLIST_VARIABLES: [&str; 2] = ["PCI_BLACKLIST", "PCI_BLOCKED"];
 
@@ -35,36 +33,6 @@ fn address(text: &str, place: &str) -> Result<String> {
     pci_address(text).ok_or_else(|| {
         Error::input(format!("{place} has '{text}', which is no PCI address such as 0000:01:00.0"))
     })
-}
-
-pub fn parse_toml(bytes: &[u8]) -> Result<Table> {
-    if bytes.len() as u64 > settings::LARGEST_FILE_BYTES {
-        return Err(Error::input("it is larger than 1 MiB"));
-    }
-    // A password may well have a curly quote, so those are mended only if the file needs it.
-    parse_text(&settings::decode_exactly(bytes)).or_else(|_| parse_text(&settings::decode(bytes)))
-}
-
-fn parse_text(text: &str) -> Result<Table> {
-    let refuse = |error: toml::de::Error| {
-        let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-        Error::input(format!("line {}: {}", before.matches('\n').count() + 1, error.message()))
-    };
-    let table = DeTable::parse(text).map_err(refuse)?;
-    // The library limits brackets and dots each alone. Together they can exhaust the stack.
-    if table.get_ref().values().any(|value| is_deeper(value.get_ref(), DEEPEST_NESTING - 1)) {
-        return Err(Error::input(format!("it is beyond the limit of {DEEPEST_NESTING} levels")));
-    }
-    Table::deserialize(toml::Deserializer::from(table)).map_err(refuse)
-}
-
-fn is_deeper(value: &DeValue, levels: usize) -> bool {
-    let inner: Vec<_> = match value {
-        DeValue::Table(table) => table.values().collect(),
-        DeValue::Array(array) => array.iter().collect(),
-        _ => return false,
-    };
-    levels == 0 || inner.iter().any(|value| is_deeper(value.get_ref(), levels - 1))
 }
 
 impl DeviceConfig {

@@ -5,7 +5,7 @@ mod config;
 mod point;
 
 pub use axes::{Axes, AxisWords};
-pub use config::{DeviceConfig, parse_toml, pci_address};
+pub use config::{DeviceConfig, pci_address};
 pub use point::{Engine, Frequency, Pattern, Point, Reach};
 
 use crate::IoMode;

@@ -1,42 +1,11 @@
 //! One setting of raw I/O: what a run measures, and what a sweep varies.
 
-use crate::keys::choose;
+use crate::names::named;
 use feedbench_core::units::{parse_number, show_plural, show_size};
 use feedbench_core::{Error, Result};
 use serde::{Serialize, Serializer};
 use std::fmt;
 use std::str::FromStr;
-
-/// An enum that is typed, shown and recorded by these names.
-macro_rules! named {
-    ($what:literal, $name:ident { $($(#[$note:meta])* $variant:ident = $text:literal,)* }) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub enum $name { $($(#[$note])* $variant,)* }
-
-        impl $name {
-            pub fn name(self) -> &'static str {
-                match self { $(Self::$variant => $text,)* }
-            }
-        }
-
-        impl FromStr for $name {
-            type Err = Error;
-
-            fn from_str(text: &str) -> Result<Self> {
-                let plain = |text: &str| text.trim().replace('_', "-").to_lowercase();
-                let all = [$(($text, Self::$variant),)*];
-                let found = all.iter().find(|(name, _)| plain(name) == plain(text));
-                found.map_or_else(|| choose($what, text, &all), |found| Ok(found.1))
-            }
-        }
-
-        impl Serialize for $name {
-            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-                serializer.serialize_str(self.name())
-            }
-        }
-    };
-}
 
 named!("pattern", Pattern {
     RandomRead = "randread",

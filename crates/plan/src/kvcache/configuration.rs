@@ -2,7 +2,8 @@
 
 use super::model::{Architecture, PRESETS};
 use super::population::{MOST_TOKENS, Personas, Profile, parse_thinking, parse_tokens};
-use crate::keys::{self, Key, choose, count, key, parse_datatype, size};
+use crate::keys::{self, Key, count, key, parse_datatype, size};
+use crate::names::choose;
 use crate::presets::{self, MODEL_KEY};
 use crate::settings::Setting;
 use feedbench_core::units::{self, GIB, KIB, MIB, parse_switch};

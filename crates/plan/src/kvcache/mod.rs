@@ -8,6 +8,7 @@ pub use configuration::{Configuration, KEYS, MOST_USERS, Selection};
 pub use population::{MOST_TOKENS, Profile, Qos, Span};
 
 use crate::keys::{in_range, positive_seconds};
+use crate::names::named;
 use crate::{IoMode, Location, Storage, StorageOptions};
 use feedbench_core::{Error, Result, units};
 use serde::Serialize;
@@ -91,22 +92,13 @@ pub enum Load {
     Trace(Trace),
 }
 
-/// The latency that a search holds to its target.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Latency {
+named!("latency",
+/// The one that a search holds to its target.
+#[derive(Default)] Latency {
     #[default]
-    Request,
-    Read,
-}
-
-impl FromStr for Latency {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        crate::keys::choose("latency", text, &[("request", Self::Request), ("read", Self::Read)])
-    }
-}
+    Request = "request",
+    Read = "read",
+});
 
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Target {

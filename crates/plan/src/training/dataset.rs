@@ -1,11 +1,10 @@
 //! The shape of a training dataset. Manifests store it, so its fields are a format.
 
 use super::{KEYS, Workload};
-use crate::keys::{choose, in_range, plain_name};
+use crate::keys::{in_range, plain_name};
+use crate::names::named;
 use feedbench_core::{Error, Result};
 use serde::{Deserialize, Serialize};
-use std::fmt;
-use std::str::FromStr;
 
 pub(super) const MOST_FILES: u64 = 10_000_000_000;
 /// Only Parquet may have so many: the other formats keep a label or an index line for each.
@@ -18,50 +17,23 @@ pub(super) const MOST_SUBFOLDERS: u64 = 1_000_000;
 const LARGEST_IMAGE_BYTES: f64 = (1u64 << 30) as f64;
 const LARGEST_FILE_BYTES: f64 = (1u64 << 40) as f64;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Format {
-    Npz,
+named!("format", #[derive(Default)] Format {
+    Npz = "npz",
     /// Random bytes under a JPEG's name, as the reference writes them.
     #[default]
-    Jpeg,
-    Tfrecord,
-    Npy,
-    Hdf5,
-    Png,
-    Parquet,
+    Jpeg = "jpeg",
+    Tfrecord = "tfrecord",
+    Npy = "npy",
+    Hdf5 = "hdf5",
+    Png = "png",
+    Parquet = "parquet",
     /// The user's own files, one sample each.
-    Files,
-}
-
-const FORMATS: [(&str, Format); 8] = [
-    ("npz", Format::Npz),
-    ("jpeg", Format::Jpeg),
-    ("tfrecord", Format::Tfrecord),
-    ("npy", Format::Npy),
-    ("hdf5", Format::Hdf5),
-    ("png", Format::Png),
-    ("parquet", Format::Parquet),
-    ("files", Format::Files),
-];
+    Files = "files",
+});
 
 impl Format {
     pub fn holds_one_sample(self) -> bool {
         matches!(self, Self::Jpeg | Self::Png | Self::Files)
-    }
-}
-
-impl FromStr for Format {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        choose("format", text, &FORMATS)
-    }
-}
-
-impl fmt::Display for Format {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(FORMATS.iter().find(|entry| entry.1 == *self).map_or("", |entry| entry.0))
     }
 }
 

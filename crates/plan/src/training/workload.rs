@@ -2,7 +2,8 @@
 
 use super::dataset::{MOST_FILES, MOST_ROWS, MOST_SUBFOLDERS};
 use super::{Dataset, Format};
-use crate::keys::{Key, choose, count, key, plain_name, size};
+use crate::keys::{Key, count, key, plain_name, size};
+use crate::names::choose;
 use feedbench_core::units::{self, GIB, KIB, MIB};
 use feedbench_core::{Error, Result};
 use serde::Serialize;

@@ -6,7 +6,7 @@ mod signing;
 
 use crate::client::Setup;
 use crate::fault::{Fault, Kind, Outcome};
-use crate::link::{Link, head_of, parse_json};
+use crate::link::{Link, escape, head_of, parse_json};
 use crate::objects::{Download, Objects, Page, Terms};
 use crate::transport::Content;
 use bytes::Bytes;
@@ -14,19 +14,11 @@ use feedbench_plan::uri::Bucket;
 use futures_util::{StreamExt, TryStreamExt};
 use http::header::{CONTENT_LENGTH, CONTENT_RANGE, CONTENT_TYPE, ETAG, IF_NONE_MATCH, RANGE};
 use http::{HeaderMap, HeaderName, Method, request};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use principal::Principal;
 use serde::Deserialize;
 use serde_json::json;
 use std::ops::Range;
 use std::sync::Arc;
-
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
-
-/// As one segment of a path, or one value of a query.
-pub fn escape(text: &str) -> String {
-    utf8_percent_encode(text, RESERVED).to_string()
-}
 
 pub fn set_up(bucket: &Bucket, namespace: &str, issuers: Link) -> Outcome<Setup> {
     let principal = Arc::new(Principal::find(&bucket.parameters, issuers)?);

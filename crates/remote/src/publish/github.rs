@@ -2,8 +2,7 @@
 
 use super::{File, Holder, RECORD, Sent, Target};
 use crate::fault::{Fault, Kind, Outcome, optional};
-use crate::link::{Link, Policy, head_of, parse_json};
-use crate::oci::escape;
+use crate::link::{Link, Policy, escape, head_of, parse_json};
 use crate::secrets::{remember, variable};
 use crate::transport::Content;
 use bytes::Bytes;

@@ -70,7 +70,8 @@ impl<'a> Folder<'a> {
     }
 
     pub fn json(&self, name: &str) -> Option<Value> {
-        let parsed = serde_json::from_str(&settings::decode_exactly(&self.bytes(name)?));
+        let parsed =
+            serde_json::from_str(&feedbench_plan::syntax::decode_exactly(&self.bytes(name)?));
         parsed.inspect_err(|error| self.complain(name, &format!("is damaged: {error}"))).ok()
     }
 

@@ -1,8 +1,9 @@
-//! What each step will do, worked out and checked before anything runs.
+//! What each step will do.
 
 mod aisio;
 mod built_in;
 mod commands;
+mod planner;
 mod scripts;
 mod with;
 
@@ -11,18 +12,12 @@ pub use commands::{Catalog, Command, Flag, Kind};
 pub use scripts::Script;
 pub(crate) use with::texts_of;
 
-use crate::document::{self, Body, Document};
+use crate::Config;
+use crate::document::Document;
 use crate::secrets::Secrets;
-use crate::template::{Templates, is_template};
-use crate::{Config, text_of, truth};
-use feedbench_core::{Error, Result, suggest, units};
-use serde_json::{Map, Value};
+use feedbench_core::{Error, Result, units};
 use std::path::PathBuf;
 use std::time::Duration;
-use tempfile::NamedTempFile;
-use with::{Cause, Mistake, With};
-
-const MOST_MISTAKES_TOLD: usize = 20;
 
 /// A command of feedbench's.
 #[derive(Clone, Debug, Default)]
@@ -124,211 +119,6 @@ pub(crate) struct Setting<'a> {
     pub document: &'a Document,
     pub config: &'a Config,
     pub catalog: &'a Catalog,
-}
-
-struct Planner<'a> {
-    setting: Setting<'a>,
-    templates: Templates,
-    secrets: Secrets,
-    /// Lets a template that cannot be filled in pass.
-    is_lenient: bool,
-    unchecked: Vec<String>,
-    config_file: Option<NamedTempFile>,
-}
-
-impl Plan {
-    /// Steps that `chosen` leaves out are checked too, but need no configuration.
-    pub fn new(
-        document: &Document,
-        config: &Config,
-        catalog: &Catalog,
-        chosen: &[String],
-        is_lenient: bool,
-    ) -> Result<Self> {
-        let names: Vec<&str> = document.steps.iter().map(|step| step.name.as_str()).collect();
-        if let Some(name) = chosen.iter().find(|name| !names.contains(&name.as_str())) {
-            return Err(suggest::unknown("step", name, &names).within(&document.origin));
-        }
-        let mut secrets = Secrets::default();
-        secrets.learn("", &config.values);
-        secrets.learn("", &document.defaults.clone().into());
-        std::env::vars_os().for_each(|(name, value)| {
-            secrets.learn(&name.to_string_lossy(), &value.to_string_lossy().into())
-        });
-        let (setting, templates) =
-            (Setting { document, config, catalog }, Templates::new(&config.values));
-        let write = |text: String| {
-            NamedTempFile::new().and_then(|file| std::fs::write(&file, text).map(|()| file))
-        };
-        let config_file = config
-            .for_commands()
-            .map(write)
-            .transpose()
-            .map_err(|error| Error::cannot("write a temporary file", error))?;
-        let mut planner =
-            Planner { config_file, setting, templates, secrets, is_lenient, unchecked: Vec::new() };
-        let (mut steps, mut mistakes) = (Vec::new(), Vec::new());
-        for step in &document.steps {
-            let is_chosen = chosen.is_empty() || chosen.contains(&step.name);
-            planner.is_lenient = is_lenient || !is_chosen;
-            match planner.step(step) {
-                Ok(planned) => {
-                    steps.push(Step { actions: planned.actions.filter(|_| is_chosen), ..planned })
-                }
-                Err(Mistake { key, error, .. }) => mistakes
-                    .push(document.at(&step.lines, &key, error.within(&step.name)).to_string()),
-            }
-        }
-        let Planner { templates, secrets, unchecked, .. } = planner;
-        if !mistakes.is_empty() {
-            mistakes.truncate(MOST_MISTAKES_TOLD);
-            return Err(Error::input(secrets.mask(&mistakes.join("\n"))));
-        }
-        let doc = templates.text(&document.doc).unwrap_or(document.doc.clone());
-        Ok(Self { doc, steps, unchecked, secrets })
-    }
-}
-
-impl Planner<'_> {
-    /// `None` if it needs a configuration that there is not.
-    fn fill(&self, key: &str, value: &Value) -> Result<Option<Value>, Mistake> {
-        let needs_config = |text: &str| is_template(text) && text.contains("config");
-        match self.templates.value(value) {
-            Err(error)
-                if self.is_lenient
-                    && needs_config(&value.to_string())
-                    && !["syntax error", "limits"]
-                        .iter()
-                        .any(|word| error.to_string().contains(word)) =>
-            {
-                Ok(None)
-            }
-            filled => filled
-                .map(Some)
-                .map_err(|error| Mistake::at(key, crate::template::discreet(key, error))),
-        }
-    }
-
-    fn step(&mut self, step: &document::Step) -> Result<Step, Mistake> {
-        let uses = if let Body::Uses(name) = &step.body { Some(name.clone()) } else { None };
-        let mut planned = Step { name: step.name.clone(), uses, ..Step::default() };
-        let when = step.when.as_ref().map(|when| self.fill("when", when)).transpose()?.flatten();
-        let refuse_when =
-            || Mistake::at("when", Error::input("when must come out as true or false"));
-        let is_wanted = when.map_or(Ok(true), |when| truth(&when).ok_or_else(refuse_when))?;
-        self.is_lenient |= !is_wanted;
-        if let Some(timeout) =
-            step.timeout.as_ref().map(|time| self.fill("timeout", time)).transpose()?.flatten()
-        {
-            planned.timeout =
-                Some(duration(&text_of(&timeout)).map_err(|error| Mistake::at("timeout", error))?);
-        }
-        let (mut values, mut is_whole) = (Map::new(), true);
-        for (key, value) in &step.with {
-            let filled = self.fill(key, value)?;
-            is_whole &= filled.is_some();
-            self.secrets.learn(key, filled.as_ref().unwrap_or(&Value::Null));
-            values.insert(key.clone(), filled.unwrap_or_default());
-        }
-        let mut with = With::new(values);
-        let transport = with.text("transport")?.or(with.text("transport_name")?);
-        let known = self.setting.config.transports();
-        planned.transport = transport.unwrap_or(known[0].into());
-        if !known.contains(&planned.transport.as_str()) && !self.is_lenient {
-            return Err(Mistake::at(
-                "transport",
-                suggest::unknown("transport", &planned.transport, &known),
-            ));
-        }
-        let actions = match &step.body {
-            Body::Run(run) => {
-                let lines = document::commands_of(run).into_iter().map(|line| {
-                    self.fill(line.lines().next().unwrap_or_default(), &line.as_str().into())
-                });
-                let lines: Option<Vec<Value>> = lines.collect::<Result<_, _>>()?;
-                is_whole &= lines.is_some();
-                Ok(lines.iter().flatten().map(|line| Action::Shell(text_of(line))).collect())
-            }
-            Body::Uses(name) => {
-                planned.is_required = name == built_in::REQUIRE;
-                let actions = self.uses(name, &mut with);
-                planned.description = match actions.as_deref() {
-                    Ok([Action::Script(script, _)]) => script.description(),
-                    _ => built_in::listing().find(|step| step.0 == name).map(|step| step.1.into()),
-                }
-                .or_else(|| Some(self.setting.catalog.find(name)?.about.clone()));
-                actions.and_then(|actions| self.check(&actions).map(|()| actions))
-            }
-        };
-        if matches!(step.body, Body::Run(_)) {
-            with.allow_only(&[])?;
-        }
-        match actions {
-            Err(mistake)
-                if mistake.cause == Cause::Name
-                    || is_whole && !(self.is_lenient && mistake.cause == Cause::Configuration) =>
-            {
-                return Err(mistake);
-            }
-            Ok(actions) if is_whole => planned.actions = is_wanted.then_some(actions),
-            _ => self.unchecked.extend(is_wanted.then(|| step.name.clone())),
-        }
-        Ok(planned)
-    }
-
-    fn check(&self, actions: &[Action]) -> Result<(), Mistake> {
-        let config = self.config_file.as_ref().map(|file| file.path());
-        actions.iter().try_for_each(|action| match action {
-            Action::Feedbench(invocation) => invocation.check(self.setting.catalog, config),
-            _ => Ok(()),
-        })
-    }
-
-    fn uses(&self, name: &str, with: &mut With) -> Result<Vec<Action>, Mistake> {
-        let setting = &self.setting;
-        let is_taken = built_in::find(name).is_some() || setting.catalog.find(name).is_some();
-        // AiSIO's own scripts are no plain ones, and stay hidden.
-        if let (true, Ok(Some(script))) =
-            (is_taken, Script::find(name, setting.document.folder.as_deref()))
-        {
-            let (path, file) =
-                (script.path.display(), script.path.file_name().unwrap_or_default().display());
-            let why = format!(
-                "{name} is both feedbench's and the script {path}; write ./{file} for that, or rename it"
-            );
-            return Err(Mistake::of_name("uses", Error::input(why)));
-        }
-        if let Some(built_in) = built_in::find(name) {
-            with.allow_only(built_in.keys)?;
-            return (built_in.plan)(with, setting);
-        }
-        let values = with.take_rest();
-        if let Some(command) = setting.catalog.find(name) {
-            return command
-                .invocation(values)
-                .map(|invocation| vec![Action::Feedbench(invocation)]);
-        }
-        let refuse = |error| Mistake::of_name("uses", error);
-        match Script::find(name, setting.document.folder.as_deref()).map_err(refuse)? {
-            Some(script) => Ok(vec![Action::Script(script, scripts::arguments(&values))]),
-            None => {
-                let commands: Vec<String> =
-                    setting.catalog.commands.iter().map(Command::name).collect();
-                let own = scripts::names_in(setting.document.folder.as_deref());
-                let known: Vec<&str> = built_in::listing()
-                    .map(|step| step.0)
-                    .chain(commands.iter().chain(&own).map(String::as_str))
-                    .collect();
-                let guess = suggest::nearest(name, &known)
-                    .map_or("`feedbench workflow list` shows them".into(), |near| {
-                        format!("did you mean '{near}'?")
-                    });
-                Err(refuse(Error::input(format!(
-                    "'{name}' is no command, built-in step or script beside the workflow; {guess}"
-                ))))
-            }
-        }
-    }
 }
 
 pub(crate) fn duration(text: &str) -> Result<Duration> {

@@ -112,7 +112,7 @@ impl Script {
         let text = if is_as_saved {
             saved
         } else {
-            feedbench_plan::settings::decode_exactly(&saved).into_bytes()
+            feedbench_plan::syntax::decode_exactly(&saved).into_bytes()
         };
         let readable = String::from_utf8_lossy(&text);
         if needs_cijoe(&readable) {

@@ -9,15 +9,11 @@ use crate::state::Command;
 use crate::transport::{Ending, Target};
 use feedbench_core::suggest::shell_word;
 use feedbench_core::units::show_seconds;
-use feedbench_core::{Error, ErrorKind, Result, clock, seed};
-use std::fs::File;
+use feedbench_core::{Error, ErrorKind, Result, clock};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-const POINTS: &str = "points.jsonl";
 const PROBE_INTERVAL: Duration = Duration::from_secs(1);
-/// Results come back after Ctrl-C or a time-out too, if that takes no longer.
-const LAST_FETCH: Duration = Duration::from_secs(30);
 
 fn quoted(words: &[String]) -> String {
     words.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" ")
@@ -38,7 +34,7 @@ fn on_path(folder: &str) -> String {
 }
 
 impl Runner<'_> {
-    fn target(&mut self, step: usize) -> Result<&mut Target> {
+    pub(super) fn target(&mut self, step: usize) -> Result<&mut Target> {
         let name = if self.stays_here { INITIATOR } else { &self.plan.steps[step].transport };
         self.targets.reach(name, &watcher(self.caller, self.deadline))
     }
@@ -171,58 +167,6 @@ impl Runner<'_> {
         self.execute(step, &shown, &call(&[&script.interpreter[..], &[path], arguments].concat()))
     }
 
-    /// Where on the target a command saves its result, and the name of its folder there.
-    fn result_place(&mut self, step: usize, invocation: &Invocation) -> Result<(String, String)> {
-        let (watch, own) = (watcher(self.caller, self.deadline), &mut self.state.steps[step]);
-        own.results_begun += 1;
-        let name = if own.results_begun == 1 {
-            own.id.clone()
-        } else {
-            format!("{}-{}", own.id, own.results_begun)
-        };
-        let is_shared = invocation.results_dir.is_some() || invocation.collection.is_some();
-        let name = invocation.folder_name.clone().unwrap_or(if is_shared {
-            format!("{}-{name}", self.state.id)
-        } else {
-            name
-        });
-        let target = self.target(step)?;
-        let cache = (!target.is_here()).then(|| target.cache(&watch)).transpose()?;
-        let text = |path: &Path| path.to_string_lossy().into_owned();
-        let folder = match (&invocation.results_dir, &invocation.collection, cache) {
-            (Some(folder), ..) => folder.clone(),
-            (_, Some(collection), None) => text(collection),
-            (_, Some(collection), Some(cache)) => {
-                let folder = format!(
-                    "{}/{:016x}",
-                    self.own_folder(&cache),
-                    seed::derive_from_text(0, &text(collection))
-                );
-                self.send_points(step, collection, &folder).map(|()| folder)?
-            }
-            (.., None) => text(&self.folder.path.join(ARTIFACTS).join("results")),
-            (.., Some(cache)) => self.own_folder(&cache) + "/results",
-        };
-        Ok((folder, name))
-    }
-
-    /// So that a sweep on a target takes over just what the initiator's folder has.
-    fn send_points(&mut self, step: usize, collection: &Path, there: &str) -> Result<()> {
-        let watch = watcher(self.caller, self.deadline);
-        for sweep in collection.read_dir().into_iter().flatten().flatten() {
-            if let Ok((len, file)) = File::open(sweep.path().join(POINTS))
-                .and_then(|file| Ok((file.metadata()?.len(), file)))
-            {
-                self.target(step)?.write(
-                    &format!("{there}/{}/{POINTS}", sweep.file_name().display()),
-                    (file, len),
-                    &watch,
-                )?;
-            }
-        }
-        Ok(())
-    }
-
     fn invoke(&mut self, step: usize, invocation: &Invocation) -> Result<()> {
         let watch = watcher(self.caller, self.deadline);
         let (binary, mut options) = (self.target(step)?.binary(&watch)?, Vec::new());
@@ -256,34 +200,6 @@ impl Runner<'_> {
         let fetched =
             self.fetch(step, &format!("{folder}/{name}"), invocation.collection.as_deref());
         ran.and(fetched)
-    }
-
-    fn fetch(&mut self, step: usize, there: &str, collection: Option<&Path>) -> Result<()> {
-        let (caller, began) = (self.caller, Instant::now());
-        let strictly = watcher(caller, self.deadline);
-        let watch = || if began.elapsed() > LAST_FETCH { strictly() } else { Ok(()) };
-        let stem = format!("{ARTIFACTS}/results/{}", there.rsplit('/').next().unwrap_or_default());
-        let (target, is_there) = (
-            self.targets.reach(&self.plan.steps[step].transport, &watch)?,
-            Path::new(there) == self.folder.path.join(&stem),
-        );
-        let mut name = stem.clone();
-        if !(target.is_here() && is_there) {
-            let mut names =
-                std::iter::once(name).chain((2..).map(|number| format!("{stem}-{number}")));
-            name = names.find(|name| !self.folder.path.join(name).exists()).unwrap_or_default();
-            target.get(there, &self.folder.path.join(&name), &watch)?;
-        }
-        let (here, is_remote) = (self.folder.path.join(&name), !target.is_here());
-        self.state.steps[step].results.extend(here.is_dir().then_some(name));
-        match collection.filter(|_| is_remote) {
-            Some(collection) => Target::default().get(
-                &here.to_string_lossy(),
-                &collection.join(here.file_name().unwrap_or_default()),
-                &watch,
-            ),
-            None => Ok(()),
-        }
     }
 
     fn wait(&mut self, step: usize, up: bool, limit: Duration) -> Result<()> {

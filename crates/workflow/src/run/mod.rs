@@ -2,6 +2,7 @@
 
 mod actions;
 mod log;
+mod results;
 
 use crate::output::ARTIFACTS;
 use crate::plan::{self, Plan};

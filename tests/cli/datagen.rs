@@ -49,7 +49,7 @@ fn a_killed_datagen_resumes_into_a_dataset_that_verifies() {
 fn datagen_mends_missing_and_short_files_and_no_others() {
     let feedbench = with_small_dataset();
     fs::remove_file(small_file(&feedbench, 5)).unwrap();
-    fs::write(small_file(&feedbench, 6), "short").unwrap();
+    fs::File::options().write(true).open(small_file(&feedbench, 6)).unwrap().set_len(5).unwrap();
     let mended = feedbench.record(SMALL);
     assert_eq!((mended.metric("files_kept"), mended.metric("write_bytes")), (94.0, 20_000.0));
     feedbench.record(&format!("{READ_SMALL} --verify"));
@@ -73,15 +73,24 @@ fn datagen_leaves_other_data_alone() {
 }
 
 #[test]
-fn datagen_does_not_write_through_a_link() {
+fn datagen_replaces_neither_a_users_file_nor_a_link_to_one() {
     let feedbench = with_small_dataset();
-    fs::write(feedbench.path("precious"), "mine").unwrap();
-    fs::remove_file(small_file(&feedbench, 7)).unwrap();
-    std::os::unix::fs::symlink(feedbench.path("precious"), small_file(&feedbench, 7)).unwrap();
-    fs::remove_file(small_file(&feedbench, 8)).unwrap();
-    fs::hard_link(feedbench.path("precious"), small_file(&feedbench, 8)).unwrap();
-    assert_eq!(feedbench.record(SMALL).metric("files_kept"), 94.0);
-    assert_eq!(fs::read_to_string(feedbench.path("precious")).unwrap(), "mine");
+    let precious = feedbench.path("precious");
+    let sample = small_file(&feedbench, 7);
+    fs::write(&precious, "mine").unwrap();
+    let plants: [fn(&Path, &Path) -> std::io::Result<()>; 3] = [
+        |from, to| std::os::unix::fs::symlink(from, to),
+        |from, to| fs::hard_link(from, to),
+        |from, to| fs::copy(from, to).map(drop),
+    ];
+    for plant in plants {
+        fs::remove_file(&sample).unwrap();
+        plant(&precious, &sample).unwrap();
+        feedbench.run(SMALL).assert_error(2, &["img_07_of_96.jpeg is not what feedbench wrote"]);
+        assert_eq!([&precious, &sample].map(|path| fs::read(path).unwrap()), [b"mine"; 2]);
+    }
+    fs::remove_file(&sample).unwrap();
+    assert_eq!(feedbench.record(SMALL).metric("files_kept"), 95.0);
 }
 
 #[test]

@@ -78,7 +78,11 @@ fn a_killed_build_goes_on_from_its_last_stage() {
     let feedbench = feedbench();
     let datagen = format!("{DATAGEN} --num-vectors 20000 --dimension 64");
     feedbench.signal_when(&datagen, Signal::KILL, || {
-        feedbench.path(&format!("{FOLDER}/index_mem.index_tempFiles_decoy_vectors.fbin")).exists()
+        feedbench
+            .path(&format!(
+                "{FOLDER}/.feedbench-build/index_mem.index_tempFiles_decoy_vectors.fbin"
+            ))
+            .exists()
     });
     feedbench.run(RUN).assert_error(2, &["has not been made"]);
     assert_eq!(stages(&feedbench.record(&datagen)), ["graph", "layout"]);
@@ -113,23 +117,26 @@ fn damage_gives_an_error_and_no_figure_and_datagen_repairs_it() {
             fs::copy(&from, ours.path(&format!("{FOLDER}/{name}"))).unwrap();
         })
     };
-    let damages: [(Damage, &str); 6] = [
+    // With each, the file that is no longer feedbench's own, and that the user must remove.
+    let damages: [(Damage, &str, Option<&str>); 6] = [
         (
             Box::new(|ours| open(ours, "index_disk.index").set_len(8192).unwrap()),
             "index_disk.index has 8,192 of its",
+            None,
         ),
         (
             Box::new(|ours| {
                 open(ours, "index_disk.index").write_all_at(&[0; 40_000], 8192).unwrap()
             }),
             "index_disk.index is damaged",
+            None,
         ),
-        (swap("truth.bin"), "truth.bin is damaged, or from other data"),
-        (swap("vectors.fbin"), "is from other data"),
-        (swap("index_pq_compressed.bin"), "or from other data"),
-        (swap("index_disk.index"), "from other data"),
+        (swap("truth.bin"), "truth.bin is damaged, or from other data", Some("truth.bin")),
+        (swap("vectors.fbin"), "is from other data", Some("vectors.fbin")),
+        (swap("index_pq_compressed.bin"), "or from other data", Some("index_pq_compressed.bin")),
+        (swap("index_disk.index"), "from other data", Some("index_disk.index")),
     ];
-    for (damage, cause) in damages {
+    for (damage, cause, foreign) in damages {
         let feedbench = with_small_index();
         damage(&feedbench);
         let failed = feedbench.run(&format!("{RUN} --json"));
@@ -139,7 +146,14 @@ fn damage_gives_an_error_and_no_figure_and_datagen_repairs_it() {
             failed.stderr
         );
         assert!(failed.json["metrics"]["queries_per_second"].is_null());
-        assert!(!stages(&feedbench.record("vectordb datagen --data-dir data --verify")).is_empty());
+        let repair = "vectordb datagen --data-dir data --verify";
+        if let Some(name) = foreign {
+            feedbench
+                .run(repair)
+                .assert_error(2, &[&format!("{name} is not what feedbench wrote")]);
+            fs::remove_file(feedbench.path(&format!("{FOLDER}/{name}"))).unwrap();
+        }
+        assert!(!stages(&feedbench.record(repair)).is_empty());
         feedbench.record(&format!("{RUN} --verify"));
     }
 }
@@ -157,7 +171,7 @@ fn a_dataset_outlives_an_import_that_cannot_work_and_is_checked_before_it_is_bui
     feedbench.run(&format!("{DATAGEN} --force --vector-file nan.fbin")).assert_error(2, &["NaN"]);
     feedbench.record(&format!("{RUN} --verify"));
 
-    open(&feedbench, "vectors.fbin").write_all_at(&[0; 64], 8).unwrap();
+    open(&feedbench, "vectors.fbin").write_all_at(&[0; 64], 20_000).unwrap();
     assert_eq!(stages(&feedbench.record(&format!("{DATAGEN} --pq-bytes 4 --force")))[0], "vectors");
 }
 

@@ -108,6 +108,37 @@ def test_its_own_file_is_the_users_once_they_have_written_to_it(feedbench, tmp_p
     assert_refused(feedbench, f"{WRITE} own.bin", file, "--destroy")
 
 
+def test_after_a_kill_its_file_is_its_own_only_while_no_byte_is_the_users(
+    feedbench, tmp_path
+):
+    endless = f"io run own.bin --size 4m --pattern randwrite {ENDLESSLY}"
+    feedbench.start(endless).under_way().end(signal.SIGKILL)
+    feedbench.record(f"{WRITE} own.bin")
+    feedbench.start(endless).under_way().end(signal.SIGKILL)
+    with open(tmp_path / "own.bin", "r+b") as file:
+        file.seek(3_000_001)
+        file.write(b"mine")
+    assert_refused(feedbench, f"{WRITE} own.bin", tmp_path / "own.bin", "--destroy")
+
+
+def test_a_users_data_is_told_even_under_the_old_time(feedbench, tmp_path):
+    feedbench.record("device fill own.bin --size 4m")
+    before = (tmp_path / "own.bin").stat()
+    file = users_file(tmp_path / "own.bin")
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert_refused(feedbench, f"{WRITE} own.bin", file, "--destroy")
+
+
+def test_a_file_that_the_first_release_marked_is_still_its_own(feedbench, file):
+    found = file.stat()
+    seconds, nanoseconds = divmod(found.st_mtime_ns, 10**9)
+    mark = f"1 {found.st_ino} {found.st_size}"
+    os.setxattr(file, "user.feedbench", f"{mark} open".encode())
+    assert_refused(feedbench, f"{WRITE} {file}", file, "--destroy")
+    os.setxattr(file, "user.feedbench", f"{mark} {seconds}.{nanoseconds}".encode())
+    feedbench.record(f"{WRITE} {file}")
+
+
 def test_a_file_that_takes_the_name_during_a_run_stays_the_users(feedbench, file):
     running = feedbench.start(f"io run own.bin --size 4m --pattern write {ENDLESSLY}")
     running.under_way()

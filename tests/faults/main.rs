@@ -5,6 +5,8 @@
 mod kills;
 mod limits;
 mod memory;
+mod mounts;
+mod ownership;
 mod places;
 mod quick;
 mod scene;

@@ -165,7 +165,11 @@ def test_kvcache_counts_the_bytes_that_the_server_saw(feedbench, location):
     server = location.intercept()
     metrics = feedbench.record(f"{KVCACHE} {replay}", *location.data_flags())["metrics"]
     written = sum(it.size for it in server.requests("PUT", ".kv"))
-    served = sum(it.answer_size for it in server.requests("GET", ".kv"))
+    # After the trial, the start of each object is read before the object is deleted.
+    reads = server.requests("GET", ".kv")
+    checks = len(server.requests("PUT", ".kv"))
+    assert [it.answer_size for it in reads[-checks:]] == [8192] * checks
+    served = sum(it.answer_size for it in reads[:-checks])
     assert (metrics["write_bytes"], metrics["read_bytes"]) == (written, served)
     assert served > written > 0
     assert location.objects() == {}

@@ -12,6 +12,13 @@ pub const fn mix(mut value: u64) -> u64 {
     value ^ (value >> 31)
 }
 
+/// The inverse of `mix`.
+pub const fn unmix(mut value: u64) -> u64 {
+    value = (value ^ (value >> 31) ^ (value >> 62)).wrapping_mul(0x3196_42b2_d24d_8ec3);
+    value = (value ^ (value >> 27) ^ (value >> 54)).wrapping_mul(0x96de_1b17_3f11_9089);
+    value ^ (value >> 30) ^ (value >> 60)
+}
+
 /// An independent seed for each index.
 #[inline]
 pub const fn derive(seed: u64, index: u64) -> u64 {

@@ -3,8 +3,11 @@
 mod cgroup;
 pub mod child;
 pub mod cpus;
+pub mod direct;
 pub mod inventory;
 pub mod limits;
+pub mod locks;
+pub mod lookups;
 pub mod memory;
 pub mod mounts;
 pub mod page_cache;

@@ -1,12 +1,10 @@
-//! The filesystem under a path: its kind, its room, and what direct I/O needs on it.
+//! The filesystem under a path: its kind and its room.
 
-use crate::procfs;
+use crate::{lookups, procfs};
 use feedbench_core::record::Mount;
-use rustix::fs::{AtFlags, Mode, OFlags, StatxFlags};
-use rustix::io::Errno;
 use std::io;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// Where a filesystem keeps its data.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,7 +13,8 @@ pub enum Backing {
     Disk,
     Memory,
     Network,
-    /// FUSE and the rest.
+    /// A program on this host serves it, most often from a server.
+    Fuse,
     Unknown,
 }
 
@@ -23,7 +22,7 @@ pub enum Backing {
 pub struct Filesystem {
     pub mount: Mount,
     pub device: u64,
-    /// `None` where the filesystem has no fixed number of inodes.
+    /// `None` where the filesystem has no fixed number of inodes, or does not tell it.
     pub free_inodes: Option<u64>,
     pub block_bytes: u64,
 }
@@ -32,6 +31,7 @@ impl Filesystem {
     /// The filesystem that holds `path`, or would once it is made.
     pub fn holding(path: &Path) -> io::Result<Self> {
         let absolute = std::path::absolute(path)?;
+        lookups::revalidate_with_ancestors(&absolute);
         // A link that leads nowhere, or a mount that fails, must not pass for the folder above it.
         let is_absent = |folder: &Path| {
             folder.symlink_metadata().is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
@@ -42,26 +42,31 @@ impl Filesystem {
             .unwrap_or(&absolute)
             .canonicalize()?;
         let table = procfs::text("/proc/self/mountinfo").unwrap_or_default();
-        let mut mount = find_mount(&table, &path)
+        let mount = find_mount(&table, &path)
             .unwrap_or_else(|| Mount { filesystem: "unknown".into(), ..Mount::default() });
         let room = rustix::fs::statvfs(&path)?;
-        // Some FUSE and memory filesystems report zeros, which mean "no idea" and not "full".
-        if room.f_blocks > 0 {
-            mount.total_bytes = Some(room.f_blocks.saturating_mul(room.f_frsize));
-            mount.free_bytes = Some(room.f_bavail.saturating_mul(room.f_frsize));
-        }
-        Ok(Self {
+        let mut found = Self {
             mount,
             device: path.metadata()?.dev(),
-            free_inodes: (room.f_files > 0).then_some(room.f_favail),
+            free_inodes: None,
             // Network filesystems give their transfer size here, not their unit of allocation.
             block_bytes: room.f_frsize.clamp(512, 4096),
-        })
+        };
+        // Many servers give zero for a figure that they do not have. If one is really full, the
+        // file that a run writes first to try the storage says so.
+        let zero_means_full = !found.may_be_remote();
+        let known = |total: u64, free: u64| total > 0 && (free > 0 || zero_means_full);
+        if known(room.f_blocks, room.f_bavail) {
+            found.mount.total_bytes = Some(room.f_blocks.saturating_mul(room.f_frsize));
+            found.mount.free_bytes = Some(room.f_bavail.saturating_mul(room.f_frsize));
+        }
+        found.free_inodes = known(room.f_files, room.f_favail).then_some(room.f_favail);
+        Ok(found)
     }
 
     /// Its calls may wait for a server, as far as is known.
     pub fn may_be_remote(&self) -> bool {
-        matches!(self.backing(), Backing::Network | Backing::Unknown)
+        !matches!(self.backing(), Backing::Disk | Backing::Memory)
     }
 
     pub fn backing(&self) -> Backing {
@@ -70,9 +75,20 @@ impl Filesystem {
             "tmpfs" | "ramfs" | "devtmpfs" => Backing::Memory,
             "nfs" | "nfs4" | "lustre" | "ceph" | "cifs" | "smb3" | "beegfs" | "gpfs" | "wekafs"
             | "panfs" => Backing::Network,
+            kind if kind == "fuse" || kind.starts_with("fuse.") => Backing::Fuse,
             _ => Backing::Unknown,
         }
     }
+}
+
+/// What is mounted anywhere below a folder, by its path from there. Bind mounts are among them.
+pub fn mount_points_below(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let folder = folder.canonicalize()?;
+    let table = procfs::text("/proc/self/mountinfo").unwrap_or_default();
+    let below =
+        |mount: Mount| Some(Path::new(&mount.mount_point).strip_prefix(&folder).ok()?.into());
+    let points = table.lines().filter_map(parse_mount).filter_map(below);
+    Ok(points.filter(|point: &PathBuf| !point.as_os_str().is_empty()).collect())
 }
 
 /// The deepest mount above `path`; of two on one folder, the later covers the earlier.
@@ -102,31 +118,6 @@ fn parse_mount(line: &str) -> Option<Mount> {
 pub(crate) fn unescape(field: &str) -> String {
     let blanks = field.replace("\\040", " ").replace("\\011", "\t").replace("\\012", "\n");
     blanks.replace("\\134", "\\")
-}
-
-/// The multiple that direct transfers on `file` must keep, or `None` if it has no direct I/O.
-///
-/// Never below a page: smaller direct writes make filesystems zero or reread blocks.
-pub fn direct_alignment(file: &Path) -> io::Result<Option<usize>> {
-    Ok(least_direct_alignment(file)?.map(|least| least.max(rustix::param::page_size())))
-}
-
-/// What the kernel demands, or a page where it does not tell.
-pub fn least_direct_alignment(file: &Path) -> io::Result<Option<usize>> {
-    let flags = OFlags::RDONLY | OFlags::DIRECT | OFlags::CLOEXEC;
-    let opened = match rustix::fs::open(file, flags, Mode::empty()) {
-        Err(Errno::INVAL) => return Ok(None),
-        opened => opened?,
-    };
-    let page = rustix::param::page_size();
-    match rustix::fs::statx(opened, "", AtFlags::EMPTY_PATH, StatxFlags::DIOALIGN) {
-        Ok(found) if found.stx_mask & StatxFlags::DIOALIGN.bits() != 0 => {
-            // Zero is how ext4 says that it would quietly use the page cache.
-            let needed = found.stx_dio_offset_align.max(found.stx_dio_mem_align) as usize;
-            Ok((needed > 0).then_some(needed))
-        }
-        _ => Ok(Some(page)),
-    }
 }
 
 #[cfg(test)]

@@ -10,6 +10,8 @@ use std::path::Path;
 
 /// Mapped at a time, which bounds the list of pages.
 const WINDOW_BYTES: u64 = 1 << 30;
+/// The filesystem type that `statfs` gives for ZFS.
+const ZFS: u32 = 0x2fc1_2fc1;
 
 /// Returns the bytes that are still cached; `None` where the kernel does not tell.
 pub fn evict(path: &Path) -> io::Result<Option<u64>> {
@@ -26,17 +28,28 @@ pub fn cached_bytes(file: &File) -> Option<u64> {
     if !user.is_root() && user.as_raw() != found.uid() {
         return None;
     }
+    // ZFS keeps files in a cache of its own, so an empty page cache would mislead.
+    if rustix::fs::fstatfs(file).ok()?.f_type as u32 == ZFS {
+        return None;
+    }
     let (size, page) = (found.len(), rustix::param::page_size());
     let mut pages = 0;
     for offset in (0..size).step_by(WINDOW_BYTES as usize) {
         let len = (size - offset).min(WINDOW_BYTES) as usize;
         let mut flags = vec![0u8; len.div_ceil(page)];
+        // The mapping is private, since FUSE refuses a shared one of a file that it does not cache.
         // SAFETY: the mapping is new, cannot be accessed, and is gone before the block ends.
         // mincore writes one byte for each of its pages, which is the length of `flags`.
         let status = unsafe {
-            let map =
-                mmap(std::ptr::null_mut(), len, ProtFlags::empty(), MapFlags::SHARED, file, offset)
-                    .ok()?;
+            let map = mmap(
+                std::ptr::null_mut(),
+                len,
+                ProtFlags::empty(),
+                MapFlags::PRIVATE,
+                file,
+                offset,
+            )
+            .ok()?;
             let status = libc::mincore(map, len, flags.as_mut_ptr());
             let _ = munmap(map, len);
             status

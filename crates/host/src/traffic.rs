@@ -3,7 +3,7 @@
 use crate::mounts::{Backing, Filesystem, unescape};
 use crate::procfs;
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// `/sys/block/*/stat` counts in these, whatever the device's sector size.
 const STAT_SECTOR_BYTES: u64 = 512;
@@ -32,9 +32,9 @@ enum Counter {
         mount_point: String,
     },
     Lustre,
+    /// All interfaces, with the loopback and RDMA ports. It misses what bypasses the kernel, as
+    /// WEKA's DPDK does.
     Network,
-    /// This host's own traffic too, as a server on it causes.
-    NetworkAndLoopback,
 }
 
 impl Counter {
@@ -51,7 +51,7 @@ impl Counter {
                 vec![Self::Nfs { mount_point: filesystem.mount.mount_point.clone() }]
             }
             ("lustre", _) => vec![Self::Lustre, Self::Network],
-            (_, Backing::Network) => vec![Self::Network],
+            (_, Backing::Network | Backing::Fuse) => vec![Self::Network],
             // These span several devices, of which one alone would count too little.
             ("btrfs" | "bcachefs" | "overlay", _) => vec![Self::Process],
             (_, Backing::Disk) => {
@@ -68,7 +68,7 @@ impl Counter {
             Self::Process => "process",
             Self::Nfs { .. } => "nfs",
             Self::Lustre => "lustre",
-            Self::Network | Self::NetworkAndLoopback => "network",
+            Self::Network => "network",
         }
     }
 
@@ -83,19 +83,15 @@ impl Counter {
             Self::Nfs { mount_point } => {
                 parse_mountstats(&procfs::text("/proc/self/mountstats")?, mount_point)
             }
-            Self::Lustre => ["/proc/fs/lustre/osc", "/sys/kernel/debug/lustre/osc"]
+            Self::Lustre => ["/proc/fs/lustre", "/sys/kernel/debug/lustre"]
                 .into_iter()
-                .find_map(|folder| {
-                    sum_over(folder, |osc| Some(parse_lustre(&procfs::text(osc.join("stats"))?)))
-                }),
-            // Read from /proc, which shows the interfaces of this network namespace, virtual or not.
-            Self::NetworkAndLoopback => {
-                Some(parse_interfaces(&procfs::text("/proc/self/net/dev")?))
+                .find_map(|folder| lustre_bytes(folder.as_ref())),
+            Self::Network => {
+                // This file shows the interfaces of this network namespace, virtual or not.
+                let table = procfs::text("/proc/self/net/dev")?;
+                let rdma = rdma_bytes("/sys/class/infiniband".as_ref()).unwrap_or_default();
+                Some([parse_interfaces(&table, is_stacked), rdma].into_iter().sum())
             }
-            Self::Network => [ethernet_bytes(), infiniband_bytes()]
-                .into_iter()
-                .flatten()
-                .reduce(|a, b| [a, b].into_iter().sum()),
         }
     }
 }
@@ -106,13 +102,11 @@ pub struct Device(PathBuf);
 
 impl Device {
     /// Takes `nvme0n1`, or the path of a device or of a link to one.
-    pub fn named(name: &std::path::Path) -> feedbench_core::Result<Self> {
+    pub fn named(name: &Path) -> feedbench_core::Result<Self> {
         let node =
             name.canonicalize().ok().filter(|node| node.starts_with("/dev")).unwrap_or(name.into());
         let device = Self(
-            std::path::Path::new("/sys/class/block")
-                .join(node.file_name().unwrap_or_default())
-                .join("stat"),
+            Path::new("/sys/class/block").join(node.file_name().unwrap_or_default()).join("stat"),
         );
         device.reads().map(|_| device).ok_or_else(|| {
             feedbench_core::Error::input(format!(
@@ -130,10 +124,7 @@ impl Device {
 }
 
 /// Sums what `count` finds in the entries of a folder; `None` if it finds nothing.
-fn sum_over(
-    folder: impl AsRef<std::path::Path>,
-    count: impl Fn(PathBuf) -> Option<Bytes>,
-) -> Option<Bytes> {
+fn sum_over(folder: impl AsRef<Path>, count: impl Fn(PathBuf) -> Option<Bytes>) -> Option<Bytes> {
     let entries = std::fs::read_dir(folder).ok()?.flatten();
     let found: Vec<Bytes> = entries.filter_map(|entry| count(entry.path())).collect();
     (!found.is_empty()).then(|| found.into_iter().sum())
@@ -144,10 +135,11 @@ fn parse_block_stat(text: &str) -> Option<Bytes> {
     Some(Bytes { read: read * STAT_SECTOR_BYTES, written: written * STAT_SECTOR_BYTES })
 }
 
-/// The fifth and sixth figures of `bytes:` are what READ and WRITE calls to the server moved.
+/// The fifth and sixth figures of `bytes:` are what READ and WRITE calls to the server moved. Of
+/// two mounts on one folder, the later covers the earlier.
 fn parse_mountstats(text: &str, mount_point: &str) -> Option<Bytes> {
     let wanted = format!(" mounted on {mount_point} with fstype nfs");
-    let section = text.split("\ndevice ").find(|section| {
+    let section = text.rsplit("\ndevice ").find(|section| {
         section.lines().next().is_some_and(|heading| unescape(heading).contains(&wanted))
     })?;
     let line = section.lines().find(|line| line.trim_start().starts_with("bytes:"))?;
@@ -164,27 +156,44 @@ fn parse_lustre(text: &str) -> Bytes {
     Bytes { read: sum("read_bytes").unwrap_or(0), written: sum("write_bytes").unwrap_or(0) }
 }
 
-/// A bond counts its members' bytes again, so this is an upper bound.
-fn parse_interfaces(text: &str) -> Bytes {
-    let counts = text.lines().filter_map(|line| Some(procfs::numbers(line.split_once(':')?.1)));
+/// Small files may lie on the metadata server (Data-on-MDT), whose clients count apart. Since
+/// Lustre 2.12 only root can read these figures.
+fn lustre_bytes(root: &Path) -> Option<Bytes> {
+    let of_clients = |kind: &str| {
+        sum_over(root.join(kind), |client| Some(parse_lustre(&procfs::text(client.join("stats"))?)))
+    };
+    Some([of_clients("osc")?, of_clients("mdc").unwrap_or_default()].into_iter().sum())
+}
+
+/// A bond, bridge or VLAN counts the bytes of the interfaces below it a second time.
+fn is_stacked(interface: &str) -> bool {
+    let entries = std::fs::read_dir(Path::new("/sys/class/net").join(interface));
+    let mut entries = entries.into_iter().flatten().flatten();
+    entries.any(|entry| entry.file_name().as_encoded_bytes().starts_with(b"lower_"))
+}
+
+fn parse_interfaces(text: &str, is_left_out: impl Fn(&str) -> bool) -> Bytes {
+    let rows = text.lines().filter_map(|line| line.split_once(':'));
+    let counts =
+        rows.filter(|(name, _)| !is_left_out(name.trim())).map(|row| procfs::numbers(row.1));
     counts.filter_map(|all| Some(Bytes { read: *all.first()?, written: *all.get(8)? })).sum()
 }
 
-fn ethernet_bytes() -> Option<Bytes> {
-    sum_over("/sys/class/net", |interface| {
-        // Bonds, bridges and the loopback have no device, and would count bytes twice.
-        interface.join("device").exists().then_some(())?;
-        let count = |name| procfs::number(interface.join("statistics").join(name));
-        Some(Bytes { read: count("rx_bytes")?, written: count("tx_bytes")? })
-    })
-}
-
-/// RDMA bypasses the interfaces' counters. Its own count in words of four bytes.
-fn infiniband_bytes() -> Option<Bytes> {
-    sum_over("/sys/class/infiniband", |adapter| {
+/// RDMA bypasses the interfaces' counters.
+fn rdma_bytes(adapters: &Path) -> Option<Bytes> {
+    sum_over(adapters, |adapter| {
         sum_over(adapter.join("ports"), |port| {
-            let count = |name| procfs::number(port.join("counters").join(name)).map(|n| n * 4);
-            Some(Bytes { read: count("port_rcv_data")?, written: count("port_xmit_data")? })
+            let count = |name: &str| procfs::number(port.join(name));
+            // InfiniBand and RoCE count in words of four bytes.
+            let infiniband = || {
+                let read = count("counters/port_rcv_data")? * 4;
+                Some(Bytes { read, written: count("counters/port_xmit_data")? * 4 })
+            };
+            let efa = || {
+                let read = count("hw_counters/rx_bytes")?;
+                Some(Bytes { read, written: count("hw_counters/tx_bytes")? })
+            };
+            infiniband().or_else(efa)
         })
     })
 }
@@ -226,12 +235,17 @@ impl Meter {
 
     /// For a storage that is reached by sockets.
     pub fn of_network() -> Option<Self> {
-        let counter = Counter::NetworkAndLoopback;
+        let counter = Counter::Network;
         Some(Self { counters: vec![(counter.clone(), counter.total()?)], own_at_start: None })
     }
 
     pub fn source(&self) -> &'static str {
         self.counters[0].0.name()
+    }
+
+    /// Whether every byte from the storage must show, so that a shortfall proves a cache.
+    pub fn sees_all_traffic(&self) -> bool {
+        self.counters.iter().all(|(counter, _)| *counter != Counter::Network)
     }
 
     pub fn moved(&self) -> Option<Bytes> {
@@ -271,8 +285,45 @@ mod tests {
     }
 
     #[test]
-    fn lustre_sums() {
-        let text = "snapshot_time 1.2 secs.usecs\nread_bytes 3 samples [bytes] 10 30 60 1400\n";
-        assert_eq!(parse_lustre(text), Bytes { read: 60, written: 0 });
+    fn nfs_counts_the_later_of_two_mounts_on_one_folder() {
+        let text = "device a:/x mounted on /mnt with fstype nfs4\n\tbytes:\t0 0 0 0 1 2 0 0\n\
+                    device a:/y mounted on /mnt with fstype nfs4\n\tbytes:\t0 0 0 0 3 4 0 0\n";
+        assert_eq!(parse_mountstats(text, "/mnt"), Some(Bytes { read: 3, written: 4 }));
+    }
+
+    fn folder_with(files: &[(&str, &str)]) -> tempfile::TempDir {
+        let folder = tempfile::tempdir().unwrap();
+        for (name, text) in files {
+            let path = folder.path().join(name);
+            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+            std::fs::write(path, text).unwrap();
+        }
+        folder
+    }
+
+    #[test]
+    fn lustre_counts_data_on_the_metadata_server_too() {
+        let root = folder_with(&[
+            ("osc/a/stats", "snapshot_time 1.2 secs\nread_bytes 3 samples [bytes] 10 30 60 1400\n"),
+            ("mdc/a/stats", "read_bytes 1 samples [bytes] 5 5 5 25\n"),
+        ]);
+        assert_eq!(lustre_bytes(root.path()), Some(Bytes { read: 65, written: 0 }));
+    }
+
+    #[test]
+    fn infiniband_counts_words_and_efa_bytes() {
+        let adapters = folder_with(&[
+            ("mlx5_0/ports/1/counters/port_rcv_data", "10\n"),
+            ("mlx5_0/ports/1/counters/port_xmit_data", "20\n"),
+            ("rdmap0/ports/1/hw_counters/rx_bytes", "1\n"),
+            ("rdmap0/ports/1/hw_counters/tx_bytes", "2\n"),
+        ]);
+        assert_eq!(rdma_bytes(adapters.path()), Some(Bytes { read: 41, written: 82 }));
+    }
+
+    #[test]
+    fn a_bond_is_not_counted_beside_its_members() {
+        let text = "Inter-| Receive\n face |bytes\n  eth0: 100 0 0 0 0 0 0 0 7 0\n bond0: 100 0 0 0 0 0 0 0 7 0\n";
+        assert_eq!(parse_interfaces(text, |name| name == "bond0"), Bytes { read: 100, written: 7 });
     }
 }

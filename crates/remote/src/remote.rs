@@ -2,8 +2,9 @@
 
 use crate::client::{Access, Client};
 use crate::engine::Engine;
-use crate::fault::{Fault, Outcome, optional};
+use crate::fault::{Fault, Kind, Outcome, optional};
 use crate::link::{Counters, Policy};
+use crate::objects::Terms;
 use feedbench_core::{Error, Result};
 use feedbench_io::{Backend, Operation};
 use feedbench_plan::uri::Bucket;
@@ -82,6 +83,21 @@ impl Remote {
             name,
             self.clients[0].put(name, text.into(), Default::default()),
         )
+    }
+
+    /// Writes the object unless there is one of that name, which then stays as it is.
+    pub fn write_new(&self, name: &str, text: String) -> Result<()> {
+        let put = |only_new| {
+            self.clients[0].put(name, text.clone().into(), Terms { only_new, ..Terms::default() })
+        };
+        self.wait(Operation::Write, name, async {
+            match put(true).await {
+                Err(fault) if fault.kind == Kind::Exists => Ok(()),
+                // Older servers of S3's kind know no conditions.
+                Err(fault) if fault.kind == Kind::Unsupported => put(false).await,
+                outcome => outcome,
+            }
+        })
     }
 
     pub fn delete(&self, name: &str) -> Result<()> {

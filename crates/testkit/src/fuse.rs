@@ -1,10 +1,12 @@
 //! A FUSE mount that shows a folder with the latency and faults of a file server. Needs root.
 
 use crate::fault::{Answer, Call, Effect, Fault, Saboteur};
+use crate::write_once::{Uploads, refusal};
 use fuser::{
     BackgroundSession, Config, FileAttr, FileHandle, FileType, Filesystem, FopenFlags, Generation,
     INodeNo, InitFlags, KernelConfig, LockOwner, OpenFlags, Owner, ReplyAttr, ReplyCreate,
-    ReplyData, ReplyDirectory, ReplyEmpty, ReplyEntry, ReplyOpen, ReplyWrite, Request, WriteFlags,
+    ReplyData, ReplyDirectory, ReplyEmpty, ReplyEntry, ReplyOpen, ReplyStatfs, ReplyWrite, Request,
+    WriteFlags,
 };
 use std::collections::HashMap;
 use std::ffi::OsStr;
@@ -22,6 +24,9 @@ use tempfile::TempDir;
 /// Long enough that no test looks a name up twice.
 const TTL: Duration = Duration::from_secs(600);
 
+/// The handle of the descriptor that made a file.
+const CREATOR: FileHandle = FileHandle(1);
+
 const LAST_STRETCH: Duration = Duration::from_micros(150);
 
 #[derive(Clone, Debug, Default)]
@@ -31,6 +36,15 @@ pub struct Behaviour {
     /// Reads return at most this many bytes.
     pub longest_read: Option<u32>,
     pub fault: Option<Fault>,
+    /// Like a mounted bucket, it has no rename, truncation or second opening for writing, takes
+    /// writes only in order, and drops a folder with its last file.
+    pub writes_once: bool,
+    /// Like Mountpoint for Amazon S3 without `--allow-delete`.
+    pub forbids_deleting: bool,
+    /// For this long the kernel remembers that a name was absent, whatever is asked of its folder.
+    pub absence_ttl: Option<Duration>,
+    /// Like some versions of `rclone mount`, it says that no inode is free.
+    pub claims_no_free_inodes: bool,
 }
 
 #[derive(Default)]
@@ -46,6 +60,8 @@ struct Server {
     paths: Mutex<HashMap<u64, PathBuf>>,
     /// Files that have lost their name, until the kernel forgets them.
     unlinked: Mutex<HashMap<u64, File>>,
+    /// Set if it `writes_once`.
+    uploads: Option<Arc<Uploads>>,
     saboteur: Arc<Saboteur>,
     delayed: Sender<(Instant, Answer)>,
     load: Arc<Load>,
@@ -107,6 +123,17 @@ impl Server {
         Ok(entry)
     }
 
+    fn check_upload(&self, rule: impl FnOnce(&Uploads) -> io::Result<()>) -> io::Result<()> {
+        self.uploads.as_deref().map_or(Ok(()), rule)
+    }
+
+    /// In a bucket a folder is there only as long as it holds a file.
+    fn drop_empty_folders_above(&self, file: &Path) {
+        let root = self.path(INodeNo::ROOT);
+        let mut folders = file.ancestors().skip(1).take_while(|folder| *folder != root);
+        let _ = folders.try_for_each(fs::remove_dir);
+    }
+
     fn serve<T: Send + 'static>(
         &self,
         call: Call,
@@ -148,7 +175,16 @@ impl Filesystem for Server {
 
     fn lookup(&self, _: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
         let path = self.path(parent).join(name);
-        self.serve(Call::Lookup, &path, || self.learn(&path), |entry| answer_entry(reply, entry));
+        let absence_ttl = self.behaviour.absence_ttl;
+        // An entry with the inode number 0 says that the name is absent, and for how long.
+        let absent = attributes("/".as_ref(), Some(INodeNo(0))).unwrap();
+        let answer = move |entry: io::Result<FileAttr>| match (&entry, absence_ttl) {
+            (Err(error), Some(ttl)) if error.kind() == io::ErrorKind::NotFound => {
+                reply.entry(&ttl, &absent, Generation(0));
+            }
+            _ => answer_entry(reply, entry),
+        };
+        self.serve(Call::Lookup, &path, || self.learn(&path), answer);
     }
 
     fn forget(&self, _: &Request, ino: INodeNo, _: u64) {
@@ -179,14 +215,23 @@ impl Filesystem for Server {
         reply: ReplyAttr,
     ) {
         let path = self.path(ino);
-        let resize = |size| File::options().write(true).open(&path)?.set_len(size);
+        let resize = |size| {
+            self.check_upload(|_| Err(refusal()))?;
+            File::options().write(true).open(&path)?.set_len(size)
+        };
         let resized = size.map_or(Ok(()), resize);
         answer_attributes(reply, resized.and_then(|()| attributes(&path, Some(ino))));
     }
 
     fn open(&self, _: &Request, ino: INodeNo, flags: OpenFlags, _: bool, reply: ReplyOpen) {
         let (path, truncates) = (self.path(ino), flags.0 & libc::O_TRUNC != 0);
-        let open = || if truncates { File::create(&path).map(drop) } else { Ok(()) };
+        let reads_only = flags.0 & libc::O_ACCMODE == libc::O_RDONLY;
+        let open = || {
+            self.check_upload(|it| {
+                if reads_only { it.require_complete(ino.0) } else { Err(refusal()) }
+            })?;
+            if truncates { File::create(&path).map(drop) } else { Ok(()) }
+        };
         self.serve(Call::Open, &path, open, |opened| match opened {
             Ok(()) => reply.opened(FileHandle(0), FopenFlags::FOPEN_DIRECT_IO),
             Err(error) => reply.error(error.into()),
@@ -272,15 +317,15 @@ impl Filesystem for Server {
         reply: ReplyCreate,
     ) {
         let path = self.path(parent).join(name);
-        let make = || File::create(&path).and_then(|_| self.learn(&path));
+        let make = || {
+            let entry = File::create(&path).and_then(|_| self.learn(&path))?;
+            self.uploads.iter().for_each(|uploads| uploads.begin(entry.ino.0));
+            Ok(entry)
+        };
         self.serve(Call::Create, &path, make, |entry| match entry {
-            Ok(entry) => reply.created(
-                &TTL,
-                &entry,
-                Generation(0),
-                FileHandle(0),
-                FopenFlags::FOPEN_DIRECT_IO,
-            ),
+            Ok(entry) => {
+                reply.created(&TTL, &entry, Generation(0), CREATOR, FopenFlags::FOPEN_DIRECT_IO)
+            }
             Err(error) => reply.error(error.into()),
         });
     }
@@ -298,7 +343,10 @@ impl Filesystem for Server {
         reply: ReplyWrite,
     ) {
         let (path, len) = (self.path(ino), data.len() as u32);
-        let write = || File::options().write(true).open(&path)?.write_all_at(data, offset);
+        let write = || {
+            self.check_upload(|uploads| uploads.write(ino.0, offset, len.into()))?;
+            File::options().write(true).open(&path)?.write_all_at(data, offset)
+        };
         self.serve(Call::Write, &path, write, move |written| match written {
             Ok(()) => reply.written(len),
             Err(error) => reply.error(error.into()),
@@ -306,15 +354,50 @@ impl Filesystem for Server {
     }
 
     fn fsync(&self, _: &Request, ino: INodeNo, _: FileHandle, _: bool, reply: ReplyEmpty) {
+        self.uploads.iter().for_each(|uploads| uploads.complete(ino.0));
         self.serve(Call::Sync, &self.path(ino), || Ok(()), |done| answer_empty(reply, done));
+    }
+
+    fn flush(&self, _: &Request, ino: INodeNo, _: FileHandle, _: LockOwner, reply: ReplyEmpty) {
+        let Some(uploads) = &self.uploads else { return reply.error(fuser::Errno::ENOSYS) };
+        uploads.close(ino.0);
+        reply.ok();
+    }
+
+    fn release(
+        &self,
+        _: &Request,
+        ino: INodeNo,
+        handle: FileHandle,
+        _: OpenFlags,
+        _: Option<LockOwner>,
+        _: bool,
+        reply: ReplyEmpty,
+    ) {
+        self.uploads.iter().filter(|_| handle == CREATOR).for_each(|it| it.complete(ino.0));
+        reply.ok();
+    }
+
+    fn statfs(&self, _: &Request, _: INodeNo, reply: ReplyStatfs) {
+        let many = if self.behaviour.claims_no_free_inodes { 1 << 30 } else { 0 };
+        reply.statfs(many, many, many, many, 0, 4096, 255, 4096);
     }
 
     fn unlink(&self, _: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
         let path = self.path(parent).join(name);
         let remove = || {
             let file = File::open(&path)?;
-            self.unlinked.lock().unwrap().insert(file.metadata()?.ino(), file);
-            fs::remove_file(&path)
+            let ino = file.metadata()?.ino();
+            if self.behaviour.forbids_deleting {
+                return Err(refusal());
+            }
+            self.check_upload(|uploads| uploads.require_complete(ino))?;
+            self.unlinked.lock().unwrap().insert(ino, file);
+            fs::remove_file(&path)?;
+            if self.behaviour.writes_once {
+                self.drop_empty_folders_above(&path);
+            }
+            Ok(())
         };
         self.serve(Call::Delete, &path, remove, |done| answer_empty(reply, done));
     }
@@ -337,6 +420,7 @@ impl Filesystem for Server {
     ) {
         let target = self.path(new_parent).join(new_name);
         let rename = || {
+            self.check_upload(|_| Err(rustix::io::Errno::NOSYS.into()))?;
             fs::rename(self.path(parent).join(name), &target)?;
             self.learn(&target).map(drop)
         };
@@ -348,6 +432,7 @@ pub struct SlowMount {
     _session: BackgroundSession,
     point: TempDir,
     pub saboteur: Arc<Saboteur>,
+    uploads: Arc<Uploads>,
     load: Arc<Load>,
 }
 
@@ -372,7 +457,9 @@ impl SlowMount {
         });
         let paths = Mutex::new(HashMap::from([(INodeNo::ROOT.0, backing.to_path_buf())]));
         let (saboteur, unlinked) = (Arc::new(Saboteur::new(behaviour.fault)), Mutex::default());
+        let uploads = Arc::<Uploads>::default();
         let server = Server {
+            uploads: behaviour.writes_once.then(|| uploads.clone()),
             behaviour,
             paths,
             unlinked,
@@ -383,7 +470,7 @@ impl SlowMount {
         let mut point = tempfile::Builder::new().prefix("feedbench-fuse-").tempdir().unwrap();
         point.disable_cleanup(true);
         let session = fuser::spawn_mount(server, point.path(), &Config::default()).unwrap();
-        Self { _session: session, point, saboteur, load }
+        Self { _session: session, point, saboteur, uploads, load }
     }
 
     pub fn path(&self) -> &Path {
@@ -393,6 +480,11 @@ impl SlowMount {
     /// The most requests that were waiting out the latency at one time.
     pub fn most_at_once(&self) -> usize {
         self.load.most_held.load(Ordering::Relaxed)
+    }
+
+    /// The writes that a mount that `writes_once` has refused.
+    pub fn disorderly_writes(&self) -> usize {
+        self.uploads.disorderly_writes()
     }
 
     /// The requests that have waited it out.

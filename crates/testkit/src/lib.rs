@@ -7,6 +7,7 @@ mod fuse;
 mod program;
 mod recall;
 mod seccomp;
+mod write_once;
 
 pub use cgroup::Cgroup;
 pub use disk::{Disk, Mounted};

@@ -1,14 +1,13 @@
 //! Links the graph and lays it out with Microsoft's DiskANN crates, and says what that takes.
 
-use crate::Watch;
 use crate::files::{fbin_bytes, write_fbin};
 use crate::steering::{self, DECOY};
+use crate::{Watch, Workspace};
 use diskann_providers::model::MAX_PQ_TRAINING_SET_SIZE;
 use feedbench_core::Result;
 use feedbench_core::units::MIB;
 use feedbench_diskann::Build;
 use feedbench_plan::vectordb::Graph;
-use std::path::Path;
 use std::sync::Arc;
 
 pub use feedbench_diskann::{BLOCK_BYTES, CODES, LINKS, NODES, PIVOTS, VECTORS};
@@ -73,7 +72,7 @@ impl Blueprint {
     /// Writes the links.
     pub fn link(
         &self,
-        folder: &Path,
+        workspace: &Workspace,
         memory_bytes: u64,
         seed: u64,
         threads: usize,
@@ -81,7 +80,7 @@ impl Blueprint {
     ) -> Result<()> {
         // The builder's estimate leaves out its locks, and it only samples a part's size.
         self.link_within(
-            folder,
+            workspace,
             memory_bytes.saturating_sub(FIXED_BYTES) / 5 * 4,
             seed,
             threads,
@@ -91,7 +90,7 @@ impl Blueprint {
 
     pub(crate) fn link_within(
         &self,
-        folder: &Path,
+        workspace: &Workspace,
         graph_bytes: u64,
         seed: u64,
         threads: usize,
@@ -101,7 +100,7 @@ impl Blueprint {
         // The builder samples the decoy as thinly as it would the vectors, and needs 256 values.
         let rows = 512 * self.vectors.div_ceil(MAX_PQ_TRAINING_SET_SIZE as u64);
         write_fbin(
-            &folder.join(format!("{DECOY}{VECTORS}")),
+            &workspace.drafts.join(format!("{DECOY}{VECTORS}")),
             (rows, 1),
             1,
             watch,
@@ -119,12 +118,12 @@ impl Blueprint {
             threads,
             seed,
         };
-        steering::only_linking(folder, watch, |provider| build.run(provider))
+        steering::only_linking(workspace, watch, |provider| build.run(provider))
     }
 }
 
 /// Writes each vector beside its links.
-pub fn lay_out(folder: &Path, watch: &Arc<Watch>) -> Result<()> {
+pub fn lay_out(workspace: &Workspace, watch: &Arc<Watch>) -> Result<()> {
     watch.begin("laying the index out", 0);
-    steering::plainly(folder, watch, feedbench_diskann::lay_out)
+    steering::plainly(workspace, &[VECTORS, LINKS], watch, feedbench_diskann::lay_out)
 }

@@ -3,10 +3,10 @@
 //! The files are DiskANN's, but the arithmetic is ours. Its own picks instructions when it is
 //! compiled, and in a binary for any x86-64 takes over fifty times as long.
 
-use crate::Watch;
 use crate::build::{CODES, PIVOTS, VECTORS};
 use crate::files::{self, VectorFile};
 use crate::steering::plainly;
+use crate::{Watch, Workspace};
 use diskann_providers::storage::PQStorage;
 use diskann_utils::views::rowmajor::Matrix;
 use feedbench_core::seed::Permutation;
@@ -212,27 +212,28 @@ fn storage() -> PQStorage {
 
 /// Writes the codebook and each vector's code.
 pub fn write(
-    folder: &Path,
+    workspace: &Workspace,
     code_bytes: u64,
     seed: u64,
     threads: usize,
     watch: &Arc<Watch>,
 ) -> Result<()> {
     watch.begin("training the quantizer", 0);
-    let vectors = VectorFile::open(&folder.join(VECTORS))?;
+    let vectors = VectorFile::open(&workspace.finished.join(VECTORS))?;
     let book = Codebook::train(&vectors, code_bytes as usize, seed, threads, watch)?;
     let by_centre: Vec<f32> =
         (0..CENTRES).flat_map(|centre| book.centres.iter().map(move |row| row[centre])).collect();
-    plainly(folder, watch, |files| {
+    plainly(workspace, &[], watch, |files| {
         storage().write_pivot_data(&by_centre, None, &book.bounds, CENTRES, book.dimension(), files)
     })?;
     watch.begin("compressing the vectors", 0);
-    book.compress(&vectors, &folder.join(CODES), threads, watch)
+    book.compress(&vectors, &workspace.drafts.join(CODES), threads, watch)
 }
 
 /// Returns the codebook, and the codes of `count` vectors one after another.
 pub(crate) fn read(folder: &Path, count: u64, watch: &Arc<Watch>) -> Result<(Codebook, Box<[u8]>)> {
-    let table = plainly(folder, watch, |files| storage().load_pivots(files))?;
+    let workspace = Workspace::in_place(folder);
+    let table = plainly(&workspace, &[PIVOTS], watch, |files| storage().load_pivots(files))?;
     if table.ncenters() != CENTRES {
         return Err(Error::input(format!("{} has too few centres", folder.join(PIVOTS).display())));
     }
@@ -242,7 +243,7 @@ pub(crate) fn read(folder: &Path, count: u64, watch: &Arc<Watch>) -> Result<(Cod
         centres: (0..dimension).map(row).collect(),
         bounds: table.view_offsets().as_slice().into(),
     };
-    let codes = plainly(folder, watch, |files| {
+    let codes = plainly(&workspace, &[CODES], watch, |files| {
         PQStorage::load_pq_compressed_vectors_bin(CODES, count as usize, book.code_bytes(), files)
     })?;
     Ok((book, codes.into_inner()))

@@ -14,8 +14,10 @@ mod tests;
 pub mod truth;
 pub mod walk;
 mod watch;
+mod workspace;
 
 pub use watch::Watch;
+pub use workspace::Workspace;
 
 use diskann_vector::distance::{Distance, DistanceProvider, Metric};
 

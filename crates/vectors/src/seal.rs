@@ -10,18 +10,34 @@ use std::path::Path;
 
 /// Manifests depend on this, and on how the pieces' sums are combined.
 const PIECE_BYTES: u64 = 4 << 20;
+/// Manifests depend on this too.
+pub const START_BYTES: usize = 8192;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Seal {
     pub bytes: u64,
     pub checksum: u64,
+    /// Of the first `START_BYTES`, by which a file is known without being read whole. Manifests
+    /// of 0.1.0 lack it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub start_checksum: Option<u32>,
+}
+
+pub fn checksum_of_start(start: &[u8]) -> u32 {
+    crc_fast::crc32_iscsi(&start[..start.len().min(START_BYTES)])
 }
 
 impl Seal {
+    pub fn is_of_same_file(&self, other: &Self) -> bool {
+        self.bytes == other.bytes && self.checksum == other.checksum
+    }
+
     pub fn of(path: &Path, threads: usize, watch: &Watch) -> Result<Self> {
         let failed = |error| Operation::Read.error(path.display(), &error);
         let file = watch.blocking(|| File::open(path)).map_err(failed)?;
         let bytes = file.metadata().map_err(failed)?.len();
+        let mut start = vec![0; bytes.min(START_BYTES as u64) as usize];
+        watch.blocking(|| file.read_exact_at(&mut start, 0)).map_err(failed)?;
         let sums = watch.in_blocks(
             threads,
             (bytes, PIECE_BYTES),
@@ -35,6 +51,6 @@ impl Seal {
         )?;
         // Few enough bits for any reader of JSON to keep them.
         let checksum = sums.iter().fold(0u64, |all, (_, sum)| all.wrapping_add(*sum)) >> 11;
-        Ok(Self { bytes, checksum })
+        Ok(Self { bytes, checksum, start_checksum: Some(checksum_of_start(&start)) })
     }
 }

@@ -1,6 +1,6 @@
 //! DiskANN's way to its files. Its builder has no hooks, so this is where we watch and steer it.
 
-use crate::{Watch, files};
+use crate::{Watch, Workspace, files};
 use feedbench_core::{Error, Result};
 use feedbench_diskann::{CODES, Folder, NODES, PIVOTS, Provider, Stream, VECTORS};
 use feedbench_io::Operation;
@@ -22,7 +22,9 @@ const LINKED: u8 = 3;
 const UNSTEERED: u8 = 4;
 
 struct State {
-    folder: PathBuf,
+    workspace: Workspace,
+    /// The names that stand for finished files. All others stand for drafts.
+    inputs: &'static [&'static str],
     watch: Arc<Watch>,
     phase: AtomicU8,
     /// The builder takes a failed read for the end of the vectors, and would go on without them.
@@ -31,30 +33,37 @@ struct State {
 
 struct Steering(Arc<State>);
 
-/// Calls DiskANN with the folder as it is.
+/// Calls DiskANN with the files as they are. It reads `inputs` from among the finished ones.
 pub fn plainly<T, E: std::fmt::Display>(
-    folder: &Path,
+    workspace: &Workspace,
+    inputs: &'static [&'static str],
     watch: &Arc<Watch>,
     call: impl FnOnce(&Provider) -> Result<T, E>,
 ) -> Result<T> {
-    let (state, provider) = start(folder, watch, UNSTEERED);
+    let (state, provider) = start(workspace, inputs, watch, UNSTEERED);
     state.conclude(call(&provider))
 }
 
 /// Has the builder make only the graph: the codes and the layout are stages of their own.
 pub fn only_linking<E: std::fmt::Display>(
-    folder: &Path,
+    workspace: &Workspace,
     watch: &Arc<Watch>,
     build: impl FnOnce(&Provider) -> Result<(), E>,
 ) -> Result<()> {
-    let (state, provider) = start(folder, watch, TRAINING);
+    let (state, provider) = start(workspace, &[VECTORS, PIVOTS, CODES], watch, TRAINING);
     let built = build(&provider);
     state.conclude(if state.phase.load(Relaxed) == LINKED { Ok(()) } else { built })
 }
 
-fn start(folder: &Path, watch: &Arc<Watch>, phase: u8) -> (Arc<State>, Provider) {
+fn start(
+    workspace: &Workspace,
+    inputs: &'static [&'static str],
+    watch: &Arc<Watch>,
+    phase: u8,
+) -> (Arc<State>, Provider) {
     let state = Arc::new(State {
-        folder: folder.into(),
+        workspace: workspace.clone(),
+        inputs,
         watch: watch.clone(),
         phase: phase.into(),
         first_error: OnceLock::new(),
@@ -63,10 +72,21 @@ fn start(folder: &Path, watch: &Arc<Watch>, phase: u8) -> (Arc<State>, Provider)
 }
 
 impl State {
+    fn is_decoy(&self, name: &str) -> bool {
+        [VECTORS, PIVOTS, CODES].contains(&name) && self.phase.load(Relaxed) < LINKING
+    }
+
+    /// Only drafts are written or deleted.
+    fn draft_of(&self, name: &str) -> PathBuf {
+        let prefix = if self.is_decoy(name) { DECOY } else { "" };
+        self.workspace.drafts.join(format!("{prefix}{name}"))
+    }
+
     fn path_of(&self, name: &str) -> PathBuf {
-        let is_decoy =
-            [VECTORS, PIVOTS, CODES].contains(&name) && self.phase.load(Relaxed) < LINKING;
-        self.folder.join(if is_decoy { format!("{DECOY}{name}") } else { name.into() })
+        match self.inputs.contains(&name) && !self.is_decoy(name) {
+            true => self.workspace.finished.join(name),
+            false => self.draft_of(name),
+        }
     }
 
     fn call<T>(
@@ -118,7 +138,7 @@ impl Folder for Steering {
         } else if name == CODES {
             step(TRAINING, COMPRESSING);
         }
-        let path = state.path_of(name);
+        let path = state.draft_of(name);
         let file = state.call(Operation::Create, &path, || files::create(&path))?;
         Ok(Box::new(Watched { file, path, state, position: 0, progress_of: None }))
     }
@@ -133,7 +153,7 @@ impl Folder for Steering {
     }
 
     fn delete(&self, name: &str) -> io::Result<()> {
-        let path = self.0.path_of(name);
+        let path = self.0.draft_of(name);
         self.0.call(Operation::Delete, &path, || std::fs::remove_file(&path))
     }
 }

@@ -6,7 +6,7 @@ use crate::index::Index;
 use crate::synthetic::Generator;
 use crate::truth::Truth;
 use crate::walk::Walk;
-use crate::{Watch, codes};
+use crate::{Watch, Workspace, codes};
 use diskann_disk::data_model::{AdHoc, CachingStrategy};
 use diskann_disk::search::provider::aligned_file_reader::AlignedFileReaderFactory;
 use diskann_disk::search::provider::disk_provider::DiskIndexSearcher;
@@ -74,7 +74,9 @@ fn search(index: &Index, query: &[f32], list_size: usize, width: usize) -> (Walk
 
 fn finish(folder: &Path, vectors: u64) -> Index {
     let watch = Arc::default();
-    codes::write(folder, 32, 1, 2, &watch).and_then(|()| build::lay_out(folder, &watch)).unwrap();
+    let workspace = Workspace::in_place(folder);
+    codes::write(&workspace, 32, 1, 2, &watch).unwrap();
+    build::lay_out(&workspace, &watch).unwrap();
     Index::open(folder, vectors, &watch).unwrap()
 }
 
@@ -113,7 +115,7 @@ fn the_walk_visits_as_many_nodes_as_diskanns_search_and_answers_no_worse() {
     for shape in [(2000, 48), (400, 1100)] {
         let (folder, watch) = (tempfile::tempdir().unwrap(), Arc::default());
         let queries = generate(folder.path(), Distribution::Uniform, shape, to_unit);
-        blueprint(shape).link(folder.path(), 1 << 30, 1, 2, &watch).unwrap();
+        blueprint(shape).link(&Workspace::in_place(folder.path()), 1 << 30, 1, 2, &watch).unwrap();
         let index = finish(folder.path(), shape.0);
         let path = |name| folder.path().join(name).display().to_string();
         assert_eq!(std::fs::metadata(path(NODES)).unwrap().len(), blueprint(shape).nodes_bytes());
@@ -154,7 +156,9 @@ fn a_graph_built_in_parts_finds_clustered_neighbours_too() {
     let (folder, watch, shape) =
         (tempfile::tempdir().unwrap(), Arc::<Watch>::default(), (4000, 64));
     let queries = generate(folder.path(), Distribution::Clustered, shape, to_unit);
-    blueprint(shape).link_within(folder.path(), 1 << 20, 1, 2, &watch).unwrap();
+    blueprint(shape)
+        .link_within(&Workspace::in_place(folder.path()), 1 << 20, 1, 2, &watch)
+        .unwrap();
     assert!(watch.progress().0.contains("part") && folder.path().join(LINKS).exists());
     let (index, truth) = (finish(folder.path(), shape.0), truth_of(folder.path(), &queries));
     let found = queries.chunks(64).enumerate().map(|(number, query)| {

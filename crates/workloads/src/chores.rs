@@ -15,18 +15,21 @@ use std::sync::{Mutex, mpsc};
 use std::thread::{Builder, Scope};
 
 /// Such work is bound by the latency of a network filesystem, not by processors.
-pub const THREADS: usize = 16;
+const THREADS: usize = 16;
 
-/// Starts threads that all do `work`: up to `most`, and few enough to leave the reactors their
-/// threads and descriptors.
+/// Up to `most`, and few enough to leave the reactors their threads and descriptors.
+pub fn helpers_allowed(most: usize) -> usize {
+    let tightest = limits::open_files().into_iter().chain(limits::threads()).min();
+    tightest.map_or(most, |limit| most.min((limit / 4).max(1) as usize))
+}
+
+/// Starts threads that all do `work`.
 pub fn spawn_helpers<'scope>(
     scope: &'scope Scope<'scope, '_>,
-    most: usize,
+    count: usize,
     work: impl FnOnce() + Clone + Send + 'scope,
 ) -> Result<()> {
-    let tightest = limits::open_files().into_iter().chain(limits::threads()).min();
-    let allowed = tightest.map_or(THREADS, |limit| (limit / 4).clamp(1, THREADS as u64) as usize);
-    (0..most.min(allowed)).try_for_each(|_| {
+    (0..count).try_for_each(|_| {
         let spawned = limits::patiently(|| Builder::new().spawn_scoped(scope, work.clone()));
         spawned.map(drop).map_err(|error| Error::failed(limits::no_thread(error).to_string()))
     })
@@ -109,7 +112,7 @@ impl Session {
         let (report, results) = mpsc::channel();
         std::thread::scope(|scope| {
             let (next, call) = (&next, &call);
-            let started = spawn_helpers(scope, count, move || {
+            let started = spawn_helpers(scope, helpers_allowed(count.min(THREADS)), move || {
                 let _ = std::iter::from_fn(next).try_for_each(|file| report.send(call(file)).ok());
             });
             let seen = results.iter().zip(done + 1..).map(|(result, files)| {

@@ -3,9 +3,10 @@
 use crate::Session;
 use crate::owned::{MARKER, OwnedFolder};
 use crate::site;
-use crate::volume::{Volume, refusal};
+use crate::volume::{Volume, refusal, require_folder};
 use feedbench_core::record::{Metrics, Phase};
 use feedbench_core::{Error, Result};
+use feedbench_host::mounts::mount_points_below;
 use feedbench_io::Operation;
 use feedbench_plan::{Location, Storage};
 use std::path::{Path, PathBuf};
@@ -17,7 +18,7 @@ pub fn run(storage: &Storage, dry_run: bool, session: &mut Session) -> Result<()
     let (volume, folder) = match &storage.location {
         Location::Null => return Err(Error::input("null:// holds nothing to clean")),
         Location::Mounts(paths) => {
-            std::fs::read_dir(&paths[0]).map_err(|e| refusal(Operation::Open, &paths[0], &e))?;
+            require_folder(&paths[0])?;
             (Volume::Mounted, paths[0].clone())
         }
         Location::Bucket(bucket) => {
@@ -26,11 +27,8 @@ pub fn run(storage: &Storage, dry_run: bool, session: &mut Session) -> Result<()
         }
     };
     session.set_plan(&serde_json::json!({ "folder": folder.to_string_lossy() }));
-    let inside = volume.folders_in(&folder)?.into_iter().map(|name| folder.join(name));
-    let folders: Vec<PathBuf> = inside.chain([folder.clone()]).collect();
-
     let (mut files, mut first_error) = (0, None);
-    for path in folders.into_iter().filter(|folder| may_be_marked(&volume, folder)) {
+    for path in marked_folders(&volume, &folder, session)? {
         match clean_one(&volume, &path, dry_run, session) {
             Ok(removed) => files += removed,
             // One folder that is in use or damaged should not keep the others.
@@ -41,6 +39,38 @@ pub fn run(storage: &Storage, dry_run: bool, session: &mut Session) -> Result<()
     }
     session.record.metrics.set("files", files);
     first_error.map_or(Ok(()), Err)
+}
+
+/// Those directly in `folder`, and then that itself. What lies behind a link or a mount point is
+/// elsewhere, and is left out.
+fn marked_folders(volume: &Volume, folder: &Path, session: &mut Session) -> Result<Vec<PathBuf>> {
+    let mount_points = match volume {
+        Volume::Mounted => {
+            mount_points_below(folder).map_err(|error| refusal(Operation::Open, folder, &error))?
+        }
+        Volume::Bucket(_) => Vec::new(),
+    };
+    let mut marked = Vec::new();
+    for name in volume.folders_in(folder)? {
+        let path = folder.join(&name);
+        if !may_be_marked(volume, &path) {
+            continue;
+        }
+        let is_mount_point = mount_points.contains(&PathBuf::from(name));
+        if is_mount_point || !volume.is_bucket() && path.is_symlink() {
+            let kind = if is_mount_point { "a mount point" } else { "a link" };
+            let message = format!(
+                "{} is {kind}, so it was left alone; `feedbench clean {}` cleans it.",
+                path.display(),
+                feedbench_core::suggest::shell_word(&path.to_string_lossy())
+            );
+            session.notice(message);
+        } else {
+            marked.push(path);
+        }
+    }
+    marked.extend(may_be_marked(volume, folder).then(|| folder.into()));
+    Ok(marked)
 }
 
 /// If the storage fails to tell, cleaning it will say so.
@@ -54,8 +84,8 @@ fn may_be_marked(volume: &Volume, folder: &Path) -> bool {
 }
 
 fn clean_one(volume: &Volume, path: &Path, dry_run: bool, session: &mut Session) -> Result<u64> {
-    let found = match OwnedFolder::open(volume, path)? {
-        None => OwnedFolder::open_abandoned(volume, path)?,
+    let found = match OwnedFolder::open(volume, path, session)? {
+        None => OwnedFolder::open_abandoned(volume, path, session)?,
         found => found,
     };
     let Some(owned) = found else {
@@ -66,6 +96,10 @@ fn clean_one(volume: &Volume, path: &Path, dry_run: bool, session: &mut Session)
     };
     let began = std::time::Instant::now();
     let removal = if dry_run { owned.survey(session)? } else { owned.remove(session, true)? };
+    if let Some(example) = &removal.example_kept {
+        session
+            .notice(format!("Leaving {}, which is not feedbench's", path.join(example).display()));
+    }
     session.record.phases.push(Phase {
         kind: "clean".into(),
         name: path.display().to_string(),

@@ -2,14 +2,16 @@
 
 use crate::Session;
 use crate::owned::{MARKER, OwnedFolder, Purpose, scratch_name};
-use crate::volume::{Volume, refusal};
+use crate::probe::{self, Abilities};
+use crate::volume::{Volume, refusal, require_folder};
 use feedbench_core::payload::Instructions;
 use feedbench_core::record::{Diagnosis, Health};
 use feedbench_core::units::{GIB, show_count, show_plural, show_size};
 use feedbench_core::{Error, Result};
-use feedbench_host::mounts::{self, Backing, Filesystem};
+use feedbench_host::mounts::{Backing, Filesystem};
 use feedbench_host::traffic::Meter;
-use feedbench_host::{cpus, limits, memory};
+use feedbench_host::{cpus, direct, limits, memory};
+use feedbench_io::local::{Caching, Tail};
 use feedbench_io::{Backend, Capacity, Operation, Waker, local};
 use std::path::Path;
 
@@ -91,9 +93,14 @@ fn host() -> Vec<Diagnosis> {
 
 /// Tries it, since a capability can lift the limit.
 fn registers_buffers() -> bool {
-    let (engine, caching) = (local::Engine::Uring, local::Caching::Buffered);
-    let backend =
-        local::Local { roots: Vec::new(), engine, caching, evict_on_close: false, remote: false };
+    let backend = local::Local {
+        roots: Vec::new(),
+        engine: local::Engine::Uring,
+        caching: Caching::Buffered,
+        tail: Tail::default(),
+        evict_on_close: false,
+        remote: false,
+    };
     let capacity = Capacity {
         requests: 1,
         workers: 1,
@@ -106,8 +113,9 @@ fn registers_buffers() -> bool {
 }
 
 fn examine_folder(folder: &Path, session: &mut Session) -> Result<()> {
-    let filesystem = std::fs::read_dir(folder).and_then(|_| Filesystem::holding(folder));
-    let filesystem = filesystem.map_err(|error| refusal(Operation::Open, folder, &error))?;
+    require_folder(folder)?;
+    let filesystem =
+        Filesystem::holding(folder).map_err(|error| refusal(Operation::Open, folder, &error))?;
     let mount = &filesystem.mount;
     let free = mount.free_bytes.map_or("unknown space".into(), |bytes| show_size(bytes as f64));
     let counter = Meter::start(std::slice::from_ref(&filesystem)).map(|meter| meter.source());
@@ -126,30 +134,44 @@ fn examine_folder(folder: &Path, session: &mut Session) -> Result<()> {
             "Results are marked unverified. Compare their bytes with the storage's own counters.",
         ),
     ]);
-    let scratch = match OwnedFolder::create(
-        &Volume::Mounted,
-        &folder.join(scratch_name("doctor")),
-        Purpose::Nothing,
-    ) {
-        Ok(scratch) => scratch,
-        Err(error) => {
-            let remedy = "Only `training run` and `training search` work here, on existing files.";
-            session
-                .record
-                .diagnoses
-                .push(Diagnosis::good("writing", error.to_string()).limited_if(true, remedy));
-            return Ok(());
+    let scratch = folder.join(scratch_name("doctor"));
+    let found = match OwnedFolder::create(&Volume::Mounted, &scratch, Purpose::Nothing, session) {
+        Ok(scratch) => {
+            let found = try_writes(&scratch.path);
+            let removed = scratch.remove(session, false);
+            found.and_then(|found| removed.map(|_| found))
         }
+        Err(error) => Err(error),
     };
-    let alignment = mounts::direct_alignment(&scratch.path.join(MARKER));
-    scratch.remove(session, false)?;
-    let alignment = alignment.map_err(|error| refusal(Operation::Open, folder, &error))?;
-    let direct =
-        alignment.map_or("not supported".into(), |bytes| format!("in units of {bytes} bytes"));
-    session.record.diagnoses.extend([
-        Diagnosis::good("writing", "permitted"),
-        Diagnosis::good("direct I/O", direct)
-            .limited_if(alignment.is_none(), "Give --io-mode buffered."),
-    ]);
+    session.record.diagnoses.extend(found.unwrap_or_else(|error| {
+        let remedy = "Only `training run` and `training search` work here, on existing files.";
+        vec![Diagnosis::good("writing", error.to_string()).limited_if(true, remedy)]
+    }));
     Ok(())
+}
+
+/// Does in a marked folder what runs do. Fails if nothing can be written there.
+fn try_writes(folder: &Path) -> Result<Vec<Diagnosis>> {
+    probe::try_writing(folder, Caching::Buffered)?;
+    let marker = folder.join(MARKER);
+    let alignment = direct::alignment(&marker).map_err(|e| refusal(Operation::Open, folder, &e))?;
+    let direct = alignment.ok_or_else(|| Error::input("not supported")).and_then(|alignment| {
+        let tail = match probe::try_writing(folder, Caching::Direct { alignment })? {
+            Tail::SameDescriptor => "",
+            Tail::Reopened => "; a file is reopened to write its unaligned end",
+        };
+        Ok(format!("in units of {alignment} bytes{tail}"))
+    });
+    let overwrites = Abilities::of(folder)?.overwrites;
+    Ok(vec![
+        Diagnosis::good("writing", "a file was written, read back and deleted"),
+        Diagnosis::good("direct I/O", direct.clone().unwrap_or_else(|error| error.to_string()))
+            .limited_if(direct.is_err(), "Give --io-mode buffered."),
+        Diagnosis::good("overwriting", if overwrites { "works" } else { "not supported" })
+            .limited_if(
+                !overwrites,
+                "`io run` and `io sweep` can only read here, and `vectordb datagen` builds in \
+                 TMPDIR. All else writes each file once, from start to end.",
+            ),
+    ])
 }

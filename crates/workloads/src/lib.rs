@@ -16,6 +16,7 @@ mod kvcache;
 mod listing;
 mod owned;
 pub mod parsers;
+mod probe;
 mod program;
 mod quick;
 mod raw;

@@ -1,7 +1,7 @@
 //! The names of a user's own files: the one case in which something is kept for each file.
 
 use crate::Session;
-use crate::owned::MARKER;
+use crate::owned::{LEASES, MARKER};
 use crate::training::MANIFEST;
 use crate::volume::{Volume, name_in};
 use feedbench_core::{Error, Result};
@@ -11,7 +11,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 fn is_bookkeeping(name: &str) -> bool {
-    matches!(name, MARKER | MANIFEST | "lost+found")
+    matches!(name, MARKER | LEASES | MANIFEST | "lost+found")
 }
 
 #[derive(Default)]
@@ -26,8 +26,7 @@ impl Listing {
             for entry in remote.list(name_in(remote, root), true) {
                 let (name, size) = entry?;
                 // Some tools stand for a folder by an empty object.
-                let is_data =
-                    size != Some(0) && !name.rsplit('/').next().is_some_and(is_bookkeeping);
+                let is_data = size != Some(0) && !name.split('/').any(is_bookkeeping);
                 listing.see(is_data.then_some(name.as_bytes()), session)?;
             }
         } else {

@@ -1,7 +1,7 @@
 //! The readers of traces, markers and manifests without a run around them, for the fuzz targets.
 
 use crate::volume::Volume;
-use crate::{kvcache, owned, training, vectordb};
+use crate::{Session, kvcache, owned, training, vectordb};
 use feedbench_core::Result;
 use serde_json::{Value, json};
 use std::path::Path;
@@ -21,7 +21,7 @@ pub fn trace(path: &Path) -> Result<Vec<Request>> {
 /// What the folder's marker or manifest says, after the first use that a run makes of it.
 pub fn note(folder: &Path) -> Result<Option<Value>> {
     if let Some(purpose) = owned::read_marker(&Volume::Mounted, folder)? {
-        purpose.recogniser()("train/img_0_of_1.npz".as_ref());
+        purpose.recogniser(folder, &mut Session::new(Box::new(())))?("train/img_0_of_1.npz");
         return Ok(Some(json!(purpose)));
     }
     if let Some(recipe) = training::Recipe::from_manifest(&Volume::Mounted, folder)? {

@@ -1,7 +1,7 @@
 //! `quick`: for each workload, writes what a few seconds allow, measures, and removes it.
 
 use crate::budget::{Budget, Demand};
-use crate::owned::{MARKER, OwnedFolder, Purpose, scratch_name};
+use crate::owned::{OwnedFolder, Purpose, scratch_name};
 use crate::site::Site;
 use crate::training::search::{self, Precision};
 use crate::training::{Catalog, Recipe, datagen};
@@ -94,9 +94,10 @@ fn measure(plan: &Quick, site: &mut Site, session: &mut Session) -> Result<()> {
             &Volume::Mounted,
             &root.join(&name),
             Purpose::TrainingDataset(recipe.clone()),
+            session,
         )?;
         let result = (|| {
-            site.probe(&Path::new(&name).join(MARKER))?;
+            site.check_writing(&name, session)?;
             let written = crate::generating::write_for(
                 WRITING_TIME,
                 datagen::Samples::new(&recipe, &name),

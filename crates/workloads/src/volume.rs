@@ -1,8 +1,10 @@
 //! The untimed calls on the storage under test, be it a filesystem or a bucket.
 //!
-//! In a bucket a path is the object's URI, and a folder is there as long as it holds something.
+//! In a bucket a path is the object's URI, and a folder is there as long as it holds something. On a
+//! filesystem, a name counts as absent only if the server says so, since another host may have made it.
 
 use feedbench_core::{Error, Result};
+use feedbench_host::lookups::{self, distrust_absence};
 use feedbench_io::Operation;
 use feedbench_remote::Remote;
 use std::fs;
@@ -22,13 +24,20 @@ pub fn name_in(remote: &Remote, path: &Path) -> String {
     name.to_string_lossy().into()
 }
 
-fn if_there<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
-    match outcome {
+/// Makes a call on `path`, and returns `None` if there is no such file.
+pub fn if_there<T>(path: &Path, call: impl Fn() -> io::Result<T>) -> io::Result<Option<T>> {
+    match distrust_absence(path, call) {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
             Ok(None)
         }
         outcome => outcome.map(Some),
     }
+}
+
+/// Refuses a folder that the user gave if it cannot be listed.
+pub fn require_folder(folder: &Path) -> Result<()> {
+    let listed = distrust_absence(folder, || fs::read_dir(folder));
+    listed.map(drop).map_err(|error| refusal(Operation::Open, folder, &error))
 }
 
 /// Refuses a path that the user gave, or one below it, before anything was measured.
@@ -51,18 +60,19 @@ impl Volume {
         if let Self::Bucket(remote) = self {
             return remote.read_start(&name_in(remote, path), limit).map_err(refused);
         }
-        let mut start = Vec::new();
-        let read =
-            fs::File::open(path).and_then(|file| file.take(limit as u64).read_to_end(&mut start));
-        let read = if_there(read).map_err(|error| refusal(Operation::Read, path, &error))?;
-        Ok(read.map(|_| start))
+        let read = || {
+            let mut start = Vec::new();
+            fs::File::open(path)?.take(limit as u64).read_to_end(&mut start)?;
+            Ok(start)
+        };
+        if_there(path, read).map_err(|error| refusal(Operation::Read, path, &error))
     }
 
     /// `None` if there is no such file.
     pub fn size(&self, path: &Path) -> Result<Option<u64>> {
         match self {
             Self::Bucket(remote) => remote.size(&name_in(remote, path)).map_err(refused),
-            Self::Mounted => if_there(path.metadata().map(|found| found.len()))
+            Self::Mounted => if_there(path, || path.metadata().map(|found| found.len()))
                 .map_err(|error| refusal(Operation::Open, path, &error)),
         }
     }
@@ -74,7 +84,7 @@ impl Volume {
     pub fn has_folder(&self, path: &Path) -> Result<bool> {
         match self {
             Self::Bucket(_) => self.names_in(path).next().transpose().map(|name| name.is_some()),
-            Self::Mounted => if_there(path.metadata())
+            Self::Mounted => if_there(path, || path.metadata())
                 .map(|found| found.is_some_and(|found| found.is_dir()))
                 .map_err(|error| refusal(Operation::Open, path, &error)),
         }
@@ -86,7 +96,7 @@ impl Volume {
         folder: &'a Path,
     ) -> Box<dyn Iterator<Item = Result<String>> + 'a> {
         let Self::Bucket(remote) = self else {
-            return match if_there(fs::read_dir(folder)) {
+            return match if_there(folder, || fs::read_dir(folder)) {
                 Ok(entries) => Box::new(entries.into_iter().flatten().map(|entry| match entry {
                     Ok(entry) => Ok(entry.file_name().to_string_lossy().into()),
                     Err(error) => Err(refusal(Operation::List, folder, &error)),
@@ -121,17 +131,29 @@ impl Volume {
     pub fn remove_file(&self, path: &Path) -> Result<()> {
         match self {
             Self::Bucket(remote) => remote.delete(&name_in(remote, path)),
-            Self::Mounted => if_there(fs::remove_file(path))
+            Self::Mounted => if_there(path, || fs::remove_file(path))
                 .map(drop)
                 .map_err(|error| Operation::Delete.error(path.display(), &error)),
         }
     }
 
-    /// A folder that still holds something stays.
-    pub fn remove_folder(&self, path: &Path) {
-        if let Self::Mounted = self {
-            let _ = fs::remove_dir(path);
+    /// Makes a folder unless this or another host has. A link would lead writes elsewhere, so it
+    /// is refused.
+    pub fn make_folder(&self, path: &Path) -> Result<()> {
+        let Self::Mounted = self else { return Ok(()) };
+        if lookups::is_folder(path) {
+            return Ok(());
         }
+        match distrust_absence(path, || fs::create_dir(path)) {
+            Err(_) if lookups::is_folder(path) => Ok(()),
+            made => made.map_err(|error| Operation::Create.error(path.display(), &error)),
+        }
+    }
+
+    /// A folder that still holds something stays. Returns false in that case.
+    pub fn remove_folder(&self, path: &Path) -> bool {
+        let is_in_use = |error: io::Error| error.kind() == ErrorKind::DirectoryNotEmpty;
+        self.is_bucket() || !fs::remove_dir(path).is_err_and(is_in_use)
     }
 
     /// Makes all that this host wrote to the folder's filesystem durable.

@@ -6,7 +6,7 @@ mod kernel;
 
 pub use kernel::Instructions;
 
-use crate::seed::{derive, mix};
+use crate::seed::{derive, mix, unmix};
 
 pub const BLOCK_BYTES: usize = 4096;
 
@@ -49,6 +49,25 @@ impl Payload {
 fn stamp(key: u64, block: u64) -> [u64; 2] {
     let second = mix(block.wrapping_add(key));
     [key ^ mix(!second), second]
+}
+
+/// If `found` is a block of some payload, or the start of one, returns the block's number.
+///
+/// A block's stamp decides the rest of it, so it is recognised without the seed. The stamp alone
+/// proves nothing, since any 16 bytes are the stamp of some block.
+pub fn recognise_block(found: &[u8]) -> Option<u64> {
+    let (words, _) = found.as_chunks::<8>();
+    let [first, second, _, ..] = words else { return None };
+    let second = u64::from_le_bytes(*second);
+    let key = u64::from_le_bytes(*first) ^ mix(!second);
+    let number = unmix(second).wrapping_sub(key);
+    let mut block = [[0; BLOCK_BYTES]];
+    // No file has so many blocks, and the generator counts on from the number.
+    if number > u64::MAX / BLOCK_BYTES as u64 {
+        return None;
+    }
+    Instructions::best().fill(key, number, &mut block);
+    block[0].starts_with(found).then_some(number)
 }
 
 /// The first offset at which `found`, read from `offset`, differs from what `expect` writes.
@@ -100,6 +119,17 @@ mod tests {
                 assert!(seen.insert(*word));
             }
         }
+    }
+
+    #[test]
+    fn a_block_is_recognised_without_its_seed_unless_a_bit_differs() {
+        let mut block = bytes(Payload::new(3, 4), 7 * 4096, 4096);
+        assert_eq!(recognise_block(&block), Some(7));
+        assert_eq!(recognise_block(&block[..24]), Some(7));
+        assert_eq!(recognise_block(&block[..16]), None);
+        assert_eq!(recognise_block(&[0; 4096]), None);
+        block[4095] ^= 1;
+        assert_eq!(recognise_block(&block), None);
     }
 
     #[test]

@@ -124,6 +124,10 @@ pub struct Evidence {
     pub source: String,
     pub counted_bytes: u64,
     pub kernel_bytes: Option<u64>,
+    /// The share of a sample of the files that lay in the page cache. It is looked at where no
+    /// counter sees all of the storage's traffic.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub page_cache_percent: Option<f64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

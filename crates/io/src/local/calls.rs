@@ -7,6 +7,12 @@ use rustix::io::Errno;
 pub(super) const FILE_MODE: libc::mode_t = 0o666;
 pub(super) const STATUS_FIELDS: u32 = libc::STATX_SIZE | libc::STATX_BLOCKS;
 
+pub(super) fn perform_all(job: &mut Job) {
+    while job.step != Step::Done {
+        perform_step(job);
+    }
+}
+
 /// Makes the job's current call, and advances it.
 pub(super) fn perform_step(job: &mut Job) {
     let (folder, path) = (job.file.folder, job.file.path.as_ptr().cast());
@@ -15,7 +21,7 @@ pub(super) fn perform_step(job: &mut Job) {
     // the lengths given, and the store keeps the descriptors open while the job uses them.
     let returned = unsafe {
         match job.step {
-            Step::Open | Step::Create => {
+            Step::Open | Step::Create | Step::Reopen => {
                 libc::openat(folder, path, job.open_flags(), FILE_MODE) as isize
             }
             Step::Stat => {
@@ -43,7 +49,7 @@ pub(super) fn perform_step(job: &mut Job) {
             Step::LeaveDirect => libc::fcntl(fd, libc::F_SETFL, 0) as isize,
             Step::Sync => libc::fsync(fd) as isize,
             Step::Evict => libc::posix_fadvise(fd, 0, 0, libc::POSIX_FADV_DONTNEED) as isize,
-            Step::Close => libc::close(fd) as isize,
+            Step::Close | Step::CloseDirect => libc::close(fd) as isize,
             Step::Delete => libc::unlinkat(folder, path, 0) as isize,
             Step::Done => 0,
         }

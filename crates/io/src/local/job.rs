@@ -1,6 +1,6 @@
 //! One request on a filesystem, as a sequence of system calls.
 
-use super::Caching;
+use super::{Caching, Tail};
 use crate::{Action, Buffer, Completion, Failure, Handle, Object, Operation, Request, Then};
 use feedbench_core::clock::{self, Nanos};
 use rustix::io::Errno;
@@ -48,6 +48,9 @@ pub(super) enum Step {
     Write,
     /// Direct I/O cannot write an unaligned end, so that goes through the page cache.
     LeaveDirect,
+    /// These two take the place of `LeaveDirect` for `Tail::Reopened`.
+    CloseDirect,
+    Reopen,
     Sync,
     Evict,
     Close,
@@ -73,6 +76,7 @@ pub(super) struct Job {
     /// Set if an earlier request opened the file.
     pub handle: Option<Handle>,
     pub caching: Caching,
+    pub tail: Tail,
     pub evict_on_close: bool,
     pub reserve: u64,
     pub status: Status,
@@ -129,6 +133,7 @@ impl Job {
         let access = match self.step {
             // A link planted under our name must not lead a write to someone's file.
             Step::Create => libc::O_WRONLY | libc::O_CREAT | libc::O_TRUNC | libc::O_NOFOLLOW,
+            Step::Reopen => libc::O_WRONLY | libc::O_NOFOLLOW,
             _ => libc::O_RDONLY,
         };
         let direct = if self.caching == Caching::Buffered { 0 } else { libc::O_DIRECT };
@@ -181,6 +186,12 @@ impl Job {
                 self.note(result.err().map(|errno| Failure::System(Operation::Close, errno)));
                 if self.then == Some(Then::Abort) { Step::Delete } else { Step::Done }
             }
+            (Step::CloseDirect, _) => {
+                self.file.fd = None;
+                self.caching = Caching::Buffered;
+                let failure = result.err().map(|errno| Failure::System(Operation::Close, errno));
+                failure.map_or(Step::Reopen, |failure| self.fail(failure))
+            }
             (step, Err(Errno::INTR)) => step,
             // Both are advice, which some filesystems do not take.
             (Step::Reserve, _) => {
@@ -214,6 +225,10 @@ impl Job {
                 self.caching = Caching::Buffered;
                 Step::Write
             }
+            (Step::Reopen, Ok(fd)) => {
+                self.file.fd = Some(fd as RawFd);
+                Step::Write
+            }
             (Step::Sync, Ok(_)) => {
                 self.outcome.sync_time = Some(self.lap());
                 self.closing_step()
@@ -240,7 +255,10 @@ impl Job {
     fn transfer_step(&self) -> Step {
         match self.direction.filter(|_| self.moved < self.due()) {
             Some(Step::Write) if self.due() - self.resume_at() < self.alignment() => {
-                Step::LeaveDirect
+                match self.tail {
+                    Tail::SameDescriptor => Step::LeaveDirect,
+                    Tail::Reopened => Step::CloseDirect,
+                }
             }
             Some(step) => step,
             None => match self.then {
@@ -279,12 +297,12 @@ impl Job {
 
 fn operation_of(step: Step) -> Operation {
     match step {
-        Step::Open | Step::Stat => Operation::Open,
+        Step::Open | Step::Stat | Step::Reopen => Operation::Open,
         Step::Create | Step::Reserve => Operation::Create,
         Step::Read => Operation::Read,
         Step::Write | Step::LeaveDirect => Operation::Write,
         Step::Sync => Operation::Sync,
-        Step::Evict | Step::Close | Step::Done => Operation::Close,
+        Step::Evict | Step::Close | Step::CloseDirect | Step::Done => Operation::Close,
         Step::Delete => Operation::Delete,
     }
 }
@@ -334,6 +352,19 @@ mod tests {
         job.advance(Ok(5000));
         job.advance(Ok(5000 - 4096));
         assert_eq!(job.conclude(None).failure, Some(Failure::EndedEarly { at: 5000 }));
+    }
+
+    #[test]
+    fn a_reopened_end_keeps_what_is_written_and_is_not_direct() {
+        let mut job = job_on_open_file(0, 10_000, Action::Write, Then::Close);
+        job.tail = Tail::Reopened;
+        job.advance(Ok(8192));
+        assert_eq!(job.step, Step::CloseDirect);
+        job.advance(Ok(0));
+        assert_eq!(job.step, Step::Reopen);
+        assert_eq!(job.open_flags() & (libc::O_DIRECT | libc::O_TRUNC | libc::O_CREAT), 0);
+        job.advance(Ok(11));
+        assert_eq!((next_call(&mut job), job.file.fd), ((Step::Write, 8192, 1808), Some(11)));
     }
 
     #[test]

@@ -24,6 +24,18 @@ use std::path::PathBuf;
 pub enum Engine {
     Uring,
     Threads,
+    /// Makes the calls within `submit`. It serves to try a storage, and not to measure one.
+    Blocking,
+}
+
+/// How the unaligned end of a direct file is written through the page cache.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Tail {
+    /// `O_DIRECT` is cleared on the descriptor. Mounted buckets, which cannot reopen a file, need this.
+    #[default]
+    SameDescriptor,
+    /// The file is closed and opened again. GlusterFS needs this: its server keeps the first flags.
+    Reopened,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -42,6 +54,7 @@ pub struct Local {
     pub roots: Vec<PathBuf>,
     pub engine: Engine,
     pub caching: Caching,
+    pub tail: Tail,
     /// Each file that went through the page cache leaves it as it is closed.
     pub evict_on_close: bool,
     /// Any call may wait for a server, even those that io_uring would make without a worker.
@@ -57,14 +70,17 @@ impl Backend for Local {
         let executor: Box<dyn Executor> = match self.engine {
             Engine::Uring => Box::new(uring::Ring::new(self, capacity, &buffers, waker)?),
             Engine::Threads => Box::new(threads::Pool::new(capacity, waker)),
+            Engine::Blocking => Box::new(Blocking::default()),
         };
         let (files, spare, finished) = Default::default();
-        let Self { caching, evict_on_close, .. } = *self;
+        let Self { caching, tail, evict_on_close, remote, .. } = *self;
         Ok(Box::new(LocalStore {
             executor,
             roots,
             caching,
+            tail,
             evict_on_close,
+            remote,
             buffers,
             files,
             spare,
@@ -85,11 +101,32 @@ trait Executor {
     fn has_registered_buffers(&self) -> bool;
 }
 
+#[derive(Default)]
+struct Blocking(Jobs);
+
+impl Executor for Blocking {
+    fn start(&mut self, mut job: Box<Job>) {
+        calls::perform_all(&mut job);
+        self.0.push(job);
+    }
+
+    fn poll(&mut self, _: Nanos, finished: &mut Jobs) -> io::Result<()> {
+        finished.append(&mut self.0);
+        Ok(())
+    }
+
+    fn has_registered_buffers(&self) -> bool {
+        false
+    }
+}
+
 struct LocalStore {
     executor: Box<dyn Executor>,
     roots: Vec<OwnedFd>,
     caching: Caching,
+    tail: Tail,
     evict_on_close: bool,
+    remote: bool,
     buffers: BufferPool,
     files: Slab<File>,
     spare: Jobs,
@@ -108,7 +145,11 @@ impl LocalStore {
     /// Keeps the table of open files in step with what the job did.
     fn settle(&mut self, job: &Job) -> Option<Handle> {
         match (job.handle, job.file.is_open()) {
-            (Some(handle), true) => Some(handle),
+            (Some(handle), true) => {
+                // Writing an unaligned end may have reopened the file.
+                self.files[handle.0].fd = job.file.fd;
+                Some(handle)
+            }
             (Some(handle), false) => {
                 self.files.release(handle.0);
                 None
@@ -141,7 +182,12 @@ impl Store for LocalStore {
             Object::Open(handle) => job.file.copy_from(&self.files[handle.0]),
         }
         job.evict_on_close = self.evict_on_close;
+        job.tail = self.tail;
         job.begin(request, self.caching);
+        if self.remote {
+            // A server places the data itself, and some would set the size before the data is there.
+            job.reserve = 0;
+        }
         self.executor.start(job);
     }
 

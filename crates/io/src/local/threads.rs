@@ -1,6 +1,6 @@
 //! Runs each job from start to end on a thread of a pool. Works wherever system calls do.
 
-use super::job::{Job, Step};
+use super::job::Job;
 use super::{Executor, Jobs, calls};
 use crate::{Capacity, Waker};
 use feedbench_core::clock::Nanos;
@@ -45,9 +45,7 @@ impl Shared {
                 continue;
             };
             drop(queues);
-            while job.step != Step::Done {
-                calls::perform_step(&mut job);
-            }
+            calls::perform_all(&mut job);
             queues = self.lock();
             queues.finished.push(job);
             if std::mem::take(&mut queues.reactor_asleep) {

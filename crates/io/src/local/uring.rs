@@ -119,7 +119,7 @@ impl Ring {
         // A buffered transfer is a long copy, which must not hold up the reactor.
         let copies = job.caching == Caching::Buffered && matches!(step, Step::Read | Step::Write);
         let entry = match step {
-            Step::Open | Step::Create => {
+            Step::Open | Step::Create | Step::Reopen => {
                 opcode::OpenAt::new(folder, path).flags(job.open_flags()).mode(FILE_MODE).build()
             }
             Step::Stat => opcode::Statx::new(fd, c"".as_ptr(), (&raw mut job.status).cast())
@@ -145,7 +145,7 @@ impl Ring {
             }
             Step::Sync => opcode::Fsync::new(fd).build(),
             Step::Evict => opcode::Fadvise::new(fd, 0, libc::POSIX_FADV_DONTNEED).build(),
-            Step::Close => opcode::Close::new(fd).build(),
+            Step::Close | Step::CloseDirect => opcode::Close::new(fd).build(),
             Step::Delete => opcode::UnlinkAt::new(folder, path).build(),
             Step::LeaveDirect | Step::Done => opcode::Nop::new().build(),
         };

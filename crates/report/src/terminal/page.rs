@@ -153,7 +153,10 @@ impl<'a> Page<'a> {
                 let counter = evidence.source.replace('_', " ");
                 format!("{counter} counter saw {seen} for our {counted} of {}", evidence.subject)
             });
-            self.row("Kernel", row);
+            let cached = evidence
+                .page_cache_percent
+                .map(|percent| format!("the page cache held {percent:.0}% of the files looked at"));
+            self.row("Kernel", joined([row, cached]));
         }
     }
 }

@@ -1,19 +1,21 @@
 //! The untimed work on a folder of checkpoints: claiming, sealing, checking, evicting, deleting.
 
 use super::placement::Placement;
-use super::recipe::{Recipe, Seal, seal_name, step_folder};
+use super::recipe::{Recipe, Seal, expected_of, seal_name, step_folder};
 use crate::Session;
-use crate::owned::{self, MARKER, OwnedFolder, Purpose};
+use crate::evidence::FILES_SAMPLED;
+use crate::owned::{self, Expected, Lock, OwnedFolder, Purpose};
 use crate::site::Site;
 use crate::space::{self, Need};
 use crate::volume::Volume;
+use feedbench_core::clock::unix_seconds;
 use feedbench_core::{Error, Result};
+use feedbench_host::lookups::distrust_absence;
 use feedbench_host::page_cache;
 use feedbench_io::Operation;
 use feedbench_plan::checkpointing::{Layout, Run};
 use feedbench_plan::hosts::Scope;
 use feedbench_plan::rules::checkpointing::Observed;
-use std::fs::File;
 use std::ops::{Range, RangeInclusive};
 use std::path::{Path, PathBuf};
 
@@ -25,7 +27,7 @@ enum Access {
     None,
     Writing(OwnedFolder),
     Reading {
-        _lock: Option<File>,
+        _lock: Lock,
     },
 }
 
@@ -47,10 +49,6 @@ pub struct Folder {
     pub observed: Observed,
     /// As `Recipe::writers`, for a read-only invocation. Empty if they are not known.
     pub earlier_writers: Option<Vec<(String, u64)>>,
-}
-
-fn unix_seconds() -> f64 {
-    jiff::Timestamp::now().as_millisecond() as f64 / 1e3
 }
 
 impl Folder {
@@ -89,10 +87,11 @@ impl Folder {
             let shards = folder.shards_of(ranks.iter().copied());
             let first = shards[0].clone();
             folder.find_checkpoints(plan, &path, &shards, session)?;
-            site.probe(&Path::new(name).join(step_folder(folder.step_for_read(0))).join(first))?;
+            let first = Path::new(name).join(step_folder(folder.step_for_read(0))).join(first);
+            site.check_reading(&first, session)?;
+            site.holds_generated_data = folder.seed.is_some();
             return Ok(folder);
         }
-        let marker = Path::new(name).join(MARKER);
         let is_keeper = session.fleet.keeps_folder();
         let inspected =
             is_keeper.then(|| inspect(&path, name, &recipe, folder.held.clone(), site, session));
@@ -105,15 +104,16 @@ impl Folder {
             earlier.remove(session, true)?;
         }
         if is_keeper {
-            let owned = OwnedFolder::create(&site.volume(), &path, Purpose::Checkpoints(recipe))?;
-            if let Err(error) = site.probe(&marker) {
-                return owned.remove(session, false).and(Err(error));
+            let owned =
+                OwnedFolder::create(&site.volume(), &path, Purpose::Checkpoints(recipe), session)?;
+            if let Err(error) = site.check_writing(name, session) {
+                return Err(owned.give_up(error, session));
             }
             folder.access = Access::Writing(owned);
         }
         session.meet()?;
         if !is_keeper {
-            site.probe(&marker)?;
+            site.check_writing(name, session)?;
         }
         Ok(folder)
     }
@@ -127,7 +127,7 @@ impl Folder {
         session: &mut Session,
     ) -> Result<()> {
         let volume = &self.volume;
-        self.access = Access::Reading { _lock: owned::hold_for_reading(volume, path)? };
+        self.access = Access::Reading { _lock: Lock::for_reading(volume, path, session)? };
         let shown = path.display();
         self.earlier_writers = Some(Vec::new());
         match owned::read_marker(volume, path)? {
@@ -189,20 +189,36 @@ impl Folder {
 
     /// Deletes the checkpoint that must make room, and makes the new one's folder.
     pub fn prepare(&self, step: u64, kept: u64, session: &mut Session) -> Result<()> {
-        let Access::Writing(owned) = &self.access else { return Ok(()) };
-        if let Some(oldest) = step.checked_sub(kept).filter(|&oldest| oldest > 0) {
-            session.begin_stage(format!("deleting checkpoint {oldest}"));
-            let volume = &self.volume;
-            volume.remove_file(&owned.path.join(seal_name(oldest)))?;
-            session.in_parallel(
-                self.files_of(oldest, self.held.clone(), &self.paths[..1]),
-                |path| volume.remove_file(&path),
-            )?;
-            volume.remove_folder(&owned.path.join(step_folder(oldest)));
-            // Some filesystems give the space back, or discard it, only at their next commit.
-            let _ = volume.sync_folder(&owned.path);
+        if let (Access::Writing(owned), Some(seed)) = (&self.access, self.seed) {
+            if let Some(oldest) = step.checked_sub(kept).filter(|&oldest| oldest > 0) {
+                self.delete(owned, seed, oldest, session)?;
+            }
+            // Another program may have begun to use the folder since the run did.
+            OwnedFolder::check_unused(&self.volume, &owned.path.join(step_folder(step)))?;
         }
-        owned.make_folder(step_folder(step))
+        self.paths
+            .iter()
+            .try_for_each(|path| self.volume.make_folder(&path.join(step_folder(step))))
+    }
+
+    fn delete(
+        &self,
+        owned: &OwnedFolder,
+        seed: u64,
+        step: u64,
+        session: &mut Session,
+    ) -> Result<()> {
+        session.begin_stage(format!("deleting checkpoint {step}"));
+        owned.discard(&seal_name(step), Expected::Note)?;
+        let folder = step_folder(step);
+        let shards = self.held.clone().flat_map(|rank| self.layout.shards(rank));
+        session.in_parallel(shards.collect(), |shard| {
+            owned.discard(&format!("{folder}/{}", shard.name), expected_of(seed, step, &shard))
+        })?;
+        self.volume.remove_folder(&owned.path.join(folder));
+        // Some filesystems give the space back, or discard it, only at their next commit.
+        let _ = self.volume.sync_folder(&owned.path);
+        Ok(())
     }
 
     pub fn seal(&self, step: u64) -> Result<()> {
@@ -226,6 +242,14 @@ impl Folder {
         folders.flat_map(|folder| shards.iter().map(move |shard| folder.join(shard))).collect()
     }
 
+    /// Some of the files that this host reads first.
+    pub fn sample_of_reads(&self) -> Vec<PathBuf> {
+        let mounts = if self.volume.is_bucket() { &[] } else { &self.paths[..] };
+        let mut files = self.files_of(self.step_for_read(0), self.read.iter().copied(), mounts);
+        files.truncate(FILES_SAMPLED);
+        files
+    }
+
     /// Closes the marker, which would keep the filesystem from being unmounted.
     pub fn let_go(&mut self) {
         self.access = Access::None;
@@ -240,7 +264,8 @@ impl Folder {
         }
         session.begin_stage(format!("evicting checkpoint {step}"));
         let cached = session.in_parallel(self.files_of(step, ranks, &self.paths), |path| {
-            page_cache::evict(&path).map_err(|error| Operation::Open.error(path.display(), &error))
+            distrust_absence(&path, || page_cache::evict(&path))
+                .map_err(|error| Operation::Open.error(path.display(), &error))
         })?;
         Ok(cached.into_iter().sum())
     }
@@ -262,15 +287,15 @@ fn inspect(
     site: &mut Site,
     session: &mut Session,
 ) -> Result<Option<OwnedFolder>> {
-    let earlier = OwnedFolder::open(&site.volume(), path)?;
+    let earlier = OwnedFolder::open(&site.volume(), path, session)?;
     let reclaimed = match &earlier {
         Some(earlier) if matches!(earlier.purpose, Purpose::Checkpoints(_)) => {
             earlier.survey(session)?
         }
         _ => OwnedFolder::check_unused(&site.volume(), path).map(|()| Default::default())?,
     };
-    if reclaimed.kept > 0 {
-        return Err(owned::not_ours(path));
+    if let Some(example) = &reclaimed.example_kept {
+        return Err(owned::not_ours(path, example));
     }
     let shards = held.flat_map(|rank| recipe.layout.shards(rank));
     let (files, bytes) =
@@ -286,12 +311,13 @@ fn inspect(
     );
     if let Some(mut filesystem) = site.filesystems().first().cloned() {
         filesystem.mount.free_bytes =
-            filesystem.mount.free_bytes.map(|free| free + reclaimed.bytes);
-        filesystem.free_inodes = filesystem.free_inodes.map(|free| free + reclaimed.files);
+            filesystem.mount.free_bytes.map(|free| free.saturating_add(reclaimed.bytes));
+        filesystem.free_inodes =
+            filesystem.free_inodes.map(|free| free.saturating_add(reclaimed.files));
         space::check(&filesystem, need, &remedy)?;
     }
     if earlier.is_some() {
-        site.probe(&Path::new(name).join(MARKER))?;
+        site.check_writing(name, session)?;
     }
     Ok(earlier)
 }

@@ -1,8 +1,8 @@
 //! What writing and reading one checkpoint have in common: the ranks' files, and their clock.
 
+use super::recipe::payload_of;
 use feedbench_core::clock::Nanos;
 use feedbench_core::payload::Payload;
-use feedbench_core::seed;
 use feedbench_io::reactor::{Io, Rendezvous, Task};
 use feedbench_plan::checkpointing::Shard;
 use std::sync::Arc;
@@ -35,8 +35,7 @@ pub struct File {
 impl Pass {
     pub fn files(&self, shards: Vec<Shard>) -> Vec<File> {
         let file = |shard: Shard| {
-            let object = seed::derive_from_text(self.step, &shard.name);
-            let payload = self.seed.map(|seed| Payload::new(seed, object));
+            let payload = self.seed.map(|seed| payload_of(seed, self.step, &shard));
             File { name: format!("{}{}", self.folder, shard.name), bytes: shard.bytes, payload }
         };
         shards.into_iter().map(file).collect()

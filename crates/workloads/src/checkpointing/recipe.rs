@@ -1,11 +1,13 @@
 //! What a folder of checkpoints was written with, and the names in it. Markers store it.
 
-use feedbench_core::{Error, Result};
-use feedbench_plan::checkpointing::{Layout, MOST_CHECKPOINTS, Run};
+use crate::owned::{DRAFT_SUFFIX, Expected, Recogniser};
+use crate::training::{Contents, plain_framing};
+use feedbench_core::payload::Payload;
+use feedbench_core::{Error, Result, seed};
+use feedbench_plan::checkpointing::{Layout, MOST_CHECKPOINTS, Run, Shard};
 use serde::{Deserialize, Serialize};
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ops::RangeInclusive;
-use std::path::Path;
 
 const STEP_PREFIX: &str = "global_epoch1_step";
 
@@ -35,6 +37,14 @@ pub fn step_folder(step: u64) -> String {
 
 pub fn seal_name(step: u64) -> String {
     format!("feedbench-step{step}.json")
+}
+
+pub fn payload_of(seed: u64, step: u64, shard: &Shard) -> Payload {
+    Payload::new(seed, seed::derive_from_text(step, &shard.name))
+}
+
+pub fn expected_of(seed: u64, step: u64, shard: &Shard) -> Expected {
+    Contents::new(payload_of(seed, step, shard), plain_framing(shard.bytes)).into()
 }
 
 impl Recipe {
@@ -67,17 +77,17 @@ impl Recipe {
     }
 
     /// Tells the checkpoints' own files and folders from others.
-    pub fn recogniser(&self) -> impl Fn(&Path) -> bool + use<> {
-        let shards: HashSet<String> = self.layout.all_shards().map(|shard| shard.name).collect();
-        let folders: HashSet<String> = (1..=self.writes).map(step_folder).collect();
+    pub fn recogniser(&self) -> Recogniser {
+        let shards: HashMap<String, Shard> =
+            self.layout.all_shards().map(|shard| (shard.name.clone(), shard)).collect();
+        let steps: HashMap<String, u64> =
+            (1..=self.writes).map(|step| (step_folder(step), step)).collect();
         let seals: HashSet<String> = self.seals().into_iter().collect();
-        move |path| match path.to_str().map(|path| (path, path.split_once('/'))) {
-            Some((_, Some((folder, file)))) => folders.contains(folder) && shards.contains(file),
-            Some((name, None)) => {
-                folders.contains(name)
-                    || seals.contains(name.trim_end_matches(crate::owned::DRAFT_SUFFIX))
-            }
-            None => false,
-        }
+        let seed = self.seed;
+        Box::new(move |name| match name.split_once('/') {
+            Some((folder, file)) => Some(expected_of(seed, *steps.get(folder)?, shards.get(file)?)),
+            None if steps.contains_key(name) => Some(Expected::Folder),
+            None => seals.contains(name.trim_end_matches(DRAFT_SUFFIX)).then_some(Expected::Note),
+        })
     }
 }

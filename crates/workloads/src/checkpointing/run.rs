@@ -10,7 +10,7 @@ use super::saver::Saver;
 use crate::Session;
 use crate::budget::{Budget, Demand};
 use crate::effort::{Effort, client_limit_message};
-use crate::evidence::{HARMLESS_CACHED_SHARE, Witness};
+use crate::evidence::{HARMLESS_CACHED_SHARE, Origin, Witness};
 use crate::site::Site;
 use feedbench_core::record::{Metrics, Phase};
 use feedbench_core::units::{MIB, show_plural, show_rate, show_seconds, show_size};
@@ -296,6 +296,8 @@ impl<'a> Runner<'a> {
                 Some(self.placement.remap(command, self.site.io_timeout(), session)?);
             witness = Witness::start_afresh(self.site);
         }
+        let witness =
+            witness.watching(self.folder.sample_of_reads(), self.plan.storage.io_mode, true);
         let result = (0..reads).try_for_each(|read| {
             let step = self.folder.step_for_read(read);
             cached.push(self.evict(step, false, session)?);
@@ -310,7 +312,7 @@ impl<'a> Runner<'a> {
         let result = session.share_outcome(result);
         self.most_cached_bytes =
             cached.into_iter().collect::<Option<Vec<u64>>>().and_then(|all| all.into_iter().max());
-        let flattered = witness.testify_to_reads(
+        let origin = witness.testify_to_reads(
             "checkpoint reads",
             &self.reads.effort.tally,
             self.site,
@@ -319,7 +321,7 @@ impl<'a> Runner<'a> {
         let harmless =
             |cached: u64| cached as f64 <= HARMLESS_CACHED_SHARE * self.checkpoint_bytes as f64;
         if let Some(cached) =
-            self.most_cached_bytes.filter(|&cached| !harmless(cached) && !flattered)
+            self.most_cached_bytes.filter(|&cached| !harmless(cached) && origin != Origin::Cache)
         {
             let cached = show_size(cached as f64);
             session.warn(
@@ -329,8 +331,7 @@ impl<'a> Runner<'a> {
         }
         result?;
         // An empty page cache says nothing of a filesystem's own cache; only a counter does.
-        let cached = flattered || !self.most_cached_bytes.is_none_or(harmless);
-        Ok((cached || witness.is_counting()).then_some(!cached))
+        Ok(if self.most_cached_bytes.is_none_or(harmless) { origin.is_cold() } else { Some(false) })
     }
 
     fn record_figures(&self, session: &mut Session) {

@@ -1,7 +1,7 @@
 //! The names and sizes of an AiSIO dataset, by its generator's arithmetic.
 
 use crate::generating::{Files, OWN_FILES};
-use crate::owned::{DRAFT_SUFFIX, OwnedFolder, Purpose};
+use crate::owned::{DRAFT_SUFFIX, Expected, OwnedFolder, Purpose, Recogniser};
 use crate::space::Need;
 use crate::training::{Contents, MANIFEST, plain_framing};
 use crc_fast::{CrcAlgorithm, Digest};
@@ -10,7 +10,6 @@ use feedbench_core::{Result, seed};
 use feedbench_plan::dataset::Shape;
 use serde::{Deserialize, Serialize};
 use std::io::Write;
-use std::path::Path;
 
 /// A step of the linear congruential generator: its factor and its summand.
 const STEP: (u32, u32) = (1_664_525, 1_013_904_223);
@@ -105,26 +104,28 @@ impl Classes {
         within(self.shape.file_bytes, advance(self.classes[class].0, DRAWS_FOR_A_FILE * nth + 1))
     }
 
-    fn has(&self, path: &str) -> Option<bool> {
+    fn expected_at(&self, path: &str) -> Option<Expected> {
         let (folder, file) =
             path.split_once('/').map_or((path, None), |(folder, file)| (folder, Some(file)));
         let class = folder.strip_prefix("class")?.parse::<usize>().ok()?.checked_sub(1)?;
         let count = self.classes.get(class)?.1 - self.first_of(class);
-        let Some(file) = file else { return Some(folder == class_name(class)) };
+        let Some(file) = file else {
+            return (folder == class_name(class)).then_some(Expected::Folder);
+        };
         let nth =
             file.strip_suffix(".bin")?.rsplit('_').next()?.parse::<u64>().ok()?.checked_sub(1)?;
-        Some(nth < count && path == file_name(class, nth))
+        let is_sample = nth < count && path == file_name(class, nth);
+        is_sample.then(|| self.contents(self.first_of(class) + nth).into())
     }
 }
 
 /// Tells the dataset's own files and folders from others.
-pub fn recogniser(shape: &Shape) -> impl Fn(&Path) -> bool + use<> {
+pub fn recogniser(shape: &Shape) -> Recogniser {
     let classes = Classes::new(shape, "");
-    move |path| {
-        path.to_str().is_some_and(|path| {
-            path.trim_end_matches(DRAFT_SUFFIX) == MANIFEST || classes.has(path) == Some(true)
-        })
-    }
+    Box::new(move |name| match name.trim_end_matches(DRAFT_SUFFIX) {
+        MANIFEST => Some(Expected::Note),
+        _ => classes.expected_at(name),
+    })
 }
 
 impl Files for Classes {
@@ -206,7 +207,9 @@ mod tests {
     fn only_its_own_names_are_recognised() {
         let is_own = recogniser(&Shape::preset("tiktokish").unwrap());
         assert!(
-            ["class032", "class032/class032_00000014.bin"].iter().all(|path| is_own(path.as_ref()))
+            ["class032", "class032/class032_00000014.bin"]
+                .iter()
+                .all(|path| is_own(path).is_some())
         );
         for path in [
             "class033",
@@ -215,7 +218,7 @@ mod tests {
             "class001/class001_00000015.bin",
             "class001/class002_00000001.bin",
         ] {
-            assert!(!is_own(path.as_ref()), "{path}");
+            assert!(is_own(path).is_none(), "{path}");
         }
     }
 }

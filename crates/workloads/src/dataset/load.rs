@@ -8,7 +8,7 @@ use super::mapping::{Unmounted, read_map};
 use super::source::Source;
 use crate::budget::{Budget, Demand};
 use crate::effort::client_limit_message;
-use crate::evidence::{Witness, warn_if_in_memory};
+use crate::evidence::{FILES_SAMPLED, Witness, shows_holes, warn_if_in_memory};
 use crate::site::start_reactors;
 use crate::volume::refusal;
 use crate::{Session, caches, program};
@@ -18,10 +18,10 @@ use feedbench_core::units::{GIB, show_number, show_rate, show_size};
 use feedbench_core::{Error, Result, clock};
 use feedbench_gpu::Cufile;
 use feedbench_host::cpus::{self, Cpus};
-use feedbench_host::mounts::{self, Filesystem};
+use feedbench_host::mounts::Filesystem;
 use feedbench_host::traffic::Meter;
-use feedbench_host::{memory, page_cache};
-use feedbench_io::local::{self, Caching, Local};
+use feedbench_host::{direct, memory, page_cache};
+use feedbench_io::local::{self, Caching, Local, Tail};
 use feedbench_io::reactor::{Reactors, Setup};
 use feedbench_io::{Backend as Engine, Capacity, Operation, Posix};
 use feedbench_plan::dataset::{Backend, Load};
@@ -159,8 +159,8 @@ fn alignment(plan: &Load, folder: Option<&Path>, source: &Source) -> Result<usiz
         return Ok(rustix::param::page_size());
     };
     let first = path_of(folder, source, 0);
-    let found = mounts::direct_alignment(&first)
-        .map_err(|error| refusal(Operation::Open, &first, &error))?;
+    let found =
+        direct::alignment(&first).map_err(|error| refusal(Operation::Open, &first, &error))?;
     found.ok_or_else(|| {
         Error::input(format!("{} has no direct I/O; give --io-mode buffered", folder.display()))
     })
@@ -231,6 +231,7 @@ impl Runner<'_> {
                 } else {
                     Caching::Buffered
                 },
+                tail: Tail::default(),
                 evict_on_close: false,
                 remote: self.filesystem.as_ref().is_some_and(Filesystem::may_be_remote),
             }),
@@ -327,7 +328,10 @@ impl Runner<'_> {
             Some(block) => Meter::of_block_devices(&[&block.name]),
             None => Meter::start(self.filesystem.as_slice()),
         };
-        (!passes_by && backend != Backend::Cufile).then(|| Witness::of(meter))
+        let files = self.batches.different_files().take(FILES_SAMPLED);
+        let files = files.filter_map(|file| Some(path_of(self.folder?, &self.source, file)));
+        let watching = || Witness::of(meter).watching(files.collect(), self.plan.io_mode, true);
+        (!passes_by && backend != Backend::Cufile).then(watching)
     }
 
     /// An outer error comes before anything was measured.
@@ -374,7 +378,8 @@ impl Runner<'_> {
         if let Some(witness) = witness {
             witness.testify_to_transfers(&format!("{name} "), totals, totals, session);
         }
-        if effort.tally.sparse_files > 0 {
+        let is_generated = self.source.map.origin.payload_seed.is_some();
+        if shows_holes(&effort.tally, self.filesystem.as_ref(), is_generated) {
             session
                 .warn("holes", "Some files have holes, which are read without the storage's work.");
         }

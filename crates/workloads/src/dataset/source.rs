@@ -4,16 +4,15 @@ use super::classes::{Manifest, payload_seed};
 use super::mapping::{Mounted, Unmounted, read_map, save_map};
 use crate::Session;
 use crate::listing::Listing;
-use crate::owned::{self, Purpose};
+use crate::owned::{self, Lock, Purpose};
 use crate::training::MANIFEST;
-use crate::volume::{Volume, refusal};
+use crate::volume::{Volume, refusal, require_folder};
 use feedbench_core::units::{show_count, show_plural};
 use feedbench_core::{Error, Result, clock};
 use feedbench_extents::{Map, Names};
 use feedbench_io::Operation;
 use feedbench_plan::dataset::{Backend, Load};
 use feedbench_raw::ByExtents;
-use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -29,7 +28,7 @@ pub struct Source {
     pub map: Arc<Map>,
     pub index_seconds: f64,
     device: Device,
-    _lock: Option<File>,
+    _lock: Lock,
 }
 
 /// `None` unless `dataset generate` made the folder.
@@ -113,13 +112,18 @@ impl Source {
             clock::from_seconds(plan.io_timeout_seconds),
             session,
         )?;
-        Ok(Self { map, index_seconds: 0.0, device: Device::Unmounted(device), _lock: None })
+        Ok(Self {
+            map,
+            index_seconds: 0.0,
+            device: Device::Unmounted(device),
+            _lock: Lock::default(),
+        })
     }
 
     fn in_folder(plan: &Load, folder: &Path, session: &mut Session) -> Result<Self> {
-        std::fs::read_dir(folder).map_err(|error| refusal(Operation::Open, folder, &error))?;
-        let (_lock, manifest) =
-            (owned::hold_for_reading(&Volume::Mounted, folder)?, read_manifest(folder)?);
+        require_folder(folder)?;
+        let _lock = Lock::for_reading(&Volume::Mounted, folder, session)?;
+        let manifest = read_manifest(folder)?;
         if let Some(path) = plan.extent_map.as_deref().filter(|path| lies_in(path, folder)) {
             return Err(Error::input(format!(
                 "the extent map {} must lie outside --data-dir",

@@ -3,7 +3,6 @@
 use crate::Session;
 use crate::owned::{self, OwnedFolder, Purpose, scratch_name};
 use crate::site::Site;
-use feedbench_core::clock::{self, Nanos, SECOND};
 use feedbench_core::record::Host;
 use feedbench_core::units::show_plural;
 use feedbench_core::{Error, Result};
@@ -12,10 +11,6 @@ use feedbench_plan::Plan;
 use feedbench_plan::hosts::Scope;
 use serde_json::{Value, json};
 use std::collections::HashSet;
-use std::time::Duration;
-
-/// A client may remember for a moment that a folder was empty.
-const TOKEN_PATIENCE: Nanos = 3 * SECOND;
 
 /// The first place where two plans part, and what each has there.
 fn difference<'a>(ours: &'a Value, theirs: &'a Value) -> Option<(String, &'a Value, &'a Value)> {
@@ -105,7 +100,7 @@ impl Session {
         let Some(root) = site.root().filter(|_| matters) else { return Ok(()) };
         let (volume, name) = (site.volume(), scratch_name("token"));
         let token = (self.fleet.rank() == 0)
-            .then(|| OwnedFolder::create(&volume, &root.join(&name), Purpose::Nothing));
+            .then(|| OwnedFolder::create(&volume, &root.join(&name), Purpose::Nothing, self));
         if let Some(Err(error)) = &token {
             let message = format!("It is not known which hosts see the same storage: {error}.");
             self.warn("sharing_unchecked", message);
@@ -113,26 +108,19 @@ impl Session {
         let token = token.and_then(Result::ok);
         let seen = self.agree(token.is_some().then_some(name), |_, _| ()).and_then(|name| {
             let Some(folder) = name.map(|name| root.join(name)) else { return Ok(()) };
-            let give_up_at = clock::now() + TOKEN_PATIENCE;
-            if !is_shared
-                && self.fleet.rank() > 0
-                && owned::read_marker(&volume, &folder)?.is_some()
-            {
+            let is_visible = || Ok(owned::read_marker(&volume, &folder)?.is_some());
+            if !is_shared && self.fleet.rank() > 0 && is_visible()? {
                 return Err(Error::input(format!(
                     "{} is shared with rank 0; leave out --storage-scope local",
                     root.display()
                 )));
             }
-            while is_shared && owned::read_marker(&volume, &folder)?.is_none() {
-                if clock::now() > give_up_at {
-                    return Err(Error::input(format!(
-                        "{} does not show what rank 0 wrote there; mount the same storage on all \
-                         hosts, or give --storage-scope local",
-                        root.display()
-                    )));
-                }
-                self.stand_by();
-                std::thread::sleep(Duration::from_millis(100));
+            if is_shared && !site.wait_for(&folder, is_visible, self)? {
+                return Err(Error::input(format!(
+                    "{} does not show what rank 0 wrote there; mount the same storage on all \
+                     hosts, or give --storage-scope local",
+                    root.display()
+                )));
             }
             self.meet()
         });

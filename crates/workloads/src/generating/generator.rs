@@ -3,6 +3,7 @@
 //! Each file is written front to back, so after a kill a file of the right size is whole.
 
 use super::Files;
+use crate::owned::{CHECKED_BYTES, Expected, in_the_way};
 use crate::training::Contents;
 use feedbench_core::Result;
 use feedbench_core::clock::Nanos;
@@ -80,6 +81,18 @@ impl Counts {
     }
 }
 
+/// What a stream is waiting for.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Stage {
+    /// The size of the file that is there, if any.
+    Sizing,
+    /// The start of a file of the wrong size, to tell whether feedbench began it.
+    Checking,
+    Deleting,
+    #[default]
+    Writing,
+}
+
 #[derive(Default)]
 struct Stream {
     object: u64,
@@ -87,8 +100,7 @@ struct Stream {
     size: u64,
     offset: u64,
     handle: Option<Handle>,
-    probing: bool,
-    deleting: bool,
+    stage: Stage,
 }
 
 pub struct Generator {
@@ -124,15 +136,20 @@ impl Generator {
             self.exhausted = true;
             return;
         }
-        let (contents, probing) =
-            (assignment.files.contents(object), assignment.mode != Mode::Fresh);
-        let (tag, size) = (self.streams.acquire(), contents.file_bytes());
-        self.streams[tag] =
-            Stream { object, contents: Some(contents), size, probing, ..Stream::default() };
-        if probing { self.ask_about(io, tag, Action::Nothing) } else { self.write_piece(io, tag) }
+        let contents = assignment.files.contents(object);
+        let is_fresh = assignment.mode == Mode::Fresh;
+        let size = contents.file_bytes();
+        let tag = self.streams.acquire();
+        self.streams[tag] = Stream { object, contents: Some(contents), size, ..Stream::default() };
+        if is_fresh {
+            self.write_piece(io, tag)
+        } else {
+            self.ask_about(io, tag, Stage::Sizing, Action::Nothing)
+        }
     }
 
-    fn ask_about(&mut self, io: &mut Io, tag: Tag, action: Action) {
+    fn ask_about(&mut self, io: &mut Io, tag: Tag, stage: Stage, action: Action) {
+        self.streams[tag].stage = stage;
         self.assignment.files.name(self.streams[tag].object, &mut self.name);
         let object = Object::Existing { name: &self.name, size_hint: 0 };
         io.submit(Request { tag, object, action, then: Then::Close });
@@ -168,27 +185,46 @@ impl Generator {
         if whole && stream.object < self.assignment.files.samples() {
             self.counts.files += 1;
             self.counts.bytes += stream.size;
-            self.counts.files_kept += u64::from(stream.probing);
+            self.counts.files_kept += u64::from(stream.stage == Stage::Sizing);
         }
         io.totals().files += 1;
         self.streams.release(tag);
     }
 
-    fn probed(&mut self, io: &mut Io, done: &Completion) {
-        let stream = &mut self.streams[done.tag];
-        if done.failure.is_none() && done.size == stream.size && !stream.deleting {
-            self.end_object(io, done.tag, true);
-        } else if self.assignment.mode == Mode::Survey {
-            self.counts.missing_objects += u64::from(done.failure.is_some());
-            self.counts.missing_bytes += stream.size.saturating_sub(done.size);
-            self.end_object(io, done.tag, false);
-        } else if done.failure.is_none() && !std::mem::replace(&mut stream.deleting, true) {
-            // Never written in place: the name could be a link to someone's file.
-            self.ask_about(io, done.tag, Action::Delete);
-        } else {
-            stream.probing = false;
-            self.ready.push_back(done.tag);
+    /// Decides about a file that an earlier datagen may have left.
+    fn examined(&mut self, io: &mut Io, done: &Completion) -> Result<()> {
+        let tag = done.tag;
+        let stream = &mut self.streams[tag];
+        let is_there = done.failure.is_none() && stream.stage != Stage::Deleting;
+        if is_there && stream.stage == Stage::Sizing {
+            if done.size == stream.size {
+                self.end_object(io, tag, true);
+            } else {
+                let len = self.assignment.transfer_bytes.min(CHECKED_BYTES);
+                let start = Transfer { offset: 0, len, buffer: io.take_buffer() };
+                self.ask_about(io, tag, Stage::Checking, Action::Read(start));
+            }
+            return Ok(());
         }
+        if is_there {
+            let start = done.buffer.as_ref().and_then(|read| read.get(..done.read_bytes as usize));
+            let expected = Expected::from(self.assignment.files.contents(stream.object));
+            if !expected.fits(done.size, start.unwrap_or_default()) {
+                return Err(in_the_way(self.name_of(tag)));
+            }
+        }
+        if self.assignment.mode == Mode::Survey {
+            self.counts.missing_objects += u64::from(!is_there);
+            self.counts.missing_bytes += stream.size.saturating_sub(done.size);
+            self.end_object(io, tag, false);
+        } else if is_there {
+            // It is never written in place: a mounted bucket cannot, and it may have other names.
+            self.ask_about(io, tag, Stage::Deleting, Action::Delete);
+        } else {
+            stream.stage = Stage::Writing;
+            self.ready.push_back(tag);
+        }
+        Ok(())
     }
 }
 
@@ -206,13 +242,14 @@ impl Task for Generator {
     }
 
     fn complete(&mut self, io: &mut Io, done: &mut Completion) -> Result<()> {
-        let probing = self.streams[done.tag].probing;
-        if let Some(failure) = done.failure.filter(|failure| !(probing && failure.is_missing())) {
+        let is_examining = self.streams[done.tag].stage != Stage::Writing;
+        if let Some(failure) =
+            done.failure.filter(|failure| !(is_examining && failure.is_missing()))
+        {
             return Err(failure.explain(&self.name_of(done.tag)));
         }
-        if probing {
-            self.probed(io, done);
-            return Ok(());
+        if is_examining {
+            return self.examined(io, done);
         }
         let stream = &mut self.streams[done.tag];
         stream.offset += done.written_bytes;

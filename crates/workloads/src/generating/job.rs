@@ -5,7 +5,7 @@ use super::{Files, demand};
 use crate::Session;
 use crate::effort::Effort;
 use crate::evidence::Witness;
-use crate::owned::OwnedFolder;
+use crate::owned::{Expected, OwnedFolder};
 use crate::site::Site;
 use crate::training::MANIFEST;
 use feedbench_core::Result;
@@ -13,6 +13,7 @@ use feedbench_core::clock::{self, Nanos};
 use feedbench_core::record::{Metrics, Phase};
 use feedbench_core::stats::ratio;
 use feedbench_io::reactor::{Reactors, Totals};
+use std::path::Path;
 use std::sync::Arc;
 
 #[derive(Clone, Copy, Debug)]
@@ -100,16 +101,22 @@ impl<'a> Job<'a> {
         (counts, driven.effort, driven.result.and(session.trouble()))
     }
 
-    fn prepare_folder(&self, session: &mut Session, changes: bool) -> Result<()> {
-        let Some(folder) = self.folder else { return Ok(()) };
-        if changes {
-            folder.volume.remove_file(&folder.path.join(MANIFEST))?;
-        }
+    /// Every host does this, which also makes it forget what it knew of the files in them.
+    pub fn make_folders(&self, session: &mut Session) -> Result<()> {
         session.begin_stage("making folders");
         self.files.folders().iter().try_for_each(|name| {
             session.report(Totals::default(), None);
-            session.check_interrupt().and_then(|()| folder.make_folder(name))
+            session.check_interrupt()?;
+            self.site.make_folder(&Path::new(self.files.folder()).join(name))
         })
+    }
+
+    fn prepare_folder(&self, mode: Mode, changes: bool, session: &mut Session) -> Result<()> {
+        if let Some(folder) = self.folder.filter(|_| changes) {
+            folder.discard(MANIFEST, Expected::Note)?;
+        }
+        // A survey has made the folders already.
+        if mode == Mode::Fresh { self.make_folders(session) } else { Ok(()) }
     }
 
     pub fn write(
@@ -120,7 +127,7 @@ impl<'a> Job<'a> {
         session: &mut Session,
     ) -> (Written, Effort, Result<()>) {
         let witness = Witness::start(self.site);
-        let (counts, effort, mut result) = match self.prepare_folder(session, to_write > 0) {
+        let (counts, effort, mut result) = match self.prepare_folder(mode, to_write > 0, session) {
             Ok(()) => self.pass(mode, time_limit, to_write, session),
             Err(error) => (Counts::default(), Effort::default(), session.share_outcome(Err(error))),
         };

@@ -7,7 +7,7 @@ pub use job::write_for;
 
 use crate::Session;
 use crate::budget::Demand;
-use crate::owned::{MARKER, OwnedFolder, Purpose};
+use crate::owned::{OwnedFolder, Purpose};
 use crate::site::Site;
 use crate::space::Need;
 use crate::training::{Contents, Recipe};
@@ -17,7 +17,6 @@ use feedbench_core::{Error, Result, suggest};
 use feedbench_plan::Storage;
 use generator::Mode;
 use job::Job;
-use std::path::Path;
 use std::sync::Arc;
 
 const TRANSFER_BYTES: u64 = 2 * MIB;
@@ -94,11 +93,12 @@ pub fn generate(
     let (folder, mode) =
         (claimed.map(|(folder, _)| folder), if resumes { Mode::Resume } else { Mode::Fresh });
     if !is_keeper {
-        site.probe(&Path::new(files.folder()).join(MARKER))?;
+        site.check_writing(files.folder(), session)?;
     }
     let mut job = Job::new(files.clone(), folder.as_ref(), writers, &site, session)?;
     let mut to_write = files.need().bytes;
     if mode == Mode::Resume {
+        job.make_folders(session)?;
         let (missing, _, result) = job.pass(Mode::Survey, NEVER, 0, session);
         result?;
         let need = Need { bytes: missing.missing_bytes, files: missing.missing_objects };
@@ -126,17 +126,17 @@ fn claim(
 ) -> Result<Option<(OwnedFolder, Mode)>> {
     let Some(path) = site.root().map(|root| root.join(files.folder())) else { return Ok(None) };
     let purpose = files.purpose();
-    let (folder, mode) = match OwnedFolder::open(&site.volume(), &path)? {
+    let (folder, mode) = match OwnedFolder::open(&site.volume(), &path, session)? {
         Some(folder) if folder.purpose == purpose => (folder, Mode::Resume),
         Some(folder) => return Err(holds_another(&folder)),
         None => {
             OwnedFolder::check_unused(&site.volume(), &path)?;
             site.check_space(files.need(), files.remedy())?;
-            (OwnedFolder::create(&site.volume(), &path, purpose)?, Mode::Fresh)
+            (OwnedFolder::create(&site.volume(), &path, purpose, session)?, Mode::Fresh)
         }
     };
-    match site.probe(&Path::new(files.folder()).join(MARKER)) {
-        Err(error) if mode == Mode::Fresh => folder.remove(session, false).and(Err(error)),
+    match site.check_writing(files.folder(), session) {
+        Err(error) if mode == Mode::Fresh => Err(folder.give_up(error, session)),
         probed => probed.map(|()| Some((folder, mode))),
     }
 }

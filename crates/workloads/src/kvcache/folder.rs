@@ -2,7 +2,7 @@
 
 use super::cache::MOST_OBJECTS;
 use crate::Session;
-use crate::owned::{self, MARKER, OwnedFolder, Purpose, scratch_name, scratch_prefix};
+use crate::owned::{self, Expected, Lock, OwnedFolder, Purpose, scratch_name, scratch_prefix};
 use crate::site::Site;
 use crate::volume::{Volume, refusal};
 use feedbench_core::units::{show_plural, show_size};
@@ -17,20 +17,21 @@ use std::path::{Path, PathBuf};
 
 const WHAT: &str = "kvcache";
 const FILE_SUFFIX: &str = ".kv";
+/// A mounted bucket drops a folder with its last file, so on FUSE this one stays in it.
+const PLACEHOLDER: &str = ".feedbench-keep";
 
 pub fn write_file_name(serial: u64, out: &mut String) {
     let _ = write!(out, "{serial}{FILE_SUFFIX}");
 }
 
-/// Whether a path under the marked folder is one that a run makes.
-pub fn is_cache_file(path: &Path) -> bool {
-    let is_number = |text: Option<&str>| {
-        text.is_some_and(|text| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit()))
-    };
-    let path = path.to_str().unwrap_or_default();
-    let (folder, file) = path.split_once('/').map_or((path, None), |(a, b)| (a, Some(b)));
-    is_number(folder.strip_prefix("rank_"))
-        && file.is_none_or(|file| is_number(file.strip_suffix(FILE_SUFFIX)))
+/// What a run makes under a name in its marked folder.
+pub fn recognise(name: &str) -> Option<Expected> {
+    let is_number = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
+    let (folder, file) = name.split_once('/').map_or((name, None), |(a, b)| (a, Some(b)));
+    folder.strip_prefix("rank_").filter(|rank| is_number(rank))?;
+    let Some(file) = file else { return Some(Expected::Folder) };
+    let is_object = file.strip_suffix(FILE_SUFFIX).is_some_and(is_number);
+    (is_object || file == PLACEHOLDER).then_some(Expected::Payload)
 }
 
 /// What the storage tier may hold.
@@ -80,26 +81,39 @@ impl Folder {
         let capacity_of_all_bytes =
             session.agree(room.bytes, |all, more| *all = all.saturating_add(more))?;
         let purpose = Purpose::KvCache { host: session.host().name.clone() };
-        let create = |root: &PathBuf| OwnedFolder::create(&volume, &root.join(&name), purpose);
-        let owned = roots.first().map(create).transpose()?;
-        let (marker, rank_folder) =
-            (Path::new(&name).join(MARKER), format!("rank_{}", session.fleet.rank()));
-        let folder = Self { owned, name, rank_folder, roots, room, capacity_of_all_bytes };
-        match site.probe(&marker) {
-            Ok(()) => Ok(folder),
-            Err(error) => folder.remove(session).and(Err(error)),
+        let create =
+            |root: &PathBuf| OwnedFolder::create(&volume, &root.join(&name), purpose, session);
+        let mut owned = roots.first().map(create).transpose()?;
+        if let Err(error) = site.check_writing(&name, session)
+            && let Some(owned) = owned.take()
+        {
+            return Err(owned.give_up(error, session));
         }
+        let rank_folder = format!("rank_{}", session.fleet.rank());
+        Ok(Self { owned, name, rank_folder, roots, room, capacity_of_all_bytes })
     }
 
-    /// Removes an earlier trial's files. Returns where the next go, under the data directory.
-    pub fn prepare(&self, session: &mut Session) -> Result<String> {
-        if let Some(owned) = &self.owned {
-            owned.empty(session, true)?;
-            owned.make_folder(&self.rank_folder)?;
-            // Some filesystems give the space back, or discard it, only at their next commit.
-            let _ = owned.volume.sync_folder(&owned.path);
+    /// Where the objects go, under the data directory. It ends in a slash.
+    pub fn prefix(&self) -> String {
+        format!("{}/{}/", self.name, self.rank_folder)
+    }
+
+    /// Removes an earlier trial's files.
+    pub fn prepare(&self, site: &Site, session: &mut Session) -> Result<()> {
+        let Some(owned) = &self.owned else { return Ok(()) };
+        // A trial could write over what is left.
+        if let Some(example) = owned.empty(session, true)?.example_kept {
+            return Err(owned::not_ours(&owned.path, &example));
         }
-        Ok(format!("{}/{}/", self.name, self.rank_folder))
+        site.make_folder(&Path::new(&self.name).join(&self.rank_folder))?;
+        if site.is_fuse() {
+            let path = owned.path.join(&self.rank_folder).join(PLACEHOLDER);
+            let made = std::fs::File::create_new(&path).and_then(|file| file.sync_all());
+            made.map_err(|error| Operation::Create.error(path.display(), &error))?;
+        }
+        // Some filesystems give the space back, or discard it, only at their next commit.
+        let _ = owned.volume.sync_folder(&owned.path);
+        Ok(())
     }
 
     /// How much of these files is in the page cache, if the kernel tells.
@@ -126,7 +140,7 @@ fn is_another_users(folder: &Path) -> bool {
         && folder.metadata().is_ok_and(|found| found.uid() != rustix::process::geteuid().as_raw())
 }
 
-/// Only this host's, and none in a bucket: where there are no locks, the run may be alive.
+/// Only this host's: on a mount whose locks do not reach other hosts, their runs may be alive.
 fn remove_leftovers(volume: &Volume, root: &Path, session: &mut Session) -> Result<()> {
     let names = volume.names_in(root).map_while(Result::ok);
     for name in names.filter(|name| name.starts_with(&scratch_prefix(WHAT))) {
@@ -134,23 +148,23 @@ fn remove_leftovers(volume: &Volume, root: &Path, session: &mut Session) -> Resu
         let host = match owned::read_marker(volume, &path) {
             Ok(Some(Purpose::KvCache { host })) => host,
             Ok(None) if !path.is_symlink() => {
-                if let Ok(Some(bare)) = OwnedFolder::open_abandoned(volume, &path) {
+                if let Ok(Some(bare)) = OwnedFolder::open_abandoned(volume, &path, session) {
                     bare.remove(session, true)?;
                 }
                 continue;
             }
             _ => continue,
         };
-        if host != session.host().name || volume.is_bucket() {
+        if host != session.host().name {
             session.notice(format!(
                 "{} belongs to a run on {host}; if that has ended, `feedbench clean` removes it",
                 path.display()
             ));
         } else if is_another_users(&path) {
-            owned::hold_for_reading(volume, &path)?;
+            Lock::for_reading(volume, &path, session)?;
             session.notice(format!("{} was left by another user's run", path.display()));
         } else if !path.is_symlink()
-            && let Some(leftover) = OwnedFolder::open(volume, &path)?
+            && let Some(leftover) = OwnedFolder::open(volume, &path, session)?
         {
             let files = show_plural(leftover.remove(session, true)?.files, "file");
             session.notice(format!("Removed {files} that a killed run left in {}", path.display()));

@@ -24,6 +24,6 @@ mod trace;
 mod trial;
 mod users;
 
-pub use folder::is_cache_file;
+pub use folder::recognise;
 pub use sizing::{datasize, preview};
 pub use trace::read_file as read_trace;

@@ -30,6 +30,8 @@ pub struct Setting {
     pub transfer_bytes: u64,
     /// Transfers in flight for one object.
     pub depth: u32,
+    /// If false, an object has only one write in flight.
+    pub overlaps_writes: bool,
     pub verify: bool,
 }
 
@@ -150,6 +152,7 @@ impl Mover {
         let Move { kind, bytes, .. } = stream.moved.order;
         let kept_for_last = if kind == Kind::Store { self.setting.transfer_bytes } else { 0 };
         let can_overlap = stream.handle.is_some()
+            && (kind != Kind::Store || self.setting.overlaps_writes)
             && stream.in_flight < self.setting.depth
             && stream.offset + kept_for_last < bytes
             && stream.moved.out_of_space.is_none()

@@ -11,7 +11,7 @@ use super::trial::{self, Bench, Outcome};
 use super::users::Users;
 use crate::Session;
 use crate::effort::{Effort, client_limit_message};
-use crate::evidence::{HARMLESS_CACHED_SHARE, Witness};
+use crate::evidence::{HARMLESS_CACHED_SHARE, Origin, Witness};
 use crate::site::Site;
 use feedbench_core::record::{Metrics, Phase};
 use feedbench_core::units::{show_number, show_plural, show_rate, show_size};
@@ -44,7 +44,7 @@ pub fn sample(plan: &Run, site: &mut Site, session: &mut Session) -> Result<Metr
     let (trials, result) = runner.run_trials(&plan.configurations[0], "KV cache", false, session);
     let by_client = runner.client_limit(&trials).is_some() || runner.site.answers_at_once();
     let metrics = Trials(&trials).metrics().with("limited_by_client", u64::from(by_client));
-    let metrics = metrics.with("flattered", u64::from(runner.reads_were_cold == Some(false)));
+    let metrics = metrics.with("flattered", u64::from(runner.origin == Origin::Cache));
     result.and(runner.folder.remove(session)).map(|()| metrics)
 }
 
@@ -60,8 +60,8 @@ pub(super) struct Runner<'a> {
     trace: Option<Survey>,
     effort: Effort,
     early_evictions: u64,
-    /// `None` once any reads could not be vouched for.
-    pub reads_were_cold: Option<bool>,
+    /// The worst of all trials' reads.
+    pub origin: Origin,
 }
 
 impl<'a> Runner<'a> {
@@ -82,8 +82,8 @@ impl<'a> Runner<'a> {
             most_bytes = most_bytes.max(largest_bytes);
         }
         let folder = Folder::create(plan.capacity, most_bytes, site, session)?;
-        let (effort, reads_were_cold) = (Effort::default(), Some(true));
-        Ok(Self { plan, site, folder, trace, effort, early_evictions: 0, reads_were_cold })
+        let effort = Effort::default();
+        Ok(Self { plan, site, folder, trace, effort, early_evictions: 0, origin: Origin::Storage })
     }
 
     fn source(&self, configuration: &Configuration, seed: u64) -> Result<Box<dyn Source>> {
@@ -120,7 +120,7 @@ impl<'a> Runner<'a> {
         let observed = Observed {
             early_evictions: Some(self.early_evictions)
                 .filter(|&count| count > 0 || result.is_ok()),
-            reads_were_cold: self.reads_were_cold.filter(|&cold| !cold || result.is_ok()),
+            reads_were_cold: self.origin.is_cold().filter(|&cold| !cold || result.is_ok()),
         };
         session.record.conformance = Some(rules::check(plan, &place, observed));
         result
@@ -134,14 +134,19 @@ impl<'a> Runner<'a> {
         pause_first: bool,
         session: &mut Session,
     ) -> (Vec<Outcome>, Result<()>) {
-        let (witness, mut trials, mut effort) =
+        let (mut witness, mut trials, mut effort) =
             (Witness::start(self.site), Vec::new(), Effort::default());
         let longest = self.trace.as_ref().map(|trace| trace.longest_context);
         let largest_bytes = largest_object(configuration, &self.plan.load, longest);
         let bench =
             Bench::new(self.plan, configuration, largest_bytes, (self.site, &self.folder), session);
         let result = bench.and_then(|mut bench| {
+            let mut prepare = |session: &mut Session| {
+                witness.leaving_out(|| self.folder.prepare(self.site, session))
+            };
             if pause_first {
+                // This comes first, so that the storage has the pause to recover from it too.
+                prepare(session)?;
                 bench.pause(format!("waiting for {subject}"), session)?;
             }
             (1..=self.plan.trials).try_for_each(|number| {
@@ -150,6 +155,7 @@ impl<'a> Runner<'a> {
                     count => format!("{subject}, trial {number} of {count}"),
                 };
                 let source = self.source(configuration, trial::seed_of(self.plan, session))?;
+                prepare(session)?;
                 let (outcome, result) = bench.run(name.clone(), source, session)?;
                 effort.add(&outcome.effort);
                 record_trial(name, configuration, &outcome, result.is_ok(), session);
@@ -177,7 +183,7 @@ impl<'a> Runner<'a> {
             witness.testify_to_writes(&format!("{subject} writes"), &effort.tally, session);
         }
         if effort.tally.totals.read_bytes > 0 {
-            let mut flattered = witness.testify_to_reads(
+            let mut origin = witness.testify_to_reads(
                 &format!("{subject} reads"),
                 &effort.tally,
                 self.site,
@@ -185,7 +191,7 @@ impl<'a> Runner<'a> {
             );
             let cached = Trials(trials).total(|trial| trial.cached_bytes.unwrap_or(0));
             let checked = Trials(trials).total(|trial| trial.checked_bytes);
-            if !flattered && cached as f64 > HARMLESS_CACHED_SHARE * checked as f64 {
+            if origin != Origin::Cache && cached as f64 > HARMLESS_CACHED_SHARE * checked as f64 {
                 let cached = show_size(cached as f64);
                 session.warn(
                     "page_cache",
@@ -193,13 +199,9 @@ impl<'a> Runner<'a> {
                         "{cached} stayed in the page cache after eviction, which flatters reads."
                     ),
                 );
-                flattered = true;
+                origin = Origin::Cache;
             }
-            if flattered {
-                self.reads_were_cold = Some(false);
-            } else if !witness.is_counting() {
-                self.reads_were_cold = self.reads_were_cold.filter(|&cold| !cold);
-            }
+            self.origin = self.origin.max(origin);
         }
         if Trials(trials).skipped_many_reads() {
             session.warn(

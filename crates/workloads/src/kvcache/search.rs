@@ -90,7 +90,7 @@ pub fn find_users(runner: &mut Runner, target: Target, session: &mut Session) ->
         session.save();
     }
     let sign = limit.as_ref().map(|trials| runner.client_limit(trials));
-    let flattered = runner.reads_were_cold == Some(false);
+    let flattered = runner.origin.is_cold() == Some(false);
     let (metrics, hosts) = (&mut session.record.metrics, session.fleet.size() as u64);
     if hosts > 1 {
         metrics.set("max_users_all_hosts", bracket.passed * hosts);

@@ -116,8 +116,6 @@ impl<'a> Bench<'a> {
     }
 
     pub fn pause(&mut self, stage: String, session: &mut Session) -> Result<()> {
-        // First, so that the storage has the pause to recover from that too.
-        self.folder.prepare(session)?;
         session.pause(stage, self.plan.pause_seconds, &mut self.reactors)
     }
 
@@ -143,7 +141,7 @@ impl<'a> Bench<'a> {
         Ok(blocks)
     }
 
-    /// An outer error comes before anything was measured.
+    /// The folder must have been prepared. An outer error comes before anything was measured.
     pub fn run(
         &mut self,
         stage: String,
@@ -151,7 +149,6 @@ impl<'a> Bench<'a> {
         session: &mut Session,
     ) -> Result<(Outcome, Result<()>)> {
         let (plan, configuration) = (self.plan, self.configuration);
-        let folder = self.folder.prepare(session)?;
         let sizes = Sizes {
             gpu_bytes: configuration.gpu_bytes,
             memory_bytes: configuration.memory_bytes,
@@ -166,11 +163,12 @@ impl<'a> Bench<'a> {
             Server::new(configuration, closed_loop, seed_of(plan, session), length, source, cache);
         let setting = Arc::new(Setting {
             desk: Desk::new(server, self.reactors.wakers()),
-            folder,
+            folder: self.folder.prefix(),
             prefix: self.site.prefix(),
             payload_seed: owned::fresh_number(),
             transfer_bytes: self.transfer_bytes,
             depth: if plan.storage.is_unbuffered() { DIRECT_DEPTH as u32 } else { 1 },
+            overlaps_writes: !self.site.is_fuse(),
             verify: plan.verify,
         });
         let movers = (0..self.reactors.count())

@@ -1,19 +1,27 @@
 //! Folders that feedbench marked as its own: the only places where it writes or deletes.
 
+mod lease;
+mod lock;
 mod note;
+mod proof;
 mod removal;
 
-pub use note::{DRAFT_SUFFIX, read_note};
+pub use lease::LEASES;
+pub use lock::Lock;
+pub use note::{DRAFT_SUFFIX, is_unsupported, read_note};
+pub use proof::{CHECKED_BYTES, Expected, Recogniser};
 
-use crate::volume::{Volume, refusal};
-use crate::{checkpointing, dataset, kvcache, training, vectordb};
+use crate::volume::{Volume, name_in, refusal};
+use crate::{Session, checkpointing, dataset, kvcache, raw, training, vectordb};
 use feedbench_core::{Error, Result};
+use feedbench_host::locks::Sharing;
+use feedbench_host::lookups::distrust_absence;
 use feedbench_io::Operation;
 use feedbench_plan::dataset::Shape;
-use note::note_text;
+use note::{note_text, write_whole};
 use serde::{Deserialize, Serialize};
-use std::fs::{self, File, TryLockError};
-use std::io::Write;
+use std::fs::{self, File};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 pub const MARKER: &str = ".feedbench.json";
@@ -30,30 +38,37 @@ pub enum Purpose {
         host: String,
     },
     Vectors,
+    /// The file of `io run DIR`, where a file cannot be without a name.
+    RawFile,
     Nothing,
 }
 
 impl Purpose {
-    /// The files that say that the data is whole.
+    /// The files that say that the data is whole. They are removed first.
     fn seals(&self) -> Vec<String> {
         match self {
             Self::TrainingDataset(_) | Self::Classes(_) => vec![training::MANIFEST.into()],
             Self::Checkpoints(recipe) => recipe.seals(),
-            Self::Vectors => vec![vectordb::MANIFEST.into()],
-            Self::KvCache { .. } | Self::Nothing => Vec::new(),
+            Self::Vectors | Self::KvCache { .. } | Self::RawFile | Self::Nothing => Vec::new(),
         }
     }
 
-    /// Whether a file or folder, relative to the marked folder, is one that feedbench makes.
-    pub fn recogniser(&self) -> Box<dyn Fn(&Path) -> bool> {
-        match self {
-            Self::TrainingDataset(recipe) => Box::new(recipe.recogniser()),
-            Self::Checkpoints(recipe) => Box::new(recipe.recogniser()),
-            Self::Classes(shape) => Box::new(dataset::recogniser(shape)),
-            Self::KvCache { .. } => Box::new(kvcache::is_cache_file),
-            Self::Vectors => Box::new(vectordb::is_dataset_file),
-            Self::Nothing => Box::new(|_| false),
-        }
+    /// The file, beside the marker, without which the others cannot be told. It is removed last.
+    fn inventory(&self) -> Option<&'static str> {
+        (*self == Self::Vectors).then_some(vectordb::MANIFEST)
+    }
+
+    /// Tells what feedbench makes in the marked `folder`.
+    pub fn recogniser(&self, folder: &Path, session: &mut Session) -> Result<Recogniser> {
+        Ok(match self {
+            Self::TrainingDataset(recipe) => recipe.recogniser(),
+            Self::Checkpoints(recipe) => recipe.recogniser(),
+            Self::Classes(shape) => dataset::recogniser(shape),
+            Self::KvCache { .. } => Box::new(kvcache::recognise),
+            Self::Vectors => vectordb::recogniser(folder, session)?,
+            Self::RawFile => Box::new(raw::recognise),
+            Self::Nothing => Box::new(|_| None),
+        })
     }
 }
 
@@ -65,43 +80,29 @@ pub fn read_marker(volume: &Volume, folder: &Path) -> Result<Option<Purpose>> {
         Some(Purpose::TrainingDataset(recipe)) => recipe.check(),
         Some(Purpose::Classes(shape)) => shape.check(),
         Some(Purpose::Checkpoints(recipe)) => recipe.check(),
-        Some(Purpose::KvCache { .. } | Purpose::Vectors | Purpose::Nothing) | None => Ok(()),
+        Some(Purpose::KvCache { .. } | Purpose::Vectors | Purpose::RawFile | Purpose::Nothing)
+        | None => Ok(()),
     };
     checked.map_err(|error| error.within(format!("{} is damaged", path.display())))?;
     Ok(purpose)
 }
 
-pub fn not_ours(folder: &Path) -> Error {
+/// `example` is one of the things in the folder that are in the way.
+pub fn not_ours(folder: &Path, example: &Path) -> Error {
     Error::input(format!(
-        "{} holds files that feedbench did not make, so it will not write there; \
-         choose another --data-dir",
-        folder.display()
+        "{} holds files that feedbench did not make, such as {}, so it will not write there; \
+         move them away, or choose another --data-dir",
+        folder.display(),
+        example.display()
     ))
 }
 
-/// Keeps another feedbench from writing, and if `alone` from reading. `path` is for the message.
-pub fn lock(file: &File, path: &Path, alone: bool) -> Result<()> {
-    // There a lock is mandatory, and would shut out our own other descriptors.
-    const SMB: [u32; 2] = [0xff53_4d42, 0xfe53_4d42];
-    if rustix::fs::fstatfs(file).is_ok_and(|found| SMB.contains(&(found.f_type as u32))) {
-        return Ok(());
-    }
-    match if alone { file.try_lock() } else { file.try_lock_shared() } {
-        Err(TryLockError::WouldBlock) => Err(Error::input(format!(
-            "another feedbench is using {}; wait for it to end",
-            path.display()
-        ))),
-        // Some mounts have no locks. The marker still guards the user's own data.
-        _ => Ok(()),
-    }
-}
-
-/// Keeps others from changing a marked folder while it is read. Writes nothing.
-pub fn hold_for_reading(volume: &Volume, folder: &Path) -> Result<Option<File>> {
-    let Volume::Mounted = volume else { return Ok(None) };
-    let Ok(marker) = File::open(folder.join(MARKER)) else { return Ok(None) };
-    lock(&marker, folder, false)?;
-    Ok(Some(marker))
+/// For a file that has one of feedbench's names, and other contents.
+pub fn in_the_way(file: impl std::fmt::Display) -> Error {
+    Error::input(format!(
+        "{file} is not what feedbench wrote under that name, so it will not be replaced; \
+         remove it or move it away, and try again"
+    ))
 }
 
 /// A marked folder, locked against other feedbench processes for as long as this lives.
@@ -109,72 +110,108 @@ pub struct OwnedFolder {
     pub path: PathBuf,
     pub purpose: Purpose,
     pub volume: Volume,
-    /// A bucket has no locks.
-    marker: Option<File>,
+    lock: Lock,
 }
 
 impl OwnedFolder {
     /// `None` if the folder has no marker.
-    pub fn open(volume: &Volume, path: &Path) -> Result<Option<Self>> {
-        let Some(purpose) = read_marker(volume, path)? else { return Ok(None) };
-        let marker = matches!(volume, Volume::Mounted).then(|| Self::lock(path)).transpose()?;
-        Ok(Some(Self { path: path.into(), purpose, volume: volume.clone(), marker }))
+    pub fn open(volume: &Volume, path: &Path, session: &mut Session) -> Result<Option<Self>> {
+        if read_marker(volume, path)?.is_none() {
+            return Ok(None);
+        }
+        let lock = Lock::on_folder(volume, path, Sharing::Exclusive, session)?;
+        // Whoever had the lock before may have changed the marker.
+        let purpose = read_marker(volume, path)?;
+        Ok(purpose.map(|purpose| Self { path: path.into(), purpose, volume: volume.clone(), lock }))
     }
 
     /// A folder that holds only an empty marker, as a kill leaves it before the marker is written.
-    pub fn open_abandoned(volume: &Volume, path: &Path) -> Result<Option<Self>> {
+    pub fn open_abandoned(
+        volume: &Volume,
+        path: &Path,
+        session: &mut Session,
+    ) -> Result<Option<Self>> {
         let is_bare = !volume.is_bucket()
             && volume.size(&path.join(MARKER))? == Some(0)
             && Self::check_unused(volume, path).is_ok();
-        let marker = is_bare.then(|| Self::lock(path)).transpose()?;
-        let (path, volume) = (path.into(), volume.clone());
-        Ok(is_bare.then_some(Self { path, purpose: Purpose::Nothing, volume, marker }))
+        if !is_bare {
+            return Ok(None);
+        }
+        let lock = Lock::on_folder(volume, path, Sharing::Exclusive, session)?;
+        Ok(Some(Self {
+            path: path.into(),
+            purpose: Purpose::Nothing,
+            volume: volume.clone(),
+            lock,
+        }))
     }
 
-    /// Marks a folder that is new or empty.
-    pub fn create(volume: &Volume, path: &Path, purpose: Purpose) -> Result<Self> {
+    /// Marks a folder that is new or empty. Of two processes that try, one is refused.
+    pub fn create(
+        volume: &Volume,
+        path: &Path,
+        purpose: Purpose,
+        session: &mut Session,
+    ) -> Result<Self> {
         Self::check_unused(volume, path)?;
-        let mut folder = Self { path: path.into(), purpose, volume: volume.clone(), marker: None };
-        if let Volume::Bucket(_) = volume {
-            let marked = folder.write_note(MARKER, &folder.purpose);
-            return marked.map(|()| folder).map_err(|error| Error::input(error.to_string()));
+        let marker = path.join(MARKER);
+        let text = note_text(&purpose);
+        if let Volume::Bucket(remote) = volume {
+            let written = remote.write_new(&name_in(remote, &marker), text.clone());
+            written.map_err(|error| Error::input(error.to_string()))?;
+        } else {
+            if Self::open_abandoned(volume, path, session)?.is_some() {
+                volume.remove_file(&marker)?;
+            }
+            write_marker(path, &text)?;
         }
-        fs::create_dir_all(path).map_err(|error| refusal(Operation::Create, path, &error))?;
-        let marker = folder.marker.insert(Self::lock(path)?);
-        let written = marker.write_all(note_text(&folder.purpose).as_bytes());
-        if let Err(error) = written.and_then(|()| marker.sync_all()) {
-            folder.unmark()?;
-            return Err(refusal(Operation::Write, &path.join(MARKER), &error));
-        }
-        Ok(folder)
+        let opened = Self::open(volume, path, session)?;
+        let is_ours = |folder: &Self| note_text(&folder.purpose) == text;
+        opened.filter(is_ours).ok_or_else(|| lock::busy(path))
     }
 
+    /// Fails if the folder holds more than feedbench's marker and locks.
     pub fn check_unused(volume: &Volume, path: &Path) -> Result<()> {
-        volume.names_in(path).try_for_each(|name| match name?.as_str() {
-            MARKER | "lost+found" => Ok(()),
-            _ => Err(not_ours(path)),
-        })
-    }
-
-    fn lock(folder: &Path) -> Result<File> {
-        use rustix::fs::{Mode, OFlags};
-        let path = folder.join(MARKER);
-        let flags = OFlags::RDWR | OFlags::CREATE | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-        let marker = rustix::fs::open(&path, flags, Mode::from_raw_mode(0o666));
-        let marker = File::from(marker.map_err(|e| refusal(Operation::Create, &path, &e.into()))?);
-        lock(&marker, folder, true)?;
-        Ok(marker)
-    }
-
-    /// Makes a folder inside this one. A link would lead writes out of it, so it is refused.
-    pub fn make_folder(&self, name: impl AsRef<Path>) -> Result<()> {
-        let Volume::Mounted = self.volume else { return Ok(()) };
-        let path = self.path.join(name);
-        match fs::create_dir(&path) {
-            Err(_) if path.symlink_metadata().is_ok_and(|found| found.is_dir()) => Ok(()),
-            made => made.map_err(|error| Operation::Create.error(path.display(), &error)),
+        let names = match volume {
+            Volume::Mounted => volume.names_in(path),
+            // In Azure's hierarchical namespace a folder outlives its files, so only those count.
+            Volume::Bucket(remote) => {
+                let objects = remote.list(name_in(remote, path), true);
+                Box::new(objects.map(|object| object.map(|(name, _)| name)))
+            }
+        };
+        for name in names {
+            let name = name.map_err(|error| Error::input(error.to_string()))?;
+            if !is_bookkeeping(&name) && name != "lost+found" {
+                return Err(not_ours(path, name.as_ref()));
+            }
         }
+        Ok(())
     }
+}
+
+/// Whether a name within a marked folder is that of its marker or of a lock.
+fn is_bookkeeping(name: &str) -> bool {
+    name == MARKER || Path::new(name).starts_with(LEASES)
+}
+
+/// Leaves a marker that is there already as it is.
+fn write_marker(folder: &Path, text: &str) -> Result<()> {
+    let path = folder.join(MARKER);
+    distrust_absence(folder, || fs::create_dir_all(folder))
+        .map_err(|error| refusal(Operation::Create, folder, &error))?;
+    let file = match File::create_new(&path) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => return Ok(()),
+        made => made.map_err(|error| refusal(Operation::Create, &path, &error))?,
+    };
+    // While it is empty, another process would take it for one that a kill left.
+    let lock = Lock::on_file(|_| file.try_clone(), folder, Sharing::Exclusive)?;
+    let written = write_whole(file, text);
+    drop(lock);
+    written.map_err(|error| {
+        let _ = fs::remove_file(&path).and_then(|()| fs::remove_dir(folder));
+        refusal(Operation::Write, &path, &error)
+    })
 }
 
 /// A number that no other run, on any host, has.

@@ -7,7 +7,7 @@ use feedbench_core::record::Device as Record;
 use feedbench_core::units::show_size;
 use feedbench_core::{Error, Result};
 use feedbench_devices::{Block, Pci, huge_pages};
-use feedbench_host::mounts;
+use feedbench_host::direct;
 use feedbench_io::Operation;
 use feedbench_nvme::{Controller, Namespace};
 use feedbench_plan::IoMode;
@@ -133,7 +133,7 @@ impl Target {
             Some(block) => (block.bytes(), Some(block.block_bytes())),
             None if is_direct => (
                 path.metadata().map_err(failed)?.len(),
-                mounts::least_direct_alignment(&path).map_err(failed)?.map(|bytes| bytes as u64),
+                direct::least_alignment(&path).map_err(failed)?.map(|bytes| bytes as u64),
             ),
             None => (path.metadata().map_err(failed)?.len(), None),
         };

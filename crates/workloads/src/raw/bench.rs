@@ -26,11 +26,11 @@ pub const FILLED_PERCENT: f64 = 99.0;
 
 pub struct Bench<'a> {
     job: &'a Job,
-    pub targets: Vec<Target>,
     writes: bool,
     gpu: u32,
-    /// The targets as the latest engine reaches them.
+    /// The targets as the latest engine reaches them. They are closed before the targets are let go.
     opened: Option<(Engine, Vec<Access>)>,
+    pub targets: Vec<Target>,
     pub processors: Processors,
 }
 
@@ -77,24 +77,23 @@ impl<'a> Bench<'a> {
         session.record.devices = bench.targets.iter().map(Target::describe).collect();
         // The hosts of one run may write to one file.
         let alone = writes && session.fleet.size() == 1;
-        bench.targets.iter().try_for_each(|target| target.lock(alone))?;
+        bench.targets.iter_mut().try_for_each(|target| target.lock(alone))?;
         let mut erased = Vec::new();
-        for (target, record) in bench.targets.iter_mut().zip(&mut session.record.devices) {
-            if let Some(signatures) =
-                writes.then(|| target.claim_for_writing(&job.targets)).transpose()?.flatten()
-            {
+        for (index, target) in bench.targets.iter_mut().enumerate().filter(|_| writes) {
+            if let Some(signatures) = target.claim_for_writing(&job.targets, session)? {
                 erased.push(format!(
                     "Writing over {}, which has {}",
                     target.name,
                     holding(&signatures)
                 ));
-                record.signatures = signatures;
+                session.record.devices[index].signatures = signatures;
             }
         }
         let (terms, timeout) = (bench.terms(Engine::Psync), bench.io_timeout());
         for target in &mut bench.targets {
-            target.make_file(terms, timeout, session)?;
-            target.lock(alone)?;
+            if target.make_file(terms, timeout, session)? {
+                target.lock(alone)?;
+            }
         }
         if session.fleet.keeps_folder() {
             meet_when_files_are_made(session)?;

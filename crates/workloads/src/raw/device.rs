@@ -218,7 +218,7 @@ fn fill_all(targets: &Targets, io_timeout: u64, session: &mut Session) -> Result
             )));
         }
         target.check_reach(engine)?;
-        let signatures = target.claim_for_writing(targets)?;
+        let signatures = target.claim_for_writing(targets, session)?;
         if let Some(signatures) = signatures.as_ref().filter(|_| !session.record.dry_run) {
             session.notice(format!(
                 "Writing over {}, which has {}",

@@ -1,41 +1,15 @@
 //! What must hold before a target is written, formatted or unbound.
 
+use super::mark::{is_own, mark_as_own};
 use super::target::{Place, Target};
+use crate::Session;
+use crate::owned::Lock;
 use feedbench_core::suggest::shell_word;
 use feedbench_core::{Error, Result};
 use feedbench_devices::{Block, Pci, signatures, user_of_file};
+use feedbench_host::locks::Sharing;
 use feedbench_plan::io::{Targets, pci_address};
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
-
-const MARK: &str = "user.feedbench";
-
-/// Its format, and what any other writer would change. While feedbench writes, the time is left
-/// open, so that a sweep that was killed can go on.
-fn mark_of(path: &Path, is_writing: bool) -> Option<String> {
-    let found = path.metadata().ok()?;
-    let time = if is_writing {
-        "open".into()
-    } else {
-        format!("{}.{}", found.mtime(), found.mtime_nsec())
-    };
-    Some(format!("1 {} {} {time}", found.ino(), found.len()))
-}
-
-/// Says that feedbench wrote all that is in the file. Without extended attributes it needs `--destroy`.
-pub fn mark_as_own(path: &Path, is_writing: bool) {
-    let mark = mark_of(path, is_writing).unwrap_or_default();
-    let _ = rustix::fs::setxattr(path, MARK, mark.as_bytes(), rustix::fs::XattrFlags::empty());
-}
-
-fn is_own(path: &Path) -> bool {
-    let mut found = [0; 128];
-    let Ok(len) = rustix::fs::getxattr(path, MARK, &mut found[..]) else { return false };
-    [false, true]
-        .into_iter()
-        .filter_map(|is_writing| mark_of(path, is_writing))
-        .any(|mark| mark.as_bytes() == &found[..len])
-}
+use std::fs::File;
 
 pub fn in_use(name: &str, why: &str) -> Error {
     Error::input(format!("{name} is in use, so no flag lets feedbench change it: {why}"))
@@ -75,14 +49,23 @@ pub fn needs_destroy(name: &str, signatures: &[String]) -> Error {
 
 impl Target {
     /// Keeps another feedbench from writing to a file, and if `alone` from reading it.
-    pub fn lock(&self, alone: bool) -> Result<()> {
-        let (Place::File(_), Some(file)) = (&self.place, &self.held) else { return Ok(()) };
-        crate::owned::lock(file, self.name.as_ref(), alone)
+    pub fn lock(&mut self, alone: bool) -> Result<()> {
+        let Place::File(path) = &self.place else { return Ok(()) };
+        // The lock has a descriptor of its own, so an earlier one would be in its way.
+        self.lock = Lock::default();
+        let open = |for_writing| File::options().read(true).write(for_writing).open(path);
+        let sharing = if alone { Sharing::Exclusive } else { Sharing::Shared };
+        self.lock = Lock::on_file(open, self.name.as_ref(), sharing)?;
+        Ok(())
     }
 
     /// Fails unless it may be written, and keeps others from using it. Returns the signatures that
     /// writing erases, unless it holds nothing of the user's.
-    pub fn claim_for_writing(&mut self, targets: &Targets) -> Result<Option<Vec<String>>> {
+    pub fn claim_for_writing(
+        &mut self,
+        targets: &Targets,
+        session: &mut Session,
+    ) -> Result<Option<Vec<String>>> {
         check_blacklist(&self.name, &self.place.controllers(), targets)?;
         let claim = |block: &Block| block.claim().map_err(|why| in_use(&self.name, &why));
         let found = match &self.place {
@@ -91,9 +74,8 @@ impl Target {
                 if let Some(why) = path.metadata().ok().and_then(|found| user_of_file(&found)) {
                     return Err(in_use(&self.name, &why));
                 }
-                self.is_own_file = is_own(path);
+                self.is_own_file = is_own(path, &self.name, session)?;
                 if self.is_own_file {
-                    mark_as_own(path, true);
                     return Ok(None);
                 }
                 signatures::of_file(path)
@@ -118,7 +100,10 @@ impl Target {
 impl Drop for Target {
     fn drop(&mut self) {
         if let (Place::File(path), true) = (&self.place, self.is_own_file) {
-            mark_as_own(path, false);
+            mark_as_own(path);
         }
+        // The file must be closed before its folder can go.
+        self.lock = Lock::default();
+        self.held = None;
     }
 }

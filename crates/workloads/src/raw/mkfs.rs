@@ -21,7 +21,7 @@ pub fn run(targets: &Targets, kind: &str, session: &mut Session) -> Result<()> {
         let block = block.ok_or_else(|| {
             Error::input(format!("{} is no block device of the kernel's", target.name))
         })?;
-        let signatures = target.claim_for_writing(targets)?.unwrap_or_default();
+        let signatures = target.claim_for_writing(targets, session)?.unwrap_or_default();
         planned.push((target, block, signatures));
     }
     for (target, block, signatures) in planned {

@@ -5,9 +5,11 @@ mod bench;
 pub mod device;
 mod drive;
 mod figures;
+mod file;
 pub mod guard;
 mod knee;
 mod layout;
+mod mark;
 mod mkfs;
 mod outside;
 mod points;
@@ -15,3 +17,6 @@ mod processors;
 pub mod run;
 pub mod sweep;
 pub mod target;
+
+pub use file::recognise;
+pub use target::path_of;

@@ -46,7 +46,14 @@ pub fn run(plan: &Run, session: &mut Session) -> Result<()> {
     let mut bench = Bench::prepare(&plan.job, targets, || [point.clone()].into_iter(), session)?;
     session.compare_plans()?;
     let is_counted = point.engine.reach() == Reach::Kernel && point.engine.program().is_none();
-    let witness = is_counted.then(|| Witness::of(kernel_meter(&bench, point)));
+    let files = bench.targets.iter().filter_map(|target| match &target.place {
+        Place::File(path) => Some(path.clone()),
+        _ => None,
+    });
+    let watching = || {
+        Witness::of(kernel_meter(&bench, point)).watching(files.collect(), plan.job.io_mode, true)
+    };
+    let witness = is_counted.then(watching);
     let seed = seed::derive(plan.job.seed, session.fleet.rank() as u64);
     let (sample, result) = bench.measure(point.pattern.name(), point, seed, session)?;
 

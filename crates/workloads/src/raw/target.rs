@@ -1,9 +1,12 @@
 //! What a target's name stands for on this host. Finding it changes nothing.
 
+use super::file::Scratch;
+use crate::owned::Lock;
 use crate::volume::refusal;
 use feedbench_core::record::Device as Record;
 use feedbench_core::{Error, Result};
 use feedbench_devices::{Block, KERNEL_DRIVER, Pci, USER_DRIVERS};
+use feedbench_host::lookups;
 use feedbench_io::Operation;
 use feedbench_plan::io::{Engine, NULL_TARGET, Targets, pci_address};
 use std::fs::File;
@@ -34,6 +37,9 @@ pub struct Target {
     pub held: Option<File>,
     /// feedbench made this file, and vouches for it again once it has written to it.
     pub is_own_file: bool,
+    pub lock: Lock,
+    /// Holds the file of a folder's target, where that cannot be without a name.
+    pub scratch: Option<Scratch>,
 }
 
 fn is_among_devices(path: &Path) -> bool {
@@ -65,6 +71,7 @@ impl Place {
             return Self::of_address(&address);
         }
         let path = Path::new(name);
+        lookups::revalidate_with_ancestors(path);
         let found = match path.metadata() {
             // A mistyped device must not become a file.
             Err(error)
@@ -156,7 +163,7 @@ pub fn is_for_user_space(pci: &Pci) -> bool {
 
 impl Target {
     pub fn new(name: String, place: Place) -> Self {
-        Self { name, place, held: None, is_own_file: false }
+        Self { name, place, held: None, is_own_file: false, lock: Lock::default(), scratch: None }
     }
 
     pub fn find_all(targets: &Targets) -> Result<Vec<Self>> {
@@ -180,7 +187,9 @@ impl Target {
             if matches!(place, Place::Missing(_)) && targets.size_bytes.is_none() {
                 return Err(Error::input(format!("{name} does not exist; give --size to make it")));
             }
-            all.push(Self { name: name.clone(), place, held, is_own_file: false });
+            let mut target = Self::new(name.clone(), place);
+            target.held = held;
+            all.push(target);
         }
         Ok(all)
     }

@@ -3,7 +3,7 @@
 use super::contents::{Contents, Framing};
 use super::formats;
 use super::naming::Naming;
-use crate::owned::{self, OwnedFolder};
+use crate::owned::{self, Expected, OwnedFolder, Recogniser};
 use crate::volume::Volume;
 use feedbench_core::payload::Payload;
 use feedbench_core::{Error, Result, seed};
@@ -116,20 +116,24 @@ impl Recipe {
     }
 
     /// Tells the dataset's own files and folders from others.
-    pub fn recogniser(&self) -> impl Fn(&Path) -> bool + use<> {
+    pub fn recogniser(&self) -> Recogniser {
         let samples = Naming::samples(&self.dataset, "");
         let indexes = self.has_indexes().then(|| Naming::indexes(&self.dataset, ""));
-        let files = self.dataset.files;
-        move |path| match path.to_str() {
-            Some("train" | "valid") => true,
-            Some(name) if name.trim_end_matches(owned::DRAFT_SUFFIX) == MANIFEST => true,
-            Some("index" | "index/train") => indexes.is_some(),
-            Some(path) => {
-                let index = samples.index_of(path).or_else(|| indexes.as_ref()?.index_of(path));
-                index.is_some_and(|index| index < files) || samples.is_subfolder(path)
+        let recipe = self.clone();
+        Box::new(move |name| {
+            let index_in =
+                |naming: &Naming| naming.index_of(name).filter(|&it| it < recipe.dataset.files);
+            match name {
+                "train" | "valid" => Some(Expected::Folder),
+                "index" | "index/train" if indexes.is_some() => Some(Expected::Folder),
+                _ if samples.is_subfolder(name) => Some(Expected::Folder),
+                _ if name.trim_end_matches(owned::DRAFT_SUFFIX) == MANIFEST => Some(Expected::Note),
+                _ => match index_in(&samples) {
+                    Some(index) => Some(recipe.contents(index).into()),
+                    None => Some(recipe.index_contents(index_in(indexes.as_ref()?)?).into()),
+                },
             }
-            None => false,
-        }
+        })
     }
 
     /// The recipe of the whole dataset in `folder`, if there is one.

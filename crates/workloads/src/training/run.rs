@@ -9,7 +9,7 @@ use super::script::{self, Script};
 use super::steps::Timeline;
 use crate::budget::Demand;
 use crate::effort::{Effort, client_limit_message};
-use crate::evidence::Witness;
+use crate::evidence::Origin;
 use crate::fleet::Meeting;
 use crate::site::Site;
 use crate::{Session, caches};
@@ -91,13 +91,14 @@ pub fn measure(plan: &Run, catalog: Catalog, site: &Site, session: &mut Session)
         }
         None => (site.reactors(&demand, session)?, None),
     };
-    let witness = Witness::start(site);
+    let witness = catalog.witness(workload.dataset.files, site);
     let mut runner = Runner { pytorch, ..Runner::new(plan, Arc::new(catalog), demand, reactors) };
     let result = (1 - plan.warm_up_runs()..=plan.runs).try_for_each(|run| runner.run(run, session));
 
     drop(runner.pytorch.take());
     runner.record_figures(session);
-    let flattered = witness.testify_to_reads("reads", &runner.all.tally, site, session);
+    let flattered =
+        witness.testify_to_reads("reads", &runner.all.tally, site, session) == Origin::Cache;
     runner.warn_of_client(site, session);
     let counted = runner.runs.iter().flat_map(|run| &run.epochs);
     let fewest_steps = counted.map(|epoch| epoch.steps).min();

@@ -13,7 +13,7 @@ use crate::Session;
 use crate::bracket::Bracket;
 use crate::budget::Budget;
 use crate::effort::{Effort, client_limit_message};
-use crate::evidence::Witness;
+use crate::evidence::Origin;
 use crate::site::Site;
 use feedbench_core::record::{Metrics, Trial, Warning};
 use feedbench_core::stats::ratio;
@@ -103,7 +103,7 @@ pub fn find_most(
     session: &mut Session,
 ) -> Result<Option<bool>> {
     let (workload, catalog) = (&plan.feed.workload, Arc::new(catalog));
-    let witness = Witness::start(site);
+    let witness = catalog.witness(workload.dataset.files, site);
     let mut bracket = Bracket::new(plan.first_accelerators, plan.max_accelerators, precision.share);
     let (mut attempts, mut all, mut result) = (Vec::new(), Effort::default(), Ok(()));
     while let Some(count) = bracket.next().filter(|_| attempts.len() < precision.most_trials) {
@@ -124,8 +124,8 @@ pub fn find_most(
             }
         }
     }
-    let flattered =
-        witness.testify_to_reads(&format!("{} reads", workload.model), &all.tally, site, session);
+    let subject = format!("{} reads", workload.model);
+    let flattered = witness.testify_to_reads(&subject, &all.tally, site, session) == Origin::Cache;
     let with_count = |count| attempts.iter().find(|attempt| Some(attempt.accelerators) == count);
     let (best, limit) = (with_count(Some(bracket.passed)), with_count(bracket.failed));
 

@@ -1,13 +1,13 @@
-//! `vectordb datagen`: each stage that is not yet done, with the manifest updated after it.
+//! `vectordb datagen`: finds what an earlier one left, and has the rest made.
 
-use super::dataset::{
-    Dataset, MANIFEST, Manifest, QUERIES, TRUTH, is_dataset_file, is_part_of_a_graph,
-};
+use super::dataset::{Dataset, FILES, Manifest};
 use super::milvus;
+use super::own_files::expected_of;
 use super::recipe::Recipe;
 use super::sizing::{build_memory, peak_bytes};
+use super::stages::Stages;
 use crate::Session;
-use crate::owned::{OwnedFolder, Purpose};
+use crate::owned::{Expected, OwnedFolder, Purpose};
 use crate::site::Site;
 use crate::space::{self, Need};
 use crate::volume::Volume;
@@ -15,14 +15,9 @@ use feedbench_core::clock::{self, Nanos};
 use feedbench_core::record::{Metrics, Phase};
 use feedbench_core::units::show_seconds;
 use feedbench_core::{Error, Result};
-use feedbench_io::Operation;
 use feedbench_plan::vectordb::{Datagen, Graph};
-use feedbench_vectors::build::{self, CODES, LINKS, NODES, PIVOTS, VECTORS};
-use feedbench_vectors::seal::Seal;
-use feedbench_vectors::truth::Truth;
-use feedbench_vectors::{Watch, codes};
+use feedbench_vectors::build::NODES;
 use std::path::Path;
-use std::sync::Arc;
 
 /// With the builder's temporary ones.
 const MOST_FILES: u64 = 256;
@@ -59,7 +54,8 @@ pub(super) fn generate(plan: &Datagen, site: &Site, session: &mut Session) -> Re
     let earlier = Earlier::find(&path, plan, &recipe, graph, session)?;
 
     let mut filesystem = site.filesystems()[0].clone();
-    filesystem.mount.free_bytes = filesystem.mount.free_bytes.map(|free| free + earlier.bytes);
+    filesystem.mount.free_bytes =
+        filesystem.mount.free_bytes.map(|free| free.saturating_add(earlier.bytes));
     let has_index = earlier
         .manifest
         .as_ref()
@@ -79,7 +75,7 @@ pub(super) fn generate(plan: &Datagen, site: &Site, session: &mut Session) -> Re
     }
     let owned = match earlier.owned {
         Some(owned) => owned,
-        None => OwnedFolder::create(&Volume::Mounted, &path, Purpose::Vectors)?,
+        None => OwnedFolder::create(&Volume::Mounted, &path, Purpose::Vectors, session)?,
     };
     if earlier.manifest.is_none() {
         owned.empty(session, true)?;
@@ -91,10 +87,10 @@ pub(super) fn generate(plan: &Datagen, site: &Site, session: &mut Session) -> Re
     });
     let dataset =
         Dataset { folder: path, manifest, threads: site.usable_cpus(), verify: plan.verify };
-    let mut stages = Stages { dataset, owned, io_timeout: site.io_timeout() };
+    let mut stages = Stages::new(dataset, owned, site, session)?;
     let result = stages.make_data(plan, session).and_then(|()| match collection {
         Some(collection) => {
-            milvus::fill(collection, plan, &stages.dataset, stages.io_timeout, session)
+            milvus::fill(collection, plan, &stages.dataset, site.io_timeout(), session)
         }
         None => stages.make_index(graph, memory_bytes, session),
     });
@@ -115,9 +111,9 @@ pub(super) fn generate(plan: &Datagen, site: &Site, session: &mut Session) -> Re
 /// What the user left out comes from the dataset in `folder`, if that has all that was asked for.
 fn resolve(plan: &Datagen, folder: &Path) -> Result<(Recipe, Graph)> {
     let own = |file: &Path| {
-        Some(is_dataset_file(
-            file.canonicalize().ok()?.strip_prefix(folder.canonicalize().ok()?).ok()?,
-        ))
+        let name =
+            file.canonicalize().ok()?.strip_prefix(folder.canonicalize().ok()?).ok()?.to_owned();
+        Some(FILES.contains(&name.to_str()?))
     };
     if let Some(file) = plan
         .data
@@ -158,7 +154,7 @@ impl Earlier {
         graph: Graph,
         session: &mut Session,
     ) -> Result<Self> {
-        let Some(owned) = OwnedFolder::open(&Volume::Mounted, path)? else {
+        let Some(owned) = OwnedFolder::open(&Volume::Mounted, path, session)? else {
             return OwnedFolder::check_unused(&Volume::Mounted, path).map(|()| Self {
                 owned: None,
                 manifest: None,
@@ -171,8 +167,7 @@ impl Earlier {
                 path.display()
             )));
         }
-        let manifest =
-            Manifest::read(path).or_else(|error| if plan.force { Ok(None) } else { Err(error) })?;
+        let manifest = Manifest::read(path)?;
         let difference = manifest.as_ref().and_then(|found| match found.graph {
             _ if found.recipe != *recipe && found.recipe.describe() == recipe.describe() => {
                 Some("vectors from a file of another size or time".into())
@@ -192,148 +187,19 @@ impl Earlier {
                 path.display()
             )));
         }
-        let bytes = owned.survey(session)?.bytes;
+        if manifest.as_ref().is_none_or(|found| found.recipe != *recipe) {
+            // All files will be replaced, so none of them goes unless all can.
+            for name in FILES {
+                let seal = expected_of(path, name, manifest.as_ref(), session)?;
+                owned.check_replaceable(name, Expected::Sealed(seal))?;
+            }
+        }
+        let sealed = manifest.iter().flat_map(|found| found.files.values());
+        let bytes = sealed.map(|seal| seal.bytes).sum();
         Ok(Self {
             owned: Some(owned),
             manifest: manifest.filter(|found| found.recipe == *recipe),
             bytes,
         })
-    }
-}
-
-struct Stages {
-    dataset: Dataset,
-    owned: OwnedFolder,
-    io_timeout: Nanos,
-}
-
-impl Stages {
-    fn save_manifest(&self) -> Result<()> {
-        self.owned.write_note(MANIFEST, &self.dataset.manifest)
-    }
-
-    /// Whether all these files are whole. One that no longer is, is named.
-    fn has_whole(&self, names: &'static [&'static str], session: &mut Session) -> Result<bool> {
-        if !names.iter().all(|name| self.dataset.manifest.has(name)) {
-            return Ok(false);
-        }
-        // All later stages are made from the vectors, so those are always read whole.
-        let verify = self.dataset.verify || names.contains(&VECTORS);
-        let dataset = Dataset { verify, ..self.dataset.clone() };
-        let fault = session.watch(self.io_timeout, move |watch| {
-            names.iter().find_map(|name| dataset.fault_of(name, watch).transpose()).transpose()
-        })?;
-        Ok(fault.map(|fault| session.notice(format!("{fault}, so it is made again"))).is_none())
-    }
-
-    /// Makes files and enters them in the manifest.
-    fn make(
-        &mut self,
-        stage: &str,
-        names: &'static [&'static str],
-        session: &mut Session,
-        work: impl FnOnce(&Dataset, &Arc<Watch>) -> Result<()> + Send + 'static,
-    ) -> Result<()> {
-        // First, so that a kill cannot leave a half-written file that the manifest vouches for.
-        if names.iter().filter_map(|name| self.dataset.manifest.files.remove(*name)).count() > 0 {
-            self.save_manifest()?;
-        }
-        let (dataset, began) = (self.dataset.clone(), clock::now());
-        let seals = session.watch(self.io_timeout, move |watch| {
-            work(&dataset, watch)?;
-            let seal = |name: &&str| {
-                let path = dataset.folder.join(name);
-                watch.begin(format!("sealing {name}"), 0);
-                let synced = watch.blocking(|| std::fs::File::open(&path)?.sync_all());
-                synced.map_err(|error| Operation::Sync.error(path.display(), &error))?;
-                Ok((name.to_string(), Seal::of(&path, dataset.threads, watch)?))
-            };
-            names.iter().map(seal).collect::<Result<Vec<_>>>()
-        })?;
-        self.dataset.manifest.files.extend(seals);
-        self.save_manifest()?;
-        note_stage(stage, began, session);
-        Ok(())
-    }
-
-    fn make_data(&mut self, plan: &Datagen, session: &mut Session) -> Result<()> {
-        const DATA: &[&str] = &[VECTORS, QUERIES];
-        if !self.has_whole(DATA, session)? {
-            if self.dataset.manifest.recipe.imported_from.is_some()
-                && plan.data.vector_file.is_none()
-            {
-                return Err(Error::input("the vectors must be imported again; give --vector-file"));
-            }
-            // Whatever was made from vectors that went bad may be bad too.
-            if !std::mem::take(&mut self.dataset.manifest.files).is_empty() {
-                self.save_manifest()?;
-            }
-            let data = plan.data.clone();
-            self.make("vectors", DATA, session, move |dataset, watch| {
-                dataset.manifest.recipe.write(&data, Some(&dataset.folder), dataset.threads, watch)
-            })?;
-        }
-        if !self.has_whole(&[TRUTH], session)? {
-            self.make("ground truth", &[TRUTH], session, |dataset, watch| {
-                watch.begin("finding the ground truth", 0);
-                let truth = Truth::compute(
-                    &dataset.vectors()?,
-                    &dataset.queries(watch)?,
-                    dataset.threads,
-                    watch,
-                )?;
-                watch.blocking(|| truth.save(&dataset.folder.join(TRUTH)))
-            })?;
-        }
-        Ok(())
-    }
-
-    fn make_index(&mut self, graph: Graph, memory_bytes: u64, session: &mut Session) -> Result<()> {
-        let built = self.dataset.manifest.graph.replace(graph);
-        let same_codes = built.is_some_and(|built| built.code_bytes == graph.code_bytes);
-        let same_links =
-            built.is_some_and(|built| Graph { code_bytes: graph.code_bytes, ..built } == graph);
-        self.forget(|name| match name {
-            PIVOTS | CODES => !same_codes,
-            LINKS | NODES => !same_links,
-            _ => is_part_of_a_graph(name),
-        })?;
-        let recipe = &self.dataset.manifest.recipe;
-        let (blueprint, seed) = (recipe.blueprint(graph), recipe.seed);
-        if !self.has_whole(&[PIVOTS, CODES], session)? {
-            self.make("compression", &[PIVOTS, CODES], session, move |dataset, watch| {
-                let code_bytes = graph.code_bytes_for(blueprint.dimension);
-                codes::write(&dataset.folder, code_bytes, seed, dataset.threads, watch)
-            })?;
-        }
-        if !self.has_whole(&[NODES], session)? {
-            if !self.has_whole(&[LINKS], session)? {
-                self.forget(|name| name == NODES)?;
-                self.make("graph", &[LINKS], session, move |dataset, watch| {
-                    blueprint.link(&dataset.folder, memory_bytes, seed, dataset.threads, watch)
-                })?;
-            }
-            self.make("layout", &[NODES], session, |dataset, watch| {
-                build::lay_out(&dataset.folder, watch)
-            })?;
-        }
-        self.forget(|name| name == LINKS || is_part_of_a_graph(name))
-    }
-
-    /// Takes files out of the manifest, and then off the storage.
-    fn forget(&mut self, is_doomed: impl Fn(&str) -> bool) -> Result<()> {
-        self.dataset.manifest.files.retain(|name, _| !is_doomed(name));
-        self.save_manifest()?;
-        let folder = &self.dataset.folder;
-        let entries = std::fs::read_dir(folder)
-            .map_err(|error| Operation::Open.error(folder.display(), &error))?;
-        for entry in
-            entries.flatten().filter(|entry| is_doomed(&entry.file_name().to_string_lossy()))
-        {
-            std::fs::remove_file(entry.path())
-                .map_err(|error| Operation::Delete.error(entry.path().display(), &error))?;
-        }
-        let _ = Volume::Mounted.sync_folder(folder);
-        Ok(())
     }
 }

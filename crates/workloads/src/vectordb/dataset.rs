@@ -1,7 +1,7 @@
 //! A dataset's folder: the manifest that binds its files together, and checking them against it.
 
 use super::recipe::Recipe;
-use crate::owned::{self, DRAFT_SUFFIX};
+use crate::owned;
 use crate::volume::{Volume, refusal};
 use feedbench_core::units::show_count;
 use feedbench_core::{Error, Result};
@@ -20,18 +20,8 @@ pub const MANIFEST: &str = "feedbench-vectors.json";
 pub const QUERIES: &str = "queries.fbin";
 pub const TRUTH: &str = "truth.bin";
 
-pub fn is_dataset_file(path: &Path) -> bool {
-    let name = path.to_str().unwrap_or_default();
-    [VECTORS, QUERIES, TRUTH, PIVOTS, CODES, NODES, LINKS].contains(&name)
-        || name.trim_end_matches(DRAFT_SUFFIX) == MANIFEST
-        || is_part_of_a_graph(name)
-}
-
-/// The builder's temporary files.
-pub fn is_part_of_a_graph(name: &str) -> bool {
-    name.strip_prefix(LINKS)
-        .is_some_and(|rest| rest.starts_with("_tempFiles_") && !rest.contains('/'))
-}
+/// All that a manifest can list.
+pub const FILES: [&str; 7] = [VECTORS, QUERIES, TRUTH, PIVOTS, CODES, NODES, LINKS];
 
 /// Rewritten after each stage of datagen. It lists a file once that is whole and durable.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -92,7 +82,7 @@ impl Dataset {
             _ if !self.verify && [VECTORS, NODES].contains(&name) => return Ok(None),
             (Some(seal), _) => {
                 watch.begin(format!("checking {name}"), 0);
-                if Seal::of(&path, self.threads, watch)? == *seal {
+                if Seal::of(&path, self.threads, watch)?.is_of_same_file(seal) {
                     return Ok(None);
                 }
                 "is damaged, or from other data".into()

@@ -68,7 +68,8 @@ impl Embedded {
             Ok((index, cache, image.transpose()?))
         })?;
         let name = format!("{}/{NODES}", plan.place.collection);
-        site.probe(Path::new(&name))?;
+        site.check_reading(Path::new(&name), session)?;
+        site.holds_generated_data = true;
         site.leave_eviction_to_the_workload();
         let block_bytes = BLOCK_BYTES.max(site.alignment() as u64);
         let demand = Demand {

@@ -6,12 +6,15 @@ mod embedded;
 mod engine;
 mod figures;
 mod milvus;
+mod own_files;
 mod recipe;
 pub mod run;
 mod searcher;
 pub mod sizing;
+mod stages;
 #[cfg(test)]
 mod tests;
 mod watching;
 
-pub use dataset::{MANIFEST, Manifest, is_dataset_file};
+pub use dataset::{MANIFEST, Manifest};
+pub use own_files::recogniser;

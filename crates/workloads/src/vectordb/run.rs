@@ -9,8 +9,8 @@ use super::milvus::Remote;
 use crate::Session;
 use crate::bracket::Bracket;
 use crate::effort::client_limit_message;
-use crate::evidence::Witness;
-use crate::owned::{self, OwnedFolder, scratch_name};
+use crate::evidence::{Origin, Witness};
+use crate::owned::{Lock, OwnedFolder, scratch_name};
 use crate::site::Site;
 use crate::volume::Volume;
 use feedbench_core::record::{Metrics, Phase, Trial};
@@ -20,6 +20,7 @@ use feedbench_io::Operation;
 use feedbench_plan::rules::vectordb::{self as rules, Observed};
 use feedbench_plan::vectordb::{Datagen, GraphOptions, IndexType, LONGEST_LIST, Place, Run};
 use feedbench_plan::{Location, Storage};
+use feedbench_vectors::build::NODES;
 use feedbench_vectors::exam::{Exam, Marks, Questions};
 use serde_json::json;
 use std::fmt::Write;
@@ -36,7 +37,7 @@ pub fn run(plan: &Run, session: &mut Session) -> Result<()> {
         });
     };
     let folder = root.join(&plan.place.collection);
-    let _lock = owned::hold_for_reading(&Volume::Mounted, &folder)?;
+    let _lock = Lock::for_reading(&Volume::Mounted, &folder, session)?;
     let Some(manifest) = Manifest::read(&folder)? else {
         return Err(Error::input(format!(
             "{} holds no vectors; make them with `vectordb datagen`",
@@ -78,7 +79,7 @@ pub(super) fn with_scratch_dataset<T>(
         .and_then(|site| generate(&datagen, &site, session));
     (session.host().mounts, session.record.metrics) = (mounts, Metrics::default());
     let result = dataset.and_then(|dataset| work(&dataset, session));
-    let removed = OwnedFolder::open(&Volume::Mounted, &folder)
+    let removed = OwnedFolder::open(&Volume::Mounted, &folder, session)
         .and_then(|owned| owned.map(|owned| owned.remove(session, false)).transpose());
     result.and_then(|value| removed.map(|_| value))
 }
@@ -94,19 +95,24 @@ pub fn sample(
     let result = with_scratch_dataset(plan, graph, session, |dataset, session| {
         let questions = load_questions(dataset, site, session)?;
         let mut engine = Embedded::open(plan, dataset, site, session)?;
-        let (mut runner, witness) =
-            (Runner::new(plan, &mut engine, questions), Witness::start(site));
+        let mut runner = Runner::new(plan, &mut engine, questions);
+        let witness = witness(dataset, site);
         let run = [runner.timed("vector search".into(), plan.lists[0], session)?];
         let effort = Runs(&run).effort();
-        let flattered = witness.testify_to_reads("vector reads", &effort.tally, site, session);
+        let origin = witness.testify_to_reads("vector reads", &effort.tally, site, session);
         let by_client = effort.saturation().is_some() || site.answers_at_once();
         Ok(Runs(&run)
             .metrics()
             .with("limited_by_client", u64::from(by_client))
-            .with("flattered", u64::from(flattered)))
+            .with("flattered", u64::from(origin == Origin::Cache)))
     });
     session.record.metrics = earlier;
     result
+}
+
+fn witness(dataset: &Dataset, site: &Site) -> Witness {
+    let index = site.root().map(|_| dataset.folder.join(NODES));
+    Witness::start(site).watching(index.into_iter().collect(), site.storage().io_mode, true)
 }
 
 fn load_questions(dataset: &Dataset, site: &Site, session: &mut Session) -> Result<Arc<Questions>> {
@@ -151,7 +157,8 @@ pub(super) fn measure(
         Observed { dataset: shape, index_type: Some(index_type), ..Observed::default() };
     session.record.conformance = Some(rules::check(plan, &place, observed));
 
-    let (mut runner, witness) = (Runner::new(plan, &mut *engine, questions), Witness::start(site));
+    let mut runner = Runner::new(plan, &mut *engine, questions);
+    let witness = witness(dataset, site);
     let result = runner.run_all(recipe.vectors, session);
     let result = session.share_outcome(result);
     if result.as_ref().is_err_and(|error| error.kind == ErrorKind::Failed) {

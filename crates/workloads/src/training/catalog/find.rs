@@ -3,14 +3,15 @@
 use super::{Catalog, Names};
 use crate::Session;
 use crate::listing::Listing;
-use crate::owned::{self, MARKER};
+use crate::owned::{Lock, MARKER};
 use crate::site::Site;
 use crate::training::naming::{self, Naming};
 use crate::training::{MANIFEST, Recipe};
-use crate::volume::{Volume, refusal};
+use crate::volume::{Volume, require_folder};
 use feedbench_core::units::{show_count, show_size};
 use feedbench_core::{Error, Result, stats};
-use feedbench_io::Operation;
+use feedbench_host::lookups;
+use feedbench_host::mounts::Filesystem;
 use feedbench_plan::training::{Dataset, Feed, Format, Workload};
 use feedbench_plan::{Destination, IoMode};
 use std::ops::RangeInclusive;
@@ -34,7 +35,7 @@ impl Catalog {
             return Ok((Self::imagined(workload, &site), site));
         };
         if !site.is_bucket() {
-            std::fs::read_dir(&root).map_err(|error| refusal(Operation::Open, &root, &error))?;
+            require_folder(&root)?;
         }
         let mut catalog = if own_files {
             Self::list(&root, workload, &site, session)?
@@ -46,11 +47,14 @@ impl Catalog {
                 "--verify needs a dataset made by `feedbench training datagen`",
             ));
         }
+        catalog.revalidate_folders(&site, session)?;
         let first = catalog.path_of(0);
         if !site.volume().has_file(&root.join(&first))? {
             return Err(catalog.missing(0));
         }
-        site.probe(&first)?;
+        // A sample that was read beforehand could come from a cache, so a manifest is preferred.
+        site.check_reading(catalog.manifest.as_ref().unwrap_or(&first), session)?;
+        site.holds_generated_data = catalog.recipe.is_some();
         catalog.alignment = site.alignment() as u64;
         if workload.dataset.pieces_per_file() > 1 && feed.storage.io_mode == IoMode::Buffered {
             // Evicting a file after each piece would throw away what is read ahead for the others.
@@ -69,6 +73,23 @@ impl Catalog {
             site.copy_to_gpu(feed.verify, session)?;
         }
         Ok((catalog, site))
+    }
+
+    /// An NFS client may remember that a file was absent which another host has made since. The
+    /// folders of a user's own files need no more than their listing.
+    fn revalidate_folders(&self, site: &Site, session: &mut Session) -> Result<()> {
+        let Names::Computed(naming) = &self.names else { return Ok(()) };
+        if !site.filesystems().iter().any(Filesystem::may_be_remote) {
+            return Ok(());
+        }
+        for root in site.roots() {
+            lookups::revalidate_with_ancestors(&root.join(self.path_of(0)));
+            session.in_parallel(naming.subfolders().collect(), |folder| {
+                lookups::revalidate(&root.join(folder));
+                Ok(())
+            })?;
+        }
+        Ok(())
     }
 
     fn list(
@@ -116,7 +137,7 @@ impl Catalog {
                 || !volume.has_folder(&usual)? && volume.has_folder(&root.join("train"))?);
         let name = if direct { String::new() } else { workload.model.clone() };
         let folder = root.join(&name);
-        let _lock = owned::hold_for_reading(volume, &folder)?;
+        let _lock = Lock::for_reading(volume, &folder, session)?;
         if let Some(recipe) = Recipe::from_manifest(volume, &folder)? {
             if recipe.model != workload.model {
                 return Err(Error::input(format!(
@@ -127,7 +148,8 @@ impl Catalog {
                 )));
             }
             workload.adopt(&recipe.dataset)?;
-            return Ok(Self { _lock, ..Self::generated(&recipe, &name, site) });
+            let manifest = Some(Path::new(&name).join(MANIFEST));
+            return Ok(Self { _lock, manifest, ..Self::generated(&recipe, &name, site) });
         }
         if volume.has_file(&folder.join(MARKER))? {
             return Err(Error::input(format!(

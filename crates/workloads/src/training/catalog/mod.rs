@@ -7,6 +7,8 @@ use super::contents::Contents;
 use super::formats::{PARQUET_MARK, ZIP_END, ZIP_END_BYTES, ZIP_START};
 use super::naming::Naming;
 use super::pieces::Pieces;
+use crate::evidence::{FILES_SAMPLED, Witness};
+use crate::owned::Lock;
 use crate::site::Site;
 use feedbench_core::units::show_count;
 use feedbench_core::{Error, Result};
@@ -31,6 +33,8 @@ pub struct Catalog {
     format: Format,
     /// Known where feedbench made the files.
     recipe: Option<Recipe>,
+    /// Where that was read from, under the data directory.
+    manifest: Option<PathBuf>,
     common_file_bytes: Option<u64>,
     /// Of a foreign file that is read in pieces: the size by which they are laid out.
     usual_file_bytes: u64,
@@ -38,7 +42,7 @@ pub struct Catalog {
     /// Mounts on which files stay cached when they are closed, and how many files there are.
     left_cached: (Vec<PathBuf>, u64),
     prefix: String,
-    _lock: Option<std::fs::File>,
+    _lock: Lock,
 }
 
 impl Catalog {
@@ -47,12 +51,13 @@ impl Catalog {
             names,
             format,
             recipe: None,
+            manifest: None,
             common_file_bytes: None,
             usual_file_bytes: 0,
             alignment: 1,
             left_cached: Default::default(),
             prefix: site.prefix(),
-            _lock: None,
+            _lock: Lock::default(),
         }
     }
 
@@ -105,6 +110,16 @@ impl Catalog {
         for root in roots {
             (0..*files).for_each(|file| drop(page_cache::evict(&root.join(self.path_of(file)))));
         }
+    }
+
+    /// Starts the evidence for reads of a dataset of so many files.
+    pub fn witness(&self, files: u64, site: &Site) -> Witness {
+        let count = files.min(FILES_SAMPLED as u64);
+        let root = site.storage().location.paths().first();
+        let sample =
+            (0..count).filter_map(|nth| Some(root?.join(self.path_of(nth * files / count))));
+        let will_be_evicted = !self.left_cached.0.is_empty();
+        Witness::start(site).watching(sample.collect(), site.storage().io_mode, will_be_evicted)
     }
 
     pub fn contents(&self, index: u64) -> Option<Contents> {

@@ -1,5 +1,7 @@
 //! The storage under test as this host finds it, and reactors to reach it.
 
+mod preflight;
+
 use crate::Session;
 use crate::budget::{Budget, Demand, Grant};
 use crate::dataset::mapping::Mounted;
@@ -10,8 +12,8 @@ use feedbench_core::record::{Engine as EngineRecord, Mount};
 use feedbench_core::{Error, Result};
 use feedbench_extents::Names;
 use feedbench_host::cpus::{self, Cpus};
-use feedbench_host::mounts::{self, Filesystem};
-use feedbench_io::local::{self, Caching, Local};
+use feedbench_host::mounts::{Backing, Filesystem};
+use feedbench_io::local::{self, Caching, Local, Tail};
 use feedbench_io::reactor::{Reactors, Setup, Totals, timed_out};
 use feedbench_io::{Backend, Null, Operation};
 use feedbench_plan::io::Engine as RawEngine;
@@ -45,6 +47,8 @@ pub struct Site {
     gpu: Option<(u32, bool)>,
     storage: Storage,
     cpus: Cpus,
+    /// True if feedbench wrote every byte of the files that are read, so that they have no holes.
+    pub holds_generated_data: bool,
 }
 
 /// Signs in, and has the session count the bucket's requests.
@@ -100,7 +104,14 @@ impl Site {
                 };
                 let (roots, remote) = (roots.clone(), remote.is_some());
                 (
-                    Medium::Mounted(Local { roots, engine, caching, evict_on_close: true, remote }),
+                    Medium::Mounted(Local {
+                        roots,
+                        engine,
+                        caching,
+                        tail: Tail::default(),
+                        evict_on_close: true,
+                        remote,
+                    }),
                     reason,
                 )
             }
@@ -113,6 +124,7 @@ impl Site {
             gpu: None,
             storage: storage.clone(),
             cpus,
+            holds_generated_data: false,
         })
     }
 
@@ -126,6 +138,7 @@ impl Site {
             gpu: None,
             storage: storage.clone(),
             cpus: Cpus::choose(Some(1), None).expect("there is a processor"),
+            holds_generated_data: false,
         }
     }
 
@@ -147,6 +160,18 @@ impl Site {
 
     pub fn is_bucket(&self) -> bool {
         matches!(self.medium, Medium::Bucket(..))
+    }
+
+    /// A mounted bucket takes a file's writes only in order. Other FUSE filesystems lose nothing by
+    /// that, since the kernel lets only one write at a time extend a file.
+    pub fn is_fuse(&self) -> bool {
+        self.filesystems.iter().any(|found| found.backing() == Backing::Fuse)
+    }
+
+    /// Makes a folder under the data directory, through every mount. Every host that will write in
+    /// it does so: a mounted bucket shows a folder to others only once it holds a file.
+    pub fn make_folder(&self, name: &Path) -> Result<()> {
+        self.roots().iter().try_for_each(|root| self.volume().make_folder(&root.join(name)))
     }
 
     /// A bucket states no limit. `remedy` says how to ask for less.
@@ -212,38 +237,6 @@ impl Site {
     /// What stands before an object's name in a message.
     pub fn prefix(&self) -> String {
         self.root().map_or("null://".into(), |root| root.join("").display().to_string())
-    }
-
-    /// Learns from one existing file that all mounts show it, and what direct I/O needs.
-    pub fn probe(&mut self, file: &Path) -> Result<()> {
-        let local = match &mut self.medium {
-            Medium::Mounted(local) => local,
-            Medium::Bucket(remote, _) => return remote.check_endpoints(&file.to_string_lossy()),
-            Medium::Dataless(..) => return Ok(()),
-        };
-        let start_of = |file: &Path| Volume::Mounted.read_start(file, 4096).ok();
-        for (index, root) in local.roots.iter().enumerate() {
-            let path = root.join(file);
-            if index > 0 && start_of(&path) != start_of(&local.roots[0].join(file)) {
-                return Err(Error::input(format!(
-                    "{} is missing or different; each --data-dir must be a mount of the same namespace",
-                    path.display()
-                )));
-            }
-            let Caching::Direct { alignment } = &mut local.caching else { continue };
-            match mounts::direct_alignment(&path) {
-                Ok(Some(needed)) => *alignment = needed.max(*alignment),
-                Ok(None) => {
-                    return Err(Error::input(format!(
-                        "{} is on {}, which has no direct I/O; give --io-mode buffered",
-                        root.display(),
-                        self.filesystems[index].mount.filesystem
-                    )));
-                }
-                Err(error) => return Err(refusal(Operation::Open, &path, &error)),
-            }
-        }
-        Ok(())
     }
 
     /// What buffers, and with direct I/O offsets, must be a multiple of.

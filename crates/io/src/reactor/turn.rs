@@ -22,7 +22,8 @@ const CHORES_INTERVAL: Nanos = 100 * MILLISECOND;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Next {
     At(Nanos),
-    /// Requests still in flight are waited for and counted, but not shown to the task.
+    /// Requests still in flight are waited for and counted, but not shown to the task. One that
+    /// fails still fails the run.
     Done,
 }
 
@@ -180,6 +181,9 @@ impl Io {
         let mut give_up_at = NEVER;
         loop {
             while let Some(done) = self.unseen.pop() {
+                if let Some(failure) = done.failure.filter(|_| !control.is_stopping()) {
+                    control.stop(failure.explain(&task.name_of(done.tag)));
+                }
                 self.recycle(done);
             }
             if self.in_flight == 0 {

@@ -288,3 +288,12 @@ fn threads_without_windows_share_the_prefetched_batches() {
     let opened = store.ledger().opened.iter().filter(|file| file.0 < 100 * MILLISECOND).count();
     assert_eq!(opened, 5 * 10);
 }
+
+#[test]
+fn a_read_that_fails_after_the_end_of_a_trial_fails_the_search() {
+    let faults = vec![("img_".into(), Fault::Fails(Operation::Read, Errno::IO))];
+    let store = Simulator { transfer_latency: 20 * SECOND, faults, ..Simulator::default() };
+    let record = search(&store, "retinanet", "");
+    assert_eq!(record.status, Status::Failed);
+    assert!(record.error.unwrap().contains("cannot read"));
+}

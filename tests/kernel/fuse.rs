@@ -32,9 +32,11 @@ fn the_server_sees_all_the_concurrency_of_the_plan() {
             &format!("reader.files_in_flight=12 --engine {engine}"),
         ));
         assert_eq!(mount.most_at_once(), 8 * 12, "{engine}");
-        // A lookup, an open and a read for each file, and a few to find the dataset.
-        let trips = mount.round_trips();
+        // A lookup, an open and a read for each file, and a few to find the dataset. Afterwards
+        // eight files are opened to look for them in the page cache.
+        let trips = mount.round_trips() - 8;
         assert!((3 * 768..3 * 768 + 20).contains(&trips), "{engine}: {trips}");
         assert!(run.metric("open_latency_p50_seconds") >= 0.040 && run.warns("unverified"));
+        assert_eq!(run.json["evidence"][0]["page_cache_percent"], 0.0);
     }
 }

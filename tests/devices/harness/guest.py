@@ -10,7 +10,7 @@ from pathlib import Path
 from .outcome import MIB, Outcome
 
 SCRIPTS = Path(__file__).resolve().parents[1] / "guest"
-NVME_VM = Path(__file__).resolve().parents[3] / "scripts/nvme-vm"
+VM = Path(__file__).resolve().parents[3] / "scripts/vm"
 # As in guest/lib.sh.
 FIRST, SECOND = "0000:00:10.0", "0000:00:11.0"
 NAMESPACE_BYTES = 4 * MIB
@@ -35,16 +35,16 @@ class Guest:
 
     def _boot(self, image):
         env = os.environ | {
-            "NVME_VM_IMAGE": image,
-            "NVME_VM_PROGRAMS": f"{os.environ['FEEDBENCH']} {shutil.which('dmsetup')}",
-            "NVME_VM_FILES": str(SCRIPTS),
-            "NVME_VM_SIZE": str(NAMESPACE_BYTES),
-            "NVME_VM_4K_SIZE": self._4k_size,
-            "NVME_VM_IOMMU": self._iommu,
-            "NVME_VM_TIMEOUT": "600",
+            "VM_IMAGE": image,
+            "VM_PROGRAMS": f"{os.environ['FEEDBENCH']} {shutil.which('dmsetup')}",
+            "VM_FILES": str(SCRIPTS),
+            "VM_SIZE": str(NAMESPACE_BYTES),
+            "VM_4K_SIZE": self._4k_size,
+            "VM_IOMMU": self._iommu,
+            "VM_TIMEOUT": "600",
         }
         ended = subprocess.run(
-            [NVME_VM, SCRIPTS / self._script],
+            [VM, "nvme", SCRIPTS / self._script],
             env=env,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

@@ -81,6 +81,35 @@ need_control_plane() {
         need_python kubernetes-tests 'pytest>=8,<10' 'boto3>=1.36,<2' 'pyyaml>=6,<7' 'requests>=2,<3'
 }
 
+# need_guest: what scripts/vm needs, or why not in $lacking. It has its cache filled now, while
+# there is a network.
+# shellcheck disable=SC2034 # the caller reads $lacking
+need_guest() {
+    lacking="Debian's QEMU and kernel on x86-64, for scripts/vm"
+    [ "$(uname -m)" = x86_64 ] && have apt-get && need_programs strip:binutils mkfs.ext4:e2fsprogs || return
+    [ -e "$tools/vm/ready" ] || apt-get update -qq >&2 || return
+    scripts/vm download
+}
+
+# need_filesystem NAME: what tests/filesystems/harness starts for it, or why not in $lacking.
+# shellcheck disable=SC2034 # the caller reads $lacking
+need_filesystem() {
+    lacking="root, with namespaces and FUSE"
+    [ "$(id -u)" -eq 0 ] && [ -w /dev/fuse ] &&
+        need_programs unshare:util-linux ip:iproute2 fusermount3:fuse3 python3:python3-venv &&
+        unshare --net --mount --pid --fork true || return
+    lacking="Debian's packages of $1"
+    case $1 in
+        nfs3 | nfs4.2 | smb) need_programs mpirun.openmpi:openmpi-bin && need_guest ;;
+        glusterfs) need_daemons glusterd:glusterfs-server ;;
+        moosefs) need_daemons mfsmaster:moosefs-master mfschunkserver:moosefs-chunkserver mfsmount:moosefs-client ;;
+        s3fs) need_programs s3fs:s3fs && need_conda minio minio-server ;;
+        rclone) need_conda minio minio-server rclone ;;
+        seaweedfs) need_conda seaweedfs seaweedfs ;;
+        *) lacking="a filesystem that it knows, and not $1"; return 1 ;;
+    esac
+}
+
 # isolated COMMAND...: runs it with no network and with mounts of its own. No process outlives it.
 # The shell stays, to reap those that lose their parent.
 isolated() {

@@ -1,0 +1,1 @@
+"""Starts real filesystems, and runs feedbench on them."""

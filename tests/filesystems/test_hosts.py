@@ -1,0 +1,121 @@
+"""Two NFS clients with caches of their own: nothing that one does may surprise the other."""
+
+import pytest
+from harness import checks, workloads
+from harness.account import Account
+from harness.storage import NFS
+from harness.workloads import DATAGEN, FILES, TRAINING
+
+pytestmark = pytest.mark.only_on(NFS)
+
+
+class Pair(Account):
+    def together(self, words):
+        record = self.record(f"{words} --hosts a,b")
+        assert [host["name"] for host in record["hosts"]] == ["a", "b"]
+        assert "sharing_unchecked" not in record.warnings()
+        return record
+
+    def sizes(self, pattern, host=None):
+        """Asks the server, since a client's listing would refresh the caches under test."""
+        folder = self.storage.on_server(self.data)
+        found = self.storage.shell.output(
+            f"find {folder} -type f -name '{pattern}' -printf '%s\\n'"
+        )
+        return sorted(map(int, found.split()))
+
+    def assert_empty(self):
+        assert (
+            self.storage.shell.output(f"ls -A {self.storage.on_server(self.data)}")
+            == ""
+        )
+
+    def clean(self, host="a"):
+        self.record("clean DIR", host)
+        self.assert_empty()
+
+
+@pytest.fixture(params=["root", pytest.param("squashed", marks=pytest.mark.by_name)])
+def pair(request, storage):
+    storage.add_hosts("b")
+    return Pair(storage, request.param)
+
+
+def assert_both_took_part(record, figure):
+    assert all(host["share"][figure] > 0 for host in record["hosts"])
+
+
+def test_training_in_a_new_folder_and_again_after_one_host_cleaned(pair):
+    pair.data /= "new"
+    for cleaner in ["b", "a"]:
+        made = pair.together(DATAGEN)
+        checks.check_datagen(pair, made)
+        assert_both_took_part(made, "write_bytes")
+        run = pair.together(f"{TRAINING} --verify")
+        checks.check_training(run)
+        assert_both_took_part(run, "read_bytes")
+        pair.clean(cleaner)
+
+
+def test_a_dataset_that_one_host_made_after_the_other_looked_in_vain(pair):
+    assert pair.run(TRAINING, "b").code == 2
+    pair.record(DATAGEN, "a")
+    checks.check_training(pair.record(f"{TRAINING} --verify", "b"))
+    checks.check_search(pair.together(f"{workloads.SEARCH} --verify"))
+    pair.clean("b")
+
+
+@pytest.mark.by_name
+def test_a_second_datagen_replaces_what_one_host_removed(pair):
+    pair.together(DATAGEN)
+    # Each host wrote one of these, and remembers it.
+    pair.output(f"rm {pair.data}/retinanet/train/img_0[67]_of_{FILES}.jpeg", "b")
+    checks.check_datagen(pair, pair.together(DATAGEN), kept=FILES - 2)
+    checks.check_training(pair.together(f"{TRAINING} --verify"))
+    pair.clean()
+
+
+@pytest.mark.by_name
+def test_a_dataset_that_the_other_host_replaced_with_another(pair):
+    pair.record(f"{DATAGEN} --seed 1", "a")
+    checks.check_training(pair.record(f"{TRAINING} --verify", "a"))
+    pair.clean("b")
+    pair.record(f"{DATAGEN} --seed 2", "b")
+    checks.check_training(pair.together(f"{TRAINING} --verify"))
+    pair.clean()
+
+
+def test_checkpointing_twice(pair):
+    for _ in range(2):
+        run = pair.together(workloads.CHECKPOINTING)
+        checks.check_checkpointing(pair, run)
+        assert all(rank["host"] != rank["read_by_host"] for rank in run["ranks"])
+    pair.clean("b")
+
+
+@pytest.mark.parametrize("runs", [1, pytest.param(2, marks=pytest.mark.by_name)])
+def test_kvcache(pair, runs):
+    for _ in range(runs):
+        checks.check_kvcache(pair.together(workloads.KVCACHE), hosts=2)
+        pair.assert_empty()
+
+
+@pytest.mark.parametrize("rounds", [1, pytest.param(2, marks=pytest.mark.by_name)])
+def test_vectordb_after_the_other_host_looked_in_vain(pair, rounds):
+    for _ in range(rounds):
+        assert pair.run(workloads.VECTOR_RUN, "b").code == 2
+        pair.record(workloads.VECTOR_DATAGEN, "a")
+        checks.check_vector_run(pair.together(workloads.VECTOR_RUN), hosts=2)
+        pair.clean("a")
+
+
+def test_one_host_with_two_mounts(root, storage):
+    second = storage.mounts["second"] / root.data.name
+    both = f"--data-dir DIR/new --data-dir {second}/new"
+    for _ in range(2):
+        checks.check_datagen(root, root.record(DATAGEN.replace("--data-dir DIR", both)))
+        checks.check_training(
+            root.record(f"{TRAINING} --verify".replace("--data-dir DIR", both))
+        )
+        root.record(f"clean {second}/new")
+        assert storage.shell.output(f"ls -A {storage.on_server(root.data)}/new") == ""

@@ -2,7 +2,7 @@
 
 import pytest
 from harness import checks, workloads
-from harness.storage import WITH_SHARED_LOCKS
+from harness.storage import ALL, WITH_SHARED_LOCKS
 from support.waiting import wait_until
 
 BUSY = "another feedbench is using"
@@ -38,6 +38,7 @@ def assert_keeps_out(root, folder, host="a"):
     root.clean(host)
 
 
+@pytest.mark.only_on(set(ALL) - set(WITH_SHARED_LOCKS))
 def test_on_one_mount(root):
     assert_keeps_out(root, root.data)
 

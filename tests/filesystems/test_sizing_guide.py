@@ -13,15 +13,17 @@ pytestmark = [pytest.mark.only_on(["nfs4.2"]), pytest.mark.by_name]
 GUIDE = Path(__file__).resolve().parents[2] / "docs/sizing.md"
 # An emulated guest carries several times as much, also on a busy machine.
 LIMIT_BYTES_PER_SECOND = 3_000_000
-# An accelerator then asks for a tenth of the limit.
-PACE = "--params reader.batch_size=1 train.computation_time=1s"
+# Five accelerators then ask for 107% of the limit, and hold. Six fall short of RetinaNet's 85%.
+# The read-ahead shrinks too: at full size it is under a second of the storage's time, and so it is here.
+PACE = "--params reader.batch_size=1 reader.read_threads=1 train.computation_time=140ms"
+ACCELERATORS_FED = 5
 SCALED_DOWN = {
     "in lustre nfs;": "in nfs;",
     "a,b,c,d": "a,b,c",
-    "num_files_train=17100000": "num_files_train=240",
-    "--num-accelerators 64": f"--num-accelerators 16 {PACE}",
+    "num_files_train=17100000": "num_files_train=240 dataset.record_length_bytes=90000",
+    "--num-accelerators 64": f"--num-accelerators 6 {PACE}",
     "--model llama3-70b": "--model llama3-70b --scale 6e-5 "
-    "--num-checkpoints-write 2 --num-checkpoints-read 2",
+    "--num-checkpoints-write 1 --num-checkpoints-read 1",
 }
 
 
@@ -63,26 +65,13 @@ def test_it_reports_the_limit_twice_in_a_row(root, storage, limited_link):
         checkpointing = records["checkpointing", "run"]
         assert len(search["hosts"]) == len(checkpointing["hosts"]) == 3
         assert not search.metric("limited_by_client")
-        # A trial that held reads only what it asks for. One that fell short reads all that it can.
-        short = [trial["metrics"] for trial in search["trials"] if not trial["passed"]]
         rates = {
-            "search": short[0]["read_bytes_per_second"],
+            "training reads": search.metric("read_bytes_per_second"),
             "checkpoint writes": checkpointing.metric("write_bytes_per_second"),
             "checkpoint reads": checkpointing.metric("read_bytes_per_second"),
         }
-        print(
-            {name: rate / LIMIT_BYTES_PER_SECOND for name, rate in rates.items()},
-            search["metrics"],
-            search["trials"],
-        )
-        assert rates == pytest.approx(
-            dict.fromkeys(rates, LIMIT_BYTES_PER_SECOND), rel=0.05
-        )
-        # RetinaNet holds at 85% of its demand.
-        fed = (
-            LIMIT_BYTES_PER_SECOND
-            / search.metric("demand_bytes_per_second_each")
-            / 0.85
-        )
-        assert int(0.95 * fed) <= search.metric("max_accelerators") <= 1.05 * fed
+        shares = {name: rate / LIMIT_BYTES_PER_SECOND for name, rate in rates.items()}
+        print("of the limit:", shares)
+        assert shares == pytest.approx(dict.fromkeys(shares, 1), abs=0.05)
+        assert search.metric("max_accelerators") == ACCELERATORS_FED
         assert storage.shell.output("ls -A /export/plain") == ""

@@ -12,9 +12,9 @@ from .outcome import Outcome
 
 VM = Path(__file__).resolve().parents[3] / "scripts/vm"
 RUN_JOBS = Path(__file__).resolve().parents[1] / "guest/run-jobs.sh"
-# This guards against hangs. `quick` takes minutes in a guest on a busy machine.
-PATIENCE_SECONDS = 900
-GUEST_SECONDS = 4 * 3600
+# This guards against hangs. A debug build takes over ten minutes for `quick` in a guest.
+PATIENCE_SECONDS = 2400
+GUEST_SECONDS = 8 * 3600
 
 
 class Job:

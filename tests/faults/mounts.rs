@@ -47,7 +47,7 @@ fn on_a_mounted_bucket_large_files_are_written_in_order() {
             let run = scene.start_other(command, &way).end();
             assert_completed(&run);
             assert!(run.metric("write_bytes") > 0.0);
-            assert_completed(&scene.start_other("clean DIR", &way).end());
+            assert_completed(&scene.start_other("clean DIR", &Way::through(mount.path())).end());
         }
     }
     assert_eq!(mount.disorderly_writes(), 0);

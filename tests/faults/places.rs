@@ -63,7 +63,9 @@ fn a_second_run_is_refused_unless_both_can_share(workload: &'static Workload) {
         Some(path) if !workload.is_raw() => (Call::Write, path),
         _ => (Call::Read, workload.reads.unwrap()),
     };
-    let mount = scene.serve(Fault { times: 1, ..Fault::on(call, path, Effect::Stall) });
+    // Raw I/O's first reads only try the filesystem.
+    let after = if workload.is_raw() { 20 } else { 0 };
+    let mount = scene.serve(Fault { after, times: 1, ..Fault::on(call, path, Effect::Stall) });
     let way = Way::through(mount.path());
     let mut first = scene.start(&way);
     assert!(first.wait_for(|_| mount.saboteur.has_struck()), "{}", first.stderr());

@@ -1,6 +1,7 @@
 //! The terminal. Results go to standard output; progress and messages go to standard error.
 
 use feedbench_core::record::Record;
+use feedbench_core::secrets::mask;
 use feedbench_core::units::{show_plural, show_rate, show_seconds};
 use feedbench_core::{Error, Result};
 use feedbench_report::terminal::{self, printable};
@@ -44,7 +45,7 @@ pub fn tell(text: &str) {
 }
 
 pub fn tell_error(error: &Error) {
-    write_line(format!("error: {error}").trim_end());
+    write_line(format!("error: {}", mask(&error.to_string())).trim_end());
 }
 
 /// About the command line. The feedbench that started a launcher has told it already.
@@ -52,12 +53,12 @@ pub fn note(text: &str) {
     if feedbench_cluster::Launcher::detect().is_none_or(|launcher| launcher.rank == 0)
         && !crate::mpirun::has_starter()
     {
-        tell(&format!("note: {text}"));
+        tell(&format!("note: {}", mask(text)));
     }
 }
 
 pub fn warn(text: &str) {
-    tell(&format!("warning: {text}"));
+    tell(&format!("warning: {}", mask(text)));
 }
 
 /// Takes standard output for the result alone. DiskANN prints dots there while it merges graphs.

@@ -4,6 +4,7 @@ mod cli;
 mod console;
 mod launch;
 mod mpirun;
+mod outputs;
 mod publishing;
 mod results;
 mod saved;
@@ -24,6 +25,7 @@ const EXIT_SHORT_OF_REQUIREMENT: u8 = 3;
 const EXIT_INTERRUPTED: u8 = 130;
 
 fn main() -> ExitCode {
+    feedbench_core::secrets::learn_from_process();
     feedbench_workflow::answer_prompt()
         .unwrap_or_else(|| launch::carry_out(Cli::from_arguments()))
         .into()

@@ -6,7 +6,7 @@ use crate::{EXIT_INTERRUPTED, console};
 use feedbench_core::suggest::shell_word;
 use feedbench_core::{Error, Result};
 use feedbench_plan::hosts::Named;
-use feedbench_plan::uri::{redact, redact_variables};
+use feedbench_plan::uri::redact;
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use std::ffi::OsString;
 use std::io::{BufRead, BufReader, Read, Write};
@@ -159,7 +159,7 @@ impl Mpirun {
     /// For a shell, and without secrets.
     pub fn shown(&self) -> Result<String> {
         let words = [self.program.clone().into()].into_iter().chain(self.arguments()?);
-        let words = redact(redact_variables(words.map(|word| word.to_string_lossy().into())));
+        let words = redact(words.map(|word| word.to_string_lossy().into()));
         Ok(words.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" "))
     }
 

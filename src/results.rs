@@ -3,17 +3,17 @@
 use crate::cli::{Output, ResultOptions};
 use feedbench_core::record::{Record, Status};
 use feedbench_core::{Error, Result};
+use feedbench_host::output;
 use feedbench_plan::Plan;
 pub use feedbench_remote::publish::RECORD;
 use feedbench_report::{Collection, Entry, html};
 use std::fs;
 use std::hash::{BuildHasher, RandomState};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 const DEFAULT_RESULTS_DIR: &str = "results";
 const PAGE: &str = "report.html";
-const DRAFT: &str = ".result.json.part";
 
 pub fn json(record: &Record) -> String {
     serde_json::to_string_pretty(record).expect("a record is plain data") + "\n"
@@ -52,15 +52,10 @@ impl ResultFolder {
 
     /// Replaces the record in one step, so that a reader never sees half of it.
     pub fn save(&self, record: &Record) -> Result<PathBuf> {
-        let (draft, path) = (self.path.join(DRAFT), self.path.join(RECORD));
-        let written = fs::File::create(&draft).and_then(|mut file| {
-            file.write_all(json(record).as_bytes())?;
-            // During the run, a sync could disturb the storage under test.
-            if record.status != Status::Running {
-                file.sync_all()?;
-            }
-            fs::rename(&draft, &path)
-        });
+        let path = self.path.join(RECORD);
+        // During the run, a sync could disturb the storage under test.
+        let is_durable = record.status != Status::Running;
+        let written = output::replace(&path, json(record).as_bytes(), is_durable);
         written.map_err(|error| Error::cannot(format!("write {}", path.display()), error))?;
         Ok(path)
     }
@@ -75,7 +70,7 @@ impl ResultFolder {
             self.path.join(PAGE),
             html::render(&Collection { entries: vec![entry], problems: Vec::new() }),
         );
-        fs::write(&path, page)
+        output::create(&path, page.as_bytes())
             .map_err(|error| Error::cannot(format!("write {}", path.display()), error))?;
         Ok(path)
     }

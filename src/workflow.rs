@@ -3,14 +3,15 @@
 use crate::cli::workflow::{Command, RunFlags, Source, catalog, check};
 use crate::cli::{ReportFlags, read_settings_file};
 use crate::publishing::Delivery;
-use crate::results::{self, RECORD};
+use crate::results;
 use crate::{console, saved};
 use feedbench_core::record::{Metrics, Phase, Record};
 use feedbench_core::units::show_plural;
 use feedbench_core::{Error, Result, suggest};
 use feedbench_report::{Collection, html, terminal};
 use feedbench_workflow::{
-    Caller, Config, Document, Folder, Outcome, Plan, Runner, State, built_in_steps, page, shipped,
+    Caller, Config, Document, Folder, Outcome, PAGE, Plan, Runner, State, built_in_steps, page,
+    shipped,
 };
 use feedbench_workloads::Session;
 use std::io::Write;
@@ -19,7 +20,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 const USUAL_CONFIG: &str = "cijoe-config.toml";
-const PAGE: &str = "report.html";
 
 pub fn execute(command: Command) -> Result<u8> {
     let text = match command {
@@ -218,18 +218,14 @@ fn run(flags: &RunFlags) -> Result<()> {
     runner.state.tag = flags.tag.clone().or(runner.state.tag);
     let outcome = runner.run(&document);
 
-    let state = &runner.state;
+    let state = &runner.state.clone();
     describe(state, &mut session.record);
     let (record, outcome) = session.conclude(outcome);
     let places: Vec<PathBuf> = state.results().map(|name| flags.output.join(name)).collect();
     let found = saved::load(&places, html::MOST_SECTIONS).unwrap_or_default();
     let preface = page::render(state, &runner.shown_config(), &folder.path);
-    let saved = folder.write(
-        PAGE,
-        html::render_below(Some(&state.workflow), &preface, &found).as_bytes(),
-        true,
-    );
-    let saved = saved.and(folder.write(RECORD, results::json(&record).as_bytes(), true));
+    let report = html::render_below(Some(&state.workflow), &preface, &found);
+    let saved = runner.conclude(&report, &results::json(&record));
     let shown = console::print(
         std::io::stdout(),
         &if flags.json { results::json(&record) } else { summary(state, &found) },

@@ -1,6 +1,6 @@
 //! `validate`, `init` and `report --format mlperf`: the commands that deal with the reference's tree.
 
-use crate::{EXIT_SHORT_OF_REQUIREMENT, console, saved};
+use crate::{EXIT_SHORT_OF_REQUIREMENT, console, outputs, saved};
 use clap::Args;
 use feedbench_core::units::show_plural;
 use feedbench_core::{Error, Result};
@@ -51,13 +51,12 @@ pub struct InitFlags {
 
 impl InitFlags {
     pub fn execute(self) -> Result<u8> {
-        let (path, text) = (
-            self.folder.join(ORGANIZATION_FILE),
-            serde_json::json!({"format": 1, "organization": self.organization}),
-        );
-        let written = std::fs::create_dir_all(&self.folder)
-            .and_then(|()| std::fs::write(&path, format!("{text}\n")));
-        written.map_err(|error| Error::cannot(format!("write {}", path.display()), error))?;
+        let text = serde_json::json!({"format": 1, "organization": self.organization});
+        let file = (ORGANIZATION_FILE.into(), format!("{text}\n"));
+        outputs::write_all(&self.folder, &[file], |_, found| {
+            let found: serde_json::Value = serde_json::from_str(found).unwrap_or_default();
+            found["format"] == 1 && found["organization"].is_string()
+        })?;
         console::tell(&format!(
             "The results in {} belong to {}.",
             self.folder.display(),
@@ -101,14 +100,7 @@ pub fn export(
             "there is no whole training or checkpointing run of feedbench's to export",
         ));
     }
-    for (name, text) in &tree.files {
-        let path = folder.join(name);
-        let written = path
-            .parent()
-            .map_or(Ok(()), std::fs::create_dir_all)
-            .and_then(|()| std::fs::write(&path, text));
-        written.map_err(|error| Error::cannot(format!("write {}", path.display()), error))?;
-    }
+    outputs::write_all(&folder, &tree.files, mlperf::is_exported)?;
     console::tell(&format!("Wrote {} under {}", show_plural(tree.runs, "run"), folder.display()));
     Ok(())
 }

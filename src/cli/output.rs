@@ -2,9 +2,10 @@
 
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Arg, ArgMatches, Args, Command, FromArgMatches};
+use feedbench_core::secrets::{self, REDACTED};
 use feedbench_core::{Error, Result, units};
 use feedbench_plan::uri::{
-    Destination, KEYS, LocationFlags, OUTPUT_VARIABLE, Parameters, REDACTED, Uri, redact,
+    Destination, KEYS, LocationFlags, OUTPUT_VARIABLE, Parameters, Uri, redact,
     refuse_mistyped_scheme,
 };
 use std::ffi::OsString;
@@ -132,7 +133,13 @@ pub fn without_secrets(mut error: clap::Error, words: &[OsString]) -> clap::Erro
             "it is hidden, as it may be a secret; each KEY=VALUE needs a --parameter of its own";
         error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
     }
-    error
+    // It also quotes a value that it refuses.
+    let said = error.to_string();
+    let masked = secrets::mask(&said);
+    match masked.strip_prefix("error: ") {
+        Some(message) if masked != said => clap::Error::raw(error.kind(), message),
+        _ => error,
+    }
 }
 
 /// Where a result goes.

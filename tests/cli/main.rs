@@ -7,9 +7,11 @@ mod kvcache;
 mod manuals;
 mod mlperf;
 mod mlpstorage;
+mod outputs;
 mod records;
 mod released;
 mod reports;
+mod secrets;
 mod training;
 mod vectordb;
 

@@ -6,6 +6,7 @@ mod kills;
 mod limits;
 mod memory;
 mod mounts;
+mod outputs;
 mod ownership;
 mod places;
 mod quick;

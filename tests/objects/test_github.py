@@ -36,18 +36,26 @@ def test_no_tag_and_no_release_make_one(feedbench, result, github):
     assert_published(github, result)
 
 
-@pytest.mark.parametrize(("content", "state"), [(b"old", "uploaded"), (b"", "starter")])
-def test_a_namesake_on_a_later_page_is_replaced(
-    feedbench, result, github, content, state
+@pytest.mark.parametrize("state", ["uploaded", "starter"])
+def test_the_asset_of_an_earlier_try_on_a_later_page_is_replaced(
+    feedbench, result, github, state
 ):
     release = github.mock.add_release(github.tag)
     others = {f"other-{number}.zip": b"theirs" for number in range(230)}
     for name, theirs in others.items():
         github.mock.add_asset(release, name, theirs)
+    content = (result / "report.html").read_bytes() if state == "uploaded" else b""
     for name in ["run-1-report.html"] + ["run-1-result.json"] * (state == "starter"):
         github.mock.add_asset(release, name, content, state)
     feedbench.run("publish", result, *github.output_flags()).expect(0)
     assert github.objects() == others | github.expected_objects(result)
+
+
+def test_anothers_asset_of_the_same_name_stays(feedbench, result, github):
+    release = github.mock.add_release(github.tag)
+    github.mock.add_asset(release, "run-1-report.html", b"theirs")
+    feedbench.run("publish", result, *github.output_flags()).expect(1, "report.html")
+    assert github.objects() == {"run-1-report.html": b"theirs"}
 
 
 def test_the_remains_of_a_failed_upload_are_removed(feedbench, result, github):

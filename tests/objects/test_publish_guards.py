@@ -46,6 +46,18 @@ def test_credentials_that_cannot_read_replace_nothing(
     assert_published(location, result)
 
 
+@on(*BUCKETS)
+def test_anothers_object_of_the_same_name_and_size_stays(feedbench, result, location):
+    (name,) = [key for key in location.expected_objects(result) if "report" in key]
+    ours = (result / "report.html").read_bytes()
+    location.put(name, ours[::-1])
+    feedbench.run("publish", result, *location.output_flags()).expect(1, "report.html")
+    assert location.objects() == {name: ours[::-1]}
+    location.put(name, ours)
+    feedbench.run("publish", result, *location.output_flags()).expect(0)
+    assert_published(location, result)
+
+
 @on(*SERVICES)
 def test_a_record_whose_answer_is_lost_is_not_taken_for_anothers(
     feedbench, result, location

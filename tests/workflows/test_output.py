@@ -115,3 +115,19 @@ def test_a_flood_of_output_streams_to_disk(feedbench, either):
     saved.unlink()
     assert outcome.json("result.json")["client"]["peak_rss_bytes"] < size / 3
     assert len(outcome.report()) < MIB
+
+
+def test_a_report_replaces_a_file_only_if_the_user_named_it(feedbench, file):
+    theirs = feedbench.write("benchmark-results.json", "another program's")
+    named = feedbench.write("named.html", "to be replaced")
+    steps = [
+        uses("read", "io.run", targets=str(file), duration=0.05),
+        uses("get", "core.get", src=theirs.name),
+        uses("combine", "bench_combine"),
+        uses("named", "bench_visualize", html_path=str(named)),
+        uses("page", "bench_visualize"),
+        uses("again", "bench_visualize"),
+    ]
+    outcome = feedbench.run(steps).expect(FAILED, "failed: combine\n", theirs.name)
+    assert contents(outcome.output)[f"artifacts/{theirs.name}"] == theirs.read_bytes()
+    assert "<html" in named.read_text()

@@ -61,3 +61,46 @@ def test_any_in_the_configuration(feedbench, own, config):
 def test_one_with_a_mistake_in_it(feedbench, value):
     outcome = feedbench.run([run("step", "true")], f"[lab]\npassword = {value}\n")
     assert outcome.expect(REFUSED, "config1.toml").places_of("hush-") == []
+
+
+def test_the_common_forms_of_secrets(feedbench):
+    key = "-----BEGIN PRIVATE KEY-----\nhush-pem\n-----END PRIVATE KEY-----"
+    lab = {
+        "accessToken": "hush-camel",
+        "remote": "https://hush-user@git.invalid/x.git",
+        "blob": "https://store.invalid/c?sv=1&sig=hush-signature",
+        "identity": key,
+        "credentials": {"db": "hush-below"},
+    }
+    env = {"AUTHORIZATION": "Bearer hush-bearer", "MYSQL_PWD": "hush-pwd"}
+    steps = [
+        run("config", "echo {{ config.lab.values() | list | quote }}"),
+        run("alone", "echo ${AUTHORIZATION#* } $MYSQL_PWD"),
+        run("flag", "set -- --password hush-flag; echo $2; false"),
+        run("unknown", "printf 'api%s=hush%snew' Key -"),
+    ]
+    config = {"lab": lab, "cijoe": {"run": {"env": env}}}
+    outcome = feedbench.run(steps, config, more="--monitor").expect(FAILED)
+    assert outcome.printed("alone") == "REDACTED REDACTED\n"
+    assert outcome.printed("unknown") == "apiKey=REDACTED"
+    assert outcome.places_of("hush-") == []
+
+
+def test_ordinary_values_stay(feedbench):
+    lab = {"max_tokens": 131072, "tokens_per_second": 123456, "key_file": "/keys/lab"}
+    step = run("prints", "echo {{ config.lab.values() | join(' ') }} PWD=$PWD")
+    feedbench.env["PWD"] = str(feedbench.folder)
+    outcome = feedbench.run([step], {"lab": lab}).expect(0)
+    for value in [*lab.values(), f"PWD={feedbench.folder}"]:
+        assert str(value) in outcome.printed("prints")
+    assert outcome.places_of("REDACTED") == []
+
+
+def test_a_secret_may_change_before_a_resume(feedbench):
+    steps = [run("first", "echo first >>trace"), run("second", "test -e mended")]
+    config = {"cijoe": {"run": {"env": {"dbPassword": "old"}}}}
+    feedbench.run(steps, config).expect(FAILED)
+    feedbench.write("mended", "")
+    config["cijoe"]["run"]["env"]["dbPassword"] = "new"
+    feedbench.run(steps, config, more="--resume").expect(0)
+    assert (feedbench.folder / "trace").read_text() == "first\n"

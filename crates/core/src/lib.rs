@@ -5,6 +5,7 @@ mod error;
 pub mod latency;
 pub mod payload;
 pub mod record;
+pub mod secrets;
 pub mod seed;
 pub mod stats;
 pub mod suggest;

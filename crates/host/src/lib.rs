@@ -10,6 +10,7 @@ pub mod locks;
 pub mod lookups;
 pub mod memory;
 pub mod mounts;
+pub mod output;
 pub mod page_cache;
 pub mod procfs;
 pub mod traffic;

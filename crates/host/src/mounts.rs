@@ -105,10 +105,10 @@ fn parse_mount(line: &str) -> Option<Mount> {
     };
     let mut options: Vec<&str> = general.get(5)?.split(',').collect();
     options.extend(own_options.split(',').filter(|option| !matches!(*option, "rw" | "ro")));
-    options.retain(|option| !["pass", "secret", "key="].iter().any(|word| option.contains(word)));
+    options.retain(|&option| feedbench_core::secrets::mask_patterns(option) == option);
     Some(Mount {
         mount_point: unescape(general.get(4)?),
-        source: unescape(source),
+        source: feedbench_core::secrets::mask_patterns(&unescape(source)),
         filesystem: filesystem.into(),
         options: options.join(","),
         ..Mount::default()
@@ -136,5 +136,9 @@ mod tests {
         assert_eq!((&*mount.filesystem, &*mount.source), ("nfs4", "filer:/ml"));
         assert_eq!(mount.options, "rw,noatime,nconnect=16");
         assert_eq!(find_mount(TABLE, Path::new("/mnt/my database")).unwrap().filesystem, "ext4");
+        let line = "23 20 0:42 / /jfs rw - fuse redis://me:hush@db/1 rw,authToken=hush,sec=krb5";
+        let mount = parse_mount(line).unwrap();
+        assert_eq!(mount.source, "redis://me:REDACTED@db/1");
+        assert_eq!(mount.options, "rw,sec=krb5");
     }
 }

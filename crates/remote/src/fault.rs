@@ -1,6 +1,6 @@
 //! Why a request failed, and whether another try may help.
 
-use crate::secrets;
+use feedbench_core::secrets;
 use http::{HeaderMap, StatusCode};
 use std::time::Duration;
 
@@ -83,7 +83,7 @@ impl Fault {
             (408 | 500 | 502 | 504, _) | (_, "RequestTimeout") => (Kind::Transient, ""),
             _ => (Kind::Fatal, ""),
         };
-        let said: String = secrets::scrub(&format!(" {code} {words}"))
+        let said: String = secrets::mask(&format!(" {code} {words}"))
             .split_whitespace()
             .flat_map(|word| [" ", word])
             .flat_map(str::chars)
@@ -103,7 +103,7 @@ impl Fault {
             let root = causes().last().unwrap_or(error).to_string();
             Self::new(
                 otherwise,
-                secrets::scrub(&root).chars().take(MOST_CHARACTERS).collect::<String>(),
+                secrets::mask(&root).chars().take(MOST_CHARACTERS).collect::<String>(),
             )
         })
     }

@@ -5,13 +5,13 @@
 mod client;
 mod clouds;
 mod engine;
+mod environment;
 mod fault;
 mod link;
 mod objects;
 mod oci;
 pub mod publish;
 mod remote;
-mod secrets;
 mod transport;
 
 pub use engine::RANGE_BYTES;

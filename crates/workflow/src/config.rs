@@ -3,7 +3,7 @@
 use crate::template::Templates;
 use crate::transport::Login;
 use crate::{Document, text_of, truth};
-use feedbench_core::{Error, Result};
+use feedbench_core::{Error, Result, secrets};
 use feedbench_plan::io::DeviceConfig;
 use feedbench_plan::syntax::{decode_exactly, parse_toml};
 use serde_json::{Map, Value, json};
@@ -90,6 +90,7 @@ impl Config {
     /// The workflow's own `config` lies below the files, which have their names.
     pub fn merge(document: &Document, files: &[(String, Vec<u8>)]) -> Result<Self> {
         let mut values = Value::Object(document.defaults.clone());
+        secrets::learn("", &values);
         let mut devices = DeviceConfig::from_environment(|name| std::env::var(name).ok())?;
         for (name, bytes) in files {
             merge(
@@ -97,6 +98,8 @@ impl Config {
                 plain(parse_toml(bytes).map_err(|error| error.within(name))?.into()),
             );
         }
+        // An error in a template may quote a value, so they are learnt before and after filling.
+        secrets::learn("", &values);
         let mut config = Templates::new(&values)
             .value(&values)
             .and_then(Self::of)
@@ -109,6 +112,7 @@ impl Config {
     }
 
     fn of(values: Value) -> Result<Self> {
+        secrets::learn("", &values);
         let mut config = Self {
             values,
             logins: Vec::new(),

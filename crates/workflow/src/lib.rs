@@ -8,7 +8,6 @@ mod output;
 pub mod page;
 mod plan;
 mod run;
-mod secrets;
 pub mod shipped;
 mod state;
 mod template;
@@ -16,7 +15,7 @@ mod transport;
 
 pub use config::Config;
 pub use document::Document;
-pub use output::Folder;
+pub use output::{Folder, PAGE};
 pub use plan::{Catalog, Command, Flag, Kind, Plan, built_in_steps};
 pub use run::{Caller, Runner};
 pub use state::{Outcome, State};

@@ -2,8 +2,9 @@
 
 use crate::state::{FORMAT, State};
 use feedbench_core::{Error, Result};
+use feedbench_host::output;
+use feedbench_plan::syntax;
 use std::fs::{self, File};
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 const STATE: &str = "task.state";
@@ -11,6 +12,7 @@ const STATE: &str = "task.state";
 const OLDER_STATE: &str = "workflow.state";
 const ARCHIVE: &str = "cijoe-archive";
 pub const ARTIFACTS: &str = "artifacts";
+pub const PAGE: &str = "report.html";
 
 pub struct Folder {
     pub path: PathBuf,
@@ -22,6 +24,14 @@ fn refusal(path: &Path, error: std::io::Error) -> Error {
         "cannot use {} for the output: {error}; choose another --output",
         path.display()
     ))
+}
+
+/// Returns true if the content shows a state of feedbench's or CIJOE's, even one that is cut short.
+fn is_state(path: &Path) -> bool {
+    let Ok(text) = fs::read_to_string(path) else { return false };
+    let is_cijoes =
+        |state: serde_json::Value| state["steps"].is_array() && state["status"].is_object();
+    text.contains("\"feedbench_workflow\"") || syntax::parse_yaml(&text).is_ok_and(is_cijoes)
 }
 
 impl Folder {
@@ -57,15 +67,12 @@ impl Folder {
 
     /// Moves what it holds, and not the folder itself, which may be a mount or a link.
     fn archive(&self) -> Result<PathBuf> {
-        // A kill can leave only one of the two files, but then nothing else.
+        // A kill before the first state was saved leaves only its draft.
         let is_alone = self.path.read_dir().is_ok_and(|all| {
-            all.flatten()
-                .all(|entry| entry.file_name() == "task.orig" || entry.file_name() == ".draft")
+            all.flatten().all(|entry| output::is_draft_name(&entry.file_name().to_string_lossy()))
         });
-        let state = [STATE, OLDER_STATE].iter().find_map(|name| {
-            let path = self.path.join(name);
-            path.metadata().ok().filter(|_| path.with_extension("orig").is_file())
-        });
+        let states = [STATE, OLDER_STATE].map(|name| self.path.join(name));
+        let state = states.iter().find(|path| is_state(path)).and_then(|path| path.metadata().ok());
         let state = state.or_else(|| self.path.metadata().ok().filter(|_| is_alone));
         let state = state.ok_or_else(|| {
             Error::input(format!(
@@ -98,11 +105,10 @@ impl Folder {
                 .map(|entry| entry.map(|entry| entry.file_name()))
                 .collect::<Result<_, _>>()?;
             // After a kill, what is left is still known for an output.
-            let last = [STATE, OLDER_STATE, "task.orig", "workflow.orig"];
-            names.sort_by_key(|name| last.iter().position(|own| name == own));
+            names.sort_by_key(|name| name == STATE || name == OLDER_STATE);
             names
                 .iter()
-                .try_for_each(|name| fs::rename(whole.join(name), place.join(name)))
+                .try_for_each(|name| output::move_to_new(&whole.join(name), &place.join(name)))
                 .map(|()| place)
         });
         moved.map_err(|error| {
@@ -135,22 +141,16 @@ impl Folder {
         }
         serde_json::from_value(found).map_err(|_| {
             Error::input(format!(
-                "{} is damaged, or not feedbench's; run without --resume",
+                "{} is damaged, or not feedbench's; run without --resume, or choose another --output",
                 path.display()
             ))
         })
     }
 
     /// Replaces a file in one step.
-    pub fn write(&self, name: &str, bytes: &[u8], is_durable: bool) -> Result<()> {
-        let (path, draft) = (self.path.join(name), self.path.join(".draft"));
-        let written = File::create(&draft).and_then(|mut file| {
-            file.write_all(bytes)?;
-            if is_durable {
-                file.sync_data()?;
-            }
-            fs::rename(&draft, &path)
-        });
+    pub(crate) fn write(&self, name: &str, bytes: &[u8], is_durable: bool) -> Result<()> {
+        let path = self.path.join(name);
+        let written = output::replace(&path, bytes, is_durable);
         written.map_err(|error| Error::cannot(format!("write {}", path.display()), error))
     }
 

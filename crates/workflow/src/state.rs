@@ -1,5 +1,6 @@
 //! How far a workflow has come: `task.state`. It is JSON, and so also the YAML that CIJOE has there.
 
+use feedbench_core::secrets;
 use serde::{Deserialize, Serialize};
 
 pub const FORMAT: u32 = 1;
@@ -73,6 +74,17 @@ pub struct Step {
     pub results_begun: u64,
 }
 
+impl Step {
+    /// Masks what an earlier run did not know to be secret.
+    pub(crate) fn without_secrets(mut self) -> Self {
+        self.error = self.error.as_deref().map(secrets::mask);
+        for command in &mut self.commands {
+            command.cmd = secrets::mask(&command.cmd);
+        }
+        self
+    }
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct State {
     pub feedbench_workflow: u32,
@@ -83,6 +95,10 @@ pub struct State {
     pub doc: String,
     pub status: Status,
     pub steps: Vec<Step>,
+    /// The size and checksum of each copy and report that the run wrote, which a resumed run may
+    /// replace. Release 0.1.0 kept none.
+    #[serde(default)]
+    pub written: Vec<String>,
 }
 
 impl State {

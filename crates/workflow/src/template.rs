@@ -1,6 +1,6 @@
 //! Jinja templates in strings.
 
-use feedbench_core::{Error, Result, suggest};
+use feedbench_core::{Error, Result, secrets, suggest};
 use feedbench_host::usage;
 use minijinja::value::ValueKind;
 use minijinja::{Environment, ErrorKind, UndefinedBehavior};
@@ -62,7 +62,7 @@ fn within_limits<T: Send + 'static>(
 /// An error quotes its template, which for a secret it must not.
 pub fn discreet(key: &str, error: Error) -> Error {
     let is_quoted =
-        crate::secrets::is_secret(key) && error.to_string().starts_with("in the template");
+        secrets::is_secret_name(key) && error.to_string().starts_with("in the template");
     if is_quoted {
         Error::input("it is no valid template; put {% raw %} and {% endraw %} around a plain {{")
     } else {
@@ -143,7 +143,7 @@ impl Templates {
             };
             Error::input(format!(
                 "in the template '{}': {why}",
-                template.chars().take(100).collect::<String>()
+                secrets::mask(template).chars().take(100).collect::<String>()
             ))
         })
     }

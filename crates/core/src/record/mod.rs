@@ -167,7 +167,7 @@ pub struct Histogram {
 impl Record {
     /// Adds a warning, unless the same one is there. Returns whether it is new.
     pub fn warn(&mut self, code: &str, message: String) -> bool {
-        let warning = Warning { code: code.into(), message };
+        let warning = Warning { code: code.into(), message: crate::secrets::mask(&message) };
         let new = !self.warnings.contains(&warning);
         if new {
             self.warnings.push(warning);
@@ -187,7 +187,7 @@ impl Record {
             Err(_) => Status::Failed,
         };
         if let Err(error) = outcome {
-            self.error = Some(error.to_string());
+            self.error = Some(crate::secrets::mask(&error.to_string()));
             self.passed = None;
         }
     }

@@ -38,7 +38,7 @@ fn without_secrets<S: serde::Serializer>(
     command: &Option<String>,
     to: S,
 ) -> Result<S::Ok, S::Error> {
-    command.as_deref().map(crate::uri::redact_command).serialize(to)
+    command.as_deref().map(feedbench_core::secrets::mask).serialize(to)
 }
 
 named!("read-back",

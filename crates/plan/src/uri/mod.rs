@@ -7,10 +7,7 @@ mod place;
 mod tests;
 
 pub use arguments::LocationFlags;
-pub use parameters::{
-    DATA_VARIABLE, KEYS, Key, OUTPUT_VARIABLE, Parameters, REDACTED, redact, redact_command,
-    redact_variables,
-};
+pub use parameters::{DATA_VARIABLE, KEYS, Key, OUTPUT_VARIABLE, Parameters, redact};
 pub use place::{Bucket, Destination, Release, Service, check_endpoint, refuse_mistyped_scheme};
 
 use feedbench_core::{Error, Result};

@@ -1,10 +1,9 @@
 //! The settings and credentials that go with a URI, and how they are kept out of sight.
 
+use feedbench_core::secrets::{self, REDACTED};
 use feedbench_core::{Error, Result, suggest};
 use std::collections::BTreeMap;
 use std::fmt;
-
-pub const REDACTED: &str = "REDACTED";
 
 /// Before a credential's name in upper case, these name the variables that can hold it.
 pub const OUTPUT_VARIABLE: &str = "FEEDBENCH_PARAMETER_";
@@ -144,56 +143,31 @@ fn redact_pair(word: &str) -> String {
     }
 }
 
-/// Hides what follows a name such as `API_TOKEN`: after `=`, or as in `-genv NAME VALUE`.
-pub fn redact_variables(words: impl IntoIterator<Item = String>) -> Vec<String> {
-    let is_secret = |name: &str| {
-        let parts = ["KEY", "SECRET", "TOKEN", "PASS", "CONNECTION_STRING"];
-        parts.iter().any(|part| name.to_uppercase().contains(part))
-    };
-    let mut before = [String::new(), String::new()];
-    let show = |word: String| {
-        let is_value = matches!(before[0].as_str(), "-genv" | "-env") && is_secret(&before[1])
-            || before[1].starts_with("--") && before[1].ends_with("password");
-        before = [before[1].clone(), word.clone()];
-        let name = word.match_indices('=').map(|(at, _)| &word[..at]).find(|name| is_secret(name));
-        match name {
-            _ if is_value => REDACTED.into(),
-            Some(name) => format!("{name}={REDACTED}"),
-            None => word,
-        }
-    };
-    words.into_iter().map(show).collect()
-}
-
-/// For words that go to a shell or a launcher.
-pub fn redact_command(command: &str) -> String {
-    redact_variables(command.split(' ').map(String::from)).join(" ")
-}
-
-/// A command line without its secrets.
+/// A command line of feedbench's without its secrets. An unknown parameter counts as one.
 pub fn redact(words: impl IntoIterator<Item = String>) -> Vec<String> {
     let hider = |word: &str| -> Option<fn(&str) -> String> {
         match word.strip_prefix("--")? {
             "parameter" | "data-parameter" => Some(redact_pair),
-            "mpi-params" | "remap-command" => Some(redact_command),
+            "mpi-params" | "remap-command" => Some(secrets::mask),
             flag if KEYS.iter().any(|key| key.flag == flag && key.is_secret) => {
                 Some(|_| REDACTED.into())
             }
             _ => None,
         }
     };
+    let words: Vec<String> = words.into_iter().collect();
     let mut pending: Option<fn(&str) -> String> = None;
-    let show = |word: String| {
+    let show = |(word, masked): (&String, String)| {
         if let Some(hide) = pending.take() {
-            return hide(&word);
+            return hide(word);
         }
-        pending = hider(&word);
+        pending = hider(word);
         let joined = word.split_once('=');
         let hidden =
             joined.and_then(|(flag, value)| Some(format!("{flag}={}", hider(flag)?(value))));
-        hidden.unwrap_or(word)
+        hidden.unwrap_or(masked)
     };
-    words.into_iter().map(show).collect()
+    words.iter().zip(secrets::mask_arguments(&words)).map(show).collect()
 }
 
 #[cfg(test)]

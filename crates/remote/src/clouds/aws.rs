@@ -4,9 +4,9 @@ use super::aws_process::Process;
 use super::profiles::{Profile, expand, read_section};
 use super::{Adapter, Cloud, no_retries};
 use crate::client::Setup;
+use crate::environment::variable;
 use crate::fault::{Fault, Outcome};
 use crate::link::Link;
-use crate::secrets::variable;
 use feedbench_plan::uri::Bucket;
 use object_store::StaticCredentialProvider;
 use object_store::aws::{
@@ -92,7 +92,7 @@ fn credentials(
     let issued = with_variables(issued, &["AWS_ENDPOINT_URL_STS", "AWS_ROLE_SESSION_NAME"])?;
     let web_identity = |token_file: &str, role: &str| {
         if let Ok(token) = std::fs::read_to_string(token_file) {
-            crate::secrets::remember(token.trim());
+            feedbench_core::secrets::remember(token.trim());
         }
         let builder = issued.clone().with_config(Key::WebIdentityTokenFile, token_file);
         provider(builder.with_config(Key::RoleArn, role))

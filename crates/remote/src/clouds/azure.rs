@@ -2,9 +2,10 @@
 
 use super::{Adapter, Cloud, no_retries};
 use crate::client::Setup;
+use crate::environment::variable;
 use crate::fault::{Fault, Outcome};
 use crate::link::Link;
-use crate::secrets::{remember, variable};
+use feedbench_core::secrets::remember;
 use feedbench_plan::uri::Bucket;
 use object_store::azure::{AzureConfigKey, AzureCredential, MicrosoftAzure, MicrosoftAzureBuilder};
 

@@ -3,9 +3,9 @@
 use super::profiles::{expand, read_text};
 use super::{Adapter, Cloud, no_retries};
 use crate::client::Setup;
+use crate::environment::variable;
 use crate::fault::{Fault, Outcome};
 use crate::link::Link;
-use crate::secrets::variable;
 use feedbench_plan::uri::Bucket;
 use object_store::gcp::{GoogleCloudStorage, GoogleCloudStorageBuilder};
 

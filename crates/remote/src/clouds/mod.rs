@@ -39,7 +39,7 @@ fn path(key: &str) -> Outcome<Path> {
 impl<C: Cloud> Objects for Adapter<C> {
     async fn sign_in(&self) -> Outcome<()> {
         let secrets = self.0.secrets().await?;
-        secrets.iter().for_each(|secret| crate::secrets::remember(secret));
+        secrets.iter().for_each(|secret| feedbench_core::secrets::remember(secret));
         // The library panics on what no header can carry.
         if secrets.iter().any(|secret| !secret.bytes().all(|byte| (b' '..=b'~').contains(&byte))) {
             return Err(Fault::fatal(

@@ -1,7 +1,7 @@
 //! The INI files in which AWS's and OCI's tools keep their profiles.
 
+use crate::environment::variable;
 use crate::fault::{Fault, Outcome};
-use crate::secrets::variable;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 

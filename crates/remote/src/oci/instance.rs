@@ -2,12 +2,13 @@
 
 use super::principal::{Identity, Region};
 use super::signing::{Signer, parse_key};
+use crate::environment::variable;
 use crate::fault::{Fault, Outcome};
 use crate::link::{Link, parse_json};
-use crate::secrets::{remember, variable};
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
 use bytes::Bytes;
+use feedbench_core::secrets::remember;
 use getrandom::SysRng;
 use getrandom::rand_core::UnwrapErr;
 use http::Method;

@@ -3,9 +3,10 @@
 use super::instance::Instance;
 use super::signing::{Signer, parse_key};
 use crate::clouds::profiles::{Profile, expand, read_section, read_text};
+use crate::environment::variable;
 use crate::fault::{Fault, Outcome};
 use crate::link::Link;
-use crate::secrets::{remember, variable};
+use feedbench_core::secrets::remember;
 use feedbench_core::suggest;
 use feedbench_plan::uri::Parameters;
 use std::sync::Arc;

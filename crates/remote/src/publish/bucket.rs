@@ -1,8 +1,8 @@
 //! Publishing under a bucket's prefix.
 
-use super::{File, RECORD, RECORD_START_BYTES, Sent, Target, if_allowed};
+use super::{File, Holder, RECORD, RECORD_START_BYTES, Sent, Target, if_allowed};
 use crate::client::{Access, Client, end_writes};
-use crate::fault::{Fault, Kind, Outcome};
+use crate::fault::{Fault, Kind, Outcome, optional};
 use crate::link::Policy;
 use crate::objects::Terms;
 use feedbench_core::units::MIB;
@@ -78,6 +78,22 @@ impl Target for Prefix {
 
     async fn peek(&self) -> Outcome<Option<Vec<u8>>> {
         self.client.read_start(RECORD, RECORD_START_BYTES).await
+    }
+
+    async fn is_in_the_way(&self, file: &File, holder: Holder) -> Outcome<bool> {
+        if holder == Holder::ThisRun {
+            return Ok(false);
+        }
+        let mut theirs = vec![0; file.bytes.clamp(1, PART_BYTES) as usize];
+        for offset in (0..file.bytes.max(1)).step_by(PART_BYTES as usize) {
+            let piece = optional(self.client.read(&file.name, offset, &mut theirs).await)?;
+            let Some(piece) = piece else { return Ok(false) };
+            let ours = file.read(offset, PART_BYTES).await?;
+            if piece.object_bytes != file.bytes || ours != theirs[..piece.len] {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     async fn store(&self, file: &File, only_new: bool, sent: &Sent) -> Outcome<Option<u64>> {

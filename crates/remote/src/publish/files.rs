@@ -2,7 +2,9 @@
 
 use crate::fault::{Fault, Kind, Outcome};
 use bytes::Bytes;
+use feedbench_core::units::MIB;
 use feedbench_core::{Error, Result};
+use ring::digest::{Context, Digest, SHA256};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
@@ -27,6 +29,22 @@ pub struct File {
 impl File {
     pub(super) fn of_text(name: &str, text: &'static str) -> Self {
         Self { name: name.into(), bytes: text.len() as u64, source: Source::Text(text) }
+    }
+
+    pub(super) async fn on_disk(name: &str, path: PathBuf) -> Outcome<Self> {
+        let name = name.into();
+        blocking(move || {
+            Ok(Self { name, bytes: path.metadata()?.len(), source: Source::Disk(path) })
+        })
+        .await
+    }
+
+    pub(super) async fn sha256(&self) -> Outcome<Digest> {
+        let mut digest = Context::new(&SHA256);
+        for offset in (0..self.bytes).step_by(MIB as usize) {
+            digest.update(&self.read(offset, MIB).await?);
+        }
+        Ok(digest.finish())
     }
 
     /// At most `most` bytes.

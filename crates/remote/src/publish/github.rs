@@ -1,11 +1,12 @@
 //! Publishing as the assets of a GitHub release.
 
 use super::{File, Holder, RECORD, Sent, Target};
+use crate::environment::variable;
 use crate::fault::{Fault, Kind, Outcome, optional};
 use crate::link::{Link, Policy, escape, head_of, parse_json};
-use crate::secrets::{remember, variable};
 use crate::transport::Content;
 use bytes::Bytes;
+use feedbench_core::secrets::remember;
 use feedbench_core::units::{GIB, MIB};
 use feedbench_plan::uri::Release;
 use futures_util::{StreamExt, stream};
@@ -36,6 +37,16 @@ struct Asset {
     /// `starter` while half uploaded.
     state: Option<String>,
     digest: Option<String>,
+}
+
+impl Asset {
+    fn sha256(&self) -> Option<&str> {
+        self.digest.as_ref()?.strip_prefix("sha256:")
+    }
+}
+
+async fn sha256_in_hex(file: &File) -> Outcome<String> {
+    Ok(file.sha256().await?.as_ref().iter().map(|byte| format!("{byte:02x}")).collect())
 }
 
 pub struct Assets {
@@ -230,15 +241,22 @@ impl Target for Assets {
 
     async fn holder(&self, record: &File) -> Outcome<Holder> {
         let Some(theirs) = self.find_whole(RECORD) else { return Ok(Holder::Nobody) };
-        let ours =
-            ring::digest::digest(&ring::digest::SHA256, &record.read(0, record.bytes).await?);
-        let ours: String = ours.as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
-        Ok(match theirs.digest.as_ref().and_then(|digest| digest.strip_prefix("sha256:")) {
+        let ours = sha256_in_hex(record).await?;
+        Ok(match theirs.sha256() {
             Some(hex) if hex == ours => Holder::ThisRun,
             // Older assets and servers have no digest.
             None if theirs.size == record.bytes => Holder::Unknown,
             _ => Holder::AnotherRun,
         })
+    }
+
+    async fn is_in_the_way(&self, file: &File, holder: Holder) -> Outcome<bool> {
+        match self.find_whole(&file.name) {
+            Some(theirs) if holder != Holder::ThisRun => {
+                Ok(theirs.sha256() != Some(&sha256_in_hex(file).await?))
+            }
+            _ => Ok(false),
+        }
     }
 
     async fn store(&self, file: &File, only_new: bool, sent: &Sent) -> Outcome<Option<u64>> {

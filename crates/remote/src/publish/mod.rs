@@ -69,14 +69,22 @@ trait Target {
     async fn peek(&self) -> Outcome<Option<Vec<u8>>>;
 
     async fn holder(&self, record: &File) -> Outcome<Holder> {
-        let ours = start_time(&record.read(0, RECORD_START_BYTES as u64).await?);
+        let ours = record.read(0, RECORD_START_BYTES as u64).await?;
+        let began = start_time(&ours);
         Ok(match if_allowed(self.peek().await)? {
             None => Holder::Unknown,
             Some(None) => Holder::Nobody,
-            Some(Some(theirs)) if start_time(&theirs) == ours => Holder::ThisRun,
+            Some(Some(theirs)) if theirs == ours => Holder::ThisRun,
+            Some(Some(theirs)) if began.is_some() && start_time(&theirs) == began => {
+                Holder::ThisRun
+            }
             Some(Some(_)) => Holder::AnotherRun,
         })
     }
+
+    /// Returns true if another file has the name, and nothing shows that it is a copy of this one,
+    /// or an earlier one of this run's.
+    async fn is_in_the_way(&self, file: &File, holder: Holder) -> Outcome<bool>;
 
     /// Returns the size that the destination then states, unless it may not be asked. With
     /// `only_new` it fails with `Kind::Exists` where it would replace a file.
@@ -127,7 +135,7 @@ impl Publisher {
                 ))));
             }
             Destination::Folder(path) | Destination::Claim { mounted_at: path, .. } => {
-                Box::new(folder::Folder::new(path.join(folder)))
+                Box::new(folder::Folder::new(path, folder))
             }
         };
         let runtime = crate::runtime().map_err(|error| refused(Fault::fatal(error.to_string())))?;
@@ -196,7 +204,11 @@ impl Publisher {
                      choose another --result-folder-name",
                 ));
             }
-            target.store(&File::of_text(PROBE, PROBE_TEXT), false, &sent).await?;
+            let probe = File::of_text(PROBE, PROBE_TEXT);
+            if if_allowed(target.is_in_the_way(&probe, Holder::Nobody).await)? == Some(true) {
+                return Err(in_the_way(&probe));
+            }
+            target.store(&probe, false, &sent).await?;
             Ok(target.remove(PROBE).await)
         })?;
         if let Err(fault) = removed {
@@ -223,6 +235,26 @@ impl Publisher {
     }
 }
 
+fn in_the_way(file: &File) -> Fault {
+    let message =
+        format!("another {} is there, and feedbench cannot show that it made it", file.name);
+    Fault::new(Kind::Exists, message)
+}
+
+/// Finds, before anything is sent, a file that publishing would replace and that is not this run's.
+async fn first_in_the_way<'a>(
+    target: &dyn Target,
+    files: &'a [File],
+    holder: Holder,
+) -> Outcome<Option<&'a File>> {
+    for file in files.iter().filter(|file| file.name != RECORD) {
+        if if_allowed(target.is_in_the_way(file, holder).await)? == Some(true) {
+            return Ok(Some(file));
+        }
+    }
+    Ok(None)
+}
+
 async fn send_all(
     target: &dyn Target,
     files: &[File],
@@ -237,11 +269,19 @@ async fn send_all(
     if holder == Holder::AnotherRun {
         return Err(taken("another run's result.json"));
     }
-    let (is_lone_report, mut unchecked) = (record.name != RECORD, false);
+    let is_lone_report = record.name != RECORD;
+    let may_replace = !is_lone_report && holder != Holder::Unknown;
+    if may_replace && let Some(file) = first_in_the_way(target, files, holder).await? {
+        // Another run may have been quicker.
+        return Err(match target.holder(record).await? {
+            Holder::AnotherRun => taken("another run's result.json"),
+            _ => in_the_way(file),
+        });
+    }
+    let mut unchecked = false;
     for file in files {
         let is_record = file.name == RECORD;
-        let only_new =
-            is_lone_report || holder == Holder::Unknown || holder == Holder::Nobody && is_record;
+        let only_new = !may_replace || holder == Holder::Nobody && is_record;
         let within = |fault: Fault| Fault { message: format!("{}: {fault}", file.name), ..fault };
         let stated = match target.store(file, only_new, sent).await {
             // Another run was quicker, or the answer to an earlier try was lost.

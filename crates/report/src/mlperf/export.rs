@@ -9,6 +9,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 pub const STAMP_FILE: &str = "MADE_BY_FEEDBENCH.txt";
+const EPOCH_STATS: &str = "0_per_epoch_stats.json";
 
 #[derive(Default)]
 pub struct Tree {
@@ -180,9 +181,27 @@ impl Tree {
             json!({"workload": configuration(record)}),
         );
         // Its keys are all epochs, so it has no room for a stamp.
-        self.files.push((format!("{folder}/0_per_epoch_stats.json"), format!("{:#}\n", run.stats)));
+        self.files.push((format!("{folder}/{EPOCH_STATS}"), format!("{:#}\n", run.stats)));
         self.runs += 1;
     }
+}
+
+/// Returns true if `text` shows that an export wrote the file of that name.
+pub fn is_exported(name: &str, text: &str) -> bool {
+    let Ok(Value::Object(found)) = serde_json::from_str(text) else { return false };
+    if !name.ends_with(EPOCH_STATS) {
+        let maker = found.get("made_by").and_then(Value::as_str);
+        return maker.is_some_and(|maker| maker.starts_with("feedbench "));
+    }
+    // This file has no stamp. The reference's own has each block's start and end too.
+    let has_only = |value: &Value, is_ours: &dyn Fn(&str, &Value) -> bool| {
+        let entries = value.as_object().filter(|entries| !entries.is_empty());
+        entries.is_some_and(|entries| entries.iter().all(|(key, value)| is_ours(key, value)))
+    };
+    let is_figure = |key: &str, _: &Value| matches!(key, "duration" | "throughput");
+    let is_epoch =
+        |_: &str, epoch: &Value| has_only(epoch, &|_, block| has_only(block, &is_figure));
+    has_only(&found.into(), &is_epoch)
 }
 
 pub fn export(collection: &Collection, organization: &str) -> Tree {

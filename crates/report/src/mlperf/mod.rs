@@ -6,7 +6,7 @@ mod import;
 mod training;
 mod validate;
 
-pub use export::{STAMP_FILE, export};
+pub use export::{STAMP_FILE, export, is_exported};
 pub use import::import;
 pub use validate::Validation;
 

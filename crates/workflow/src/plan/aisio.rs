@@ -2,7 +2,7 @@
 
 use super::built_in::{BuiltIn, step};
 use super::with::{Checked, Mistake, With, switch};
-use super::{Action, Invocation, Setting};
+use super::{Action, Invocation, REPORT_STEM, Setting};
 use crate::document::Body;
 use crate::text_of;
 use feedbench_core::{Error, suggest};
@@ -78,14 +78,17 @@ pub const STEPS: [BuiltIn; 17] = [
         "bench_combine",
         "Merge the results into artifacts/benchmark-results.json",
         &["results_dir"],
-        |with, _| Ok(vec![report(with.text("results_dir")?, "benchmark-results.json".into())]),
+        |with, _| Ok(vec![report(with.text("results_dir")?, format!("{REPORT_STEM}.json"))]),
     ),
     step(
         "bench_visualize",
         "Chart them in artifacts/benchmark-results.html",
         &["path", "html_path", "template"],
         |with, _| {
-            Ok(vec![report(with.text("path")?, with.or("html_path", "benchmark-results.html")?)])
+            Ok(vec![report(
+                with.text("path")?,
+                with.or("html_path", &format!("{REPORT_STEM}.html"))?,
+            )])
         },
     ),
     step("docs_plots_lineplot", PLOT, PLOT_KEYS, plot),
@@ -160,7 +163,7 @@ fn report(earlier: Option<String>, to: String) -> Action {
 }
 
 fn plot(with: &mut With, _: &Setting) -> Checked<Vec<Action>> {
-    Ok(vec![report(with.text("path")?, "benchmark-results.csv".into())])
+    Ok(vec![report(with.text("path")?, format!("{REPORT_STEM}.csv"))])
 }
 
 fn engine(tool: &str, with: &mut With) -> Checked<String> {

@@ -14,7 +14,6 @@ pub(crate) use with::texts_of;
 
 use crate::Config;
 use crate::document::Document;
-use crate::secrets::Secrets;
 use feedbench_core::{Error, Result, units};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -62,6 +61,9 @@ pub enum Action {
         to: PathBuf,
     },
 }
+
+/// The name of a report that the user does not name, without its ending.
+pub(crate) const REPORT_STEM: &str = "benchmark-results";
 
 impl Action {
     /// Changes when the action does. It is part of the state's format.
@@ -111,7 +113,6 @@ pub struct Plan {
     pub steps: Vec<Step>,
     /// Without a configuration, the steps whose templates need one.
     pub unchecked: Vec<String>,
-    pub(crate) secrets: Secrets,
 }
 
 /// What a step can draw on.

@@ -3,10 +3,9 @@
 use super::with::{Cause, Mistake, With};
 use super::{Action, Catalog, Command, Plan, Script, Setting, Step, built_in, duration, scripts};
 use crate::document::{self, Body, Document};
-use crate::secrets::Secrets;
 use crate::template::{Templates, is_template};
 use crate::{Config, text_of, truth};
-use feedbench_core::{Error, Result, suggest};
+use feedbench_core::{Error, Result, secrets, suggest};
 use serde_json::{Map, Value};
 use tempfile::NamedTempFile;
 
@@ -15,7 +14,6 @@ const MOST_MISTAKES_TOLD: usize = 20;
 struct Planner<'a> {
     setting: Setting<'a>,
     templates: Templates,
-    secrets: Secrets,
     /// Lets a template that cannot be filled in pass.
     is_lenient: bool,
     unchecked: Vec<String>,
@@ -35,12 +33,6 @@ impl Plan {
         if let Some(name) = chosen.iter().find(|name| !names.contains(&name.as_str())) {
             return Err(suggest::unknown("step", name, &names).within(&document.origin));
         }
-        let mut secrets = Secrets::default();
-        secrets.learn("", &config.values);
-        secrets.learn("", &document.defaults.clone().into());
-        std::env::vars_os().for_each(|(name, value)| {
-            secrets.learn(&name.to_string_lossy(), &value.to_string_lossy().into())
-        });
         let (setting, templates) =
             (Setting { document, config, catalog }, Templates::new(&config.values));
         let write = |text: String| {
@@ -52,7 +44,7 @@ impl Plan {
             .transpose()
             .map_err(|error| Error::cannot("write a temporary file", error))?;
         let mut planner =
-            Planner { config_file, setting, templates, secrets, is_lenient, unchecked: Vec::new() };
+            Planner { config_file, setting, templates, is_lenient, unchecked: Vec::new() };
         let (mut steps, mut mistakes) = (Vec::new(), Vec::new());
         for step in &document.steps {
             let is_chosen = chosen.is_empty() || chosen.contains(&step.name);
@@ -65,13 +57,13 @@ impl Plan {
                     .push(document.at(&step.lines, &key, error.within(&step.name)).to_string()),
             }
         }
-        let Planner { templates, secrets, unchecked, .. } = planner;
+        let Planner { templates, unchecked, .. } = planner;
         if !mistakes.is_empty() {
             mistakes.truncate(MOST_MISTAKES_TOLD);
-            return Err(Error::input(secrets.mask(&mistakes.join("\n"))));
+            return Err(Error::input(mistakes.join("\n")));
         }
         let doc = templates.text(&document.doc).unwrap_or(document.doc.clone());
-        Ok(Self { doc, steps, unchecked, secrets })
+        Ok(Self { doc, steps, unchecked })
     }
 }
 
@@ -113,7 +105,7 @@ impl Planner<'_> {
         for (key, value) in &step.with {
             let filled = self.fill(key, value)?;
             is_whole &= filled.is_some();
-            self.secrets.learn(key, filled.as_ref().unwrap_or(&Value::Null));
+            secrets::learn(key, filled.as_ref().unwrap_or(&Value::Null));
             values.insert(key.clone(), filled.unwrap_or_default());
         }
         let mut with = With::new(values);
@@ -133,6 +125,7 @@ impl Planner<'_> {
                 });
                 let lines: Option<Vec<Value>> = lines.collect::<Result<_, _>>()?;
                 is_whole &= lines.is_some();
+                lines.iter().flatten().for_each(|line| secrets::learn("", line));
                 Ok(lines.iter().flatten().map(|line| Action::Shell(text_of(line))).collect())
             }
             Body::Uses(name) => {

@@ -1,7 +1,7 @@
 //! Each kind of action, on its step's target.
 
 use super::log::Log;
-use super::{Runner, watcher};
+use super::{Runner, own_files, watcher};
 use crate::config::INITIATOR;
 use crate::output::ARTIFACTS;
 use crate::plan::{Action, Invocation, Script};
@@ -9,7 +9,7 @@ use crate::state::Command;
 use crate::transport::{Ending, Target};
 use feedbench_core::suggest::shell_word;
 use feedbench_core::units::show_seconds;
-use feedbench_core::{Error, ErrorKind, Result, clock};
+use feedbench_core::{Error, ErrorKind, Result, clock, secrets};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -66,7 +66,9 @@ impl Runner<'_> {
                 self.stays_here = false;
                 done
             }
-            Action::Program(words) => self.execute(step, &quoted(words), &call(words)),
+            Action::Program(words) => {
+                self.execute(step, &quoted(&secrets::mask_arguments(words)), &call(words))
+            }
             Action::Feedbench(invocation) => self.invoke(step, invocation),
             Action::Script(script, arguments) => self.script(step, script, arguments),
             Action::Wait { up, limit } => self.wait(step, *up, *limit),
@@ -89,18 +91,22 @@ impl Runner<'_> {
                 } else {
                     own
                 };
-                self.caller.report(&places, &artifacts.join(to))
+                let name = own_files::default_report(to);
+                name.iter().try_for_each(|name| self.check_own(name))?;
+                self.caller.report(&places, &artifacts.join(to))?;
+                name.iter().try_for_each(|name| self.note_as_own(name))
             }
         }
     }
 
     /// Runs `body`, and notes it as `shown`.
     fn execute(&mut self, step: usize, shown: &str, body: &str) -> Result<()> {
-        let (plan, caller, watch) = (self.plan, self.caller, watcher(self.caller, self.deadline));
+        let caller = self.caller;
+        let watch = watcher(self.caller, self.deadline);
         self.target(step)?;
         let own = &mut self.state.steps[step];
         let (stem, shown) =
-            (format!("{}/cmd_{:02}", own.id, own.commands.len() + 1), plan.secrets.mask(shown));
+            (format!("{}/cmd_{:02}", own.id, own.commands.len() + 1), secrets::mask(shown));
         own.commands.push(Command {
             cmd: shown.clone(),
             begin: clock::unix_seconds(),
@@ -110,8 +116,7 @@ impl Runner<'_> {
         self.folder.save(&mut self.state, false)?;
         caller.show(format!("$ {shown}\n").as_bytes());
         let show = |output: &[u8]| caller.show(output);
-        let mut log =
-            Log::create(&self.folder.path.join(format!("{stem}.output")), &plan.secrets, &show)?;
+        let mut log = Log::create(&self.folder.path.join(format!("{stem}.output")), &show)?;
         // As in CIJOE, a value may use other variables.
         let exports: String = self
             .config
@@ -163,7 +168,7 @@ impl Runner<'_> {
             true => script.path.to_string_lossy().into(),
             false => self.place(step, &name, &script.text)?,
         };
-        let shown = quoted(&[&[name.into()], arguments].concat());
+        let shown = quoted(&secrets::mask_arguments(&[&[name.into()], arguments].concat()));
         self.execute(step, &shown, &call(&[&script.interpreter[..], &[path], arguments].concat()))
     }
 

@@ -2,6 +2,7 @@
 
 mod actions;
 mod log;
+mod own_files;
 mod results;
 
 use crate::output::ARTIFACTS;
@@ -11,7 +12,7 @@ use crate::transport::Targets;
 use crate::{Config, Document, Folder, config};
 use feedbench_core::suggest::shell_word;
 use feedbench_core::units::show_seconds;
-use feedbench_core::{Error, ErrorKind, Result, clock, seed};
+use feedbench_core::{Error, ErrorKind, Result, clock, secrets, seed};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -49,22 +50,29 @@ pub struct Runner<'a> {
     earlier_results: Option<PathBuf>,
 }
 
-fn blank(plan: &Plan, config: &Config, (step, nr): (&plan::Step, usize)) -> state::Step {
+/// All that decides what a step does.
+fn work_of(step: &plan::Step, config: &Config) -> String {
     let login = config.logins.iter().find(|login| login.name == step.transport);
     let actions: String =
         step.actions.iter().flatten().map(|action| action.identity(config)).collect();
     let env: String = config.env.iter().map(|(name, value)| format!("{name}={value}\n")).collect();
-    let work = plan
-        .secrets
-        .mask(&format!("{}\n{env}{actions}", login.map_or("", |login| &login.identity)));
+    format!("{}\n{env}{actions}", login.map_or("", |login| &login.identity))
+}
+
+fn checksum(work: &str) -> String {
+    format!("{:016x}", seed::derive_from_text(0, work))
+}
+
+fn blank(config: &Config, (step, nr): (&plan::Step, usize)) -> state::Step {
     state::Step {
         nr,
         id: format!("{nr:03}_{}", step.name),
         name: step.name.clone(),
         uses: step.uses.clone(),
-        description: step.description.as_deref().map(|text| plan.secrets.mask(text)),
+        description: step.description.as_deref().map(secrets::mask),
         transport: step.transport.clone(),
-        checksum: format!("{:016x}", seed::derive_from_text(0, &work)),
+        // The state is published, and a secret could be guessed from a checksum that covers it.
+        checksum: checksum(&secrets::mask(&work_of(step, config))),
         ..state::Step::default()
     }
 }
@@ -81,9 +89,9 @@ impl<'a> Runner<'a> {
         let state = State {
             feedbench_workflow: FORMAT,
             id,
-            doc: plan.secrets.mask(&plan.doc),
+            doc: secrets::mask(&plan.doc),
             status: state::Status { started: clock::unix_seconds(), ..Default::default() },
-            steps: plan.steps.iter().zip(1..).map(|step| blank(plan, config, step)).collect(),
+            steps: plan.steps.iter().zip(1..).map(|step| blank(config, step)).collect(),
             ..State::default()
         };
         let scratch =
@@ -114,15 +122,19 @@ impl<'a> Runner<'a> {
             .map_or(0, |last| last + 1);
         for (index, old) in earlier.steps.into_iter().enumerate() {
             let new = self.state.steps.get_mut(index).filter(|new| new.name == old.name);
-            let is_left_out = self.plan.steps.get(index).is_some_and(|step| step.actions.is_none());
+            let planned = self.plan.steps.get(index);
+            let is_left_out = planned.is_some_and(|step| step.actions.is_none());
+            // The earlier run may have masked less: an older release, or another environment.
+            let unmasked = planned.map(|step| checksum(&work_of(step, self.config)));
             match new {
                 Some(new) if index >= self.first => new.results_begun = old.results_begun,
                 Some(new)
                     if old.outcome != Outcome::Passed
                         || is_left_out
-                        || new.checksum == old.checksum =>
+                        || new.checksum == old.checksum
+                        || unmasked.as_ref() == Some(&old.checksum) =>
                 {
-                    *new = old
+                    *new = old.without_secrets()
                 }
                 None if index >= self.first => {}
                 _ => {
@@ -133,6 +145,7 @@ impl<'a> Runner<'a> {
                 }
             }
         }
+        self.take_over_files(earlier.written)?;
         (self.state.id, self.state.tag, self.state.status.started) =
             (earlier.id, earlier.tag, earlier.status.started);
         self.caller.tell(&format!(
@@ -145,19 +158,14 @@ impl<'a> Runner<'a> {
 
     /// The merged configuration, without secrets.
     pub fn shown_config(&self) -> String {
-        config::as_toml(&self.plan.secrets.mask_values("", &self.config.values))
+        config::as_toml(&secrets::mask_values(&self.config.values))
     }
 
     /// An error tells of an interrupt, or of the steps that failed.
     pub fn run(&mut self, document: &Document) -> Result<()> {
         self.state.workflow = document.origin.clone();
-        self.folder.write(
-            "task.orig",
-            self.plan.secrets.mask_yaml(&document.text).as_bytes(),
-            false,
-        )?;
-        self.folder.save(&mut self.state, false)?;
-        self.folder.write("config.orig", self.shown_config().as_bytes(), false)?;
+        self.write_own(own_files::WORKFLOW_COPY, &secrets::mask(&document.text))?;
+        self.write_own(own_files::CONFIG_COPY, &self.shown_config())?;
         std::fs::create_dir_all(self.folder.path.join(ARTIFACTS))
             .map_err(|error| Error::cannot("make the artifacts' folder", error))?;
         for (index, step) in self.plan.steps.iter().enumerate().skip(self.first) {
@@ -216,7 +224,7 @@ impl<'a> Runner<'a> {
             .map(|number| self.folder.path.join(format!("{}.try{number}", own.id)))
             .filter(|place| !place.exists());
         let kept = if path.exists() {
-            std::fs::rename(&path, spare.next().unwrap_or_default())
+            feedbench_host::output::move_to_new(&path, &spare.next().unwrap_or_default())
         } else {
             Ok(())
         };
@@ -242,7 +250,7 @@ impl<'a> Runner<'a> {
         own.error = result
             .err()
             .filter(|_| own.outcome == Outcome::Failed)
-            .map(|error| self.plan.secrets.mask(&error.to_string()));
+            .map(|error| secrets::mask(&error.to_string()));
         let (outcome, why) =
             (own.outcome, own.error.as_ref().map_or(String::new(), |why| format!(": {why}")));
         self.caller.tell(&format!(

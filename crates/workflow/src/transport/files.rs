@@ -108,7 +108,8 @@ impl Target {
         );
         self.exchange(&code, watch, |_, output| tar::Archive::new(output).unpack(landing.path()))
             .map_err(|error| error.within(format!("cannot copy {from}")))?;
-        std::fs::rename(landing.path().join(name), &to).map_err(|error| refuse(error.to_string()))
+        feedbench_host::output::move_over(&landing.path().join(name), &to)
+            .map_err(|error| refuse(error.to_string()))
     }
 
     /// Likewise.

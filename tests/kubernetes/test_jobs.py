@@ -176,13 +176,15 @@ def test_the_service_account_is_the_pods(namespace):
     assert pod["spec"]["serviceAccountName"] == "benchmarks"
 
 
-def test_several_clients_get_a_node_each_and_a_private_key(namespace):
+def test_several_clients_get_a_node_each_and_a_private_key(namespace, kubelet):
     options = {"model": "llama3-8b"}
-    job = namespace.job_for(
+    namespace.submit(
         workload={"command": "checkpointing run", "options": options},
         target={"storageClass": {"name": "fast", "size": "1Ti"}},
         clients=4,
     )
+    kubelet.prepare()
+    job = namespace.wait_for("jobs", "bench")
     pods = namespace.wait_for_pods("bench", 4)
     assert job["spec"]["completionMode"] == "Indexed"
     apart = pod_spec(job)["affinity"]["podAntiAffinity"]

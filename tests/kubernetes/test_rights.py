@@ -54,11 +54,13 @@ def test_the_operator_has_no_more_rights_than_it_needs(namespace):
 
 
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
-def test_an_example_gets_restricted_pods_without_a_warning(namespace, path):
+def test_an_example_gets_restricted_pods_without_a_warning(namespace, kubelet, path):
     namespace.create("serviceaccounts", {"metadata": {"name": "benchmarks"}})
     assert namespace.kubectl("apply", "--filename", path).stderr == ""
     example = yaml.safe_load(path.read_text())
     count = example["spec"].get("clients", 1)
+    if "storageClass" in example["spec"]["target"]:
+        kubelet.prepare(example["metadata"]["name"])
     assert namespace.wait_for_pods(example["metadata"]["name"], count)
 
 

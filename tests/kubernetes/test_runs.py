@@ -84,6 +84,7 @@ def test_the_s3_example(namespace, kubelet, minio):
 
 def test_the_example_with_a_storage_class_and_a_claim(namespace, kubelet):
     namespace.kubectl("apply", "--filename", EXAMPLES / "claim.yaml")
+    kubelet.prepare("claim")
     kubelet.start("claim")
     status = namespace.wait_for_end("Completed", "claim")
     assert_tells_of(status, record_on_claim(kubelet, status), "iops")

@@ -65,6 +65,7 @@ struct RunFlags {
 }
 
 fn log(text: impl std::fmt::Display) {
+    let text = feedbench_core::secrets::mask(&text.to_string());
     let line =
         feedbench_report::terminal::printable(&format!("{:.3} {text}\n", jiff::Timestamp::now()));
     // Nobody may be reading, and that is no reason to stop.
@@ -102,6 +103,7 @@ async fn run(flags: RunFlags) -> Result<()> {
 }
 
 fn main() -> ExitCode {
+    feedbench_core::secrets::learn_from_process();
     let outcome = match Command::parse() {
         Command::Run(flags) => {
             let _ = server::cryptography().install_default();

@@ -13,6 +13,8 @@ pub const OPERATOR: &str = "feedbench-operator";
 pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 /// OME's label, with the BenchmarkJob's name.
 pub const BENCHMARK: &str = "benchmark";
+/// Marks a pod that prepares a claim, with the name of its Job.
+pub const PREPARES: &str = "feedbench.dev/prepares";
 
 /// Objects are handled as JSON: one that does not fit a type would stop the watch of all.
 pub fn kind(group: &str, version: &str, kind: &str) -> ApiResource {

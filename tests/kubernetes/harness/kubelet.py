@@ -48,6 +48,13 @@ def make_image(folder):
     return mounts
 
 
+def apply_fs_group(folder, group):
+    """As the kubelet does, to all that the volume holds."""
+    for path in [folder, *folder.rglob("*")]:
+        os.chown(path, -1, group)
+        path.chmod(path.stat().st_mode | (0o2770 if path.is_dir() else 0o660))
+
+
 def ended(code, message=""):
     """A pod's status when its container has ended."""
     reason = "Error" if code else "Completed"
@@ -74,7 +81,10 @@ class Kubelet:
     def claim_folder(self, name):
         claim = self.namespace.get("persistentvolumeclaims", name)
         folder = self.folder / "claims" / claim["metadata"]["uid"]
-        folder.mkdir(parents=True, exist_ok=True)
+        if not folder.exists():
+            folder.mkdir(parents=True)
+            # The operator's claim is a new block volume. The user has opened the others to all.
+            folder.chmod(0o755 if "ownerReferences" in claim["metadata"] else 0o777)
         return folder
 
     def records(self, claim):
@@ -86,6 +96,13 @@ class Kubelet:
         for pod in self.namespace.wait_for_pods(job, count):
             self.pods.append(Pod(self, pod))
         return self.pods[-count:]
+
+    def prepare(self, name="bench"):
+        """Runs the Job that makes a BenchmarkJob's new claim writable."""
+        self.namespace.wait_for_reason("PreparingClaim", name)
+        (job,) = self.namespace.list("jobs")
+        (pod,) = self.start(job["metadata"]["name"])
+        assert pod.wait() == 0
 
     def announce(self, pod, address):
         """Others find a pod only through a headless Service that selects it."""
@@ -148,6 +165,7 @@ class Pod:
         (container,) = spec["containers"]
         security = spec["securityContext"]
         assert security["seccompProfile"] == {"type": "RuntimeDefault"}
+        fs_group = [security["fsGroup"]] if "fsGroup" in security else []
         hostname = spec.get("hostname", self.name)
         env = resolve(self._pod, self._namespace.secret)
         command = [expand(w, env) for w in container["command"] + container["args"]]
@@ -165,7 +183,7 @@ class Pod:
             "folder": container["workingDir"],
             "user": security.get("runAsUser", 10001),
             "group": security.get("runAsGroup", 10001),
-            "groups": [security["fsGroup"]] if "fsGroup" in security else [],
+            "groups": fs_group + security.get("supplementalGroups", []),
             "program": f"{PROGRAMS}/{command[0]}",
             "command": command,
             "env": IMAGE_ENV | {"HOSTNAME": hostname} | env,
@@ -189,8 +207,7 @@ class Pod:
             case {"persistentVolumeClaim": source}:
                 folder = self._kubelet.claim_folder(source["claimName"])
                 if "fsGroup" in spec["securityContext"]:
-                    os.chown(folder, -1, spec["securityContext"]["fsGroup"])
-                    folder.chmod(0o2775)
+                    apply_fs_group(folder, spec["securityContext"]["fsGroup"])
             case other:
                 raise NotImplementedError(other)
         # A missing sub-path is made by root, with the mode of the volume.

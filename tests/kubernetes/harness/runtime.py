@@ -32,7 +32,7 @@ def bind(source, target, read_only):
     run("mount", "--bind", "-o", "ro" if read_only else "rw", source, target)
 
 
-def make_root(root, mounts, read_only):
+def make_root(root, mounts, folder, read_only):
     run("mount", "-t", "tmpfs", "-o", "mode=755", "root", root)
     for name in IMAGE_FOLDERS:
         if Path("/", name).is_symlink():
@@ -45,6 +45,7 @@ def make_root(root, mounts, read_only):
         run("mount", "--mkdir", "-t", kind, kind, root / name)
     for source, target, only_reads in mounts:
         bind(source, root / target.lstrip("/"), only_reads)
+    (root / folder.lstrip("/")).mkdir(parents=True, exist_ok=True)
     if read_only:
         run("mount", "-o", "remount,bind,ro", root)
 
@@ -75,7 +76,8 @@ def enter(container):
     run("ip", "address", "add", f"{container['address']}/24", "dev", "eth0")
     run("ip", "link", "set", "eth0", "up")
     os.umask(0o022)
-    make_root(Path(container["root"]), container["mounts"], container["read_only"])
+    root = Path(container["root"])
+    make_root(root, container["mounts"], container["folder"], container["read_only"])
     os.chroot(container["root"])
     os.chdir(container["folder"])
     os.setgroups(container["groups"])

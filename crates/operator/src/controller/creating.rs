@@ -32,7 +32,7 @@ pub fn is_owned(object: &DynamicObject, by: &DynamicObject) -> bool {
 
 impl Context {
     /// Returns false if one of that name exists.
-    async fn create(&self, beside: &DynamicObject, object: Value) -> kube::Result<bool> {
+    pub(super) async fn create(&self, beside: &DynamicObject, object: Value) -> kube::Result<bool> {
         let name = object["kind"].as_str().unwrap_or_default();
         let api = self.api(beside, &kind(if name == "Job" { "batch" } else { "" }, "v1", name));
         match api
@@ -52,7 +52,7 @@ impl Context {
         object: &DynamicObject,
         blueprint: Blueprint,
     ) -> kube::Result<Option<Obstacle>> {
-        let Blueprint { job, helpers, mut secret, needs_key, .. } = blueprint;
+        let Blueprint { job, preparation, helpers, mut secret, needs_key, .. } = blueprint;
         if let (Some(secret), true) = (&mut secret, needs_key) {
             match rcgen::KeyPair::generate() {
                 Ok(key) => secret["stringData"][SSH_KEY] = key.serialize_pem().into(),
@@ -63,8 +63,16 @@ impl Context {
         for helper in helpers.into_iter().chain(secret) {
             self.create(object, helper).await?;
         }
+        if let Some(preparation) = &preparation
+            && let Some(obstacle) = self.prepare(object, preparation).await?
+        {
+            return Ok(Some(obstacle));
+        }
         if self.create(object, job).await? {
             self.counters.jobs_created.fetch_add(1, Relaxed);
+            if let Some(preparation) = &preparation {
+                self.remove_preparation(object, preparation).await?;
+            }
             return Ok(None);
         }
         let (name, jobs) = (object.name_any(), self.api(object, &super::jobs()));

@@ -1,6 +1,7 @@
 //! Watches BenchmarkJobs and what they own, and has each reconciled when any of that changes.
 
 mod creating;
+mod preparing;
 mod reconcile;
 mod status;
 

@@ -3,7 +3,7 @@
 use super::creating::{Obstacle, code_of, is_owned};
 use super::{Context, jobs, key_of, pods, trim};
 use crate::log;
-use crate::resource::{BENCHMARK, Spec, State, Status, benchmark_jobs};
+use crate::resource::{BENCHMARK, PREPARES, Spec, State, Status, benchmark_jobs};
 use kube::api::{DeleteParams, DynamicObject, ListParams, PostParams, Preconditions};
 use kube::runtime::controller::Action;
 use kube::runtime::events::{Event, EventType};
@@ -41,6 +41,7 @@ impl Context {
         let name = object.metadata.name.as_ref();
         let mut all = self.pods.state_filter(|pod| {
             pod.labels().get(BENCHMARK) == name
+                && !pod.labels().contains_key(PREPARES)
                 && pod.metadata.namespace == object.metadata.namespace
         });
         all.sort_by_key(|pod| pod.name_any());

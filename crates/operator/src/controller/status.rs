@@ -1,6 +1,7 @@
 //! A BenchmarkJob's status, from its Job and pods.
 
 use crate::resource::{Condition, Results, State, Status};
+use feedbench_core::secrets;
 use kube::ResourceExt;
 use kube::api::DynamicObject;
 use serde_json::Value;
@@ -14,8 +15,10 @@ pub fn now() -> String {
     format!("{:.0}", jiff::Timestamp::now())
 }
 
+/// Masks the text first, since a secret that is cut short may no longer be recognised.
 pub fn shortened(text: &str, most_bytes: usize) -> String {
-    text.char_indices()
+    secrets::mask(text)
+        .char_indices()
         .take_while(|(at, c)| at + c.len_utf8() <= most_bytes)
         .map(|(_, c)| c)
         .collect()
@@ -25,7 +28,11 @@ fn text(value: &Value) -> Option<String> {
     value.as_str().filter(|text| !text.is_empty()).map(String::from)
 }
 
-fn condition<'a>(object: &'a DynamicObject, kind: &str, status: &str) -> Option<&'a Value> {
+pub(super) fn condition<'a>(
+    object: &'a DynamicObject,
+    kind: &str,
+    status: &str,
+) -> Option<&'a Value> {
     object.data["status"]["conditions"]
         .as_array()?
         .iter()
@@ -80,7 +87,8 @@ impl Status {
             pods.iter().filter(|pod| told.is_none() || !is_first(pod)).find_map(|pod| ending(pod));
         let cause = told.into_iter().chain(others);
         let failure_message = failed.map(|failed| {
-            text(&failed["message"]).into_iter().chain(cause).collect::<Vec<_>>().join(": ")
+            let parts: Vec<String> = text(&failed["message"]).into_iter().chain(cause).collect();
+            secrets::mask(&parts.join(": "))
         });
         let (reason, message) = match (state, pods.iter().find_map(|pod| obstacle(pod))) {
             (State::Failed, _) => ("Failed", failure_message.clone().unwrap_or_default()),
@@ -136,7 +144,7 @@ fn ending(pod: &DynamicObject) -> Option<String> {
     ))
 }
 
-fn obstacle(pod: &DynamicObject) -> Option<String> {
+pub(super) fn obstacle(pod: &DynamicObject) -> Option<String> {
     let waiting = Some(&pod.data["status"]["container"]["waiting"])
         .filter(|waiting| waiting["message"].is_string());
     let found = waiting.or(condition(pod, "PodScheduled", "False"))?;

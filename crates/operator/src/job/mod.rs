@@ -1,6 +1,7 @@
 //! The objects that a BenchmarkJob stands for. The webhook builds them too, to check a spec.
 
 mod overriding;
+mod ownership;
 mod storage;
 mod workload;
 
@@ -17,6 +18,7 @@ use storage::{Role, Storage, Wiring, from_secret};
 const USER: u32 = 10_001;
 const WORK: &str = "/var/lib/feedbench";
 const DATA: &str = "/var/lib/feedbench-data";
+const TARGET_VOLUME: &str = "benchmark-target";
 const LONGEST_LABEL: usize = 63;
 /// In the owned Secret.
 pub const SSH_KEY: &str = "ssh-key";
@@ -29,6 +31,8 @@ pub struct Owner<'a> {
 
 pub struct Blueprint {
     pub job: Value,
+    /// A Job that must complete before it.
+    pub preparation: Option<Value>,
     /// To be made before the Job: a claim, a Service.
     pub helpers: Vec<Value>,
     /// Without its SSH key, if it `needs_key`.
@@ -85,12 +89,12 @@ struct Target {
 
 fn target(spec: &Spec, owner: &Owner, secret: &str) -> Result<Target> {
     let mounted = |claim_name: &str, sub_path: Option<&str>, claim| {
-        let mut mount = json!({"name": "benchmark-target", "mountPath": DATA});
+        let mut mount = json!({"name": TARGET_VOLUME, "mountPath": DATA});
         if let Some(path) = sub_path {
             mount["subPath"] = path.into();
         }
         let volumes = vec![
-            json!({"name": "benchmark-target", "persistentVolumeClaim": {"claimName": claim_name}}),
+            json!({"name": TARGET_VOLUME, "persistentVolumeClaim": {"claimName": claim_name}}),
         ];
         Target {
             place: DATA.into(),
@@ -132,6 +136,10 @@ fn target(spec: &Spec, owner: &Owner, secret: &str) -> Result<Target> {
     }
 }
 
+fn claim_of(volume: &Value) -> Option<&str> {
+    volume["persistentVolumeClaim"]["claimName"].as_str()
+}
+
 /// Kubernetes would replace `$(NAME)` with a variable, which may hold a credential.
 fn literal(words: impl IntoIterator<Item = String>) -> Vec<String> {
     words.into_iter().map(|word| word.replace('$', "$$")).collect()
@@ -148,8 +156,8 @@ fn pod(image: &str, command: Vec<String>, arguments: Vec<String>, wirings: [&Wir
         "automountServiceAccountToken": false,
         "tolerations": [{"key": "nvidia.com/gpu", "operator": "Exists", "effect": "NoSchedule"}],
         "securityContext": {
-            "runAsNonRoot": true, "runAsUser": USER, "runAsGroup": USER, "fsGroup": USER,
-            "fsGroupChangePolicy": "OnRootMismatch", "seccompProfile": {"type": "RuntimeDefault"},
+            "runAsNonRoot": true, "runAsUser": USER, "runAsGroup": USER,
+            "seccompProfile": {"type": "RuntimeDefault"},
         },
         "volumes": all(json!([{"name": "feedbench-work", "emptyDir": {}}, {"name": "feedbench-tmp", "emptyDir": {}}]), |wiring| &wiring.volumes),
         "containers": [{
@@ -210,9 +218,12 @@ pub fn build(spec: &Spec, owner: &Owner, image: &str) -> Result<Blueprint> {
         if unwritable.is_some() { Wiring::default() } else { output.wiring(&secret_name)? };
 
     let mut command = vec![OPERATOR.to_string(), "pod".into()];
-    if let Uri::Pvc { claim, .. } = &output.uri {
+    if let Uri::Pvc { claim, subpath } = &output.uri {
         command.push(format!("--claim={claim}"));
+        command.push(format!("--mounted={claim}=/{subpath}"));
     }
+    let claims_under_test = target.wiring.volumes.iter().filter_map(claim_of);
+    command.extend(claims_under_test.map(|claim| format!("--mounted={claim}={DATA}")));
     if clients > 1 {
         command.extend([
             format!("--clients={clients}"),
@@ -243,9 +254,11 @@ pub fn build(spec: &Spec, owner: &Owner, image: &str) -> Result<Blueprint> {
     }
     overriding::apply(&mut pod, &spec.pod_override);
     overriding::check(&pod).map_err(|error| error.within("invalid podOverride"))?;
+    let preparation =
+        target.claim.as_ref().and_then(|claim| ownership::grant_own_claim(&mut pod, claim, owner));
 
     let volumes = pod["volumes"].as_array().into_iter().flatten();
-    let claims = volumes.filter_map(|volume| volume["persistentVolumeClaim"]["claimName"].as_str());
+    let claims = volumes.filter_map(claim_of);
     let claims = claims
         .filter(|&name| target.claim.as_ref().is_none_or(|own| own["metadata"]["name"] != name))
         .map(String::from)
@@ -272,6 +285,7 @@ pub fn build(spec: &Spec, owner: &Owner, image: &str) -> Result<Blueprint> {
     );
     Ok(Blueprint {
         job,
+        preparation,
         helpers,
         secret,
         needs_key: clients > 1,

@@ -1,5 +1,6 @@
 //! A pod's first process: runs datagen and the benchmark, and leaves the headline in its termination message.
 
+mod access;
 mod clients;
 
 pub use clients::KEY_VARIABLE;
@@ -28,10 +29,7 @@ const HEADLINES: &str = "au_percent samples_per_second max_accelerators retinane
 
 /// feedbench's advice for a shell, and the same for a BenchmarkJob.
 const ADVICE: [(&str, &str); 3] = [
-    (
-        "choose another --results-dir",
-        "the pod's user, 10001, must be able to write to that folder of the claim",
-    ),
+    ("; choose another --results-dir", ""),
     ("choose another --result-folder-name", "choose another resultFolderName"),
     ("`feedbench training datagen`", "workload.datagen"),
 ];
@@ -41,6 +39,9 @@ pub struct Flags {
     /// The claim that results are written to
     #[arg(long)]
     claim: Option<String>,
+    /// A claim that is mounted, and where
+    #[arg(long, value_name = "CLAIM=PATH")]
+    mounted: Vec<access::Mounted>,
     /// One argument of the command that makes the data
     #[arg(long)]
     datagen: Vec<String>,
@@ -190,6 +191,11 @@ pub fn run(flags: &Flags) -> Result<u8> {
         Ok(Some((_, results))) => results.clone(),
         Err(error) => Results { error: Some(shortened(&error.to_string())), ..Results::default() },
     };
+    if let Some(error) = &mut results.error
+        && let Some(explanation) = access::explain(error, &flags.mounted)
+    {
+        *error = format!("{}. The error was: {error}", shortened(&explanation));
+    }
     if let Some(claim) = &flags.claim {
         results.location = results.location.map(|path| format!("pvc://{claim}{path}"));
     }

@@ -28,7 +28,7 @@ const LEAST_BYTES: u64 = 8 * MIB;
 const LEAST_FILES: u64 = 4;
 /// For headers, the last block and the folder's entry.
 const OVERHEAD_PER_FILE: f64 = 8192.0;
-const PRECISION: Precision = Precision { share: 0.05, most_trials: 8 };
+const PRECISION: Precision = Precision { share: 0.05, most_trials: 8, most_doublings: 1 };
 const TYPICAL_TRIALS: f64 = 4.0;
 
 pub fn preview(plan: &Quick, session: &mut Session) -> Result<()> {

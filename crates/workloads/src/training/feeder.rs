@@ -4,6 +4,7 @@ use super::contents::Contents;
 use super::pieces::FILE_END;
 use super::reader::Reader;
 use super::script::Script;
+use super::steady::Steady;
 use super::steps::{Cue, Steps, Timeline};
 use crate::Session;
 use crate::fleet::Meeting;
@@ -25,30 +26,10 @@ struct Stream {
     expected_bytes: Option<u64>,
     offset: u64,
     end: u64,
+    /// When its latest read was submitted.
+    asked: Nanos,
     handle: Option<Handle>,
     contents: Option<Box<Contents>>,
-}
-
-/// The reads that a search judges by.
-#[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
-pub struct Steady {
-    /// Completed after the warm-up and before the time limit.
-    pub bytes: u64,
-    pub pieces: u64,
-    /// All pieces that were begun, and the sizes of their files summed.
-    pub opened_pieces: u64,
-    pub opened_bytes: u64,
-}
-
-impl Steady {
-    pub fn plus(self, other: Self) -> Self {
-        Self {
-            bytes: self.bytes + other.bytes,
-            pieces: self.pieces + other.pieces,
-            opened_pieces: self.opened_pieces + other.opened_pieces,
-            opened_bytes: self.opened_bytes + other.opened_bytes,
-        }
-    }
 }
 
 pub struct Feeder {
@@ -203,14 +184,23 @@ impl Feeder {
         let contents = script.verify.then(|| script.catalog.contents(file)).flatten();
         let contents = contents.map(|contents| Box::new(contents.starting_at(offset)));
         let (tag, expected_bytes) = (self.streams.acquire(), script.catalog.expected_bytes(file));
-        self.streams[tag] =
-            Stream { reader: id, nth, file, expected_bytes, offset, end, handle: None, contents };
+        self.streams[tag] = Stream {
+            reader: id,
+            nth,
+            file,
+            expected_bytes,
+            offset,
+            end,
+            contents,
+            ..Stream::default()
+        };
         tag
     }
 
     #[inline]
     fn read(&mut self, io: &mut Io, tag: Tag) {
-        let stream = &self.streams[tag];
+        let stream = &mut self.streams[tag];
+        stream.asked = io.now();
         let object = match stream.handle {
             Some(handle) => Object::Open(handle),
             None => Object::Existing {
@@ -252,15 +242,9 @@ impl Feeder {
 
     #[inline]
     fn count_steady(&mut self, done: &Completion, now: Nanos) {
-        if done.open_time.is_some() {
-            self.steady.opened_pieces += 1;
-            self.steady.opened_bytes += done.size;
-        }
-        let elapsed = now.saturating_sub(self.steps.start().unwrap_or(now));
-        if elapsed > self.script.steady_from && elapsed <= self.script.time_limit {
-            self.steady.bytes += done.read_bytes;
-            self.steady.pieces += u64::from(done.handle.is_none());
-        }
+        let start = self.steps.start().unwrap_or(now);
+        let read = self.streams[done.tag].asked.saturating_sub(start)..now.saturating_sub(start);
+        self.steady.count(done, read, self.script.steady_from..self.script.time_limit);
     }
 }
 

@@ -15,6 +15,7 @@ mod recipe;
 pub mod run;
 mod script;
 pub mod search;
+mod steady;
 mod steps;
 #[cfg(test)]
 mod tests;

@@ -5,10 +5,11 @@
 
 use super::Catalog;
 use super::epoch::Epoch;
-use super::feeder::{Feeder, Steady};
+use super::feeder::Feeder;
 use super::order::Order;
 use super::run::client_limit;
 use super::script::{self, Script};
+use super::steady::Steady;
 use crate::Session;
 use crate::bracket::Bracket;
 use crate::budget::Budget;
@@ -17,7 +18,7 @@ use crate::evidence::Origin;
 use crate::site::Site;
 use feedbench_core::record::{Metrics, Trial, Warning};
 use feedbench_core::stats::ratio;
-use feedbench_core::units::{show_plural, show_rate};
+use feedbench_core::units::{show_plural, show_rate, show_seconds};
 use feedbench_core::{Result, clock, seed};
 use feedbench_plan::training::{MOST_ACCELERATORS, RequiredFiles, Search};
 use std::sync::Arc;
@@ -28,17 +29,17 @@ const STRAINED_BELOW: f64 = 0.97;
 /// Reads that take this much longer than in the lightest trial are queueing at the storage.
 const QUEUEING_FACTOR: f64 = 4.0;
 const TYPICAL_TRIALS: f64 = 5.0;
-/// With this many pieces done for each one in flight, those cut by the ends do not matter.
-const PIECES_PER_REQUEST_TO_COUNT_THEM: u64 = 10;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Precision {
     /// Of the answer; the count is exact while this is less than two accelerators.
     pub share: f64,
     pub most_trials: usize,
+    /// A trial that is too short for the latency of its reads is repeated at twice the length.
+    pub most_doublings: u32,
 }
 
-const FULL_PRECISION: Precision = Precision { share: 0.01, most_trials: 40 };
+const FULL_PRECISION: Precision = Precision { share: 0.01, most_trials: 40, most_doublings: 4 };
 
 pub fn preview(plan: &Search, session: &mut Session) -> Result<()> {
     let workload = &plan.feed.workload;
@@ -80,6 +81,8 @@ struct Attempt {
     /// What was delivered, in accelerators' worth of demand.
     fed: f64,
     passed: bool,
+    /// It fell short by less than what its reads in flight leave uncertain.
+    too_short: bool,
     metrics: Metrics,
     effort: Effort,
     client_limit: Option<String>,
@@ -106,9 +109,18 @@ pub fn find_most(
     let witness = catalog.witness(workload.dataset.files, site);
     let mut bracket = Bracket::new(plan.first_accelerators, plan.max_accelerators, precision.share);
     let (mut attempts, mut all, mut result) = (Vec::new(), Effort::default(), Ok(()));
+    let (mut plan, mut doublings) = (plan.clone(), 0);
     while let Some(count) = bracket.next().filter(|_| attempts.len() < precision.most_trials) {
-        let seed = seed::derive(plan.feed.seed, attempts.len() as u64);
-        match attempt(plan, count, seed, &catalog, site, &mut all, session) {
+        let seed = seed::derive(plan.feed.seed, attempts.len() as u64 + u64::from(doublings));
+        match attempt(&plan, count, seed, &catalog, site, &mut all, session) {
+            Ok(attempt) if attempt.too_short && doublings < precision.most_doublings => {
+                session.record.trials.pop();
+                (plan.trial_seconds, doublings) = (2.0 * plan.trial_seconds, doublings + 1);
+                session.notice(format!(
+                    "Reads take too long for that to be sure, so trials now last {}.",
+                    show_seconds(plan.trial_seconds)
+                ));
+            }
             Ok(attempt) => {
                 let estimate = (attempt.fed / workload.au_threshold) as u64;
                 let strained = attempt.fed < STRAINED_BELOW * count as f64;
@@ -209,19 +221,18 @@ fn attempt(
 
     let steady = driven.tasks.iter().fold(Steady::default(), |sum, task| sum.plus(task.steady));
     let steady = session.agree(steady, |all, more| *all = all.plus(more))?;
-    let delivered = files_delivered(
-        steady,
-        driven.effort.tally.most_in_flight,
-        workload.dataset.pieces_per_file(),
-    );
+    let delivered =
+        steady.files(driven.effort.tally.most_in_flight, workload.dataset.pieces_per_file());
     let samples_per_file = workload.dataset.samples_per_file as f64;
     let demanded = (accelerators * workload.batch_size) as f64 / samples_per_file * seconds / step;
     // More than the demand is a buffer filling, which feeds nobody.
-    let files = delivered.min(demanded);
+    let files = (delivered * steady.credible_share(seconds / plan.trial_seconds)).min(demanded);
     let bytes_per_second = steady.bytes as f64 * ratio(files, delivered).unwrap_or(1.0) / seconds;
     let (au, samples_per_second) = (files / demanded, files * samples_per_file / seconds);
     let fed = au * accelerators as f64;
     let passed = au >= workload.au_threshold;
+    let may_pass = |factor: f64| factor * delivered / demanded >= workload.au_threshold;
+    let too_short = !passed && steady.doubt().is_some_and(may_pass);
     let timelines: Vec<_> = driven.tasks.iter().map(Feeder::as_ref).collect();
     let time = Epoch::of(&timelines, meeting.cost(), (workload, accelerators), session).time;
     let mut metrics = (driven.effort.metrics())
@@ -250,17 +261,10 @@ fn attempt(
         accelerators,
         fed,
         passed,
+        too_short,
         metrics,
         effort: driven.effort,
         client_limit,
         budget_warnings,
     })
-}
-
-/// Large pieces take much of a trial each, so they count by their bytes.
-fn files_delivered(steady: Steady, most_in_flight: u64, pieces_per_file: u64) -> f64 {
-    let mean_size = ratio(steady.opened_bytes as f64, steady.opened_pieces as f64);
-    let by_bytes = mean_size.and_then(|size| ratio(steady.bytes as f64, size));
-    let few = steady.pieces < PIECES_PER_REQUEST_TO_COUNT_THEM * most_in_flight;
-    by_bytes.filter(|_| few).unwrap_or(steady.pieces as f64 / pieces_per_file as f64)
 }

@@ -56,7 +56,7 @@ fn run_round(store: &Simulator, accelerators: u64, files: u64, window: u64) -> R
 
 fn search(store: &Simulator, model: &str, params: &str) -> Record {
     let plan = Search::new(feed(model, params), None, None, Some(10.0)).unwrap();
-    let precision = Precision { share: 0.01, most_trials: 40 };
+    let precision = Precision { share: 0.01, most_trials: 40, most_doublings: 4 };
     simulate(store, &plan.feed, |catalog, site, session| {
         search::find_most(&plan, precision, "", catalog, site, session).map(drop)
     })

@@ -45,7 +45,7 @@ fn files_of_the_same_names_and_sizes_survive_clean() {
         scene.right(&Way::default());
         let files = replace_files(&scene, 1);
         let before = contents_of(&files);
-        assert!(clean(&scene).stderr.contains("which is not feedbench's"));
+        assert!(clean(&scene).stderr.contains("cannot show to be its own"));
         assert_eq!(scene.files_in(""), files);
         assert!(contents_of(&files) == before, "{}", workload.command);
     }

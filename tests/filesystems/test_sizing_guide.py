@@ -75,3 +75,23 @@ def test_it_reports_the_limit_twice_in_a_row(root, storage, limited_link):
         assert shares == pytest.approx(dict.fromkeys(shares, 1), abs=0.05)
         assert search.metric("max_accelerators") == ACCELERATORS_FED
         assert storage.shell.output("ls -A /export/plain") == ""
+
+
+def test_reads_that_take_most_of_a_trial_do_not_flatter_the_link(root, limited_link):
+    # The read-ahead of 12 accelerators is four seconds of the link. Each asks for 321 kB/s, so
+    # ten get 93% of their demand, and eleven just under 85%.
+    data = (
+        "--model retinanet --data-dir /mnt/nfs/slow "
+        "--params dataset.num_files_train=480 dataset.record_length_bytes=90000"
+    )
+    root.output(f"feedbench training datagen {data} --results-dir made")
+    root.output(
+        f"feedbench training search {data} reader.batch_size=1 train.computation_time=280ms "
+        "--accelerator-type b200 --num-accelerators 12 --duration 6 --results-dir results/nfs"
+    )
+    root.output("feedbench clean /mnt/nfs/slow; rm -r made")
+    search = take_records(root)["training", "search"]
+    rates = [trial["metrics"]["read_bytes_per_second"] for trial in search["trials"]]
+    print("of the limit:", [rate / LIMIT_BYTES_PER_SECOND for rate in rates])
+    assert max(rates) < 1.03 * LIMIT_BYTES_PER_SECOND
+    assert search.metric("max_accelerators") == 10

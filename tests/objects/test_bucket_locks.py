@@ -78,6 +78,13 @@ def test_a_reader_that_may_not_write_goes_without_a_lease(feedbench, s3):
     assert rule.fired == 1
 
 
+def test_a_reader_needs_no_right_to_learn_that_no_writer_is_there(feedbench, s3):
+    feedbench.record(SMALL_DATAGEN, *s3.data_flags())
+    rule = s3.intercept().inject(faults.access_denied, "GET", f"{LEASES}/writer")
+    feedbench.record(SMALL_TRAINING, *s3.data_flags())
+    assert rule.fired == 1
+
+
 def test_the_next_cache_removes_what_a_killed_one_left(feedbench, s3, held_up):
     load = f"{KVCACHE} --num-users 8 --scale 0.0005 --storage-capacity 1g"
     kill(held_up(s3, f"{load} --duration 100", "GET", ".kv"))

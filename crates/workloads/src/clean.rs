@@ -97,8 +97,10 @@ fn clean_one(volume: &Volume, path: &Path, dry_run: bool, session: &mut Session)
     let began = std::time::Instant::now();
     let removal = if dry_run { owned.survey(session)? } else { owned.remove(session, true)? };
     if let Some(example) = &removal.example_kept {
-        session
-            .notice(format!("Leaving {}, which is not feedbench's", path.join(example).display()));
+        session.notice(format!(
+            "Leaving {}, which feedbench cannot show to be its own",
+            path.join(example).display()
+        ));
     }
     session.record.phases.push(Phase {
         kind: "clean".into(),

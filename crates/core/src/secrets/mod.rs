@@ -45,6 +45,12 @@ fn append_masked(line: &[u8], secrets: &[Range<usize>], out: &mut Vec<u8>) {
     out.extend(&line[copied..]);
 }
 
+/// A variable or a header may be written as a list of its name and its value.
+fn is_secret_pair(words: &[&str]) -> bool {
+    let is_name = |word: &str| word.chars().all(names::is_name_character);
+    matches!(words, [name, value] if is_name(name) && names::is_secret(name, value))
+}
+
 /// Masks texts and trees of values, and collects what names and patterns showed to be secret.
 #[derive(Default)]
 struct Masker {
@@ -103,6 +109,9 @@ impl Masker {
                 let items: Vec<Value> = items.collect();
                 // A list of texts may be a command's arguments.
                 match items.iter().map(Value::as_str).collect::<Option<Vec<_>>>() {
+                    Some(pair) if is_secret_pair(&pair) => {
+                        [pair[0].into(), self.hide(pair[1])].into()
+                    }
                     Some(words) => self.arguments(words).into(),
                     None => items.into(),
                 }
@@ -126,9 +135,10 @@ impl Masker {
 
     fn table(&mut self, table: &Map<String, Value>, is_under_secret: bool) -> Value {
         // Kubernetes and others write a variable as {name: …, value: …}.
-        let variable = table.get("name").and_then(Value::as_str);
+        let names_it = |key: &str| names::is_among("name key", &key.to_ascii_lowercase());
+        let variable = table.iter().find(|entry| names_it(entry.0)).and_then(|it| it.1.as_str());
         let entries = table.iter().map(|(key, value)| {
-            let name = variable.filter(|_| key == "value").unwrap_or(key);
+            let name = variable.filter(|_| key.eq_ignore_ascii_case("value")).unwrap_or(key);
             (self.text(key), self.value(name, value, is_under_secret))
         });
         Value::Object(entries.collect())

@@ -5,9 +5,9 @@ use heck::ToSnakeCase;
 /// These count anywhere in a name, also across its words.
 const PARTS: &str = "password passwd passphrase passcode secret credential connectionstring \
     connstr apikey accesskey privatekey accountkey accesstoken apitoken authtoken authorization \
-    bearer cookie signature webhook";
+    bearer cookie signature webhook basicauth authheader tokenid";
 /// These count as a word of a name.
-const WORDS: &str = "auth cred creds jwt keys otp psk pw";
+const WORDS: &str = "auth cred creds hmac jwt keys otp psk pw";
 /// These count only as its last word, since `I_MPI_PIN_DOMAIN` and `sas_disks` are no secrets.
 const LAST_WORDS: &str = "pat pin sas sig";
 /// These count as a word or as its end, as in `SSHPASS`.
@@ -19,6 +19,9 @@ const DESCRIPTIONS: &str = "algorithm authentication bits bytes checking count d
     seconds size sock socket stdin timeout ttl type version";
 /// These values switch something, or stand for a value in a message.
 const PLACEHOLDERS: &str = "true false yes no on off none null value redacted";
+/// OCI names its way of signing under `auth`.
+const OCI_METHODS: &str = "api_key user_principal security_token instance_principal \
+    instance_obo_user resource_principal oke_workload_identity";
 
 pub(super) fn is_among(list: &str, word: &str) -> bool {
     list.split(' ').any(|entry| entry == word)
@@ -95,10 +98,7 @@ pub(super) fn is_secret(name: &str, value: &str) -> bool {
         _ if !may_be_secret(name) || is_placeholder(value) => false,
         // The shell keeps its folder there, and ODBC a password.
         "PWD" | "OLDPWD" => !value.starts_with('/'),
-        // OCI names a method there, such as user_principal.
-        "auth" => {
-            !(value.contains('_') && value.chars().all(|c| c.is_ascii_lowercase() || c == '_'))
-        }
+        "auth" => !is_among(OCI_METHODS, value),
         // A number of tokens is a language model's.
         _ => is_secret_name(name) || !is_quantity(value),
     }

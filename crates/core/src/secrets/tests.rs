@@ -26,6 +26,19 @@ INFO password: «hunter2» accepted
 curl -H "Cookie: «a=1; b=2»" -H X-Api-Key:«abc» -u me:«abc» https://host/
 sent Bearer «abc» and Basic «bWU6YWJj»
 tool --password «abc» --client-secret '«a b»' --api-key=«abc» -v
+tool --password \
+  «abc» \
+  --seed 1
+mysql -u root \
+  -h db \
+  -p«abc» db
+curl -su me:«abc» -ume:«abc» --user=me:«abc» https://host/
+smbclient -Ume%«abc» //server/share; mount -o user=me%«abc» //server/share /mnt
+12:00 sent Authorization: «Token abc»
+basicauth=«abc» authheader=«abc» TOKENID=«abc» auth=«my_lower_case»
+https://host/f?hmac=«abc»&code=«def»&n=1 "https://hooks.slack.com/services/«T0/B0/abc»"
+tool --password='«$ECRET»' --token '«$ECRET»' -v
+rclone config create r s3 region x secret_access_key «abc» acl private
 mpirun -genv GH_TOKEN «abc» -x N=1
 aws configure set aws_secret_access_key «abc»
 sshpass -p «abc» ssh -p 22 host
@@ -69,7 +82,8 @@ docker run -u 1000:1000 image:1@sha256:0123
 mkdir -p folder; mpirun -genv I_MPI_PIN_DOMAIN socket
 error: cannot get a token: connection refused
 --github-token is needed; --parameter takes KEY=VALUE, as in aws_region=r
-passed: 3
+passed: 3 code=1
+docker run --user=1000:1000 image; sudo -iu me id
 invalid value 'a' for '--params <KEY=VALUE>': give a pair
 -----BEGIN CERTIFICATE-----
 MIIB
@@ -121,12 +135,14 @@ fn a_configuration_keeps_its_shape_and_its_ordinary_values() {
         "pin": 1234, "pw": "$ECRET", "max_tokens": 4096, "look_for_keys": false,
         "credentials": {"db": "x", "key_file": "/my/key"},
         "env": [{"name": "AUTHORIZATION", "value": "x"}, {"name": "N", "value": "1"}],
+        "tags": [{"Name": "DB_PASSWORD", "Value": "x"}, ["MYSQL_PWD", "x"], ["N", "1"]],
         "command": ["tool", "--token", "x"],
     });
     let shown = json!({
         "pin": REDACTED, "pw": REDACTED, "max_tokens": 4096, "look_for_keys": false,
         "credentials": {"db": REDACTED, "key_file": "/my/key"},
         "env": [{"name": "AUTHORIZATION", "value": REDACTED}, {"name": "N", "value": "1"}],
+        "tags": [{"Name": "DB_PASSWORD", "Value": REDACTED}, ["MYSQL_PWD", REDACTED], ["N", "1"]],
         "command": ["tool", "--token", REDACTED],
     });
     assert_eq!(mask_values(&given), shown);

@@ -29,7 +29,7 @@ pub fn clean(page: &mut Page) {
         let verb = if record.dry_run { "Would remove" } else { "Removed" };
         let kept = match count("kept") {
             0 => String::new(),
-            kept => format!(", leaving {} that feedbench did not make", show_plural(kept, "item")),
+            kept => format!(", leaving {} that may be someone else's", show_plural(kept, "item")),
         };
         page.line(format!(
             "{verb} {} from {}{kept}.",

@@ -103,7 +103,10 @@ impl Lease {
             Err(_) => {}
         }
         if sharing == Sharing::Shared {
-            if let Some(writer) = lease.read::<Writer>(WRITER)? {
+            // To whoever may not list the bucket, S3 denies access to an object that is absent.
+            if let Ok(Some(writer)) = lease.read::<Writer>(WRITER)
+                && lease.read::<Holder>(&writer.lease).is_ok()
+            {
                 lease.yield_to(&writer.lease, session)?;
             }
             return Ok(lease);

@@ -24,7 +24,7 @@ const FOLDER_TRY_INTERVAL: Duration = Duration::from_millis(100);
 pub struct Removal {
     pub files: u64,
     pub bytes: u64,
-    /// Entries that feedbench did not make. They stay, with the folders that hold them.
+    /// Entries that feedbench cannot show to be its own. They stay, with the folders that hold them.
     pub kept: u64,
     /// One of those, relative to the marked folder.
     pub example_kept: Option<PathBuf>,
@@ -119,6 +119,18 @@ impl OwnedFolder {
     }
 }
 
+/// FUSE and NFS keep a deleted file under such a name until they learn that it was closed.
+fn is_being_deleted(entry: &walkdir::DirEntry) -> bool {
+    let name = entry.file_name().to_string_lossy();
+    let number = name.strip_prefix(".fuse_hidden").or_else(|| name.strip_prefix(".nfs"));
+    entry.file_type().is_file()
+        && number.is_some_and(|it| it.len() >= 16 && it.bytes().all(|c| c.is_ascii_hexdigit()))
+}
+
+fn has_gone(error: &walkdir::Error) -> bool {
+    error.io_error().is_some_and(|error| error.kind() == std::io::ErrorKind::NotFound)
+}
+
 /// The deepest must come first. Those that hold something of the user's stay.
 fn remove_folders(volume: &Volume, folders: &[PathBuf], removal: &Removal) {
     let mut tries_left = if removal.kept == 0 { FOLDER_TRIES } else { 0 };
@@ -147,7 +159,7 @@ impl<'a> Sweep<'a> {
     fn begin_pass(&self) -> Result<u64> {
         let mut outcome = self.lock();
         let removal = outcome.as_mut().map_err(|error| error.clone())?;
-        removal.kept = 0;
+        (removal.kept, removal.example_kept) = (0, None);
         Ok(removal.files)
     }
 
@@ -237,7 +249,12 @@ impl<'a> Sweep<'a> {
         let mut folders = Vec::new();
         let mut entries = walkdir::WalkDir::new(root).min_depth(1).into_iter();
         while let Some(entry) = entries.next() {
-            let entry = entry.map_err(|error| Error::failed(format!("cannot list: {error}")))?;
+            let entry = match entry {
+                Ok(entry) if is_being_deleted(&entry) => continue,
+                Ok(entry) => entry,
+                Err(error) if has_gone(&error) => continue,
+                Err(error) => return Err(Error::failed(format!("cannot list: {error}"))),
+            };
             let path = entry.path().strip_prefix(root).unwrap_or(entry.path());
             let name = path.to_str().filter(|_| !mount_points.iter().any(|point| point == path));
             let is_own_folder = |name| matches!((self.recognise)(name), Some(Expected::Folder));

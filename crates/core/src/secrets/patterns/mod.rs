@@ -8,6 +8,9 @@ pub(super) use words::argument_secret;
 use super::names::is_secret_name;
 use std::ops::Range;
 
+/// Of a longer command, only the end decides about its next line, so that the work stays linear.
+const MOST_CONTINUED_BYTES: usize = 4096;
+
 /// A secret that goes on over the following lines.
 #[derive(Clone, Copy)]
 enum Block {
@@ -19,6 +22,8 @@ enum Block {
 #[derive(Default)]
 pub(super) struct Scanner {
     block: Option<Block>,
+    /// The start of a command whose lines so far end in a backslash.
+    continued: String,
 }
 
 /// A byte as a character of ASCII, so that offsets in the text are those in any encoding.
@@ -47,10 +52,11 @@ impl Scanner {
         let line: String = line.iter().copied().map(plain).collect();
         let line = line.trim_end();
         if line.is_empty() {
+            self.continued.clear();
             return Vec::new();
         }
         let mut secrets = values::assigned_secrets(line);
-        secrets.extend(words::secret_words(line));
+        secrets.extend(self.secret_words(line));
         secrets.extend(self.indented_secret(line));
         secrets.extend(self.private_keys(line));
         if self.block.is_none() && opens_indented_secret(line) {
@@ -58,6 +64,20 @@ impl Scanner {
             self.block = Some(Block::Indented(name_start));
         }
         secrets.retain(|secret| !secret.is_empty());
+        secrets
+    }
+
+    /// A flag may stand on one line of a command and its secret on the next.
+    fn secret_words(&mut self, line: &str) -> Vec<Range<usize>> {
+        let mut command = std::mem::take(&mut self.continued);
+        let start = command.len();
+        let goes_on = line.strip_suffix('\\').filter(|rest| rest.is_empty() || rest.ends_with(' '));
+        command.push_str(goes_on.unwrap_or(line));
+        let found = words::secret_words(&command).into_iter().filter(|secret| secret.end > start);
+        let secrets = found.map(|it| it.start.saturating_sub(start)..it.end - start).collect();
+        if goes_on.is_some() {
+            self.continued = command.split_off(command.len().saturating_sub(MOST_CONTINUED_BYTES));
+        }
         secrets
     }
 

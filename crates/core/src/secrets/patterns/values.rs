@@ -50,6 +50,11 @@ pub(super) fn value_at(line: &str, start: usize, ends: &str) -> Range<usize> {
     start + quotes..start + value.len() - quotes
 }
 
+/// The shell expands nothing between single quotes, so a `$` there starts no reference.
+pub(super) fn is_literal(line: &str, value: &Range<usize>) -> bool {
+    line[..value.start].ends_with('\'') && line[value.clone()].starts_with('$')
+}
+
 /// The name before a separator, and how it is written.
 struct Name<'a> {
     text: &'a str,
@@ -116,6 +121,8 @@ fn value_after(line: &str, at: usize, name: &Name) -> Option<Range<usize>> {
         _ if !is_spaced && rest.starts_with(['/', ':']) => return None,
         _ if !is_spaced && rest.split([' ', '/']).next()?.parse::<u16>().is_ok() => return None,
         _ if name.before.chars().all(|c| " -<>#".contains(c)) => "",
+        // A scheme's name comes first, and looks like prose.
+        _ if name.text.to_ascii_lowercase().ends_with("authorization") => "",
         _ if is_spaced && is_prose(name, rest) => return None,
         _ => " ",
     };
@@ -129,9 +136,14 @@ pub(super) fn assigned_secrets(line: &str) -> Vec<Range<usize>> {
             continue;
         }
         let name = Name::at_end_of(&line[..at]);
-        if may_be_secret(name.text) {
-            let value = value_after(line, at, &name);
-            secrets.extend(value.filter(|value| is_secret(name.text, &line[value.clone()])));
+        // OAuth and Azure Functions put a credential in this query parameter.
+        let is_code = name.text == "code" && name.before.ends_with(['?', '&']);
+        let judged_as = if is_code { "token" } else { name.text };
+        if may_be_secret(judged_as) {
+            let is_hidden = |value: &Range<usize>| {
+                is_secret(judged_as, &line[value.clone()]) || is_literal(line, value)
+            };
+            secrets.extend(value_after(line, at, &name).filter(is_hidden));
         }
     }
     secrets

@@ -1,6 +1,6 @@
 //! Secrets that are a word or a part of one: a flag's argument, a URL's login, a service's token.
 
-use super::values::value_at;
+use super::values::{is_literal, value_at};
 use crate::secrets::names::{is_among, is_name_character, is_placeholder, is_secret};
 use std::ops::Range;
 
@@ -13,6 +13,10 @@ const SHORT_FLAGS: [(&str, &str); 4] = [
 ];
 /// These flags take `user:password`, or Samba's `user%password`.
 const LOGIN_FLAGS: &str = "-u -U --user --proxy-user";
+/// A login can also follow these in the same word. The last two are options of `mount`.
+const LOGIN_PREFIXES: &str = "-u -U --user= --proxy-user= user= username=";
+/// The rest of such a URL is all that is needed to post to it.
+const WEBHOOKS: &str = "hooks.slack.com/services/ /api/webhooks/ /webhookb2/";
 /// After one of these come a name and then its value.
 const SETTERS: &str = "-env -genv -mca --mca setenv";
 /// In a message, these follow the name of a flag.
@@ -41,10 +45,29 @@ fn is_password_flag(before: &str, flag: &str) -> bool {
     programs.is_some_and(|all| has_program(all).is_some_and(|program| is_among(all, program)))
 }
 
+/// Where the password begins in `user:password` or `user%password`.
+fn password_in_login(login: &str) -> Option<usize> {
+    let start = login.find([':', '%'])? + 1;
+    // Docker takes the numbers of a user and a group there.
+    let is_ids = login.chars().all(|c| c.is_ascii_digit() || c == ':');
+    (!is_ids && !is_placeholder(&login[start..])).then_some(start)
+}
+
+/// Also true for a group of short flags that ends in one, as in `curl -su`.
+fn is_login_flag(flag: &str) -> bool {
+    let others = flag.strip_prefix('-').and_then(|letters| letters.strip_suffix('u'));
+    is_among(LOGIN_FLAGS, flag)
+        || others.is_some_and(|letters| letters.chars().all(|c| c.is_ascii_alphabetic()))
+}
+
 /// Where a secret begins in `word`, judged by the words `before` it. It runs to the word's end.
 pub(in crate::secrets) fn argument_secret(before: &str, word: &str) -> Option<usize> {
     if word.len() > 2 && word.get(..2).is_some_and(|flag| is_password_flag(before, flag)) {
         return Some(2);
+    }
+    let login = LOGIN_PREFIXES.split(' ').find_map(|prefix| word.strip_prefix(prefix));
+    if let Some((login, start)) = login.zip(login.and_then(password_in_login)) {
+        return Some(word.len() - login.len() + start);
     }
     let mut earlier = before.split_whitespace().rev().map(unquoted);
     let last = earlier.next()?;
@@ -52,14 +75,13 @@ pub(in crate::secrets) fn argument_secret(before: &str, word: &str) -> Option<us
     if is_usage || is_placeholder(word) || is_among(PROSE, word) {
         return None;
     }
-    if is_among(LOGIN_FLAGS, last) {
-        let start = word.find([':', '%'])? + 1;
-        // Docker takes the numbers of a user and a group there.
-        let is_ids = word.chars().all(|c| c.is_ascii_digit() || c == ':');
-        return (!is_ids && !is_placeholder(&word[start..])).then_some(start);
+    if is_login_flag(last) {
+        return password_in_login(word);
     }
     let is_set = match (earlier.next(), earlier.next()) {
         (Some("set"), Some("configure")) => true,
+        // rclone takes a remote's settings as pairs of words.
+        _ if before.contains(" config create ") || before.contains(" config update ") => true,
         (setter, _) => setter.is_some_and(|setter| is_among(SETTERS, setter)),
     };
     let is_name = (is_set || last.starts_with('-')) && last.chars().all(is_name_character);
@@ -138,10 +160,15 @@ pub(super) fn secret_words(line: &str) -> Vec<Range<usize>> {
             let found = logins_in(word).into_iter();
             secrets.extend(found.map(|secret| start + secret.start..start + secret.end));
         }
+        if let Some((_, rest)) = WEBHOOKS.split(' ').find_map(|path| word.split_once(path)) {
+            let from = start + word.len() - rest.len();
+            secrets.push(from..from + rest.find(['"', '\'', '\\']).unwrap_or(rest.len()));
+        }
         // A quoted argument is only measured once the words before it call for a secret.
         if argument_secret(&line[..start], word).is_some() {
             let value = value_at(line, start, " ");
             let offset = argument_secret(&line[..start], &line[value.clone()]);
+            let offset = offset.or(is_literal(line, &value).then_some(0));
             secrets.extend(offset.map(|offset| value.start + offset..value.end));
         }
     }

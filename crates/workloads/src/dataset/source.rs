@@ -20,7 +20,7 @@ enum Device {
     /// No back end reads extents.
     Unused,
     Mounted(ByExtents),
-    Unmounted(Unmounted),
+    Unmounted(Box<Unmounted>),
 }
 
 pub struct Source {
@@ -115,7 +115,7 @@ impl Source {
         Ok(Self {
             map,
             index_seconds: 0.0,
-            device: Device::Unmounted(device),
+            device: Device::Unmounted(Box::new(device)),
             _lock: Lock::default(),
         })
     }

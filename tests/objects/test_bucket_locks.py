@@ -10,7 +10,6 @@ import pytest
 from harness.back_ends import BUCKETS, on
 from harness.commands import KVCACHE, SMALL_DATAGEN, SMALL_TRAINING, checkpointing
 from mocks import faults
-
 from support.program import Program
 
 BUSY = "another feedbench is using"

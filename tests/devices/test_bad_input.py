@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from harness.outcome import REFUSED
+from support.outcome import REFUSED
 
 MISTAKES = {
     "io run": "target",

@@ -6,7 +6,8 @@ import signal
 
 import pytest
 from harness.binary import BRIEFLY, ENDLESSLY
-from harness.outcome import INTERRUPTED, REFUSED, settings
+from harness.outcome import settings
+from support.outcome import INTERRUPTED, REFUSED
 
 CPUS = sorted(os.sched_getaffinity(0))
 SCALING = f"cpu{CPUS[0]}/cpufreq"

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 from harness.filesystems import TOML, Filesystem
-from harness.outcome import FAILED, REFUSED
+from support.outcome import FAILED, REFUSED
 
 GENERATE = "dataset generate -c sets.toml --data-dir ."
 

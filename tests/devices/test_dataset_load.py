@@ -4,7 +4,8 @@ import os
 
 import pytest
 from harness.filesystems import TOML, Filesystem, awkward_files, shell
-from harness.outcome import FAILED, KIB, MIB, REFUSED, warnings
+from harness.outcome import KIB, MIB, warnings
+from support.outcome import FAILED, REFUSED
 
 BACKENDS = ["posix", "io-uring", "extent"]
 

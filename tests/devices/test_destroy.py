@@ -6,7 +6,8 @@ import signal
 import pytest
 from harness.binary import BRIEFLY, ENDLESSLY
 from harness.loops import SIZE, digest, users_file
-from harness.outcome import INTERRUPTED, REFUSED, of_devices
+from harness.outcome import of_devices
+from support.outcome import INTERRUPTED, REFUSED
 
 WRITE = f"io run --pattern randwrite {BRIEFLY}"
 WRITERS = {

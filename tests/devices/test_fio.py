@@ -8,7 +8,8 @@ import signal
 import pytest
 from harness.binary import BRIEFLY, ENDLESSLY
 from harness.loops import users_file
-from harness.outcome import KIB, REFUSED, of_devices, settings
+from harness.outcome import KIB, of_devices, settings
+from support.outcome import REFUSED
 from support.waiting import PATIENCE_SECONDS
 
 

@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 from harness.binary import ENDLESSLY
 from harness.filesystems import Filesystem, awkward_files
-from harness.outcome import FAILED, INTERRUPTED, MIB, REFUSED, warnings
+from harness.outcome import MIB, warnings
+from support.outcome import FAILED, INTERRUPTED, REFUSED
 from support.waiting import wait_until
 
 TO_GPU = "--destination gpu --verify --batch-size 3"

@@ -3,7 +3,7 @@
 import pytest
 from harness.filesystems import IMAGE_BYTES, PARTITION_START, blank_image, shell
 from harness.guest import Guest
-from harness.outcome import REFUSED
+from support.outcome import REFUSED
 
 
 def partitioned_xfs(path):

@@ -2,7 +2,8 @@
 
 import pytest
 from harness.guest import FIRST, SECOND, Guest
-from harness.outcome import INTERRUPTED, REFUSED, of_devices
+from harness.outcome import of_devices
+from support.outcome import INTERRUPTED, REFUSED
 
 DRIVERS = ["vfio-pci", "uio_pci_generic"]
 WRITES = ["write", "passthrough", "fill", "format", "format-controller"]

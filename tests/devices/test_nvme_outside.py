@@ -2,7 +2,8 @@
 
 import pytest
 from harness.guest import FIRST, SECOND, Guest
-from harness.outcome import FAILED, MIB, REFUSED, of_devices, warnings
+from harness.outcome import MIB, of_devices, warnings
+from support.outcome import FAILED, REFUSED
 
 ENGINES = ["bdevperf", "spdk_nvme_perf", "xnvmeperf-upcie"]
 SPDK = "-q 64 -o 8192 -t 3 -w randread"

@@ -4,7 +4,8 @@ import itertools
 
 import pytest
 from harness.guest import FIRST, NAMESPACE_BYTES, Guest
-from harness.outcome import FAILED, INTERRUPTED, KIB, MIB, REFUSED, of_devices, settings
+from harness.outcome import KIB, MIB, of_devices, settings
+from support.outcome import FAILED, INTERRUPTED, REFUSED
 
 KERNEL_ENGINES = ["io-uring", "psync", "passthrough"]
 DRIVERS = ["vfio-pci", "uio_pci_generic"]

@@ -2,7 +2,8 @@
 
 import pytest
 from harness.guest import FIRST, NAMESPACE_BYTES, SECOND, Guest
-from harness.outcome import MIB, REFUSED, of_devices, warnings
+from harness.outcome import MIB, of_devices, warnings
+from support.outcome import REFUSED
 
 PATHS = ["kernel", "passthrough", "userspace"]
 PAGES_AT_BOOT = 64

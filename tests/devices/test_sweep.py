@@ -8,7 +8,8 @@ import statistics
 import pytest
 from harness.binary import ENDLESSLY
 from harness.loops import users_file
-from harness.outcome import INTERRUPTED, settings
+from harness.outcome import settings
+from support.outcome import INTERRUPTED
 
 SWEEP = "io sweep --warm-up 0 --results-dir results"
 QUICK = f"{SWEEP} --duration 0.05"

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 from harness.binary import uses
-from harness.outcome import REFUSED
+from support.outcome import REFUSED
 
 # Only the stand-in below is given these.
 DEVICES = ["ffff:01:00.0", "ffff:02:00.0", "ffff:03:00.0"]

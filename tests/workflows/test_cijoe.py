@@ -6,7 +6,7 @@ import subprocess
 import pytest
 import yaml
 from harness.binary import FAIL_FAST
-from harness.outcome import FAILED
+from support.outcome import FAILED
 from support.waiting import PATIENCE_SECONDS
 
 CIJOES_FAILED = 5

@@ -6,8 +6,8 @@ import subprocess
 import pytest
 from harness.binary import run, uses
 from harness.machine import DOORMAN, PASSPHRASE, PASSWORD, USER, call
-from harness.outcome import FAILED
 from harness.sshd import LOOPBACK, Sshd, free_port, transports
+from support.outcome import FAILED
 from support.waiting import wait_until
 
 WHO = [run("who", "echo $USER $SSH_CONNECTION")]

@@ -5,7 +5,8 @@ from html.parser import HTMLParser
 
 import pytest
 from harness.binary import run, uses
-from harness.outcome import FAILED, MIB, REFUSED, contents
+from harness.outcome import MIB, contents
+from support.outcome import FAILED, REFUSED
 
 HELLO = [run("hello", "echo hello")]
 

@@ -4,7 +4,8 @@ import signal
 
 import pytest
 from harness.binary import FAIL_FAST, run, uses
-from harness.outcome import FAILED, INTERRUPTED, REFUSED, contents
+from harness.outcome import contents
+from support.outcome import FAILED, INTERRUPTED, REFUSED
 
 STEPS = [
     run("first", "echo first | tee -a trace"),

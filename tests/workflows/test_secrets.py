@@ -3,7 +3,7 @@
 import pytest
 from harness.binary import run, uses
 from harness.machine import PASSPHRASE, PASSWORD
-from harness.outcome import FAILED, REFUSED
+from support.outcome import FAILED, REFUSED
 
 
 @pytest.mark.parametrize("kind", ["password", "passphrase"])

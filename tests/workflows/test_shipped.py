@@ -7,7 +7,8 @@ import shlex
 import pytest
 from harness.binary import PROJECT
 from harness.machine import call
-from harness.outcome import FAILED, MIB, REFUSED
+from harness.outcome import MIB
+from support.outcome import FAILED, REFUSED
 from support.waiting import PATIENCE_SECONDS
 
 NAMES = sorted(path.stem for path in PROJECT.glob("crates/workflow/shipped/*.yaml"))

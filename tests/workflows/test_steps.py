@@ -3,7 +3,7 @@
 import pytest
 from harness.binary import run, uses
 from harness.machine import call
-from harness.outcome import FAILED, REFUSED
+from support.outcome import FAILED, REFUSED
 
 AWKWARD = [
     'it\'s "quoted"',

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 from harness.binary import FAIL_FAST, run, uses
-from harness.outcome import FAILED, INTERRUPTED
 from harness.proxy import Proxy
+from support.outcome import FAILED, INTERRUPTED
 from support.waiting import wait_until
 
 

@@ -5,8 +5,9 @@ import os
 import pytest
 from harness.binary import FAIL_FAST, run, uses
 from harness.machine import DOORMAN, USER
-from harness.outcome import FAILED, MIB, contents
+from harness.outcome import MIB, contents
 from harness.sshd import transports
+from support.outcome import FAILED
 
 BRIEFLY = {"duration": 0.05, "warm_up": 0}
 WAIT = "core.wait_for_transport"

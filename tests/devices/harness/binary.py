@@ -6,9 +6,8 @@ import os
 import shlex
 from pathlib import Path
 
+from support.outcome import StrictOutcome
 from support.program import Program
-
-from .outcome import Outcome
 
 BRIEFLY = "--duration 0.2 --warm-up 0"
 ENDLESSLY = "--duration 1h --warm-up 0"
@@ -45,7 +44,7 @@ class Running(Program):
         return self.wait()
 
     def wait(self):
-        return Outcome(*self.ending())
+        return StrictOutcome(*self.ending())
 
 
 class Feedbench:

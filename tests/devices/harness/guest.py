@@ -7,7 +7,9 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from .outcome import MIB, Outcome
+from support.outcome import StrictOutcome
+
+from .outcome import MIB
 
 SCRIPTS = Path(__file__).resolve().parents[1] / "guest"
 VM = Path(__file__).resolve().parents[3] / "scripts/vm"
@@ -53,7 +55,7 @@ class Guest:
             check=False,
         )
         self._steps = {
-            name: Outcome(int(code), stdout, stderr)
+            name: StrictOutcome(int(code), stdout, stderr)
             for name, code, stdout, stderr in STEP.findall(ended.stdout)
         }
         self._rest = f"exit {ended.returncode}: {STEP.sub('', ended.stdout).strip()}"

@@ -1,7 +1,6 @@
 """How a command ended, and the record that it printed."""
 
-import json
-from dataclasses import dataclass
+from support import outcome
 
 # Each of these says that the figures did not come from the storage.
 ACCUSATIONS = {"page_cache", "memory_filesystem", "holes"}
@@ -26,18 +25,7 @@ class Record(dict):
         return self
 
 
-@dataclass(repr=False)
-class Outcome:
-    code: int
-    stdout: str
-    stderr: str
-
-    def expect(self, code, *phrases):
-        assert self.code == code, self.stderr
-        for phrase in phrases:
-            assert phrase in self.stderr
-        return self
-
+class Outcome(outcome.Outcome):
     def record(self):
         """No test here flatters the storage, so no record may say that it was."""
-        return Record(json.loads(self.expect(0).stdout)).assert_honest()
+        return Record(super().record()).assert_honest()

@@ -1,28 +1,19 @@
 """Runs the binary in a folder of its own, with an environment built from nothing."""
 
 import contextlib
-import json
 import os
 import shlex
 import signal
-from dataclasses import dataclass
 
+from support.outcome import Outcome
 from support.program import Program
 
 from .confidential import leaked_in
 
 
-@dataclass(repr=False)
-class Outcome:
-    code: int
-    stdout: str
-    stderr: str
-
-    def expect(self, code, *phrases):
-        assert self.code == code, self.stderr
-        for phrase in phrases:
-            assert phrase.lower() in self.stderr.lower(), self.stderr
-        return self
+class CaselessOutcome(Outcome):
+    def says(self, phrase):
+        return phrase.lower() in self.stderr.lower()
 
 
 class Feedbench:
@@ -45,12 +36,12 @@ class Feedbench:
             if interrupt_when:
                 program.until(interrupt_when, "the moment to interrupt")
                 program.process.send_signal(signal.SIGINT)
-            outcome = Outcome(*program.ending())
+            outcome = CaselessOutcome(*program.ending())
         self._assert_no_secret_shows(outcome)
         return outcome
 
     def record(self, words, *arguments):
-        return json.loads(self.run(words, *arguments, "--json").expect(0).stdout)
+        return self.run(words, *arguments, "--json").record()
 
     def _assert_no_secret_shows(self, outcome):
         texts = {"stdout": outcome.stdout, "stderr": outcome.stderr}

@@ -4,22 +4,14 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
-FAILED, REFUSED, INTERRUPTED = 1, 2, 130
+from support import outcome
+
 MIB = 1 << 20
 
 
 @dataclass(repr=False)
-class Outcome:
-    code: int
-    stdout: str
-    stderr: str
+class Outcome(outcome.Outcome):
     output: Path
-
-    def expect(self, code, *phrases):
-        assert self.code == code, self.stderr
-        for phrase in phrases:
-            assert str(phrase) in self.stderr
-        return self
 
     def json(self, name):
         return json.loads((self.output / name).read_text())

@@ -2,7 +2,7 @@
 
 use crate::training::{Selection, Workload};
 use crate::{IoMode, Storage, StorageOptions, checkpointing, kvcache, vectordb};
-use feedbench_core::units::{self, GIB};
+use feedbench_core::units::{self, GIB, MIB};
 use feedbench_core::{Error, Result};
 use serde::Serialize;
 
@@ -60,6 +60,9 @@ impl Quick {
         const REQUESTS: f64 = 600.0;
         /// Sixteen objects of the largest size, as many as are written at once.
         const ROOM_BYTES: f64 = 16.0 * 25_000.0 * 131_072.0;
+        /// On slow storage a short trial can end before any read does, and so measure a rate of 0.
+        const LEAST_BYTES_PER_SECOND: f64 = MIB as f64;
+        let bytes_per_second = bytes_per_second.max(LEAST_BYTES_PER_SECOND);
         let faster = seconds / kvcache::USUAL_SECONDS;
         let scale = (bytes_per_second * seconds / REQUESTS / REQUEST_BYTES)
             .min(bytes as f64 / ROOM_BYTES)
@@ -105,5 +108,17 @@ impl Quick {
     pub fn models() -> Result<[Workload; 2]> {
         let on_b200 = |model| Selection::of(model, "b200").resolve();
         Ok([on_b200("retinanet")?, on_b200("unet3d")?])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_kv_cache_is_sized_even_if_no_read_finished_in_the_trials() {
+        let storage = StorageOptions { data_dirs: vec!["/d".into()], ..Default::default() };
+        let run = Quick::new(storage, None, 1).unwrap().kvcache(5.0, GIB, 0.0).unwrap();
+        assert!(run.configurations[0].scale > 0.0);
     }
 }

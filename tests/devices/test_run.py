@@ -6,7 +6,8 @@ import signal
 import pytest
 from harness.binary import BRIEFLY, ENDLESSLY
 from harness.loops import SIZE, digest
-from harness.outcome import FAILED, INTERRUPTED, KIB, MIB, REFUSED, of_devices, warnings
+from harness.outcome import KIB, MIB, of_devices, warnings
+from support.outcome import FAILED, INTERRUPTED, REFUSED
 
 # Reads, writes.
 PATTERNS = {
@@ -59,7 +60,9 @@ def test_latencies_and_cost_agree_with_the_rate(feedbench, loop):
     ranks = ["p50", "p99", "p999", "max"]
     latencies = [metrics[f"latency_{rank}_seconds"] for rank in ranks]
     assert latencies == sorted(latencies) and latencies[0] > 0
-    assert record["histograms"]["read_latency"]["count"] == metrics["operations"]
+    # Only those in flight at either end of the measured time can have a latency and not count.
+    uncounted = record["histograms"]["read_latency"]["count"] - metrics["operations"]
+    assert 0 <= uncounted <= 2 * 8
     # By Little's law, this is the mean number in flight.
     assert metrics["iops"] * metrics["latency_mean_seconds"] <= 8 * 1.05
     cores = metrics["cpu_seconds_per_io"] * metrics["iops"]

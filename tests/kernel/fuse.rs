@@ -40,3 +40,20 @@ fn the_server_sees_all_the_concurrency_of_the_plan() {
         assert_eq!(run.json["evidence"][0]["page_cache_percent"], 0.0);
     }
 }
+
+#[test]
+fn slow_raw_reads_count_for_no_more_than_the_server_allows() {
+    let feedbench = feedbench();
+    feedbench.record("io run file.bin --size 4m --duration 0.1 --warm-up 0");
+    for engine in ["psync", "io-uring"] {
+        let behaviour = Behaviour { latency: Duration::from_millis(25), ..Behaviour::default() };
+        let mount = SlowMount::new(&feedbench.path(""), behaviour);
+        // Reads complete together after about 25 and 50 ms, so a time of 38 ms holds both waves.
+        let run = feedbench.record(&format!(
+            "io run {}/file.bin --engine {engine} --queue-depth 16 --warm-up 0.024 --duration 0.038",
+            mount.path().display()
+        ));
+        let limit = 16.0 / 0.025;
+        assert!(run.metric("iops") <= 1.02 * limit, "{engine}: {}", run.metric("iops"));
+    }
+}

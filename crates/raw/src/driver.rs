@@ -1,44 +1,47 @@
 //! The user-space NVMe driver, with a queue pair for each of a thread's queues.
 
-use crate::path::{Command, Device, Ended, Endpoint, Fault, Path, Shape};
+use crate::engine::{Command, Completions, Device, Endpoint, Engine, Fault, QueueLayout};
 use feedbench_core::Result;
 use feedbench_nvme::Queue;
 
 pub struct Driver {
-    /// With the binary logarithm of its block size.
+    /// Each queue is paired with the binary logarithm of its block size.
     queues: Vec<(Queue, u32)>,
     depth: u32,
 }
 
 impl Driver {
-    pub fn new(shape: &Shape) -> Result<Self> {
+    pub fn new(layout: &QueueLayout) -> Result<Self> {
         let make = |device: &&Device| {
             let Endpoint::Controller(controller, namespace) = &device.endpoint else {
                 unreachable!("a device is opened for its engine")
             };
-            let queue = controller.queue(namespace.id, shape.depth, shape.buffer_bytes);
+            let queue = controller.queue(namespace.id, layout.depth, layout.buffer_bytes);
             Ok((queue.map_err(|error| error.within(&device.name))?, namespace.block_bytes.ilog2()))
         };
-        let queues = shape.queues.iter().map(make).collect::<Result<_>>()?;
-        Ok(Self { queues, depth: shape.depth as u32 })
+        let queues = layout.queues.iter().map(make).collect::<Result<_>>()?;
+        Ok(Self { queues, depth: layout.depth as u32 })
     }
 }
 
-impl Path for Driver {
+impl Engine for Driver {
     #[inline]
     fn submit(&mut self, slot: u32, command: Command) {
         let (queue, shift) = &mut self.queues[command.queue as usize];
-        let own = (slot - command.queue * self.depth) as u16;
-        queue.submit(own, command.write, command.offset >> *shift, command.len >> *shift);
+        let local_slot = (slot - command.queue * self.depth) as u16;
+        queue.submit(local_slot, command.write, command.offset >> *shift, command.len >> *shift);
     }
 
     #[inline]
-    fn exchange(&mut self, ended: &mut Ended) -> std::io::Result<()> {
+    fn poll(&mut self, completions: &mut Completions) -> std::io::Result<()> {
         self.queues.iter_mut().for_each(|(queue, _)| queue.ring());
         for ((queue, _), number) in self.queues.iter_mut().zip(0..) {
             let first = number * self.depth;
-            let count = queue.reap(|own, status| {
-                ended.push(first + u32::from(own), (status != 0).then_some(Fault::Status(status)));
+            let count = queue.reap(|local_slot, status| {
+                completions.push(
+                    first + u32::from(local_slot),
+                    (status != 0).then_some(Fault::Status(status)),
+                );
             });
             if count == 0 {
                 queue.check().map_err(std::io::Error::other)?;

@@ -1,9 +1,9 @@
 //! A store that reads files straight from their device, with no call of the filesystem.
 
 use crate::driver::Driver;
+use crate::engine::{Completions, Device, Fault, QueueLayout, Way};
 use crate::passthrough::Passthrough;
-use crate::path::{Device, Ended, Fault, Shape, Way};
-use crate::pipe::{Blocking, Pipe};
+use crate::reader::{Blocking, Reader, SharedBuffer};
 use crate::ring::{ReadWrite, Ring};
 use feedbench_core::clock::{self, MILLISECOND, Nanos};
 use feedbench_extents::{Extent, Map};
@@ -19,7 +19,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-/// A wait for the device does not hear the waker, so it is this short.
+/// The waker cannot interrupt a wait for the device, so such a wait is this short.
 const LONGEST_WAIT: Nanos = MILLISECOND;
 
 #[derive(Clone)]
@@ -27,66 +27,78 @@ pub struct ByExtents {
     pub map: Arc<Map>,
     pub way: Way,
     pub device: Device,
-    /// Of the filesystem on that device.
+    /// The offset at which the filesystem starts on the device.
     pub start_bytes: u64,
     pub most_transfer_bytes: u64,
     pub most_depth: usize,
-    /// Those sent to the device.
+    /// Counts the commands that were sent to the device.
     pub commands: Arc<AtomicU64>,
 }
 
 impl ByExtents {
-    fn pipe(
+    fn open_reader(
         &self,
         depth: usize,
         buffer_bytes: usize,
         pool: &BufferPool,
-    ) -> feedbench_core::Result<Box<dyn Pipe>> {
-        let shape = Shape { queues: vec![&self.device], depth, buffer_bytes };
+    ) -> feedbench_core::Result<Box<dyn Reader>> {
+        let layout = QueueLayout { queues: vec![&self.device], depth, buffer_bytes };
         Ok(match self.way {
-            Way::Null | Way::Psync => {
-                Box::new(Blocking(self.device.file().clone(), Ended::default()))
-            }
-            Way::Ring { polled } => Box::new(Ring::reading_into(pool, ReadWrite, &shape, polled)?),
+            Way::Null | Way::Psync => Box::new(Blocking::new(self.device.file().clone())),
+            Way::Ring { polled } => Box::new(Ring::reading_into(pool, ReadWrite, &layout, polled)?),
             Way::Passthrough { polled } => {
-                Box::new(Ring::reading_into(pool, Passthrough::new(&shape), &shape, polled)?)
+                Box::new(Ring::reading_into(pool, Passthrough::new(&layout), &layout, polled)?)
             }
-            Way::Driver => Box::new(Driver::new(&shape)?),
+            Way::Driver => Box::new(Driver::new(&layout)?),
         })
     }
 
-    /// Reads up to `bytes` at a time, from offsets in the filesystem; less at the device's end.
+    /// Returns a function that reads `bytes` from an offset in the filesystem, or fewer at the end
+    /// of the device.
     pub fn reader(
         &self,
         bytes: usize,
-        patience: Duration,
+        timeout: Duration,
     ) -> feedbench_core::Result<impl FnMut(u64) -> feedbench_core::Result<Vec<u8>> + use<>> {
         let name = self.device.name.clone();
         let failed =
             move |why: String| feedbench_core::Error::failed(format!("cannot read {name}: {why}"));
         let mut pool = BufferPool::new(1, bytes).map_err(|error| failed(error.to_string()))?;
-        let (step, start, end) =
-            (bytes.min(self.most_transfer_bytes as usize), self.start_bytes, self.device.bytes);
-        let (mut pipe, mut buffer) = (self.pipe(1, step, &pool)?, pool.take());
+        let step = bytes.min(self.most_transfer_bytes as usize);
+        let start = self.start_bytes;
+        let end = self.device.bytes;
+        let mut reader = self.open_reader(1, step, &pool)?;
+        let mut buffer = SharedBuffer::new(pool.take());
+        let mut is_in_flight = false;
         Ok(move |offset: u64| {
+            let unanswered = || failed("it did not answer".into());
+            // After a time-out, the earlier read still has the only slot.
+            if is_in_flight {
+                return Err(unanswered());
+            }
             let offset = start.saturating_add(offset);
-            let data = &mut buffer[..end.saturating_sub(offset).min(bytes as u64) as usize];
-            for (out, offset) in data.chunks_mut(step).zip((offset..).step_by(step)) {
-                let (mut ended, began) = (Ended::default(), std::time::Instant::now());
-                pipe.start(0, offset, out, 0);
-                while ended.slots.is_empty() && began.elapsed() < patience {
-                    pipe.wait(patience, &mut ended).map_err(|error| failed(error.to_string()))?;
-                }
-                match ended.fault {
-                    None if !ended.slots.is_empty() => pipe.deliver(0, out),
-                    fault => {
-                        return Err(failed(
-                            fault.map_or("it did not answer".into(), |fault| fault.1.to_string()),
-                        ));
+            let len = end.saturating_sub(offset).min(bytes as u64) as usize;
+            for from in (0..len).step_by(step) {
+                let range = from..len.min(from + step);
+                let mut completions = Completions::default();
+                let began = std::time::Instant::now();
+                reader.start(0, offset + from as u64, &mut buffer, range.clone());
+                is_in_flight = true;
+                while completions.slots.is_empty() {
+                    reader
+                        .wait(timeout, &mut completions)
+                        .map_err(|error| failed(error.to_string()))?;
+                    if completions.slots.is_empty() && began.elapsed() >= timeout {
+                        return Err(unanswered());
                     }
                 }
+                is_in_flight = false;
+                if let Some((_, fault)) = completions.fault {
+                    return Err(failed(fault.to_string()));
+                }
+                reader.copy_out(0, &mut buffer, range);
             }
-            Ok(data.to_vec())
+            Ok(buffer.bytes().expect("every read has completed")[..len].to_vec())
         })
     }
 }
@@ -96,10 +108,10 @@ impl Backend for ByExtents {
         let buffers = BufferPool::new(capacity.buffers, capacity.buffer_bytes)?;
         let depth = if self.way == Way::Psync { 1 } else { capacity.requests.min(self.most_depth) };
         let step = capacity.buffer_bytes.min(self.most_transfer_bytes as usize);
-        let pipe = self.pipe(depth, step, &buffers).map_err(io::Error::other)?;
+        let reader = self.open_reader(depth, step, &buffers).map_err(io::Error::other)?;
         Ok(Box::new(ExtentStore {
-            setting: self.clone(),
-            pipe,
+            backend: self.clone(),
+            reader,
             buffers,
             waker,
             step,
@@ -107,7 +119,7 @@ impl Backend for ByExtents {
             reads: Slab::default(),
             waiting: VecDeque::new(),
             in_flight: Slab::default(),
-            ended: Ended::default(),
+            completions: Completions::default(),
             finished: Vec::new(),
         }))
     }
@@ -116,6 +128,8 @@ impl Backend for ByExtents {
 #[derive(Default)]
 struct Read {
     completion: Completion,
+    /// The buffer moves to the completion when the last piece has been read.
+    buffer: Option<SharedBuffer>,
     began: Nanos,
     pieces_left: usize,
 }
@@ -125,35 +139,35 @@ struct Read {
 struct Piece {
     read: u32,
     offset: u64,
-    within_buffer: Range<usize>,
+    range: Range<usize>,
 }
 
 struct ExtentStore {
-    setting: ByExtents,
-    /// Before the buffers, so that it is dropped first.
-    pipe: Box<dyn Pipe>,
+    backend: ByExtents,
+    reader: Box<dyn Reader>,
     buffers: BufferPool,
     waker: Waker,
-    /// The most bytes of a command.
+    /// A command transfers at most this many bytes.
     step: usize,
     depth: usize,
     reads: Slab<Read>,
     waiting: VecDeque<Piece>,
     in_flight: Slab<Piece>,
-    ended: Ended,
+    completions: Completions,
     finished: Vec<Completion>,
 }
 
 impl ExtentStore {
     fn read(&mut self, file: u64, offset: u64, mut completion: Completion) {
-        let (ByExtents { map, start_bytes, device, .. }, read) =
-            (&self.setting, self.reads.acquire());
-        let (whole_blocks, before) =
-            (completion.read_bytes.next_multiple_of(device.block_bytes), self.waiting.len());
-        let (buffer, mut at) = (completion.buffer.as_deref_mut().unwrap_or_default(), 0);
+        let ByExtents { map, start_bytes, device, .. } = &self.backend;
+        let read = self.reads.acquire();
+        let whole_blocks = completion.read_bytes.next_multiple_of(device.block_bytes);
+        let before = self.waiting.len();
+        let mut buffer = completion.buffer.take().unwrap_or_default();
+        let mut end = 0;
         for (start, len) in map.pieces(file, offset, whole_blocks) {
-            let (begin, end) = (at, at + len as usize);
-            at = end;
+            let begin = end;
+            end += len as usize;
             if start == Extent::ZEROS {
                 buffer[begin..end].fill(0);
                 completion.sparse = true;
@@ -162,22 +176,24 @@ impl ExtentStore {
             self.waiting.extend((begin..end).step_by(self.step).map(|from| Piece {
                 read,
                 offset: start_bytes + start + (from - begin) as u64,
-                within_buffer: from..end.min(from + self.step),
+                range: from..end.min(from + self.step),
             }));
         }
         let pieces_left = self.waiting.len() - before;
-        self.reads[read] = Read { completion, began: clock::now(), pieces_left };
+        let buffer = Some(SharedBuffer::new(buffer));
+        self.reads[read] = Read { completion, buffer, began: clock::now(), pieces_left };
         if pieces_left == 0 {
             self.finish(read, self.reads[read].began);
         }
     }
 
     fn finish(&mut self, read: u32, now: Nanos) {
-        let Read { completion, began, .. } = std::mem::take(&mut self.reads[read]);
+        let Read { completion, buffer, began, .. } = std::mem::take(&mut self.reads[read]);
         let read_bytes = if completion.failure.is_some() { 0 } else { completion.read_bytes };
         self.finished.push(Completion {
             transfer_time: Some(now - began),
             read_bytes,
+            buffer: buffer.and_then(SharedBuffer::into_buffer),
             ..completion
         });
         self.reads.release(read);
@@ -189,42 +205,54 @@ impl ExtentStore {
             && let Some(piece) = self.waiting.pop_front()
         {
             let slot = self.in_flight.acquire();
-            if let Some(buffer) = &mut self.reads[piece.read].completion.buffer {
-                let region = buffer.region_number();
-                self.pipe.start(
-                    slot,
-                    piece.offset,
-                    &mut buffer[piece.within_buffer.clone()],
-                    region,
-                );
+            if let Some(buffer) = &mut self.reads[piece.read].buffer {
+                self.reader.start(slot, piece.offset, buffer, piece.range.clone());
             }
             self.in_flight[slot] = piece;
         }
-        self.setting.commands.fetch_add((before - self.waiting.len()) as u64, Ordering::Relaxed);
+        self.backend.commands.fetch_add((before - self.waiting.len()) as u64, Ordering::Relaxed);
     }
 
-    fn settle(&mut self) {
-        // Which others of these failed is not told, so none counts.
-        let failure = self.ended.fault.take().map(|(_, fault)| match fault {
+    fn reap(&mut self) {
+        // The engine reports only the first failure of a batch, so the whole batch fails.
+        let failure = self.completions.fault.take().map(|(_, fault)| match fault {
             Fault::System(errno) => {
                 Failure::System(Operation::Read, Errno::from_raw_os_error(errno))
             }
             Fault::Status(_) | Fault::Short(_) => Failure::System(Operation::Read, Errno::IO),
         });
         let now = clock::now();
-        while let Some(slot) = self.ended.slots.pop() {
-            let Piece { read, within_buffer, .. } = self.in_flight[slot].clone();
+        while let Some(slot) = self.completions.slots.pop() {
+            let Piece { read, range, .. } = self.in_flight[slot].clone();
             self.in_flight.release(slot);
-            let Read { completion, pieces_left, .. } = &mut self.reads[read];
+            let Read { completion, buffer, pieces_left, .. } = &mut self.reads[read];
             completion.failure = completion.failure.or(failure);
-            if let Some(buffer) = &mut completion.buffer {
-                self.pipe.deliver(slot, &mut buffer[within_buffer]);
+            if let Some(buffer) = buffer {
+                self.reader.copy_out(slot, buffer, range);
             }
             *pieces_left -= 1;
             if *pieces_left == 0 {
                 self.finish(read, now);
             }
         }
+    }
+
+    /// Fails a request that this store cannot perform. The object stays as it was.
+    fn refuse(&mut self, Request { tag, object, action, then }: Request<'_>) {
+        let operation = match (object, &action, then) {
+            (_, Action::Write(_), _) => Operation::Write,
+            (_, Action::Delete, _) | (_, _, Then::Abort) => Operation::Delete,
+            (Object::New { .. }, _, _) => Operation::Create,
+            (_, _, Then::Commit) => Operation::Sync,
+            _ => Operation::Open,
+        };
+        let buffer = match action {
+            Action::Read(transfer) | Action::Write(transfer) => Some(transfer.buffer),
+            _ => None,
+        };
+        let handle = if let Object::Open(handle) = object { Some(handle) } else { None };
+        let failure = Some(Failure::Remote(operation, "the extent engine can only read files"));
+        self.finished.push(Completion { tag, failure, handle, buffer, ..Completion::default() });
     }
 }
 
@@ -237,19 +265,25 @@ impl Store for ExtentStore {
         &mut self.buffers
     }
 
-    fn submit(&mut self, Request { tag, object, action, then }: Request<'_>) {
-        let index = &self.setting.map.index;
-        let (file, open_time) = match object {
+    fn submit(&mut self, request: Request<'_>) {
+        let index = &self.backend.map.index;
+        let (file, open_time) = match request.object {
             Object::Existing { name, .. } => (index.names.find(name), Some(0)),
             Object::Open(Handle(file)) => (Some(file.into()), None),
-            Object::New { .. } => (None, None),
+            _ => return self.refuse(request),
         };
-        let (transfer, size) = (
-            if let Action::Read(transfer) = action { Some(transfer) } else { None },
-            file.map_or(0, |file| index.sizes[file as usize]),
-        );
-        let (offset, len) =
-            transfer.as_ref().map_or((0, 0), |transfer| (transfer.offset, transfer.len as u64));
+        let Request { tag, then, .. } = request;
+        if !matches!(then, Then::KeepOpen | Then::CloseAtEnd | Then::Close) {
+            return self.refuse(request);
+        }
+        let transfer = match request.action {
+            Action::Read(transfer) => Some(transfer),
+            Action::Nothing => None,
+            _ => return self.refuse(request),
+        };
+        let size = file.map_or(0, |file| index.sizes[file as usize]);
+        let offset = transfer.as_ref().map_or(0, |transfer| transfer.offset);
+        let len = transfer.as_ref().map_or(0, |transfer| transfer.len as u64);
         let read_bytes = len.min(size.saturating_sub(offset));
         let stays_open =
             then == Then::KeepOpen || then == Then::CloseAtEnd && offset + read_bytes < size;
@@ -276,8 +310,8 @@ impl Store for ExtentStore {
             self.waker.wait(until)?;
         } else {
             let longest = until.saturating_sub(clock::now()).min(LONGEST_WAIT);
-            self.pipe.wait(Duration::from_nanos(longest), &mut self.ended)?;
-            self.settle();
+            self.reader.wait(Duration::from_nanos(longest), &mut self.completions)?;
+            self.reap();
         }
         done.append(&mut self.finished);
         Ok(())

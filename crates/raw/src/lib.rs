@@ -1,21 +1,23 @@
 //! Raw I/O: one loop that keeps queues full, over any engine. Internal: no stable API.
 //!
-//! The same engines read files by their extents. The loop stands apart from the reactors, since it has only tens of nanoseconds for a request.
+//! The same engines read files by their extents. The loop stands apart from the reactors, since it
+//! has only tens of nanoseconds for a request.
 
+mod counts;
 mod driver;
+mod engine;
 mod extents;
 mod null;
 mod passthrough;
-mod path;
-mod pipe;
 mod psync;
+mod reader;
 mod ring;
 mod team;
 #[cfg(test)]
 mod tests;
 mod worker;
 
+pub use engine::{Device, Endpoint, Way};
 pub use extents::ByExtents;
-pub use path::{Device, Endpoint, Way};
 pub use team::{Setup, Team};
 pub use worker::{Account, Contents, Load, Order};

@@ -1,20 +1,22 @@
-//! Completes every command at the next look, which shows what the loop itself can do.
+//! Completes every command at the next poll, which shows what the loop itself can do.
 
-use crate::path::{Command, Ended, Path};
+use crate::engine::{Command, Completions, Engine};
 
 #[derive(Default)]
 pub struct Null(Vec<(u32, Command)>);
 
-impl Path for Null {
+impl Engine for Null {
     #[inline]
     fn submit(&mut self, slot: u32, command: Command) {
         self.0.push((slot, command));
     }
 
     #[inline]
-    fn exchange(&mut self, ended: &mut Ended) -> std::io::Result<()> {
-        // Or the compiler would spare the loop the work of making the commands.
-        std::hint::black_box(&mut self.0).drain(..).for_each(|(slot, _)| ended.push(slot, None));
+    fn poll(&mut self, completions: &mut Completions) -> std::io::Result<()> {
+        // Without `black_box`, the compiler would spare the loop the work of making the commands.
+        std::hint::black_box(&mut self.0)
+            .drain(..)
+            .for_each(|(slot, _)| completions.push(slot, None));
         Ok(())
     }
 

@@ -1,7 +1,7 @@
 //! NVMe commands through io_uring, past the block layer.
 
-use crate::path::{Command, Endpoint, Fault, Shape};
-use crate::ring::{Dialect, Memory};
+use crate::engine::{Command, Endpoint, Fault, QueueLayout};
+use crate::ring::{CommandSet, Memory};
 use io_uring::{cqueue, opcode, squeue, types};
 
 /// `NVME_URING_CMD_IO`, whose argument has 72 bytes.
@@ -9,20 +9,20 @@ const IO_COMMAND: u32 = rustix::ioctl::opcode::read_write::<[u8; 72]>(b'N', 0x80
 const WRITE: u8 = 1;
 const READ: u8 = 2;
 
-/// For each queue: its namespace, and the binary logarithm of its block size.
+/// Holds each queue's namespace and the binary logarithm of its block size.
 pub struct Passthrough(Vec<(u32, u32)>);
 
 impl Passthrough {
-    pub fn new(shape: &Shape) -> Self {
+    pub fn new(layout: &QueueLayout) -> Self {
         let describe = |device: &&crate::Device| match device.endpoint {
             Endpoint::Generic { namespace, .. } => (namespace, device.block_bytes.ilog2()),
             _ => unreachable!("a device is opened for its engine"),
         };
-        Self(shape.queues.iter().map(describe).collect())
+        Self(layout.queues.iter().map(describe).collect())
     }
 }
 
-impl Dialect for Passthrough {
+impl CommandSet for Passthrough {
     type Entry = squeue::Entry128;
     type Completion = cqueue::Entry32;
 
@@ -34,7 +34,7 @@ impl Dialect for Passthrough {
     fn entry(&self, command: Command, memory: Memory, user_data: u64) -> Self::Entry {
         let (namespace, shift) = self.0[command.queue as usize];
         let first_block = command.offset >> shift;
-        // The kernel's `struct nvme_uring_cmd`.
+        // The bytes are laid out as the kernel's `struct nvme_uring_cmd`.
         let mut bytes = [0; 80];
         bytes[0] = if command.write { WRITE } else { READ };
         bytes[4..8].copy_from_slice(&namespace.to_ne_bytes());
@@ -50,8 +50,11 @@ impl Dialect for Passthrough {
             .user_data(user_data)
     }
 
-    fn takes_registered_buffers(shape: &Shape) -> bool {
-        shape.queues.iter().all(|device| shape.buffer_bytes as u64 <= device.most_scattered_bytes())
+    fn takes_registered_buffers(layout: &QueueLayout) -> bool {
+        layout
+            .queues
+            .iter()
+            .all(|device| layout.buffer_bytes as u64 <= device.most_scattered_bytes())
     }
 
     #[inline]

@@ -1,6 +1,6 @@
 //! `pread` and `pwrite`: a thread has one command at a time.
 
-use crate::path::{Command, Ended, Fault, Path, Shape};
+use crate::engine::{Command, Completions, Engine, Fault, QueueLayout};
 use feedbench_core::Result;
 use feedbench_io::Buffer;
 use std::fs::File;
@@ -15,32 +15,30 @@ pub struct Psync {
 }
 
 impl Psync {
-    pub fn new(shape: &Shape) -> Result<Self> {
-        assert_eq!(shape.slots(), 1);
-        let buffer = shape.buffers()?.1.remove(0);
-        Ok(Self { file: shape.queues[0].file().clone(), buffer, command: None })
+    pub fn new(layout: &QueueLayout) -> Result<Self> {
+        assert_eq!(layout.slots(), 1);
+        let buffer = layout.buffers()?.1.remove(0);
+        Ok(Self { file: layout.queues[0].file().clone(), buffer, command: None })
     }
 }
 
-impl Path for Psync {
+impl Engine for Psync {
     fn submit(&mut self, _: u32, command: Command) {
         self.command = Some(command);
     }
 
-    fn exchange(&mut self, ended: &mut Ended) -> std::io::Result<()> {
+    fn poll(&mut self, completions: &mut Completions) -> std::io::Result<()> {
         let Some(Command { write, len, offset, .. }) = self.command else { return Ok(()) };
         let data = &mut self.buffer[..len as usize];
-        let fault = match if write {
-            self.file.write_at(data, offset)
-        } else {
-            self.file.read_at(data, offset)
-        } {
+        let result =
+            if write { self.file.write_at(data, offset) } else { self.file.read_at(data, offset) };
+        let fault = match result {
             Err(error) if error.kind() == ErrorKind::Interrupted => return Ok(()),
             Err(error) => Some(Fault::System(error.raw_os_error().unwrap_or(libc::EIO))),
             Ok(moved) => (moved < data.len()).then_some(Fault::Short(moved as u32)),
         };
         self.command = None;
-        ended.push(0, fault);
+        completions.push(0, fault);
         Ok(())
     }
 

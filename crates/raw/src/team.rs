@@ -1,12 +1,12 @@
 //! The threads of one measurement, from making their queues to adding up their accounts.
 
 use crate::driver::Driver;
+use crate::engine::{Device, Engine, QueueLayout, Way};
 use crate::null::Null;
 use crate::passthrough::Passthrough;
-use crate::path::{Device, Path, Shape, Way};
 use crate::psync::Psync;
 use crate::ring::{ReadWrite, Ring};
-use crate::worker::{Account, GRACE, Gauge, Load, Order, Stream, Worker};
+use crate::worker::{Account, GRACE, Load, Order, Progress, Stream, Worker};
 use feedbench_core::clock::{self, NEVER, Nanos, SECOND};
 use feedbench_core::payload::Payload;
 use feedbench_core::{Error, Result};
@@ -23,13 +23,14 @@ const MOST_THREADS: usize = 4096;
 pub struct Setup {
     pub way: Way,
     pub devices: Vec<Device>,
-    /// Of all devices. Queue `n` belongs to device `n` modulo their number, and likewise to a processor.
+    /// The number of queues of all devices. They are dealt round-robin to the devices, and to the
+    /// processors.
     pub queues: usize,
     pub depth: usize,
-    /// A thread is pinned to each. None means one thread, anywhere.
+    /// A thread is pinned to each processor. An empty list means one thread that is not pinned.
     pub cpus: Vec<usize>,
     pub load: Load,
-    /// For fresh contents; it differs from any earlier measurement's.
+    /// The seed of fresh contents, which must differ from that of any earlier measurement.
     pub payload_seed: u64,
     pub io_timeout: Nanos,
 }
@@ -37,27 +38,29 @@ pub struct Setup {
 struct Shared {
     setup: Setup,
     measured: OnceLock<Range<Nanos>>,
+    /// When the threads were allowed to start the warm-up.
+    started_at: OnceLock<Nanos>,
     stop: AtomicBool,
-    gauges: Vec<Gauge>,
+    progress: Vec<Progress>,
 }
 
-enum Report {
-    /// With whether its buffers are registered.
+enum Message {
+    /// The thread has made its queues. The value says whether its buffers are registered.
     Ready(bool),
-    Ended(Vec<(usize, Account)>, Result<()>),
+    Finished(Vec<(usize, Account)>, Result<()>),
 }
 
 /// Threads are never joined, since one may be stuck on a dead device.
 pub struct Team {
     shared: Arc<Shared>,
-    reports: Receiver<Report>,
+    messages: Receiver<Message>,
     preparing: usize,
     running: usize,
     give_up_at: Nanos,
-    /// When the last thread so far ended.
+    /// The time at which the latest thread finished.
     ended_at: Nanos,
     pub registered_buffers: bool,
-    /// For each device.
+    /// Each device has an account.
     pub accounts: Vec<Account>,
     result: Result<()>,
 }
@@ -73,12 +76,14 @@ impl Setup {
     }
 
     fn stream(&self, number: usize) -> Stream {
-        let (devices, queue) = (self.devices.len(), number % self.queues);
-        let (device, block) = (queue % devices, u64::from(self.load.block_bytes));
-        let (bytes, queues) =
-            (self.devices[device].bytes, (self.queues - device).div_ceil(devices));
-        let (parts, part) =
-            (queues * self.streams_in_a_queue(), number / self.queues * queues + queue / devices);
+        let devices = self.devices.len();
+        let queue = number % self.queues;
+        let device = queue % devices;
+        let block = u64::from(self.load.block_bytes);
+        let bytes = self.devices[device].bytes;
+        let queues = (self.queues - device).div_ceil(devices);
+        let parts = queues * self.streams_in_a_queue();
+        let part = number / self.queues * queues + queue / devices;
         let edge =
             |part: usize| (u128::from(bytes / block) * part as u128 / parts as u128) as u64 * block;
         let span = match self.load.order {
@@ -92,7 +97,7 @@ impl Setup {
     }
 }
 
-fn work(shared: &Shared, thread: usize, report: &Sender<Report>) -> Result<()> {
+fn work(shared: &Shared, thread: usize, sender: &Sender<Message>) -> Result<()> {
     let setup = &shared.setup;
     if let Some(cpu) = setup.cpus.get(thread % setup.cpus.len().max(1)) {
         feedbench_host::cpus::confine_thread(&[*cpu])
@@ -100,43 +105,44 @@ fn work(shared: &Shared, thread: usize, report: &Sender<Report>) -> Result<()> {
     }
     let numbers = (thread..setup.queues * setup.streams_in_a_queue()).step_by(setup.threads());
     let streams: Vec<Stream> = numbers.map(|number| setup.stream(number)).collect();
-    let shape = Shape {
+    let layout = QueueLayout {
         queues: streams.iter().map(|stream| &setup.devices[stream.device]).collect(),
         depth: setup.depth / setup.streams_in_a_queue(),
         buffer_bytes: setup.load.block_bytes as usize,
     };
     let fresh = Payload::new(setup.payload_seed, thread as u64);
     let worker = Worker::new(
-        (setup.load, &setup.devices),
+        setup.load,
+        &setup.devices,
         streams,
-        shape.depth,
+        layout.depth,
         fresh,
-        &shared.gauges[thread],
+        &shared.progress[thread],
     );
-    fn play(
-        path: impl Path,
+    fn run_worker(
+        engine: impl Engine,
         registered: bool,
         mut worker: Worker,
         shared: &Shared,
-        report: &Sender<Report>,
+        sender: &Sender<Message>,
     ) {
-        let _ = report.send(Report::Ready(registered));
-        let result = worker.run(path, shared.measured.wait().clone(), &shared.stop);
-        let _ = report.send(Report::Ended(worker.into_accounts(), result));
+        let _ = sender.send(Message::Ready(registered));
+        let result = worker.run(engine, shared.measured.wait().clone(), &shared.stop);
+        let _ = sender.send(Message::Finished(worker.into_accounts(), result));
     }
     match setup.way {
-        Way::Null => play(Null::default(), false, worker, shared, report),
-        Way::Psync => play(Psync::new(&shape)?, false, worker, shared, report),
-        Way::Driver => play(Driver::new(&shape)?, true, worker, shared, report),
+        Way::Null => run_worker(Null::default(), false, worker, shared, sender),
+        Way::Psync => run_worker(Psync::new(&layout)?, false, worker, shared, sender),
+        Way::Driver => run_worker(Driver::new(&layout)?, true, worker, shared, sender),
         Way::Ring { polled } => {
-            let ring = Ring::new(ReadWrite, &shape, polled)?;
+            let ring = Ring::new(ReadWrite, &layout, polled)?;
             let registered = ring.has_registered_buffers;
-            play(ring, registered, worker, shared, report);
+            run_worker(ring, registered, worker, shared, sender);
         }
         Way::Passthrough { polled } => {
-            let ring = Ring::new(Passthrough::new(&shape), &shape, polled)?;
+            let ring = Ring::new(Passthrough::new(&layout), &layout, polled)?;
             let registered = ring.has_registered_buffers;
-            play(ring, registered, worker, shared, report);
+            run_worker(ring, registered, worker, shared, sender);
         }
     }
     Ok(())
@@ -152,31 +158,38 @@ impl Team {
             )));
         }
         let accounts = vec![Account::default(); setup.devices.len()];
-        let gauges =
-            (0..threads).map(|_| Gauge { oldest: NEVER.into(), ..Gauge::default() }).collect();
-        let shared =
-            Arc::new(Shared { setup, measured: OnceLock::new(), stop: false.into(), gauges });
-        let (report, reports) = mpsc::channel();
-        let (preparing, running, result) = (threads, threads, Ok(()));
+        let progress = (0..threads)
+            .map(|_| Progress { oldest: NEVER.into(), ..Progress::default() })
+            .collect();
+        let shared = Arc::new(Shared {
+            setup,
+            measured: OnceLock::new(),
+            started_at: OnceLock::new(),
+            stop: false.into(),
+            progress,
+        });
+        let (sender, messages) = mpsc::channel();
         let team = Self {
             shared,
-            reports,
-            preparing,
-            running,
+            messages,
+            preparing: threads,
+            running: threads,
             give_up_at: NEVER,
             ended_at: 0,
             registered_buffers: true,
             accounts,
-            result,
+            result: Ok(()),
         };
         for thread in 0..threads {
             let spawned = limits::patiently(|| {
-                let (shared, report) = (team.shared.clone(), report.clone());
+                let shared = team.shared.clone();
+                let sender = sender.clone();
                 std::thread::Builder::new().name(format!("io-{thread}")).spawn(move || {
-                    if let Err(error) = work(&shared, thread, &report) {
-                        let _ = report.send(Report::Ended(Vec::new(), Err(error)));
+                    if let Err(error) = work(&shared, thread, &sender) {
+                        let _ = sender.send(Message::Finished(Vec::new(), Err(error)));
                     }
-                    // Before the channel closes, so that the last thread never outlasts a controller's owner.
+                    // The devices are released before the channel closes, so that the last thread
+                    // never outlasts a controller's owner.
                     drop(shared);
                 })
             });
@@ -190,6 +203,7 @@ impl Team {
     }
 
     pub fn start(&self, measured: Range<Nanos>) {
+        let _ = self.shared.started_at.set(clock::now());
         let _ = self.shared.measured.set(measured);
     }
 
@@ -200,32 +214,35 @@ impl Team {
         self.start(0..0);
     }
 
-    /// Less than was planned, if it was stopped.
+    /// Returns the measured time, which is shorter than planned if the run was stopped.
     pub fn measured_time(&self) -> Nanos {
         let end = |span: &Range<Nanos>| span.end.min(self.ended_at).saturating_sub(span.start);
         self.shared.measured.get().map_or(0, end)
     }
 
-    /// Warm-up included.
+    /// Returns the bytes that were moved so far, including the warm-up.
     pub fn totals(&self) -> Totals {
-        let add = |sum: Totals, gauge: &Gauge| {
-            let (read_bytes, written_bytes) =
-                (gauge.read_bytes.load(Relaxed), gauge.written_bytes.load(Relaxed));
+        let add = |sum: Totals, progress: &Progress| {
+            let read_bytes = progress.read_bytes.load(Relaxed);
+            let written_bytes = progress.written_bytes.load(Relaxed);
             sum.plus(Totals { read_bytes, written_bytes, ..Totals::default() })
         };
-        self.shared.gauges.iter().fold(Totals::default(), add)
+        self.shared.progress.iter().fold(Totals::default(), add)
     }
 
-    /// Waits until then, or until a thread has news. Returns how it ended, once it has.
+    /// Waits for a thread's message, at most until `until`. Returns the run's result once it has
+    /// ended.
     pub fn wait(&mut self, until: Nanos) -> Option<Result<()>> {
-        match self.reports.recv_timeout(Duration::from_nanos(until.saturating_sub(clock::now()))) {
-            Ok(Report::Ready(registered)) => {
+        match self.messages.recv_timeout(Duration::from_nanos(until.saturating_sub(clock::now()))) {
+            Ok(Message::Ready(registered)) => {
                 self.preparing -= 1;
                 self.registered_buffers &= registered;
             }
-            Ok(Report::Ended(accounts, result)) => {
-                (self.running, self.ended_at) = (self.running - 1, clock::now());
+            Ok(Message::Finished(accounts, result)) => {
+                self.running -= 1;
+                self.ended_at = clock::now();
                 accounts.iter().for_each(|(device, account)| self.accounts[*device].add(account));
+                self.credit_accounts();
                 result.unwrap_or_else(|error| self.stop(error));
             }
             Err(RecvTimeoutError::Disconnected) => {
@@ -239,12 +256,24 @@ impl Team {
         (clock::now() > self.give_up_at).then(|| self.result.clone())
     }
 
+    /// A device's requests can be spread over threads, so they are credited after being added up.
+    fn credit_accounts(&mut self) {
+        let started_at = self.shared.started_at.get().copied().unwrap_or(NEVER);
+        let whole_run = self.ended_at.saturating_sub(started_at).max(1);
+        let measured_share = self.measured_time() as f64 / whole_run as f64;
+        self.accounts.iter_mut().for_each(|account| account.credit(measured_share));
+    }
+
     fn check_time_outs(&mut self) {
-        let (Setup { io_timeout, devices, .. }, now) = (&self.shared.setup, clock::now());
-        let late =
-            self.shared.gauges.iter().find(|gauge| gauge.oldest.load(Relaxed) + io_timeout < now);
-        if let Some(gauge) = late {
-            let name = &devices[gauge.oldest_device.load(Relaxed) as usize].name;
+        let Setup { io_timeout, devices, .. } = &self.shared.setup;
+        let now = clock::now();
+        let late = self
+            .shared
+            .progress
+            .iter()
+            .find(|progress| progress.oldest.load(Relaxed) + io_timeout < now);
+        if let Some(progress) = late {
+            let name = &devices[progress.oldest_device.load(Relaxed) as usize].name;
             self.stop(timed_out(name, *io_timeout));
         }
     }

@@ -1,9 +1,10 @@
-//! One thread's loop: refill every slot that has ended, and count.
+//! One thread's loop, which refills every slot that has completed and keeps the statistics.
 //!
-//! The clock is read once for each batch. So a latency runs from when its batch was begun until
-//! the look that found it ended, and every request has one.
+//! The clock is read once for each batch. So every request has a latency, which is measured from
+//! submitting its batch to the poll that sees it complete.
 
-use crate::path::{Command, Device, Ended, Path};
+use crate::counts::Counts;
+use crate::engine::{Command, Completions, Device, Engine, Fault};
 use feedbench_core::clock::{self, MILLISECOND, NEVER, Nanos, SECOND};
 use feedbench_core::latency::Latencies;
 use feedbench_core::payload::{Payload, first_difference};
@@ -13,16 +14,16 @@ use serde::{Deserialize, Serialize};
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
-const CHORES_INTERVAL: Nanos = 20 * MILLISECOND;
-/// Once told to stop, how long a thread waits for what is in flight.
+const PUBLISH_INTERVAL: Nanos = 20 * MILLISECOND;
+/// A thread that is told to stop waits this long for its commands in flight.
 pub const GRACE: Nanos = 3 * SECOND;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Order {
     Random,
-    /// Each queue goes round its own part of the device.
+    /// Each queue goes through its own part of the device, and starts again at its end.
     Sequential,
-    /// As that, but it ends with its part.
+    /// Each queue goes through its own part of the device once.
     Once,
 }
 
@@ -30,9 +31,9 @@ pub enum Order {
 pub enum Contents {
     /// No block is written twice, so that no storage can recognise one.
     Fresh,
-    /// Each offset has its own bytes. They are written, and reads are held against them.
+    /// Each offset has its own bytes, which writes store and reads are verified against.
     Known(Payload),
-    /// Every byte that is read is the same in a block that holds no data. Those are counted.
+    /// Reads count the blank blocks, in which all bytes are the same because they hold no data.
     Surveyed,
 }
 
@@ -43,31 +44,46 @@ pub struct Load {
     pub block_bytes: u32,
     pub seed: u64,
     pub contents: Contents,
-    /// For each queue.
+    /// Each queue submits at most this many commands.
     pub most_commands: u64,
 }
 
-/// What ended on one device in the measured time.
+/// One device's statistics of the measured time.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Account {
+    /// The latencies include the requests that were still in flight at the end of the measured
+    /// time, so that a stall which outlasts it is seen.
     pub reads: Latencies,
     pub writes: Latencies,
+    /// These requests count in the rates. They are fewer than the latencies.
+    pub credited_reads: u64,
+    pub credited_writes: u64,
     pub blank_reads: u64,
+    #[serde(skip)]
+    counts: Counts,
 }
 
 impl Account {
     pub fn add(&mut self, more: &Self) {
         self.reads.merge(&more.reads);
         self.writes.merge(&more.writes);
+        self.credited_reads += more.credited_reads;
+        self.credited_writes += more.credited_writes;
         self.blank_reads += more.blank_reads;
+        self.counts.add(&more.counts);
+    }
+
+    /// Sets the credited requests. `Counts::credited` explains the argument.
+    pub(crate) fn credit(&mut self, measured_share: f64) {
+        [self.credited_reads, self.credited_writes] = self.counts.credited(measured_share);
     }
 }
 
-/// What a thread shows while it runs. It has a cache line to itself.
+/// The counters that a thread publishes while it runs. They have a cache line to themselves.
 #[derive(Default)]
 #[repr(align(128))]
-pub struct Gauge {
-    /// Warm-up included.
+pub struct Progress {
+    /// The byte counts include the warm-up.
     pub read_bytes: AtomicU64,
     pub written_bytes: AtomicU64,
     /// When the oldest command in flight was submitted, and on which device.
@@ -75,34 +91,36 @@ pub struct Gauge {
     pub oldest_device: AtomicU64,
 }
 
-/// Where one queue's commands go.
+/// Generates the commands of one queue.
 pub struct Stream {
     pub device: usize,
     part: Range<u64>,
     next: u64,
-    /// Whole transfers in the part.
-    places: u64,
+    /// The number of whole transfers that fit in the part.
+    blocks: u64,
     state: u64,
     left: u64,
 }
 
 impl Stream {
     pub fn new(device: usize, part: Range<u64>, load: &Load, number: u64) -> Self {
-        let places = (part.end - part.start) / u64::from(load.block_bytes);
-        let (next, state) = (part.start, seed::derive(load.seed, number));
-        Self { device, part, next, places, state, left: load.most_commands }
+        let blocks = (part.end - part.start) / u64::from(load.block_bytes);
+        let next = part.start;
+        let state = seed::derive(load.seed, number);
+        Self { device, part, next, blocks, state, left: load.most_commands }
     }
 
     #[inline]
     fn next(&mut self, queue: u32, load: &Load) -> Option<Command> {
         self.left = self.left.checked_sub(1)?;
         self.state = self.state.wrapping_add(seed::GOLDEN_GAMMA);
-        let (draw, mut len) = (seed::mix(self.state), u64::from(load.block_bytes));
+        let draw = seed::mix(self.state);
+        let mut len = u64::from(load.block_bytes);
         // The draw's high bits choose the place, and its low ones the direction.
         let write = ((draw & 0xffff) * 100) >> 16 >= load.read_percent;
         let offset = match load.order {
             Order::Random => {
-                self.part.start + ((u128::from(draw) * u128::from(self.places)) >> 64) as u64 * len
+                self.part.start + ((u128::from(draw) * u128::from(self.blocks)) >> 64) as u64 * len
             }
             Order::Sequential if self.next + len > self.part.end => self.part.start,
             Order::Sequential => self.next,
@@ -120,7 +138,7 @@ impl Stream {
 #[derive(Clone, Copy)]
 struct Slot {
     command: Command,
-    /// `NEVER` while it is not in flight.
+    /// This is `NEVER` while the slot is not in flight.
     submitted: Nanos,
 }
 
@@ -130,21 +148,24 @@ pub struct Worker<'a> {
     streams: Vec<Stream>,
     slots: Vec<Slot>,
     in_flight: usize,
-    fresh: (Payload, u64),
-    /// For each queue.
+    fresh_payload: Payload,
+    /// The next write of fresh contents takes the payload from this offset.
+    fresh_offset: u64,
+    /// Each queue has an account.
     accounts: Vec<Account>,
-    /// Read and written.
+    /// The bytes that were read, and those that were written.
     moved: [u64; 2],
-    gauge: &'a Gauge,
+    progress: &'a Progress,
 }
 
 impl<'a> Worker<'a> {
     pub fn new(
-        (load, devices): (Load, &'a [Device]),
+        load: Load,
+        devices: &'a [Device],
         streams: Vec<Stream>,
         depth: usize,
-        fresh: Payload,
-        gauge: &'a Gauge,
+        fresh_payload: Payload,
+        progress: &'a Progress,
     ) -> Self {
         let slot = |number| Slot {
             command: Command { queue: (number / depth) as u32, ..Command::default() },
@@ -158,88 +179,91 @@ impl<'a> Worker<'a> {
             streams,
             slots,
             in_flight: 0,
-            fresh: (fresh, 0),
+            fresh_payload,
+            fresh_offset: 0,
             accounts,
             moved: [0; 2],
-            gauge,
+            progress,
         }
     }
 
-    /// Each queue's device and account.
+    /// Returns each queue's device and account.
     pub fn into_accounts(self) -> Vec<(usize, Account)> {
         self.streams.iter().map(|stream| stream.device).zip(self.accounts).collect()
     }
 
-    /// Counts what ends within `measured`, and submits nothing after it or once told to `stop`.
-    pub fn run<P: Path>(
+    /// Submits commands until `measured` ends or `stop` is set, and waits for those in flight.
+    pub fn run(
         &mut self,
-        mut path: P,
+        mut engine: impl Engine,
         measured: Range<Nanos>,
         stop: &AtomicBool,
     ) -> Result<()> {
-        let result = self.serve(&mut path, measured, stop);
-        self.do_chores();
-        if self.in_flight > 0 && !P::CAN_CANCEL {
-            // The kernel may still write to its buffers.
-            std::mem::forget(path);
-        }
+        let result = self.run_loop(&mut engine, measured, stop);
+        self.publish_progress();
         result
     }
 
-    fn serve(
+    fn run_loop(
         &mut self,
-        path: &mut impl Path,
+        engine: &mut impl Engine,
         measured: Range<Nanos>,
         stop: &AtomicBool,
     ) -> Result<()> {
-        let mut ended = Ended { slots: (0..self.slots.len() as u32).collect(), fault: None };
+        let mut completions =
+            Completions { slots: (0..self.slots.len() as u32).collect(), fault: None };
         let touches_data =
             self.load.read_percent < 100 || !matches!(self.load.contents, Contents::Fresh);
-        let (mut now, mut chores_due, mut last_submission) = (clock::now(), 0, measured.end);
-        let (mut give_up_at, mut result) = (NEVER, Ok(()));
+        let mut now = clock::now();
+        let mut publish_at = 0;
+        let mut submit_until = measured.end;
+        let mut give_up_at = NEVER;
+        let mut result = Ok(());
         loop {
-            if now < last_submission {
-                self.refill(path, &ended.slots, now);
-                if touches_data && !ended.slots.is_empty() {
+            if now < submit_until {
+                self.refill(engine, &completions.slots, now);
+                if touches_data && !completions.slots.is_empty() {
                     // Making and checking data is no part of a latency.
                     now = clock::now();
-                    for &slot in &ended.slots {
+                    for &slot in &completions.slots {
                         let submitted = &mut self.slots[slot as usize].submitted;
                         *submitted = now.max(*submitted);
                     }
                 }
             }
-            ended.slots.clear();
+            completions.slots.clear();
             if self.in_flight == 0 || now > give_up_at {
                 return result;
             }
-            if now >= chores_due {
-                chores_due = now + CHORES_INTERVAL;
-                self.do_chores();
+            if now >= publish_at {
+                publish_at = now + PUBLISH_INTERVAL;
+                self.publish_progress();
                 if stop.load(Relaxed) {
-                    (last_submission, give_up_at) = (0, give_up_at.min(now + GRACE));
+                    submit_until = 0;
+                    give_up_at = give_up_at.min(now + GRACE);
                 }
             }
-            if let Err(error) = path.exchange(&mut ended) {
+            if let Err(error) = engine.poll(&mut completions) {
                 return result.and(Err(Error::failed(format!("the I/O engine failed: {error}"))));
             }
             now = clock::now();
             let mut checked = Ok(());
-            if let Some((slot, fault)) = ended.fault.take() {
+            if let Some((slot, fault)) = completions.fault.take() {
                 checked = Err(self.error(slot, fault));
             } else if !matches!(self.load.contents, Contents::Fresh) {
-                checked = ended.slots.iter().try_for_each(|&slot| self.check(path, slot));
+                checked = completions.slots.iter().try_for_each(|&slot| self.check(engine, slot));
             }
             if checked.is_err() {
-                (result, last_submission) = (result.and(checked), 0);
+                result = result.and(checked);
+                submit_until = 0;
                 stop.store(true, Relaxed);
             }
-            self.count(&ended.slots, now, result.is_ok(), measured.contains(&now));
+            self.record(&completions.slots, now, result.is_ok(), &measured);
         }
     }
 
     #[inline]
-    fn refill(&mut self, path: &mut impl Path, free: &[u32], now: Nanos) {
+    fn refill(&mut self, engine: &mut impl Engine, free: &[u32], now: Nanos) {
         for &number in free {
             let slot = &mut self.slots[number as usize];
             let queue = slot.command.queue;
@@ -248,48 +272,56 @@ impl<'a> Worker<'a> {
             };
             *slot = Slot { command, submitted: now };
             if command.write {
-                let buffer = path.buffer(number);
+                let buffer = engine.buffer(number);
                 let len = buffer.len().min(command.len as usize);
                 match self.load.contents {
                     Contents::Known(payload) => payload.fill(command.offset, &mut buffer[..len]),
-                    _ => self.fresh.0.fill(self.fresh.1, &mut buffer[..len]),
+                    _ => self.fresh_payload.fill(self.fresh_offset, &mut buffer[..len]),
                 }
-                self.fresh.1 += u64::from(command.len);
+                self.fresh_offset += u64::from(command.len);
             }
-            path.submit(number, command);
+            engine.submit(number, command);
             self.in_flight += 1;
         }
     }
 
-    /// Neighbours that were submitted together have one latency, and enter the histogram together.
+    /// Neighbours that were submitted together have one latency, so they are recorded together.
     #[inline]
-    fn count(&mut self, ended: &[u32], now: Nanos, succeeded: bool, is_measured: bool) {
-        self.in_flight -= ended.len();
-        let key = |slot: &Slot| (slot.submitted, slot.command.queue, slot.command.write);
-        let mut rest = ended;
+    fn record(&mut self, completed: &[u32], now: Nanos, succeeded: bool, measured: &Range<Nanos>) {
+        self.in_flight -= completed.len();
+        let key_of = |slot: &Slot| (slot.submitted, slot.command.queue, slot.command.write);
+        let mut rest = completed;
         while let Some(&first) = rest.first() {
-            let (alike, mut count, mut bytes) = (key(&self.slots[first as usize]), 0, 0);
+            let key = key_of(&self.slots[first as usize]);
+            let mut count = 0;
+            let mut bytes = 0;
             for &number in rest {
                 let slot = &mut self.slots[number as usize];
-                if key(slot) != alike {
+                if key_of(slot) != key {
                     break;
                 }
-                (slot.submitted, count, bytes) =
-                    (NEVER, count + 1, bytes + u64::from(slot.command.len));
+                slot.submitted = NEVER;
+                count += 1;
+                bytes += u64::from(slot.command.len);
             }
-            rest = &rest[count..];
-            let ((submitted, _, write), account) = (alike, &mut self.accounts[alike.1 as usize]);
-            self.moved[usize::from(write)] += if succeeded { bytes } else { 0 };
-            if succeeded && is_measured {
-                if write { &mut account.writes } else { &mut account.reads }
-                    .record_times(now - submitted, count as u64);
+            rest = &rest[count as usize..];
+            if !succeeded {
+                continue;
+            }
+            let (submitted, queue, write) = key;
+            let account = &mut self.accounts[queue as usize];
+            self.moved[usize::from(write)] += bytes;
+            account.counts.record(count, write, submitted..now, measured);
+            if now >= measured.start {
+                let latencies = if write { &mut account.writes } else { &mut account.reads };
+                latencies.record_times(now - submitted, count);
             }
         }
     }
 
-    fn check(&mut self, path: &mut impl Path, slot: u32) -> Result<()> {
+    fn check(&mut self, engine: &mut impl Engine, slot: u32) -> Result<()> {
         let Command { queue, write, len, offset } = self.slots[slot as usize].command;
-        let Some(data) = path.buffer(slot).get(..len as usize).filter(|_| !write) else {
+        let Some(data) = engine.buffer(slot).get(..len as usize).filter(|_| !write) else {
             return Ok(());
         };
         let Contents::Known(payload) = self.load.contents else {
@@ -310,7 +342,7 @@ impl<'a> Worker<'a> {
         &self.devices[self.streams[queue as usize].device].name
     }
 
-    fn error(&self, slot: u32, fault: crate::path::Fault) -> Error {
+    fn error(&self, slot: u32, fault: Fault) -> Error {
         let Command { queue, write, len, offset } = self.slots[slot as usize].command;
         let verb = if write { "write" } else { "read" };
         Error::failed(format!(
@@ -319,13 +351,13 @@ impl<'a> Worker<'a> {
         ))
     }
 
-    fn do_chores(&self) {
-        self.gauge.read_bytes.store(self.moved[0], Relaxed);
-        self.gauge.written_bytes.store(self.moved[1], Relaxed);
+    fn publish_progress(&self) {
+        self.progress.read_bytes.store(self.moved[0], Relaxed);
+        self.progress.written_bytes.store(self.moved[1], Relaxed);
         if let Some(oldest) = self.slots.iter().min_by_key(|slot| slot.submitted) {
-            self.gauge.oldest.store(oldest.submitted, Relaxed);
+            self.progress.oldest.store(oldest.submitted, Relaxed);
             let device = self.streams[oldest.command.queue as usize].device;
-            self.gauge.oldest_device.store(device as u64, Relaxed);
+            self.progress.oldest_device.store(device as u64, Relaxed);
         }
     }
 }

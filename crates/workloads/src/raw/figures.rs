@@ -10,10 +10,11 @@ pub fn of_account(account: &Account, seconds: f64, block_bytes: u64) -> Metrics 
     let mut all: Latencies = account.reads.clone();
     all.merge(&account.writes);
     let (summary, rate) = (all.summary(), |count: u64| ratio(count as f64, seconds));
-    let mut metrics = rates(rate(all.count()), block_bytes)
-        .with("operations", all.count())
-        .with("read_iops", rate(account.reads.count()))
-        .with("write_iops", rate(account.writes.count()))
+    let operations = account.credited_reads + account.credited_writes;
+    let mut metrics = rates(rate(operations), block_bytes)
+        .with("operations", operations)
+        .with("read_iops", rate(account.credited_reads))
+        .with("write_iops", rate(account.credited_writes))
         .with("latency_mean_seconds", summary.map(|summary| summary.mean_seconds));
     for (name, percent) in [("p50", 50.0), ("p99", 99.0), ("p999", 99.9), ("max", 100.0)] {
         metrics.set(&format!("latency_{name}_seconds"), all.percentile_seconds(percent));

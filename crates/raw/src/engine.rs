@@ -1,4 +1,4 @@
-//! What the loop asks of an engine.
+//! The interface between the I/O loop and its engines.
 
 use feedbench_core::{Error, Result};
 use feedbench_io::{Buffer, BufferPool};
@@ -20,20 +20,10 @@ impl Way {
         match self {
             Self::Null => "null",
             Self::Psync => "psync",
-            Self::Ring { polled } => {
-                if polled {
-                    "io-uring-polled"
-                } else {
-                    "io-uring"
-                }
-            }
-            Self::Passthrough { polled } => {
-                if polled {
-                    "passthrough-polled"
-                } else {
-                    "passthrough"
-                }
-            }
+            Self::Ring { polled: false } => "io-uring",
+            Self::Ring { polled: true } => "io-uring-polled",
+            Self::Passthrough { polled: false } => "passthrough",
+            Self::Passthrough { polled: true } => "passthrough-polled",
             Self::Driver => "userspace",
         }
     }
@@ -42,7 +32,7 @@ impl Way {
 #[derive(Clone)]
 pub enum Endpoint {
     Null,
-    /// Or a block device.
+    /// A regular file or a block device.
     File(Arc<File>),
     /// A namespace's character device.
     Generic {
@@ -58,13 +48,13 @@ pub enum Endpoint {
 pub struct Device {
     pub name: String,
     pub endpoint: Endpoint,
-    /// The part that is used.
+    /// The size of the part of the device that is used.
     pub bytes: u64,
     pub block_bytes: u64,
 }
 
 impl Device {
-    /// The largest command that needs no huge pages.
+    /// Returns the size of the largest command that needs no huge pages.
     pub fn most_scattered_bytes(&self) -> u64 {
         match self.endpoint {
             Endpoint::Generic { most_scattered_bytes, .. } => most_scattered_bytes,
@@ -80,19 +70,19 @@ impl Device {
     }
 }
 
-/// A thread's queues. Each has `depth` slots, and the slots are numbered through.
-pub struct Shape<'a> {
+/// A thread's queues. Each has `depth` slots, which are numbered across all the queues.
+pub struct QueueLayout<'a> {
     pub queues: Vec<&'a Device>,
     pub depth: usize,
     pub buffer_bytes: usize,
 }
 
-impl Shape<'_> {
+impl QueueLayout<'_> {
     pub fn slots(&self) -> usize {
         self.queues.len() * self.depth
     }
 
-    /// One for each slot, each on a page's boundary unless smaller than a page.
+    /// Allocates a buffer for each slot. A buffer of a page or more is aligned to a page.
     pub fn buffers(&self) -> Result<(BufferPool, Vec<Buffer>)> {
         let page = rustix::param::page_size();
         let bytes =
@@ -130,14 +120,14 @@ impl std::fmt::Display for Fault {
     }
 }
 
-/// The slots whose commands have ended, and the first of them that failed.
+/// The slots whose commands have completed, and the first of them that failed.
 #[derive(Default)]
-pub struct Ended {
+pub struct Completions {
     pub slots: Vec<u32>,
     pub fault: Option<(u32, Fault)>,
 }
 
-impl Ended {
+impl Completions {
     #[inline]
     pub fn push(&mut self, slot: u32, fault: Option<Fault>) {
         self.slots.push(slot);
@@ -147,16 +137,16 @@ impl Ended {
     }
 }
 
-pub trait Path {
-    /// Whether dropping it is safe while commands are in flight.
-    const CAN_CANCEL: bool = true;
-
-    /// The slot is not in flight.
+/// An engine may be dropped while commands are in flight.
+pub trait Engine {
+    /// Queues a command in a slot that is not in flight.
     fn submit(&mut self, slot: u32, command: Command);
 
-    /// Sends what was submitted, and adds what has ended. It may wait for one, or return none.
-    fn exchange(&mut self, ended: &mut Ended) -> std::io::Result<()>;
+    /// Sends the queued commands and appends those that have completed. It may wait for a
+    /// completion, or return without one.
+    fn poll(&mut self, completions: &mut Completions) -> std::io::Result<()>;
 
-    /// Empty if the engine moves no data.
+    /// Returns the buffer of a slot that is not in flight, which is empty if the engine moves no
+    /// data.
     fn buffer(&mut self, slot: u32) -> &mut [u8];
 }

@@ -13,8 +13,8 @@ const DRIFT_DIVISOR: u64 = 10_000;
 const POLLS_IN_A_STEP: u64 = 32;
 const SHORTEST_PAUSE: Nanos = 50_000;
 /// Within this of a step's end, a result that is still missing is polled for without a pause.
-const HARD_POLLING: Nanos = 200_000;
-/// What a host brings that has no say in a value.
+const BUSY_POLLING: Nanos = 200_000;
+/// A host contributes this to a value that it must not influence.
 const ABSENT: i64 = i64::MIN;
 
 /// The values of a round. The largest of each wins.
@@ -47,19 +47,19 @@ impl From<Round> for Values {
     }
 }
 
-/// Is told when the barrier opened, on this host's clock.
+/// A function that is called with the time, on this host's clock, at which the barrier opened.
 pub type Opener = Box<dyn Fn(Nanos) + Send>;
 
 /// One host's side of a barrier, through all its rounds.
 pub struct Rounds {
     step: Nanos,
-    /// `None` for a host without accelerators, which arrives at once.
+    /// This is `None` for a host without accelerators, which arrives at once.
     opener: Option<Opener>,
-    /// By how much results came after their step's end, summed.
+    /// The total time by which results came after the end of their step.
     lateness: Arc<AtomicU64>,
     opened_at: Option<Nanos>,
     lead: i64,
-    /// Not yet brought to a round.
+    /// The time of an arrival that has not yet been contributed to a round.
     pub arrival: Option<Nanos>,
     arrived_at: Nanos,
     pub is_closed: bool,
@@ -67,58 +67,59 @@ pub struct Rounds {
 
 impl Rounds {
     pub fn new(step: Nanos, opener: Option<Opener>, lateness: Arc<AtomicU64>) -> Self {
-        let (opened_at, arrival) = (None, None);
         Self {
             step,
             opener,
             lateness,
-            opened_at,
+            opened_at: None,
             lead: 0,
-            arrival,
+            arrival: None,
             arrived_at: 0,
             is_closed: false,
         }
     }
 
-    /// What to bring to the next round, once there is something.
+    /// Returns this host's contribution to the next round, once it has one.
     pub fn next(&mut self) -> Option<Round> {
-        let silent = Round { quits: false, stays: true, ..Round::LEAVING };
+        let neutral = Round { quits: false, stays: true, ..Round::LEAVING };
         if self.opener.is_none() {
-            return Some(silent);
+            return Some(neutral);
         }
         let Some(arrival) = self.arrival.take() else {
-            return self.is_closed.then_some(Round { quits: true, ..silent });
+            return self.is_closed.then_some(Round { quits: true, ..neutral });
         };
         self.arrived_at = arrival;
         let since_opening = arrival.saturating_sub(self.opened_at.unwrap_or(arrival)) as i64;
-        Some(Round { since_opening, negated_lead: -self.lead, ..silent })
+        Some(Round { since_opening, negated_lead: -self.lead, ..neutral })
     }
 
-    /// Returns whether there are more rounds.
-    pub fn learn(&mut self, all: Round, now: Nanos) -> bool {
+    /// Applies the result of a round. Returns true if there are more rounds.
+    pub fn complete(&mut self, all: Round, now: Nanos) -> bool {
         let Some(opener) = self.opener.as_ref().filter(|_| !all.quits) else { return !all.quits };
         let opening = self.opened_at.map_or(now, |last| {
             // A host whose clock runs fast holds back, by no more than a clock can drift.
-            let (span, ahead) = (all.since_opening as Nanos, self.lead + all.negated_lead);
+            let span = all.since_opening as Nanos;
+            let ahead = self.lead + all.negated_lead;
             let opening = last + span + (ahead as Nanos).min(span / DRIFT_DIVISOR);
             self.lateness.fetch_add(now.saturating_sub(opening + self.step), Ordering::Relaxed);
             opening
         });
-        (self.opened_at, self.lead) = (Some(opening), now as i64 - opening as i64);
+        self.opened_at = Some(opening);
+        self.lead = now as i64 - opening as i64;
         opener(opening);
         true
     }
 
-    /// How long to sleep while a round is under way.
+    /// Returns how long to sleep while a round is under way.
     pub fn pause(&self, now: Nanos) -> Nanos {
-        let lazy = (self.step / POLLS_IN_A_STEP).clamp(SHORTEST_PAUSE, MILLISECOND);
+        let relaxed = (self.step / POLLS_IN_A_STEP).clamp(SHORTEST_PAUSE, MILLISECOND);
         let due = self.arrived_at + self.step;
         match self.opened_at {
             // All clocks start on this round, unless another host keeps everybody waiting.
             None => (now.saturating_sub(self.arrived_at) / 64).clamp(SHORTEST_PAUSE, MILLISECOND),
             // Later than that, a host is late, and the step ends that much later too.
-            Some(_) if now > due + HARD_POLLING => lazy,
-            Some(_) => lazy.min(due.saturating_sub(now + HARD_POLLING)),
+            Some(_) if now > due + BUSY_POLLING => relaxed,
+            Some(_) => relaxed.min(due.saturating_sub(now + BUSY_POLLING)),
         }
     }
 }
@@ -155,8 +156,9 @@ mod tests {
     }
 
     /// Each host gets its batch `waits` after its step began.
-    fn play(hosts: &mut [Host; 2], waits: [Nanos; 2], latency: Nanos) {
-        let (mut all, mut last) = (Values::from(Round::LEAVING).map(|_| ABSENT), 0.0f64);
+    fn run_round(hosts: &mut [Host; 2], waits: [Nanos; 2], latency: Nanos) {
+        let mut all = Values::from(Round::LEAVING).map(|_| ABSENT);
+        let mut last = 0.0f64;
         for (host, wait) in hosts.iter_mut().zip(waits) {
             let arrival = host.rounds.opened_at.map_or(host.clock.0, |at| at + STEP) + wait;
             host.rounds.arrival = Some(arrival);
@@ -166,7 +168,7 @@ mod tests {
         }
         for host in hosts {
             let now = host.clock.0 + (last * host.clock.1) as Nanos + latency;
-            assert!(host.rounds.learn(all.into(), now));
+            assert!(host.rounds.complete(all.into(), now));
         }
     }
 
@@ -174,7 +176,7 @@ mod tests {
     fn the_slowest_host_holds_all_whatever_their_clocks_read() {
         let mut hosts = [Host::new(0, 1.0), Host::new(3600 * SECOND, 1.0)];
         for waits in [[0, 0], [0, 7 * MILLISECOND], [2 * MILLISECOND, MILLISECOND]] {
-            play(&mut hosts, waits, LATENCY);
+            run_round(&mut hosts, waits, LATENCY);
         }
         for host in &hosts {
             assert_eq!(host.opening(), (LATENCY + 2 * STEP + 9 * MILLISECOND) as f64);
@@ -185,7 +187,7 @@ mod tests {
     #[test]
     fn a_fast_clock_does_not_run_away() {
         let mut hosts = [Host::new(0, 1.0), Host::new(0, 1.000_05)];
-        (0..100_000).for_each(|_| play(&mut hosts, [0, 0], LATENCY));
+        (0..100_000).for_each(|_| run_round(&mut hosts, [0, 0], LATENCY));
         // Unchecked, it would gain 50 ms in these 1,000 s.
         assert!((hosts[0].opening() - hosts[1].opening()).abs() < 10_000.0);
         assert!(hosts[0].opening() < 1000.1e9);
@@ -194,8 +196,8 @@ mod tests {
     #[test]
     fn a_result_after_the_steps_end_is_the_barriers_cost() {
         let mut hosts = [Host::new(0, 1.0), Host::new(0, 1.0)];
-        play(&mut hosts, [0, 0], 0);
-        play(&mut hosts, [0, 0], STEP + MILLISECOND);
+        run_round(&mut hosts, [0, 0], 0);
+        run_round(&mut hosts, [0, 0], STEP + MILLISECOND);
         assert_eq!(hosts[0].lateness.load(Ordering::Relaxed), MILLISECOND);
     }
 }

@@ -14,14 +14,14 @@ pub(crate) enum Kind {
     /// MPICH's launcher, or `srun --mpi=pmi2`.
     Pmi,
     /// `srun --mpi=none`, under which no library can find the other processes.
-    Mute,
+    SrunWithoutMpi,
     Other,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Launcher {
     pub rank: usize,
-    /// PMIx alone does not tell.
+    /// This is `None` under PMIx alone, which does not give the number of processes.
     pub size: Option<usize>,
     pub(crate) kind: Kind,
 }
@@ -33,7 +33,7 @@ impl Launcher {
         let has_no_pmi = variable("PMIX_RANK").is_none()
             && variable("SLURM_MPI_TYPE").is_none_or(|kind| kind == "none");
         if launcher.kind == Kind::Other && has_no_pmi {
-            launcher.kind = Kind::Mute;
+            launcher.kind = Kind::SrunWithoutMpi;
         }
         Some(launcher)
     }
@@ -53,12 +53,12 @@ impl Launcher {
         self.size == Some(1)
     }
 
-    /// The likeliest first.
+    /// Returns the names of the MPI libraries to try, the likeliest first.
     pub(crate) fn libraries(&self) -> Vec<&'static str> {
         match self.kind {
             Kind::OpenMpi => OPEN_MPI.into(),
             Kind::Pmi => MPICH.into_iter().chain(OPEN_MPI).collect(),
-            Kind::Mute | Kind::Other => OPEN_MPI.into_iter().chain(MPICH).collect(),
+            Kind::SrunWithoutMpi | Kind::Other => OPEN_MPI.into_iter().chain(MPICH).collect(),
         }
     }
 }

@@ -1,37 +1,37 @@
 //! One feedbench process on each of many hosts, over MPI. Internal: no stable API.
 //!
 //! All hosts run the same code, and exchange values at the same points of it. Rank 0 merges them.
-//! Once any host is in trouble nobody waits for an answer any more, and rank 0 takes what comes.
+//! Once any host aborts the run, nobody waits for an answer, and rank 0 takes the values that come.
 
 mod barrier;
-mod board;
-mod courier;
+mod comm_thread;
 mod launcher;
 mod mpi;
+mod state;
 
 pub use barrier::Opener;
-pub use board::{Offset, Progress};
 pub use launcher::{LAUNCHER_VARIABLES, Launcher};
+pub use state::{Offset, Progress};
 
 use barrier::Rounds;
-use board::{Board, Notes, Part, Peer};
-use courier::{Courier, Message, Order};
+use comm_thread::{CommThread, Command, Message};
 use feedbench_core::clock::{self, Nanos};
 use feedbench_core::{Error, ErrorKind, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use state::{Contribution, Inbox, Peer, SharedState};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 /// A launcher can take minutes to start a large job.
-const LEAST_JOINING_TIME: Duration = Duration::from_secs(300);
-const LAST_CALL_TIME: Duration = Duration::from_secs(10);
-const LOOK_INTERVAL: Duration = Duration::from_millis(100);
-const FAREWELL: &str = "farewell";
+const SHORTEST_JOIN_TIMEOUT: Duration = Duration::from_secs(300);
+const FINALIZE_TIMEOUT: Duration = Duration::from_secs(10);
+const IDLE_INTERVAL: Duration = Duration::from_millis(100);
+const FINAL_LABEL: &str = "farewell";
 
-/// Is called now and then during a wait.
+/// A function that is called periodically during a wait.
 pub type Idle<'a> = &'a mut dyn FnMut();
 
 pub struct Cluster {
@@ -39,14 +39,14 @@ pub struct Cluster {
     pub size: usize,
     name: String,
     timeout: Duration,
-    board: Arc<Board>,
-    orders: Sender<Order>,
+    state: Arc<SharedState>,
+    commands: Sender<Command>,
     barriers: AtomicU64,
-    /// The MPI thread speaks once more before its last call, and hangs up after it.
-    courier: Mutex<Receiver<Result<(usize, usize)>>>,
+    /// The MPI thread sends one more message before its last call, and closes the channel after it.
+    comm_thread: Mutex<Receiver<Result<(usize, usize)>>>,
 }
 
-/// What the others are told when a host is not where it should be. That host knows the cause.
+/// The error that the other hosts get when one is at the wrong exchange. That host knows the cause.
 pub fn out_of_step() -> Error {
     Error::failed("the hosts fell out of step; check that all run the same build")
 }
@@ -54,97 +54,106 @@ pub fn out_of_step() -> Error {
 impl Cluster {
     /// Waits for all the launcher's processes. A host that is silent for `timeout` is lost.
     pub fn join(launcher: Launcher, name: &str, timeout: Duration) -> Result<Self> {
-        let (board, (orders, inbox), (report, courier)) =
-            (Arc::<Board>::default(), mpsc::channel(), mpsc::channel());
-        let shared = board.clone();
-        let serve = move || match mpi::Mpi::start(&launcher) {
+        let state = Arc::<SharedState>::default();
+        let (commands, receiver) = mpsc::channel();
+        let (report, comm_thread) = mpsc::channel();
+        let shared = state.clone();
+        let run = move || match mpi::Mpi::start(&launcher) {
             Ok(mpi) => {
                 let place = (mpi.rank, mpi.size);
-                let courier = Courier::new(mpi, shared, clock::from_duration(timeout));
+                let comm_thread = CommThread::new(mpi, shared, clock::from_duration(timeout));
                 let _ = report.send(Ok(place));
-                courier.serve(&inbox, || drop(report.send(Ok(place))));
+                comm_thread.run(&receiver, || drop(report.send(Ok(place))));
             }
             Err(error) => drop(report.send(Err(error))),
         };
-        let thread = std::thread::Builder::new().name("mpi".into()).spawn(serve);
+        let thread = std::thread::Builder::new().name("mpi".into()).spawn(run);
         thread.map_err(|error| Error::failed(format!("cannot start a thread: {error}")))?;
         let (rank, size) =
-            courier.recv_timeout(timeout.max(LEAST_JOINING_TIME)).map_err(|_| {
+            comm_thread.recv_timeout(timeout.max(SHORTEST_JOIN_TIMEOUT)).map_err(|_| {
                 Error::failed("not all hosts joined MPI; check that feedbench starts on each")
             })??;
-        let (name, barriers, courier) = (name.to_string(), AtomicU64::new(0), courier.into());
-        let cluster = Self { rank, size, name, timeout, board, orders, barriers, courier };
+        let name = name.to_string();
+        let barriers = AtomicU64::new(0);
+        let comm_thread = Mutex::new(comm_thread);
+        let cluster = Self { rank, size, name, timeout, state, commands, barriers, comm_thread };
         cluster.send(Message::Hello(cluster.name.clone()));
         Ok(cluster)
     }
 
     fn send(&self, message: Message) {
-        let _ = self.orders.send(Order::Send(message));
+        let _ = self.commands.send(Command::Send(message));
     }
 
-    fn send_part(&self, label: &str, value: &impl Serialize) {
-        let json = serde_json::to_string(value).expect("a part is plain data");
-        let progress = self.board.notes().peers[self.rank].progress;
-        self.send(Message::Part(progress, Part { label: label.into(), json }));
+    fn send_contribution(&self, label: &str, value: &impl Serialize) {
+        let json = serde_json::to_string(value).expect("a value is plain data");
+        let progress = self.state.inbox().peers[self.rank].progress;
+        self.send(Message::Contribution(progress, Contribution { label: label.into(), json }));
     }
 
-    /// Tells how far this host has come. On rank 0, returns the sum of the others.
+    /// Publishes this host's progress. On rank 0, returns the sum of the other hosts' progress.
     pub fn show_progress(&self, own: Progress) -> Progress {
-        let peers = &mut self.board.notes().peers;
+        let peers = &mut self.state.inbox().peers;
         peers[self.rank].progress = own;
         let others = peers.iter().skip(1).filter(|_| self.rank == 0);
         others.fold([0; 3], |sum, peer| std::array::from_fn(|i| sum[i] + peer.progress[i]))
     }
 
     pub fn clock_offset(&self) -> Option<Offset> {
-        if self.rank == 0 { Some(Offset::default()) } else { self.board.notes().offset }
+        if self.rank == 0 { Some(Offset::default()) } else { self.state.inbox().offset }
     }
 
-    /// Why the run ends, if some host has said so.
+    /// Returns the reason for which some host aborted the run, if one has.
     pub fn trouble(&self) -> Option<&Error> {
-        self.board.trouble.get()
+        self.state.abort_reason.get()
     }
 
     /// Ends the run on all hosts, in this host's name, unless it is ending already.
     pub fn raise(&self, error: &Error) {
         let is_signal = error.kind == ErrorKind::Interrupted;
-        self.spread(if is_signal { error.clone() } else { error.clone().within(&self.name) });
+        self.announce_abort(if is_signal {
+            error.clone()
+        } else {
+            error.clone().within(&self.name)
+        });
     }
 
-    fn spread(&self, error: Error) {
-        if self.board.trouble.set(error.clone()).is_ok() {
-            self.send(Message::Trouble(error));
+    fn announce_abort(&self, error: Error) {
+        if self.state.abort_reason.set(error.clone()).is_ok() {
+            self.send(Message::Abort(error));
         }
     }
 
-    fn wait(&self, idle: Idle, is_over: impl Fn(&[Peer]) -> bool) -> MutexGuard<'_, Notes> {
+    fn wait(&self, idle: Idle, is_over: impl Fn(&[Peer]) -> bool) -> MutexGuard<'_, Inbox> {
         loop {
-            let mut notes = self.board.notes();
-            notes.is_awaited = true;
+            let mut inbox = self.state.inbox();
+            inbox.is_awaited = true;
             let waited =
-                self.board.changed.wait_timeout_while(notes, LOOK_INTERVAL, |n| !is_over(&n.peers));
-            let (mut notes, _) = waited.expect("no holder of the notes panics");
-            if is_over(&notes.peers) {
-                notes.is_awaited = false;
-                return notes;
+                self.state.changed.wait_timeout_while(inbox, IDLE_INTERVAL, |n| !is_over(&n.peers));
+            let (mut inbox, _) = waited.expect("no holder of the inbox panics");
+            if is_over(&inbox.peers) {
+                inbox.is_awaited = false;
+                return inbox;
             }
-            drop(notes);
+            drop(inbox);
             idle();
         }
     }
 
-    /// The next part of `rank`, unless it has gone another way.
-    fn take<T: DeserializeOwned>(&self, rank: usize, label: &str, idle: Idle) -> Option<T> {
+    /// Receives the next value of `rank`. Returns `None` if that host is at another exchange.
+    fn receive<T: DeserializeOwned>(&self, rank: usize, label: &str, idle: Idle) -> Option<T> {
         let gives_up = || self.rank > 0 && self.trouble().is_some();
-        let mut notes = self
-            .wait(idle, |peers| !peers[rank].parts.is_empty() || peers[rank].is_gone || gives_up());
-        let parts = &mut notes.peers[rank].parts;
-        let is_due = parts.front().is_some_and(|part| part.label == label);
-        let part = if is_due { parts.pop_front() } else { None };
-        drop(notes);
-        let value = part.and_then(|part| serde_json::from_str(&part.json).ok());
+        let mut inbox = self.wait(idle, |peers| {
+            !peers[rank].contributions.is_empty() || peers[rank].is_finished || gives_up()
+        });
+        let contributions = &mut inbox.peers[rank].contributions;
+        let is_due = contributions.front().is_some_and(|contribution| contribution.label == label);
+        let contribution = if is_due { contributions.pop_front() } else { None };
+        drop(inbox);
+        let value =
+            contribution.and_then(|contribution| serde_json::from_str(&contribution.json).ok());
         if value.is_none() {
-            self.spread(out_of_step());
+            self.announce_abort(out_of_step());
         }
         value
     }
@@ -158,16 +167,16 @@ impl Cluster {
         idle: Idle,
     ) -> T {
         if self.rank > 0 {
-            self.send_part(label, &value);
+            self.send_contribution(label, &value);
             return value;
         }
-        for part in (1..self.size).filter_map(|rank| self.take(rank, label, idle)) {
-            merge(&mut value, part);
+        for contribution in (1..self.size).filter_map(|rank| self.receive(rank, label, idle)) {
+            merge(&mut value, contribution);
         }
         value
     }
 
-    /// All get rank 0's value, unless there is trouble.
+    /// Returns rank 0's value on every host, unless the run was aborted.
     pub fn broadcast<T: Serialize + DeserializeOwned>(
         &self,
         label: &str,
@@ -175,81 +184,88 @@ impl Cluster {
         idle: Idle,
     ) -> T {
         if self.rank > 0 {
-            return self.take(0, label, idle).unwrap_or(value);
+            return self.receive(0, label, idle).unwrap_or(value);
         }
         if self.trouble().is_none() {
-            self.send_part(label, &value);
+            self.send_contribution(label, &value);
         }
         value
     }
 
-    /// A barrier for steps of this length. Every host makes the same ones, in the same order.
+    /// Makes a barrier for steps of this length. Every host must make the same ones in the same
+    /// order.
     pub fn barrier(&self, step: Nanos) -> Barrier {
-        let (id, orders) = (self.barriers.fetch_add(1, Ordering::Relaxed), self.orders.clone());
-        Barrier { id, step, orders, lateness: Arc::default() }
+        let id = self.barriers.fetch_add(1, Ordering::Relaxed);
+        let commands = self.commands.clone();
+        Barrier { id, step, commands, lateness: Arc::default() }
     }
 
-    /// This host's last value. Rank 0 gets those of the others that gave one, by rank.
+    /// Sends this host's last value. On rank 0, returns the other hosts' last values with their
+    /// ranks.
     pub fn farewell<T: Serialize + DeserializeOwned>(
         &self,
         value: &T,
         idle: Idle,
     ) -> Vec<(usize, T)> {
         if self.rank > 0 {
-            self.send_part(FAREWELL, value);
-            self.send(Message::Gone);
+            self.send_contribution(FINAL_LABEL, value);
+            self.send(Message::Finished);
             return Vec::new();
         }
-        self.send(Message::Gone);
+        self.send(Message::Finished);
         let last_of = |rank: usize| {
-            let part = self.wait(idle, |peers| peers[rank].is_gone).peers[rank].parts.pop_back();
-            let part = part.filter(|part| part.label == FAREWELL)?;
-            Some((rank, serde_json::from_str(&part.json).ok()?))
+            let contribution = self.wait(idle, |peers| peers[rank].is_finished).peers[rank]
+                .contributions
+                .pop_back();
+            let contribution =
+                contribution.filter(|contribution| contribution.label == FINAL_LABEL)?;
+            Some((rank, serde_json::from_str(&contribution.json).ok()?))
         };
         (1..self.size).filter_map(last_of).collect()
     }
 
     /// Waits until rank 0 is done. Returns false if it was lost, and so has told nobody anything.
     pub fn await_rank_0(&self) -> bool {
-        self.send(Message::Gone);
+        self.send(Message::Finished);
         drop(self.wait(&mut || (), |peers| peers[0].has_left));
-        !self.board.is_orphaned.load(Ordering::Relaxed)
+        !self.state.has_lost_rank_0.load(Ordering::Relaxed)
     }
 
     /// Waits until the others leave too. If a host is lost, has the launcher end all, with this
     /// exit code.
     pub fn leave(&self, exit_code: u8) {
-        let _ = self.orders.send(Order::Leave(exit_code));
+        let _ = self.commands.send(Command::Leave(exit_code));
         // Even a library that hangs must not keep the process.
-        if let Ok(courier) = self.courier.lock() {
-            let _ = courier.recv_timeout(self.timeout + LAST_CALL_TIME);
-            let _ = courier.recv_timeout(LAST_CALL_TIME);
+        if let Ok(comm_thread) = self.comm_thread.lock() {
+            let _ = comm_thread.recv_timeout(self.timeout + FINALIZE_TIMEOUT);
+            let _ = comm_thread.recv_timeout(FINALIZE_TIMEOUT);
         }
     }
 }
 
-/// Closes when dropped.
+/// The barrier closes when it is dropped.
 pub struct Barrier {
     id: u64,
     step: Nanos,
-    orders: Sender<Order>,
+    commands: Sender<Command>,
     lateness: Arc<AtomicU64>,
 }
 
 impl Barrier {
-    /// Takes the time at which this host arrived.
+    /// Returns a function to call with the time at which this host arrives.
     pub fn entrance(&self) -> Box<dyn Fn(Nanos) + Send + Sync> {
-        let (id, orders) = (self.id, self.orders.clone());
-        Box::new(move |time| drop(orders.send(Order::Arrive(id, time))))
+        let id = self.id;
+        let commands = self.commands.clone();
+        Box::new(move |time| drop(commands.send(Command::Arrive(id, time))))
     }
 
     /// A host without an opener holds nobody up.
     pub fn open(&self, opener: Option<Opener>) {
         let rounds = Rounds::new(self.step, opener, self.lateness.clone());
-        let _ = self.orders.send(Order::Open(self.id, rounds));
+        let _ = self.commands.send(Command::Open(self.id, rounds));
     }
 
-    /// By how much steps began late because the other hosts' word had not come.
+    /// Returns the total time by which steps began late because a reduction had not finished.
     pub fn cost(&self) -> Nanos {
         self.lateness.load(Ordering::Relaxed)
     }
@@ -257,6 +273,6 @@ impl Barrier {
 
 impl Drop for Barrier {
     fn drop(&mut self) {
-        let _ = self.orders.send(Order::Close(self.id));
+        let _ = self.commands.send(Command::Close(self.id));
     }
 }

@@ -19,7 +19,7 @@ const TAG: c_int = 1;
 type Handle = usize;
 pub type Values = [i64; 4];
 
-/// Larger than either family's, and aligned for Open MPI's.
+/// An `MPI_Status` that is larger than either family's, and aligned for Open MPI's.
 #[derive(Default)]
 #[repr(C, align(8))]
 struct Status([c_int; 16]);
@@ -32,7 +32,7 @@ struct Constants {
     max: Handle,
     errors_return: Handle,
     any_source: c_int,
-    /// Where a status has its source.
+    /// The index of `MPI_SOURCE` in a status.
     source_field: usize,
 }
 
@@ -112,15 +112,15 @@ struct Pending<T> {
     memory: T,
 }
 
-/// Stays on the thread that made it.
+/// The library must be called only from the thread that initialised it.
 pub struct Mpi {
     pub rank: usize,
     pub size: usize,
     functions: Functions,
     constants: Constants,
     sends: Vec<Pending<Vec<u8>>>,
-    /// In the order in which they were matched.
-    receipts: Vec<Pending<Vec<u8>>>,
+    /// The receives are kept in the order in which they were matched.
+    receives: Vec<Pending<Vec<u8>>>,
     reduction: Option<Pending<Box<[Values; 2]>>>,
     _not_send: std::marker::PhantomData<*const ()>,
 }
@@ -143,7 +143,7 @@ fn load(launcher: &Launcher) -> Result<(String, Library), String> {
 impl Mpi {
     /// Waits for all the launcher's processes.
     pub fn start(launcher: &Launcher) -> Result<&'static mut Self> {
-        if launcher.kind == Kind::Mute {
+        if launcher.kind == Kind::SrunWithoutMpi {
             return Err(Error::input(
                 "srun started several processes without MPI; give it --mpi=pmix for Open MPI, or \
                  --mpi=pmi2 for MPICH",
@@ -164,24 +164,27 @@ impl Mpi {
             }
             None => MPICH,
         };
-        // Never dropped, so that the memory of requests that never end stays valid.
+        // It is never dropped, so that the memory of requests that never complete stays valid.
         let mpi = Box::leak(Box::new(Self {
             rank: 0,
             size: 0,
             functions: Functions::find(library).map_err(|error| unusable(error.to_string()))?,
             constants,
             sends: Vec::new(),
-            receipts: Vec::new(),
+            receives: Vec::new(),
             reduction: None,
             _not_send: std::marker::PhantomData,
         }));
-        let (Constants { world, errors_return, .. }, [mut provided, mut rank, mut size]) =
-            (mpi.constants, [0; 3]);
+        let Constants { world, errors_return, .. } = mpi.constants;
+        let mut provided = 0;
+        let mut rank = 0;
+        let mut size = 0;
         call!(mpi.MPI_Init_thread(null_mut(), null_mut(), THREAD_FUNNELED, &mut provided))?;
         call!(mpi.MPI_Comm_set_errhandler(world, errors_return))?;
         call!(mpi.MPI_Comm_rank(world, &mut rank))?;
         call!(mpi.MPI_Comm_size(world, &mut size))?;
-        (mpi.rank, mpi.size) = (rank as usize, size as usize);
+        mpi.rank = rank as usize;
+        mpi.size = size as usize;
         if launcher.size.is_some_and(|size| size != mpi.size) || launcher.rank != mpi.rank {
             mpi.finalize();
             return Err(unusable(format!(
@@ -191,38 +194,43 @@ impl Mpi {
         Ok(mpi)
     }
 
-    fn has_ended(&self, request: &mut Handle) -> Result<bool> {
+    fn is_complete(&self, request: &mut Handle) -> Result<bool> {
         let mut ended = 0;
         call!(self.MPI_Test(request, &mut ended, &mut Status::default())).map(|()| ended != 0)
     }
 
     pub fn send(&mut self, peer: usize, memory: Vec<u8>) -> Result<()> {
-        let (Constants { byte, world, .. }, mut request) = (self.constants, 0);
+        let Constants { byte, world, .. } = self.constants;
+        let mut request = 0;
         let len = memory.len().try_into().map_err(|_| Error::failed("a message is too large"))?;
         call!(self.MPI_Isend(memory.as_ptr(), len, byte, peer as c_int, TAG, world, &mut request))?;
         self.sends.push(Pending { request, peer, memory });
         Ok(())
     }
 
-    /// Returns whether all that was sent has left.
+    /// Returns true if all sends have completed.
     pub fn flush(&mut self) -> Result<bool> {
         for index in (0..self.sends.len()).rev() {
             let mut request = self.sends[index].request;
-            if self.has_ended(&mut request)? {
+            if self.is_complete(&mut request)? {
                 self.sends.swap_remove(index);
             }
         }
         Ok(self.sends.is_empty())
     }
 
-    /// A whole message and its sender. Each sender's come in order.
+    /// Returns a whole message and its sender, if one has arrived. Each sender's come in order.
     pub fn receive(&mut self) -> Result<Option<(usize, Vec<u8>)>> {
         let Constants { byte, world, any_source, source_field, .. } = self.constants;
-        let (mut status, mut found, mut len, mut request) = (Status::default(), 0, 0, 0);
+        let mut status = Status::default();
+        let mut found = 0;
+        let mut len = 0;
+        let mut request = 0;
         call!(self.MPI_Iprobe(any_source, TAG, world, &mut found, &mut status))?;
         if found != 0 {
             call!(self.MPI_Get_count(&status, byte, &mut len))?;
-            let (source, mut memory) = (status.0[source_field], vec![0; len as usize]);
+            let source = status.0[source_field];
+            let mut memory = vec![0; len as usize];
             call!(self.MPI_Irecv(
                 memory.as_mut_ptr(),
                 len,
@@ -232,13 +240,13 @@ impl Mpi {
                 world,
                 &mut request
             ))?;
-            self.receipts.push(Pending { request, peer: source as usize, memory });
+            self.receives.push(Pending { request, peer: source as usize, memory });
         }
-        for index in 0..self.receipts.len() {
-            let Pending { mut request, peer, .. } = self.receipts[index];
-            let is_next = self.receipts[..index].iter().all(|earlier| earlier.peer != peer);
-            if is_next && self.has_ended(&mut request)? {
-                return Ok(Some((peer, self.receipts.remove(index).memory)));
+        for index in 0..self.receives.len() {
+            let Pending { mut request, peer, .. } = self.receives[index];
+            let is_next = self.receives[..index].iter().all(|earlier| earlier.peer != peer);
+            if is_next && self.is_complete(&mut request)? {
+                return Ok(Some((peer, self.receives.remove(index).memory)));
             }
         }
         Ok(None)
@@ -251,10 +259,12 @@ impl Mpi {
     /// Begins to find the largest of each value over all processes.
     pub fn begin_max(&mut self, values: Values) -> Result<()> {
         assert!(!self.is_reducing());
-        let (Constants { int64, max, world, .. }, mut request) = (self.constants, 0);
+        let Constants { int64, max, world, .. } = self.constants;
+        let mut request = 0;
         let memory = Box::new([values; 2]);
         let pending = self.reduction.insert(Pending { request, peer: 0, memory });
-        let (own, all) = (&raw const pending.memory[0], &raw mut pending.memory[1]);
+        let own = &raw const pending.memory[0];
+        let all = &raw mut pending.memory[1];
         let count = values.len() as c_int;
         call!(self.MPI_Iallreduce(own, all, count, int64, max, world, &mut request))?;
         self.reduction.iter_mut().for_each(|pending| pending.request = request);
@@ -263,7 +273,7 @@ impl Mpi {
 
     pub fn end_max(&mut self) -> Result<Option<Values>> {
         let Some(Pending { mut request, .. }) = self.reduction else { return Ok(None) };
-        let ended = self.has_ended(&mut request)?;
+        let ended = self.is_complete(&mut request)?;
         Ok(self.reduction.take_if(|_| ended).map(|pending| pending.memory[1]))
     }
 

@@ -1,7 +1,7 @@
 //! Links the graph and lays it out with Microsoft's DiskANN crates, and says what that takes.
 
 use crate::files::{fbin_bytes, write_fbin};
-use crate::steering::{self, DECOY};
+use crate::provider::{self, PLACEHOLDER};
 use crate::{Watch, Workspace};
 use diskann_providers::model::MAX_PQ_TRAINING_SET_SIZE;
 use feedbench_core::Result;
@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 pub use feedbench_diskann::{BLOCK_BYTES, CODES, LINKS, NODES, PIVOTS, VECTORS};
 
-/// The process itself, and the builder's buffers for files.
+/// The memory of the process itself, and of the builder's file buffers.
 const FIXED_BYTES: u64 = 192 * MIB;
 
 #[derive(Clone, Copy, Debug)]
@@ -27,7 +27,7 @@ impl Blueprint {
         4 * (self.dimension + 1 + self.graph.degree)
     }
 
-    /// What one step of a search reads.
+    /// Returns how many bytes a search reads for one node.
     pub fn read_bytes(&self) -> u64 {
         self.node_bytes().next_multiple_of(BLOCK_BYTES)
     }
@@ -37,12 +37,13 @@ impl Blueprint {
         BLOCK_BYTES + self.vectors.div_ceil(in_one_read) * self.read_bytes()
     }
 
-    /// The compressed vectors and their codebook, which a search holds in memory.
+    /// Returns the size of the compressed vectors and their codebook, which a search holds in
+    /// memory.
     pub fn codes_bytes(&self) -> u64 {
         self.vectors * self.graph.code_bytes_for(self.dimension) + 4 * 257 * self.dimension
     }
 
-    /// The graph and all vectors, with the slack that the builder leaves and its locks.
+    /// Returns the memory of the graph and all vectors, with the builder's slack and its locks.
     fn whole_graph_bytes(&self) -> u64 {
         let links = 1.3 * 1.3 * 4.0 * self.graph.degree as f64;
         (1.1 * self.vectors as f64 * (links + 4.0 * self.dimension.next_multiple_of(8) as f64))
@@ -61,7 +62,7 @@ impl Blueprint {
         FIXED_BYTES + (sample / 2 * 5).max(32 * self.vectors).max(few_parts).max(16 * MIB)
     }
 
-    /// The most that lies on the storage beside the vectors. Parts hold each vector twice.
+    /// Returns the peak use of the storage, without the vectors. Parts hold each vector twice.
     pub fn peak_bytes(&self, memory_bytes: u64) -> u64 {
         let links = 4 * self.vectors * (1 + self.graph.degree);
         let parts = 2 * (fbin_bytes(self.vectors, self.dimension) + links);
@@ -97,10 +98,11 @@ impl Blueprint {
         watch: &Arc<Watch>,
     ) -> Result<()> {
         watch.begin("linking the graph", 0);
-        // The builder samples the decoy as thinly as it would the vectors, and needs 256 values.
+        // The builder samples the placeholder as thinly as it would the vectors, and needs 256
+        // values.
         let rows = 512 * self.vectors.div_ceil(MAX_PQ_TRAINING_SET_SIZE as u64);
         write_fbin(
-            &workspace.drafts.join(format!("{DECOY}{VECTORS}")),
+            &workspace.drafts.join(format!("{PLACEHOLDER}{VECTORS}")),
             (rows, 1),
             1,
             watch,
@@ -118,12 +120,12 @@ impl Blueprint {
             threads,
             seed,
         };
-        steering::only_linking(workspace, watch, |provider| build.run(provider))
+        provider::build_graph_only(workspace, watch, |provider| build.run(provider))
     }
 }
 
 /// Writes each vector beside its links.
 pub fn lay_out(workspace: &Workspace, watch: &Arc<Watch>) -> Result<()> {
     watch.begin("laying the index out", 0);
-    steering::plainly(workspace, &[VECTORS, LINKS], watch, feedbench_diskann::lay_out)
+    provider::with_files(workspace, &[VECTORS, LINKS], watch, feedbench_diskann::lay_out)
 }

@@ -1,11 +1,11 @@
-//! Product quantization: each stretch of a vector becomes the number of the nearest of 256 centres.
+//! Product quantization: each subspace of a vector becomes the number of the nearest of 256 centres.
 //!
 //! The files are DiskANN's, but the arithmetic is ours. Its own picks instructions when it is
 //! compiled, and in a binary for any x86-64 takes over fifty times as long.
 
 use crate::build::{CODES, PIVOTS, VECTORS};
 use crate::files::{self, VectorFile};
-use crate::steering::plainly;
+use crate::provider::with_files;
 use crate::{Watch, Workspace};
 use diskann_providers::storage::PQStorage;
 use diskann_utils::views::rowmajor::Matrix;
@@ -19,25 +19,25 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub const CENTRES: usize = 256;
-/// A hundred for each centre.
+/// Training uses at most a hundred samples for each centre.
 pub const MOST_SAMPLES: u64 = 100 * CENTRES as u64;
 const ROUNDS: usize = 10;
 const HEADER_BYTES: u64 = 8;
-/// Centres whose sums fit the registers together.
+/// The sums of this many centres fit in the registers together.
 const GROUP: usize = 64;
 
 /// One value for each centre.
 pub type Row = [f32; CENTRES];
 
 pub struct Codebook {
-    /// A row for each dimension.
+    /// The centres have a row for each dimension.
     centres: Vec<Row>,
-    /// Where each stretch starts, and the last one ends.
+    /// The dimensions at which the subspaces start, followed by the end of the last one.
     bounds: Vec<usize>,
 }
 
 #[inline(always)]
-fn measure(centres: &[Row], values: &[f32], distances: &mut Row) {
+fn squared_distances(centres: &[Row], values: &[f32], distances: &mut Row) {
     for (group, out) in distances.as_chunks_mut::<GROUP>().0.iter_mut().enumerate() {
         let mut sums = [0.0; GROUP];
         for (row, value) in centres.iter().zip(values) {
@@ -53,7 +53,7 @@ fn measure(centres: &[Row], values: &[f32], distances: &mut Row) {
 #[inline(always)]
 fn nearest(centres: &[Row], values: &[f32]) -> u8 {
     let mut distances = [0.0; CENTRES];
-    measure(centres, values, &mut distances);
+    squared_distances(centres, values, &mut distances);
     // Positive floats order as their bits do, so the centre's number can ride in the lowest.
     let tagged =
         distances.iter().zip(0..).map(|(distance, centre)| distance.to_bits() & !0xff | centre);
@@ -63,7 +63,7 @@ fn nearest(centres: &[Row], values: &[f32]) -> u8 {
 /// Work that is compiled once for each instruction set.
 enum Kernel<'a> {
     Tabulate(&'a Codebook, &'a [f32], &'a mut [Row]),
-    /// Some stretch's centres, the same stretch of many vectors, and their codes.
+    /// Some subspace's centres, the same subspace of many vectors, and their codes.
     Assign(&'a [Row], &'a [f32], &'a mut [u8]),
 }
 
@@ -73,9 +73,13 @@ impl WithSimd for Kernel<'_> {
     #[inline(always)]
     fn with_simd<S: Simd>(self, _: S) {
         match self {
-            Self::Tabulate(book, query, table) => {
-                for (stretch, distances) in book.stretches().zip(table) {
-                    measure(&book.centres[stretch.clone()], &query[stretch], distances);
+            Self::Tabulate(codebook, query, table) => {
+                for (subspace, distances) in codebook.subspaces().zip(table) {
+                    squared_distances(
+                        &codebook.centres[subspace.clone()],
+                        &query[subspace],
+                        distances,
+                    );
                 }
             }
             Self::Assign(centres, points, codes) => {
@@ -87,20 +91,21 @@ impl WithSimd for Kernel<'_> {
     }
 }
 
-/// One stretch of each of `vectors`, side by side.
-fn cut(vectors: &[f32], dimension: usize, stretch: &Range<usize>, out: &mut Vec<f32>) {
+/// Copies one subspace of each of `vectors` to `out`, one after another.
+fn gather_subspace(vectors: &[f32], dimension: usize, subspace: &Range<usize>, out: &mut Vec<f32>) {
     out.clear();
-    vectors.chunks(dimension).for_each(|vector| out.extend_from_slice(&vector[stretch.clone()]));
+    vectors.chunks(dimension).for_each(|vector| out.extend_from_slice(&vector[subspace.clone()]));
 }
 
-/// Lloyd's algorithm, from the first points. A centre that has none stays where it is.
-fn cluster(points: &[f32], width: usize) -> Vec<Row> {
+/// Runs Lloyd's algorithm, starting from the first points. A centre without points does not move.
+fn k_means(points: &[f32], width: usize) -> Vec<Row> {
     let start = |place| std::array::from_fn(|centre| points[centre * width + place]);
-    let (mut centres, mut codes): (Vec<Row>, _) =
-        ((0..width).map(start).collect(), vec![0; points.len() / width]);
+    let mut centres: Vec<Row> = (0..width).map(start).collect();
+    let mut codes = vec![0; points.len() / width];
     for _ in 0..ROUNDS {
         Arch::new().dispatch(Kernel::Assign(&centres, points, &mut codes));
-        let (mut sums, mut counts) = (vec![[0.0; CENTRES]; width], [0.0; CENTRES]);
+        let mut sums = vec![[0.0; CENTRES]; width];
+        let mut counts = [0.0; CENTRES];
         for (point, &code) in points.chunks(width).zip(&codes) {
             counts[usize::from(code)] += 1.0;
             sums.iter_mut().zip(point).for_each(|(sums, value)| sums[usize::from(code)] += value);
@@ -124,11 +129,11 @@ impl Codebook {
     }
 
     #[inline(always)]
-    fn stretches(&self) -> impl Iterator<Item = Range<usize>> {
+    fn subspaces(&self) -> impl Iterator<Item = Range<usize>> {
         self.bounds.windows(2).map(|ends| ends[0]..ends[1])
     }
 
-    /// Fills a row for each stretch with the query's squared distance to its centres.
+    /// Fills a row for each subspace with the query's squared distance to its centres.
     pub fn tabulate(&self, query: &[f32], table: &mut [Row]) {
         Arch::new().dispatch(Kernel::Tabulate(self, query, table));
     }
@@ -140,22 +145,22 @@ impl Codebook {
         threads: usize,
         watch: &Watch,
     ) -> Result<Self> {
-        let (dimension, order) =
-            (vectors.dimension as usize, Permutation::new(vectors.count, seed));
+        let dimension = vectors.dimension as usize;
+        let order = Permutation::new(vectors.count, seed);
         let mut sample = vec![0.0; vectors.count.min(MOST_SAMPLES) as usize * dimension];
         for (vector, place) in sample.chunks_mut(dimension).zip(0..) {
             watch.check().and_then(|()| vectors.read(order.at(place), vector, watch))?;
         }
         let bounds: Vec<usize> =
-            (0..=code_bytes).map(|stretch| stretch * dimension / code_bytes).collect();
+            (0..=code_bytes).map(|subspace| subspace * dimension / code_bytes).collect();
         let found = watch.in_blocks(
             threads,
             (code_bytes as u64, 1),
             |found: &mut Vec<(usize, Vec<Row>)>, number| {
-                let (stretch, mut points) =
-                    (bounds[number.start as usize]..bounds[number.end as usize], Vec::new());
-                cut(&sample, dimension, &stretch, &mut points);
-                found.push((stretch.start, cluster(&points, stretch.len())));
+                let subspace = bounds[number.start as usize]..bounds[number.end as usize];
+                let mut points = Vec::new();
+                gather_subspace(&sample, dimension, &subspace, &mut points);
+                found.push((subspace.start, k_means(&points, subspace.len())));
                 Ok(())
             },
         )?;
@@ -172,8 +177,8 @@ impl Codebook {
         watch: &Watch,
     ) -> Result<()> {
         let failed = |error| Operation::Write.error(path.display(), &error);
-        let (file, code_bytes) =
-            (watch.blocking(|| files::create(path)).map_err(failed)?, self.code_bytes());
+        let file = watch.blocking(|| files::create(path)).map_err(failed)?;
+        let code_bytes = self.code_bytes();
         let write_at = |offset, bytes: &[u8]| {
             watch.blocking(|| file.write_all_at(bytes, offset)).map_err(failed)
         };
@@ -186,11 +191,12 @@ impl Codebook {
                 let rows = (numbers.end - numbers.start) as usize;
                 block.resize(rows * self.dimension(), 0.0);
                 vectors.read(numbers.start, block, watch)?;
-                let (mut codes, mut column) = (vec![0; rows * code_bytes], vec![0; rows]);
-                for (place, stretch) in self.stretches().enumerate() {
-                    cut(block, self.dimension(), &stretch, points);
+                let mut codes = vec![0; rows * code_bytes];
+                let mut column = vec![0; rows];
+                for (place, subspace) in self.subspaces().enumerate() {
+                    gather_subspace(block, self.dimension(), &subspace, points);
                     Arch::new().dispatch(Kernel::Assign(
-                        &self.centres[stretch],
+                        &self.centres[subspace],
                         points,
                         &mut column,
                     ));
@@ -220,31 +226,45 @@ pub fn write(
 ) -> Result<()> {
     watch.begin("training the quantizer", 0);
     let vectors = VectorFile::open(&workspace.finished.join(VECTORS))?;
-    let book = Codebook::train(&vectors, code_bytes as usize, seed, threads, watch)?;
-    let by_centre: Vec<f32> =
-        (0..CENTRES).flat_map(|centre| book.centres.iter().map(move |row| row[centre])).collect();
-    plainly(workspace, &[], watch, |files| {
-        storage().write_pivot_data(&by_centre, None, &book.bounds, CENTRES, book.dimension(), files)
+    let codebook = Codebook::train(&vectors, code_bytes as usize, seed, threads, watch)?;
+    let by_centre: Vec<f32> = (0..CENTRES)
+        .flat_map(|centre| codebook.centres.iter().map(move |row| row[centre]))
+        .collect();
+    with_files(workspace, &[], watch, |files| {
+        storage().write_pivot_data(
+            &by_centre,
+            None,
+            &codebook.bounds,
+            CENTRES,
+            codebook.dimension(),
+            files,
+        )
     })?;
     watch.begin("compressing the vectors", 0);
-    book.compress(&vectors, &workspace.drafts.join(CODES), threads, watch)
+    codebook.compress(&vectors, &workspace.drafts.join(CODES), threads, watch)
 }
 
 /// Returns the codebook, and the codes of `count` vectors one after another.
 pub(crate) fn read(folder: &Path, count: u64, watch: &Arc<Watch>) -> Result<(Codebook, Box<[u8]>)> {
     let workspace = Workspace::in_place(folder);
-    let table = plainly(&workspace, &[PIVOTS], watch, |files| storage().load_pivots(files))?;
+    let table = with_files(&workspace, &[PIVOTS], watch, |files| storage().load_pivots(files))?;
     if table.ncenters() != CENTRES {
         return Err(Error::input(format!("{} has too few centres", folder.join(PIVOTS).display())));
     }
-    let (pivots, dimension) = (table.view_pivots(), table.dim());
+    let pivots = table.view_pivots();
+    let dimension = table.dim();
     let row = |place| std::array::from_fn(|centre| pivots.as_slice()[centre * dimension + place]);
-    let book = Codebook {
+    let codebook = Codebook {
         centres: (0..dimension).map(row).collect(),
         bounds: table.view_offsets().as_slice().into(),
     };
-    let codes = plainly(&workspace, &[CODES], watch, |files| {
-        PQStorage::load_pq_compressed_vectors_bin(CODES, count as usize, book.code_bytes(), files)
+    let codes = with_files(&workspace, &[CODES], watch, |files| {
+        PQStorage::load_pq_compressed_vectors_bin(
+            CODES,
+            count as usize,
+            codebook.code_bytes(),
+            files,
+        )
     })?;
-    Ok((book, codes.into_inner()))
+    Ok((codebook, codes.into_inner()))
 }

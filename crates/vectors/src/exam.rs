@@ -1,4 +1,4 @@
-//! A run's queries, when it ends, and how its answers are marked; the same for every back end.
+//! A run's queries, its end and the recall of its answers, which are the same for every back end.
 
 use crate::truth::{Truth, is_clearly_less};
 use feedbench_core::clock::{NEVER, Nanos};
@@ -19,24 +19,24 @@ pub struct Exam {
     pub list_size: usize,
     length: Nanos,
     most_queries: u64,
-    /// Where in their cycle the queries begin.
+    /// The number of the query at which the cycle begins.
     pub first_query: u64,
-    asked: AtomicU64,
+    issued: AtomicU64,
     began: OnceLock<Nanos>,
     /// The first answer to each query.
     answers: Vec<OnceLock<Vec<u32>>>,
     /// For each query: how often it was answered, and the true neighbours in all those answers.
-    marks: Vec<[AtomicU64; 2]>,
+    hits: Vec<[AtomicU64; 2]>,
 }
 
-/// What one thread has seen of a run.
+/// One thread's statistics of a run.
 #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Sheet {
-    /// Of the queries that were answered.
+    /// The latencies of the queries that were answered.
     pub latency: Latencies,
     pub failed: u64,
     pub first_failure: Option<String>,
-    /// From the first query's start until the last one's end.
+    /// The time from the first query's start until the last one's end.
     pub span: Nanos,
 }
 
@@ -60,14 +60,14 @@ impl Exam {
     ) -> Self {
         Self {
             answers: (0..questions.truth.queries()).map(|_| OnceLock::new()).collect(),
-            marks: (0..questions.truth.queries()).map(|_| Default::default()).collect(),
+            hits: (0..questions.truth.queries()).map(|_| Default::default()).collect(),
             questions,
             top_k: top_k as usize,
             list_size: list_size as usize,
             length: length.unwrap_or(NEVER),
             most_queries: most_queries.unwrap_or(u64::MAX),
             first_query: 0,
-            asked: AtomicU64::new(0),
+            issued: AtomicU64::new(0),
             began: OnceLock::new(),
         }
     }
@@ -77,22 +77,22 @@ impl Exam {
         &self.questions.vectors[number * dimension..][..dimension]
     }
 
-    /// The number of the query to ask now, or `None` when the run is over. They come in a cycle.
+    /// Returns the number of the next query in the cycle, or `None` when the run is over.
     pub fn next(&self, now: Nanos) -> Option<usize> {
         if now >= self.began.get_or_init(|| now) + self.length {
             return None;
         }
-        let asked = self.asked.fetch_add(1, Relaxed);
-        (asked < self.most_queries)
-            .then(|| ((self.first_query + asked) % self.answers.len() as u64) as usize)
+        let issued = self.issued.fetch_add(1, Relaxed);
+        (issued < self.most_queries)
+            .then(|| ((self.first_query + issued) % self.answers.len() as u64) as usize)
     }
 
     pub fn fraction(&self, elapsed: Nanos) -> f64 {
-        let by_count = self.asked.load(Relaxed) as f64 / self.most_queries as f64;
+        let by_count = self.issued.load(Relaxed) as f64 / self.most_queries as f64;
         by_count.max(elapsed as f64 / self.length as f64)
     }
 
-    fn note_end(&self, sheet: &mut Sheet, ended: Nanos) {
+    fn record_end(&self, sheet: &mut Sheet, ended: Nanos) {
         sheet.span = ended.saturating_sub(self.began.get().copied().unwrap_or(ended));
     }
 
@@ -104,8 +104,9 @@ impl Exam {
         ids: impl Iterator<Item = u32> + Clone,
     ) {
         sheet.latency.record(ended - began);
-        self.note_end(sheet, ended);
-        let (ids, [times, found]) = (ids.take(self.top_k), &self.marks[number]);
+        self.record_end(sheet, ended);
+        let ids = ids.take(self.top_k);
+        let [times, found] = &self.hits[number];
         let nearest = self.questions.truth.ids(number)[..self.top_k].iter();
         found.fetch_add(
             nearest.filter(|&&near| ids.clone().any(|id| id == near)).count() as u64,
@@ -118,7 +119,7 @@ impl Exam {
     pub fn fail(&self, sheet: &mut Sheet, ended: Nanos, why: String) {
         sheet.failed += 1;
         sheet.first_failure.get_or_insert(why);
-        self.note_end(sheet, ended);
+        self.record_end(sheet, ended);
     }
 
     /// No search can find anything nearer than the truth.
@@ -133,7 +134,7 @@ impl Exam {
         })
     }
 
-    /// The queries that were answered, and their answers.
+    /// Returns the queries that were answered, and their answers.
     pub fn answers(&self) -> impl Iterator<Item = (usize, &[u32])> {
         self.answers
             .iter()
@@ -143,7 +144,7 @@ impl Exam {
 
     pub fn marks(&self) -> Marks {
         let read = |mark: &[AtomicU64; 2]| mark.each_ref().map(|count| count.load(Relaxed));
-        Marks { top_k: self.top_k, of_queries: self.marks.iter().map(read).collect() }
+        Marks { top_k: self.top_k, of_queries: self.hits.iter().map(read).collect() }
     }
 }
 
@@ -165,7 +166,7 @@ impl Marks {
         self.of_queries.iter().filter(|[times, _]| *times > 0).count()
     }
 
-    /// The share of the true neighbours in all answers, with each query weighing the same.
+    /// Returns the share of the true neighbours that were found, with each query weighing the same.
     pub fn recall_percent(&self) -> Option<f64> {
         let each = |&[times, found]: &[u64; 2]| ratio(found as f64, times as f64);
         let found: f64 = self.of_queries.iter().filter_map(each).sum();

@@ -20,7 +20,7 @@ const BLOCK_BYTES: u64 = 4 << 20;
 const LARGEST_COMPONENT: f32 = 1e15;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Order {
+enum Layout {
     Rows,
     /// Each row starts with its dimension, as in `.fvecs`.
     CountedRows,
@@ -33,7 +33,7 @@ pub struct VectorFile {
     pub count: u64,
     pub dimension: u64,
     start: u64,
-    order: Order,
+    layout: Layout,
     value_bytes: u64,
     big_endian: bool,
 }
@@ -47,7 +47,8 @@ impl VectorFile {
         if !found.is_file() {
             return Err(refuse("is not a regular file"));
         }
-        let (file, mut head) = (File::open(path).map_err(unreadable)?, Vec::new());
+        let file = File::open(path).map_err(unreadable)?;
+        let mut head = Vec::new();
         (&file).take(LONGEST_HEADER_BYTES).read_to_end(&mut head).map_err(unreadable)?;
         let Some([first, second]) = head
             .get(..8)
@@ -55,46 +56,48 @@ impl VectorFile {
         else {
             return Err(refuse("is too short to hold a vector"));
         };
-        let mut made = Self {
+        let mut opened = Self {
             file,
             path: path.into(),
             count: first,
             dimension: second,
             start: FBIN_HEADER_BYTES,
-            order: Order::Rows,
+            layout: Layout::Rows,
             value_bytes: 4,
             big_endian: false,
         };
         match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
             _ if head.starts_with(b"\x93NUMPY") => {
-                made.read_numpy_header(&head).map_err(|why| refuse(&why))?
+                opened.read_numpy_header(&head).map_err(|why| refuse(&why))?
             }
             Some("fbin" | "bin") => {}
             Some("fvecs") => {
-                (made.dimension, made.start, made.order) = (first, 0, Order::CountedRows);
-                made.count = found.len().div_ceil(made.row_bytes());
+                opened.dimension = first;
+                opened.start = 0;
+                opened.layout = Layout::CountedRows;
+                opened.count = found.len().div_ceil(opened.row_bytes());
             }
             _ => return Err(refuse("is not a .fvecs, .fbin or .npy file")),
         }
-        if !DIMENSIONS.contains(&made.dimension) {
-            let [found, most] = [made.dimension, *DIMENSIONS.end()].map(show_count);
+        if !DIMENSIONS.contains(&opened.dimension) {
+            let [found, most] = [opened.dimension, *DIMENSIONS.end()].map(show_count);
             return Err(refuse(&format!(
                 "says that its vectors have {found} dimensions; 2 to {most} are possible"
             )));
         }
-        let due = made.count.saturating_mul(made.row_bytes()).saturating_add(made.start);
-        if found.len() != due {
-            let [count, dimension, due, size] =
-                [made.count, made.dimension, due, found.len()].map(show_count);
+        let expected = opened.count.saturating_mul(opened.row_bytes()).saturating_add(opened.start);
+        if found.len() != expected {
+            let [count, dimension, expected, size] =
+                [opened.count, opened.dimension, expected, found.len()].map(show_count);
             return Err(refuse(&format!(
-                "is truncated, or of another format: {count} vectors of {dimension} dimensions take {due} bytes, and it has {size}"
+                "is truncated, or of another format: {count} vectors of {dimension} dimensions take {expected} bytes, and it has {size}"
             )));
         }
-        Ok(made)
+        Ok(opened)
     }
 
     fn read_numpy_header(&mut self, head: &[u8]) -> Result<(), String> {
-        screen_numpy_header(head)?;
+        precheck_numpy_header(head)?;
         let mut cursor = Cursor::new(head);
         let header = npyz::NpyHeader::from_reader(&mut cursor)
             .map_err(|error| format!("has a damaged header: {error}"))?;
@@ -108,15 +111,17 @@ impl VectorFile {
             "f8" => 8,
             _ => return Err(format!("holds values of the type {kind}; save them as float32")),
         };
-        self.order =
-            if header.order() == npyz::Order::Fortran { Order::Columns } else { Order::Rows };
-        (self.count, self.dimension, self.start) = (count, dimension, cursor.position());
+        self.layout =
+            if header.order() == npyz::Order::Fortran { Layout::Columns } else { Layout::Rows };
+        self.count = count;
+        self.dimension = dimension;
+        self.start = cursor.position();
         self.big_endian = kind.contains('>');
         Ok(())
     }
 
     fn row_bytes(&self) -> u64 {
-        self.dimension * self.value_bytes + if self.order == Order::CountedRows { 4 } else { 0 }
+        self.dimension * self.value_bytes + if self.layout == Layout::CountedRows { 4 } else { 0 }
     }
 
     fn decode(&self, value: &mut [u8]) -> f32 {
@@ -136,12 +141,13 @@ impl VectorFile {
             let read = watch.blocking(|| self.file.read_exact_at(bytes, self.start + offset));
             read.map_err(|error| Operation::Read.error(self.path.display(), &error))
         };
-        let (dimension, width) = (self.dimension as usize, self.value_bytes as usize);
-        if (self.order, width, self.big_endian) == (Order::Rows, 4, false) {
+        let dimension = self.dimension as usize;
+        let width = self.value_bytes as usize;
+        if (self.layout, width, self.big_endian) == (Layout::Rows, 4, false) {
             return read_at(first * self.row_bytes(), bytemuck::cast_slice_mut(out));
         }
         let rows = out.len() / dimension;
-        if self.order == Order::Columns {
+        if self.layout == Layout::Columns {
             let mut bytes = vec![0; rows * width];
             return (0..dimension).try_for_each(|column| {
                 read_at((column as u64 * self.count + first) * self.value_bytes, &mut bytes)?;
@@ -159,8 +165,8 @@ impl VectorFile {
         {
             let (prefix, values) = row.split_at_mut(row.len() - dimension * width);
             if !prefix.is_empty() && *prefix != (dimension as u32).to_le_bytes() {
-                let (path, found) =
-                    (self.path.display(), bytemuck::pod_read_unaligned::<u32>(prefix));
+                let path = self.path.display();
+                let found = bytemuck::pod_read_unaligned::<u32>(prefix);
                 return Err(Error::input(format!(
                     "{path}: vector {number} has {found} dimensions, and the first has {dimension}"
                 )));
@@ -173,7 +179,7 @@ impl VectorFile {
         Ok(())
     }
 
-    /// As `read`, for a file that has not been checked: refuses what has no distance.
+    /// Reads vectors from a user's file, and refuses those for which no distance can be computed.
     pub fn import(&self, first: u64, out: &mut [f32], metric: Metric, watch: &Watch) -> Result<()> {
         self.read(first, out, watch)?;
         out.chunks_mut(self.dimension as usize).zip(first..).try_for_each(|(vector, number)| {
@@ -204,7 +210,7 @@ impl VectorFile {
 }
 
 /// Refuses what the library's parser would take memory, time or a panic over.
-fn screen_numpy_header(head: &[u8]) -> Result<(), &'static str> {
+fn precheck_numpy_header(head: &[u8]) -> Result<(), &'static str> {
     let start = if head[6] > 1 { 12 } else { 10 };
     let length = head.get(8..start).unwrap_or_default().iter().rev();
     let length = length.fold(0, |length, &byte| length << 8 | usize::from(byte));
@@ -222,7 +228,7 @@ fn screen_numpy_header(head: &[u8]) -> Result<(), &'static str> {
     product.map(drop).ok_or("has a damaged header: no array has such a shape")
 }
 
-/// Under the cosine metric, scales a vector to length 1. False if it has no length.
+/// Under the cosine metric, scales a vector to length 1. Returns false if its length is 0.
 pub fn normalize(vector: &mut [f32], metric: Metric) -> bool {
     if metric == Metric::L2 {
         return true;
@@ -232,7 +238,7 @@ pub fn normalize(vector: &mut [f32], metric: Metric) -> bool {
     length > 0.0
 }
 
-/// How many vectors are handled at one go.
+/// Returns how many vectors are processed as one block.
 pub fn rows_in_block(dimension: u64) -> u64 {
     (BLOCK_BYTES / (4 * dimension)).clamp(1, 1024)
 }

@@ -19,11 +19,11 @@ const HEADER_OFFSET: usize = 8;
 pub struct Index {
     pub vectors: u32,
     pub dimension: usize,
-    /// Where every search starts.
+    /// Every search starts at this node.
     pub medoid: u32,
     /// A node is its vector, the number of its links, and room for all of them.
     pub node_bytes: usize,
-    pub(crate) book: Codebook,
+    pub(crate) codebook: Codebook,
     pub(crate) codes: Box<[u8]>,
     pub(crate) distance: Distance<f32, f32>,
     file: File,
@@ -34,7 +34,7 @@ pub struct Index {
 #[derive(Default)]
 pub struct NodeCache {
     places: HashMap<u32, usize>,
-    /// Words, so that each node's vector is aligned.
+    /// The nodes are stored as words, so that each node's vector is aligned.
     nodes: Vec<u32>,
     node_words: usize,
 }
@@ -53,13 +53,15 @@ impl NodeCache {
 
 impl Index {
     pub fn open(folder: &Path, vectors: u64, watch: &Arc<Watch>) -> Result<Self> {
-        let (path, mut block) = (folder.join(NODES), [0; BLOCK_BYTES as usize]);
+        let path = folder.join(NODES);
+        let mut block = [0; BLOCK_BYTES as usize];
         let file = watch.blocking(|| {
             File::open(&path).and_then(|file| file.read_exact_at(&mut block, 0).map(|()| file))
         });
         let file = file.map_err(|error| Operation::Read.error(path.display(), &error))?;
-        let (book, codes) = codes::read(folder, vectors, watch)?;
-        let (dimension, name) = (book.dimension(), path.display().to_string());
+        let (codebook, codes) = codes::read(folder, vectors, watch)?;
+        let dimension = codebook.dimension();
+        let name = path.display().to_string();
         let size = file.metadata().map_or(0, |found| found.len());
         let header = GraphHeader::try_from(&block[HEADER_OFFSET..]).ok();
         let fitting = header.as_ref().map(GraphHeader::metadata).filter(|found| {
@@ -69,14 +71,15 @@ impl Index {
                 && found.node_len % 4 == 0
         });
         let Some(found) = fitting else { return Err(damaged(&name, "its header does not fit it")) };
-        let (medoid, node_bytes) = (found.medoid as u32, found.node_len as usize);
+        let medoid = found.medoid as u32;
+        let node_bytes = found.node_len as usize;
         let distance = squared_distance(dimension);
         Ok(Self {
             vectors: vectors as u32,
             dimension,
             medoid,
             node_bytes,
-            book,
+            codebook,
             codes,
             distance,
             file,
@@ -87,13 +90,14 @@ impl Index {
     /// Small nodes share a block, and large ones start on one.
     #[inline]
     pub fn offset_of(&self, id: u32) -> u64 {
-        let (id, node_bytes) = (u64::from(id), self.node_bytes as u64);
+        let id = u64::from(id);
+        let node_bytes = self.node_bytes as u64;
         let stride = node_bytes.next_multiple_of(BLOCK_BYTES);
         let together = stride / node_bytes;
         BLOCK_BYTES + id / together * stride + id % together * node_bytes
     }
 
-    /// A node's vector and links.
+    /// Returns a node's vector and links.
     #[inline]
     pub fn parse<'a>(&self, id: u32, node: &'a [u8]) -> Result<(&'a [f32], &'a [u32])> {
         let (vector, links) =
@@ -112,13 +116,14 @@ impl Index {
 
     /// Reads the `count` nodes that lie fewest links from the medoid. Searches pass them most often.
     pub fn cache(&self, count: u64, watch: &Watch) -> Result<NodeCache> {
-        let (count, node_words) = (count.min(self.vectors.into()) as usize, self.node_bytes / 4);
+        let count = count.min(self.vectors.into()) as usize;
+        let node_words = self.node_bytes / 4;
         let mut ids = vec![self.medoid];
         ids.truncate(count);
         let mut places: HashMap<u32, usize> = ids.iter().map(|&id| (id, 0)).collect();
         let mut nodes = vec![0; count * node_words];
         for (place, node) in nodes.chunks_mut(node_words).enumerate() {
-            // No search reaches the rest either.
+            // The remaining nodes are unreachable from the medoid, so no search needs them.
             let Some(&id) = ids.get(place) else { break };
             let node = bytemuck::cast_slice_mut(node);
             watch.check()?;

@@ -5,13 +5,13 @@ pub mod codes;
 pub mod exam;
 pub mod files;
 pub mod index;
+mod provider;
 pub mod seal;
-mod seen;
-mod steering;
 pub mod synthetic;
 #[cfg(test)]
 mod tests;
 pub mod truth;
+mod visited;
 pub mod walk;
 mod watch;
 mod workspace;
@@ -27,7 +27,7 @@ fn squared_distance(dimension: usize) -> Distance<f32, f32> {
     <f32 as DistanceProvider<f32>>::distance_comparer(Metric::L2, Some(dimension))
 }
 
-/// Keeps the `most` nearest, in order of distance and then of id.
+/// Inserts `found` and keeps the `most` nearest vectors, in order of distance and then of id.
 fn keep_nearest(nearest: &mut Vec<(f32, u32)>, most: usize, found: (f32, u32)) {
     let place = nearest.partition_point(|known| *known < found);
     if place < most {
@@ -39,6 +39,6 @@ fn keep_nearest(nearest: &mut Vec<(f32, u32)>, most: usize, found: (f32, u32)) {
 /// Loads values only to bring them into the cache. While a query waits for the storage, others push
 /// its memory out; loads that depend on nothing bring it back many at a time.
 #[inline]
-fn fetch(values: impl Iterator<Item = u32>) {
+fn prefetch(values: impl Iterator<Item = u32>) {
     std::hint::black_box(values.fold(0, |all, value| all | value));
 }

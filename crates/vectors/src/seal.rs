@@ -1,4 +1,4 @@
-//! A file's size and checksum, by which a manifest knows it again.
+//! A file's size and checksum, by which a manifest identifies it.
 
 use crate::Watch;
 use feedbench_core::{Result, seed};
@@ -17,7 +17,7 @@ pub const START_BYTES: usize = 8192;
 pub struct Seal {
     pub bytes: u64,
     pub checksum: u64,
-    /// Of the first `START_BYTES`, by which a file is known without being read whole. Manifests
+    /// The checksum of the first `START_BYTES` identifies a file that is not read whole. Manifests
     /// of 0.1.0 lack it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub start_checksum: Option<u32>,
@@ -49,7 +49,7 @@ impl Seal {
                 Ok(())
             },
         )?;
-        // Few enough bits for any reader of JSON to keep them.
+        // The checksum is cut to 53 bits, so that any reader of JSON keeps it exactly.
         let checksum = sums.iter().fold(0u64, |all, (_, sum)| all.wrapping_add(*sum)) >> 11;
         Ok(Self { bytes, checksum, start_checksum: Some(checksum_of_start(&start)) })
     }

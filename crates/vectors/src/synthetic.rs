@@ -6,14 +6,14 @@ use feedbench_plan::vectordb::Distribution;
 /// Embeddings gather by topic, and vary along far fewer directions than they have.
 const CLUSTERS: u64 = 256;
 const DIRECTIONS: usize = 32;
-/// Beside a spread of 1 between clusters.
+/// These spreads are relative to a spread of 1 between clusters.
 const SPREAD_IN_CLUSTER: f32 = 0.7;
 const NOISE_OFF_DIRECTIONS: f32 = 0.1;
 
 pub struct Generator {
     distribution: Distribution,
     seed: u64,
-    /// One after another, each as long as a vector.
+    /// The directions lie one after another, and each is as long as a vector.
     directions: Vec<f32>,
 }
 
@@ -48,7 +48,8 @@ impl Generator {
             }
             Distribution::Normal => fill_normal(seed, out),
             Distribution::Clustered => {
-                let (mut centre, mut offset) = ([0.0; DIRECTIONS], [0.0; DIRECTIONS]);
+                let mut centre = [0.0; DIRECTIONS];
+                let mut offset = [0.0; DIRECTIONS];
                 fill_normal(derive(derive(self.seed, 3), seed % CLUSTERS), &mut centre);
                 fill_normal(!seed, &mut offset);
                 // A uniform value of width 1 has a variance of 1/12.

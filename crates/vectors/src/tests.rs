@@ -58,7 +58,9 @@ fn truth_of(folder: &Path, queries: &[f32]) -> Truth {
 /// Returns the finished walk, and how many nodes were visited.
 fn search(index: &Index, query: &[f32], list_size: usize, width: usize) -> (Walk, u32) {
     let nodes = index.cache(u64::MAX, &Watch::default()).unwrap();
-    let (mut walk, mut beam, mut visited) = (Walk::default(), Vec::new(), 0);
+    let mut walk = Walk::default();
+    let mut beam = Vec::new();
+    let mut visited = 0;
     walk.begin(index, query, list_size, 10);
     loop {
         walk.next_beam(index, width, &mut beam);
@@ -113,7 +115,8 @@ fn the_truth_is_exact_even_far_from_the_origin() {
 fn the_walk_visits_as_many_nodes_as_diskanns_search_and_answers_no_worse() {
     // Several nodes in a block, and a node of two blocks.
     for shape in [(2000, 48), (400, 1100)] {
-        let (folder, watch) = (tempfile::tempdir().unwrap(), Arc::default());
+        let folder = tempfile::tempdir().unwrap();
+        let watch = Arc::default();
         let queries = generate(folder.path(), Distribution::Uniform, shape, to_unit);
         blueprint(shape).link(&Workspace::in_place(folder.path()), 1 << 30, 1, 2, &watch).unwrap();
         let index = finish(folder.path(), shape.0);
@@ -153,14 +156,16 @@ fn the_walk_visits_as_many_nodes_as_diskanns_search_and_answers_no_worse() {
 
 #[test]
 fn a_graph_built_in_parts_finds_clustered_neighbours_too() {
-    let (folder, watch, shape) =
-        (tempfile::tempdir().unwrap(), Arc::<Watch>::default(), (4000, 64));
+    let folder = tempfile::tempdir().unwrap();
+    let watch = Arc::<Watch>::default();
+    let shape = (4000, 64);
     let queries = generate(folder.path(), Distribution::Clustered, shape, to_unit);
     blueprint(shape)
         .link_within(&Workspace::in_place(folder.path()), 1 << 20, 1, 2, &watch)
         .unwrap();
     assert!(watch.progress().0.contains("part") && folder.path().join(LINKS).exists());
-    let (index, truth) = (finish(folder.path(), shape.0), truth_of(folder.path(), &queries));
+    let index = finish(folder.path(), shape.0);
+    let truth = truth_of(folder.path(), &queries);
     let found = queries.chunks(64).enumerate().map(|(number, query)| {
         search(&index, query, 100, 4)
             .0

@@ -30,7 +30,7 @@ pub struct Truth {
 struct Nearest {
     found: Mutex<Vec<(f32, u32)>>,
     /// The bits of the distance that a vector must beat.
-    bar: AtomicU32,
+    threshold: AtomicU32,
 }
 
 pub fn file_bytes(queries: u64) -> u64 {
@@ -45,14 +45,16 @@ impl Truth {
         watch: &Watch,
     ) -> Result<Self> {
         let dimension = vectors.dimension as usize;
-        let (distance, origin) = (squared_distance(dimension), vec![0.0; dimension]);
+        let distance = squared_distance(dimension);
+        let origin = vec![0.0; dimension];
         let lengths = |all: &[f32]| -> Vec<f32> {
             all.chunks(dimension)
                 .map(|vector| (1.0 - ROUNDING) * distance.call(vector, &origin))
                 .collect()
         };
         let query_lengths = lengths(queries);
-        let start = |_| Nearest { found: Mutex::default(), bar: f32::INFINITY.to_bits().into() };
+        let start =
+            |_| Nearest { found: Mutex::default(), threshold: f32::INFINITY.to_bits().into() };
         let nearest: Vec<Nearest> = query_lengths.iter().map(start).collect();
         let blocks = (vectors.count, files::rows_in_block(vectors.dimension));
         watch.in_blocks(
@@ -82,9 +84,10 @@ impl Truth {
                     )
                     .expect("the sizes agree");
                     for (products, number) in products.chunks(rows).zip(first..) {
-                        let (Nearest { found, bar }, query) =
-                            (&nearest[number], &queries[number * dimension..][..dimension]);
-                        let mut limit = f32::from_bits(bar.load(Relaxed)) - query_lengths[number];
+                        let Nearest { found, threshold } = &nearest[number];
+                        let query = &queries[number * dimension..][..dimension];
+                        let mut limit =
+                            f32::from_bits(threshold.load(Relaxed)) - query_lengths[number];
                         for (row, (product, length)) in
                             products.iter().zip(&block_lengths).enumerate()
                         {
@@ -100,7 +103,7 @@ impl Truth {
                                 (exact, range.start as u32 + row as u32),
                             );
                             if let Some(last) = found.get(DEPTH - 1) {
-                                bar.store(last.0.to_bits(), Relaxed);
+                                threshold.store(last.0.to_bits(), Relaxed);
                                 limit = last.0 - query_lengths[number];
                             }
                         }
@@ -124,12 +127,12 @@ impl Truth {
         &self.ids[query * DEPTH..][..DEPTH]
     }
 
-    /// Squared.
+    /// Returns the squared distances of the query's neighbours.
     pub fn distances(&self, query: usize) -> &[f32] {
         &self.distances[query * DEPTH..][..DEPTH]
     }
 
-    /// In DiskANN's layout: the two counts, all ids, all distances.
+    /// Writes the file in DiskANN's layout: the two counts, all ids, and then all distances.
     pub fn save(&self, path: &Path) -> Result<()> {
         let counts = [self.queries() as u32, DEPTH as u32];
         let parts: [&[u8]; 3] = [
@@ -158,14 +161,17 @@ impl Truth {
         })
     }
 
-    /// Whether some queries' nearest vectors lie as far from them as is stated here.
+    /// Returns true if the first queries' nearest vectors lie at the distances that are stated
+    /// here.
     pub fn fits(&self, vectors: &VectorFile, queries: &[f32], watch: &Watch) -> Result<bool> {
         const QUERIES_CHECKED: usize = 32;
         let dimension = vectors.dimension as usize;
-        let (distance, mut vector) = (squared_distance(dimension), vec![0.0; dimension]);
+        let distance = squared_distance(dimension);
+        let mut vector = vec![0.0; dimension];
         for (number, query) in queries.chunks(dimension).enumerate().take(QUERIES_CHECKED) {
             vectors.read(self.ids(number)[0].into(), &mut vector, watch)?;
-            let (found, stated) = (distance.call(query, &vector), self.distances(number)[0]);
+            let found = distance.call(query, &vector);
+            let stated = self.distances(number)[0];
             if found.is_nan() || is_clearly_less(found, stated) || is_clearly_less(stated, found) {
                 return Ok(false);
             }

@@ -4,17 +4,17 @@
 
 use crate::codes::{CENTRES, Row};
 use crate::index::Index;
-use crate::seen::Seen;
-use crate::{fetch, keep_nearest};
+use crate::visited::VisitedSet;
+use crate::{keep_nearest, prefetch};
 use feedbench_core::Result;
 
 /// Codes that are summed side by side, so that no sum waits for its last addition.
 const LANES: usize = 8;
 const LINE_BYTES: usize = 64;
 
-/// Each code's estimate of its squared distance.
+/// Returns the squared distance that each code estimates.
 #[inline(never)]
-fn sum_up(table: &[Row], codes: [&[u8]; LANES]) -> [f32; LANES] {
+fn sum_distances(table: &[Row], codes: [&[u8]; LANES]) -> [f32; LANES] {
     let mut sums = [0.0; LANES];
     // Eight bytes of a code come with one load, and leave the registers to the sums.
     let (eights, rest) = table.as_chunks::<8>();
@@ -39,7 +39,7 @@ struct Candidate {
     is_visited: bool,
 }
 
-/// Can be used for one query after another, without allocating.
+/// A beam search's state, which can be used for one query after another without allocating.
 #[derive(Default)]
 pub struct Walk {
     /// For each byte of a code, the query's distance to each centre.
@@ -49,27 +49,29 @@ pub struct Walk {
     list_size: usize,
     /// All candidates before this place were visited.
     cursor: usize,
-    seen: Seen,
+    visited: VisitedSet,
     unestimated: Vec<u32>,
     nearest: Vec<(f32, u32)>,
     top_k: usize,
 }
 
 impl Walk {
-    /// Roughly what one holds in memory.
+    /// Returns roughly how much memory one search holds.
     pub fn bytes(code_bytes: u64, degree: u64, list_size: u64) -> u64 {
         code_bytes * size_of::<Row>() as u64 + list_size * (8 * degree + 12)
     }
 
     pub fn begin(&mut self, index: &Index, query: &[f32], list_size: usize, top_k: usize) {
-        self.table.resize(index.book.code_bytes(), [0.0; CENTRES]);
-        index.book.tabulate(query, &mut self.table);
-        (self.list_size, self.top_k, self.cursor) = (list_size, top_k, 0);
+        self.table.resize(index.codebook.code_bytes(), [0.0; CENTRES]);
+        index.codebook.tabulate(query, &mut self.table);
+        self.list_size = list_size;
+        self.top_k = top_k;
+        self.cursor = 0;
         self.list.clear();
         self.nearest.clear();
-        self.seen.clear();
+        self.visited.clear();
         self.unestimated.clear();
-        self.seen.add_all(&[index.medoid], &mut self.unestimated);
+        self.visited.add_all(&[index.medoid], &mut self.unestimated);
     }
 
     /// Puts the nodes to visit next into `beam`; none when the search is over. Returns how many
@@ -90,13 +92,15 @@ impl Walk {
     }
 
     fn estimate(&mut self, index: &Index) {
-        let (all_codes, ids) = (&index.codes, std::mem::take(&mut self.unestimated));
+        let all_codes = &index.codes;
+        let ids = std::mem::take(&mut self.unestimated);
         let code_bytes = self.table.len();
         let code_of = |id: u32| &all_codes[id as usize * code_bytes..][..code_bytes];
-        ids.iter()
-            .for_each(|&id| fetch(code_of(id).iter().step_by(LINE_BYTES).map(|&byte| byte.into())));
+        ids.iter().for_each(|&id| {
+            prefetch(code_of(id).iter().step_by(LINE_BYTES).map(|&byte| byte.into()))
+        });
         if ids.len() > LANES {
-            fetch(
+            prefetch(
                 self.table
                     .as_flattened()
                     .as_chunks::<{ LINE_BYTES / 4 }>()
@@ -106,7 +110,7 @@ impl Walk {
             );
         }
         for group in ids.chunks(LANES) {
-            let sums = sum_up(
+            let sums = sum_distances(
                 &self.table,
                 std::array::from_fn(|lane| code_of(group[lane.min(group.len() - 1)])),
             );
@@ -127,7 +131,7 @@ impl Walk {
         self.cursor = self.cursor.min(place);
     }
 
-    /// Takes in a node of the beam. Their order does not change the result.
+    /// Visits a node of the beam. The order of the visits does not change the result.
     pub fn visit(&mut self, index: &Index, query: &[f32], id: u32, node: &[u8]) -> Result<()> {
         let (vector, links) = index.parse(id, node)?;
         let distance = index.distance.call(query, vector);
@@ -135,7 +139,7 @@ impl Walk {
             return Err(index.damaged(id));
         }
         keep_nearest(&mut self.nearest, self.top_k, (distance, id));
-        self.seen.add_all(links, &mut self.unestimated);
+        self.visited.add_all(links, &mut self.unestimated);
         Ok(())
     }
 
@@ -144,7 +148,7 @@ impl Walk {
         self.list.iter().map(|candidate| candidate.id)
     }
 
-    /// Squared distances and ids, the nearest first.
+    /// Returns the squared distances and ids of the results, the nearest first.
     pub fn nearest(&self) -> &[(f32, u32)] {
         &self.nearest
     }

@@ -1,4 +1,4 @@
-//! How long work on other threads shows its progress, and is called off.
+//! Progress reporting and cancellation for long work on other threads.
 
 use feedbench_core::clock::{self, Nanos};
 use feedbench_core::{Error, Result};
@@ -10,11 +10,11 @@ use std::sync::{Mutex, MutexGuard};
 pub struct Watch {
     stage: Mutex<String>,
     done: AtomicU64,
-    /// 0 where the end is not known.
+    /// This is 0 if the amount of work is not known.
     total: AtomicU64,
     is_cancelled: AtomicBool,
     calls_in_flight: AtomicU64,
-    last_sign_of_life: AtomicU64,
+    last_activity: AtomicU64,
 }
 
 impl Watch {
@@ -32,7 +32,7 @@ impl Watch {
         self.total.store(total, Relaxed);
     }
 
-    /// The stage, and its fraction if known.
+    /// Returns the stage's name, and the fraction of it that is done if that is known.
     pub fn progress(&self) -> (String, Option<f64>) {
         let [done, total] = [&self.done, &self.total].map(|count| count.load(Relaxed) as f64);
         (self.stage().clone(), feedbench_core::stats::ratio(done, total))
@@ -48,17 +48,17 @@ impl Watch {
 
     /// Makes a call that a dead mount could block.
     pub fn blocking<T>(&self, call: impl FnOnce() -> T) -> T {
-        self.last_sign_of_life.store(clock::now(), Relaxed);
+        self.last_activity.store(clock::now(), Relaxed);
         self.calls_in_flight.fetch_add(1, Relaxed);
         let result = call();
-        self.last_sign_of_life.store(clock::now(), Relaxed);
+        self.last_activity.store(clock::now(), Relaxed);
         self.calls_in_flight.fetch_sub(1, Relaxed);
         result
     }
 
     pub fn is_blocked_for(&self, time: Nanos) -> bool {
         self.calls_in_flight.load(Relaxed) > 0
-            && clock::now() > self.last_sign_of_life.load(Relaxed) + time
+            && clock::now() > self.last_activity.load(Relaxed) + time
     }
 
     /// Works through `0..count` in blocks. Each thread has a state of its own; all are returned.

@@ -10,7 +10,7 @@ pub struct Workspace {
 }
 
 impl Workspace {
-    /// For work that only reads, or whose files need no care.
+    /// Uses one folder for both, which suits work that only reads or whose files are temporary.
     pub fn in_place(folder: impl Into<PathBuf>) -> Self {
         let finished = folder.into();
         Self { drafts: finished.clone(), finished }

@@ -1,8 +1,9 @@
-//! The one thread that calls MPI. It carries messages, plays barriers, and misses silent hosts.
+//! The one thread that calls MPI. It sends and receives messages, runs the barriers' reductions,
+//! and detects dead hosts by their heartbeats.
 
 use crate::barrier::{Round, Rounds};
-use crate::board::{Board, Offset, Part, Peer, Progress};
 use crate::mpi::Mpi;
+use crate::state::{Contribution, Offset, Peer, Progress, SharedState};
 use feedbench_core::clock::{self, MILLISECOND, Nanos, SECOND};
 use feedbench_core::units::show_seconds;
 use feedbench_core::{Error, Result};
@@ -17,55 +18,55 @@ use std::time::Duration;
 const SETTLING_TIME: Duration = Duration::from_millis(100);
 const IDLE_PAUSE: Nanos = 5 * MILLISECOND;
 const WAITING_PAUSES: Range<Nanos> = 50_000..MILLISECOND;
-/// The first pulses follow each other at once, to measure the clocks.
-const QUICK_PULSES: u32 = 8;
-/// Each host sends one to ten pulses a second, the fewer the more hosts there are.
-const PULSE_TIME_PER_HOST: Nanos = 2 * MILLISECOND;
+/// The first heartbeats follow each other at once, to measure the offset of the clocks.
+const QUICK_HEARTBEATS: u32 = 8;
+/// Each host sends one to ten heartbeats a second: the more hosts there are, the fewer.
+const HEARTBEAT_TIME_PER_HOST: Nanos = 2 * MILLISECOND;
 
 #[derive(Serialize, Deserialize)]
 pub enum Message {
     Hello(String),
-    Pulse(Progress, Nanos),
-    /// The time of the pulse, and rank 0's wall clock.
-    Echo(Nanos, f64),
-    Part(Progress, Part),
-    Gone,
-    Trouble(Error),
+    Heartbeat(Progress, Nanos),
+    /// Carries the time at which the heartbeat was sent, and rank 0's wall clock.
+    HeartbeatReply(Nanos, f64),
+    Contribution(Progress, Contribution),
+    Finished,
+    Abort(Error),
     /// The sender's last message.
     End,
 }
 
-pub enum Order {
-    /// To all the others from rank 0, and from the others to rank 0.
+pub enum Command {
+    /// Rank 0 sends the message to all other hosts, and they send it to rank 0.
     Send(Message),
     Open(u64, Rounds),
     Arrive(u64, Nanos),
     Close(u64),
-    /// With the exit code.
+    /// Carries the process's exit code.
     Leave(u8),
 }
 
-pub struct Courier {
+pub struct CommThread {
     mpi: &'static mut Mpi,
-    board: Arc<Board>,
+    state: Arc<SharedState>,
     timeout: Nanos,
-    /// By rank; `None` for a host that is not expected to speak.
+    /// When each rank last sent a message, or `None` if no message is expected from it.
     last_heard: Vec<Option<Nanos>>,
-    next_pulse: Nanos,
-    echoes: u32,
-    /// Only the first is played. Every host opens them in the same order.
+    next_heartbeat: Nanos,
+    heartbeat_replies: u32,
+    /// Only the first barrier is active. Every host opens them in the same order.
     barriers: VecDeque<(u64, Rounds)>,
     last_event: Nanos,
     exit_code: Option<u8>,
     has_sent_end: bool,
-    /// A host is lost, so nothing that needs all can end.
+    /// A host is lost, so no collective operation can finish.
     is_broken: bool,
 }
 
-impl Courier {
-    pub fn new(mpi: &'static mut Mpi, board: Arc<Board>, timeout: Nanos) -> Self {
+impl CommThread {
+    pub fn new(mpi: &'static mut Mpi, state: Arc<SharedState>, timeout: Nanos) -> Self {
         let peer = |rank| Peer { name: format!("rank {rank}"), ..Peer::default() };
-        board.notes().peers = (0..mpi.size).map(peer).collect();
+        state.inbox().peers = (0..mpi.size).map(peer).collect();
         let now = clock::now();
         Self {
             last_heard: (0..mpi.size)
@@ -74,9 +75,9 @@ impl Courier {
             // Rank 0 gets the time to save its record before the others have the job killed.
             timeout: if mpi.rank == 0 { timeout } else { timeout + 5 * SECOND },
             mpi,
-            board,
-            next_pulse: 0,
-            echoes: 0,
+            state,
+            next_heartbeat: 0,
+            heartbeat_replies: 0,
             barriers: VecDeque::new(),
             last_event: now,
             exit_code: None,
@@ -85,28 +86,29 @@ impl Courier {
         }
     }
 
-    /// Calls `ending` before the last call of MPI, which may never return.
-    pub fn serve(mut self, orders: &Receiver<Order>, ending: impl FnOnce()) {
+    /// Calls `before_finalize` before the last call of MPI, which may never return.
+    pub fn run(mut self, commands: &Receiver<Command>, before_finalize: impl FnOnce()) {
         loop {
-            let first = orders.recv_timeout(Duration::from_nanos(self.pause())).ok();
-            let obeyed = first.into_iter().chain(orders.try_iter()).try_for_each(|o| self.obey(o));
-            match obeyed.and_then(|()| self.turn()) {
+            let first = commands.recv_timeout(Duration::from_nanos(self.pause())).ok();
+            let executed =
+                first.into_iter().chain(commands.try_iter()).try_for_each(|o| self.execute(o));
+            match executed.and_then(|()| self.poll()) {
                 Ok(true) => {
                     // MPICH over TCP can hang if a peer is still in its last call.
                     std::thread::sleep(SETTLING_TIME);
-                    ending();
+                    before_finalize();
                     return self.mpi.finalize();
                 }
                 Ok(false) => {}
                 Err(error) => {
-                    (0..self.mpi.size).for_each(|rank| self.lose(rank));
+                    (0..self.mpi.size).for_each(|rank| self.mark_lost(rank));
                     self.raise(error.within("the connection between the hosts broke"));
                 }
             }
             if let Some(code) = self.exit_code.filter(|_| self.is_broken) {
                 // The launcher drops what it has not yet passed on, such as the error.
                 std::thread::sleep(5 * SETTLING_TIME);
-                ending();
+                before_finalize();
                 return self.mpi.abort(code.max(1));
             }
         }
@@ -114,7 +116,7 @@ impl Courier {
 
     fn pause(&self) -> Nanos {
         let now = clock::now();
-        let is_waiting = self.board.notes().is_awaited || self.exit_code.is_some();
+        let is_waiting = self.state.inbox().is_awaited || self.exit_code.is_some();
         match self.barriers.front() {
             Some((_, rounds)) if self.mpi.is_reducing() => rounds.pause(now),
             _ => {
@@ -128,131 +130,136 @@ impl Courier {
         self.barriers.iter_mut().find(|barrier| barrier.0 == id).map(|barrier| &mut barrier.1)
     }
 
-    fn obey(&mut self, order: Order) -> Result<()> {
-        match order {
-            Order::Send(message) => {
+    fn execute(&mut self, command: Command) -> Result<()> {
+        match command {
+            Command::Send(message) => {
                 self.last_event = clock::now();
-                return self.tell_all(&message);
+                return self.send_to_all(&message);
             }
-            Order::Open(id, rounds) => self.barriers.push_back((id, rounds)),
-            Order::Arrive(id, at) => self.rounds(id).into_iter().for_each(|r| r.arrival = Some(at)),
-            Order::Close(id) => self.rounds(id).into_iter().for_each(|r| r.is_closed = true),
-            Order::Leave(code) => self.exit_code = Some(code),
+            Command::Open(id, rounds) => self.barriers.push_back((id, rounds)),
+            Command::Arrive(id, at) => {
+                self.rounds(id).into_iter().for_each(|r| r.arrival = Some(at))
+            }
+            Command::Close(id) => self.rounds(id).into_iter().for_each(|r| r.is_closed = true),
+            Command::Leave(code) => self.exit_code = Some(code),
         }
         Ok(())
     }
 
-    fn tell(&mut self, rank: usize, message: &Message) -> Result<()> {
+    fn send_to(&mut self, rank: usize, message: &Message) -> Result<()> {
         if self.has_sent_end {
             return Ok(());
         }
         self.mpi.send(rank, serde_json::to_vec(message).expect("a message is plain data"))
     }
 
-    fn tell_all(&mut self, message: &Message) -> Result<()> {
+    fn send_to_all(&mut self, message: &Message) -> Result<()> {
         let mut others = if self.mpi.rank == 0 { 1..self.mpi.size } else { 0..1 };
-        others.try_for_each(|rank| self.tell(rank, message))
+        others.try_for_each(|rank| self.send_to(rank, message))
     }
 
     fn raise(&mut self, error: Error) {
-        if self.board.trouble.set(error.clone()).is_ok() && self.mpi.rank == 0 {
-            let _ = self.tell_all(&Message::Trouble(error));
+        if self.state.abort_reason.set(error.clone()).is_ok() && self.mpi.rank == 0 {
+            let _ = self.send_to_all(&Message::Abort(error));
         }
-        self.board.changed.notify_all();
+        self.state.changed.notify_all();
     }
 
-    fn lose(&mut self, rank: usize) {
+    fn mark_lost(&mut self, rank: usize) {
         self.is_broken = true;
-        self.board.is_orphaned.fetch_or(rank == 0 && self.mpi.rank > 0, Ordering::Relaxed);
-        self.see_off(rank);
+        self.state.has_lost_rank_0.fetch_or(rank == 0 && self.mpi.rank > 0, Ordering::Relaxed);
+        self.mark_left(rank);
     }
 
-    fn see_off(&mut self, rank: usize) {
+    fn mark_left(&mut self, rank: usize) {
         self.last_heard[rank] = None;
-        let peer = &mut self.board.notes().peers[rank];
-        (peer.is_gone, peer.has_left) = (true, true);
+        let peer = &mut self.state.inbox().peers[rank];
+        peer.is_finished = true;
+        peer.has_left = true;
     }
 
     /// Returns whether all hosts have left.
-    fn turn(&mut self) -> Result<bool> {
-        let all_left = self.play()?;
+    fn poll(&mut self) -> Result<bool> {
+        let all_left = self.advance_barrier()?;
         while let Some((rank, bytes)) = self.mpi.receive()? {
             self.last_heard[rank] = self.last_heard[rank].map(|_| clock::now());
             match serde_json::from_slice(&bytes) {
-                Ok(message) => self.hear(rank, message)?,
+                Ok(message) => self.handle_message(rank, message)?,
                 Err(_) => {
-                    self.lose(rank);
+                    self.mark_lost(rank);
                     self.raise(Error::input(format!("rank {rank} runs another version")));
                 }
             }
         }
-        self.watch()?;
+        self.check_heartbeats()?;
         if self.exit_code.is_some() && !self.is_broken {
-            self.tell_all(&Message::End)?;
+            self.send_to_all(&Message::End)?;
             self.has_sent_end = true;
         }
         self.mpi.flush()?;
         Ok(all_left)
     }
 
-    fn hear(&mut self, rank: usize, message: Message) -> Result<()> {
-        let board = self.board.clone();
+    fn handle_message(&mut self, rank: usize, message: Message) -> Result<()> {
+        let state = self.state.clone();
         match message {
-            Message::Hello(name) => board.notes().peers[rank].name = name,
-            Message::Pulse(progress, sent_at) => {
-                board.notes().peers[rank].progress = progress;
-                return self.tell(rank, &Message::Echo(sent_at, clock::unix_seconds()));
+            Message::Hello(name) => state.inbox().peers[rank].name = name,
+            Message::Heartbeat(progress, sent_at) => {
+                state.inbox().peers[rank].progress = progress;
+                return self
+                    .send_to(rank, &Message::HeartbeatReply(sent_at, clock::unix_seconds()));
             }
-            Message::Echo(sent_at, theirs) => {
+            Message::HeartbeatReply(sent_at, theirs) => {
                 self.measure_clock(sent_at, theirs);
                 return Ok(());
             }
-            Message::Part(progress, part) => {
-                let peer = &mut board.notes().peers[rank];
+            Message::Contribution(progress, contribution) => {
+                let peer = &mut state.inbox().peers[rank];
                 peer.progress = progress;
-                peer.parts.push_back(part);
+                peer.contributions.push_back(contribution);
             }
-            Message::Gone => board.notes().peers[rank].is_gone = true,
-            Message::Trouble(error) => self.raise(error),
-            Message::End => self.see_off(rank),
+            Message::Finished => state.inbox().peers[rank].is_finished = true,
+            Message::Abort(error) => self.raise(error),
+            Message::End => self.mark_left(rank),
         }
         self.last_event = clock::now();
-        board.changed.notify_all();
+        state.changed.notify_all();
         Ok(())
     }
 
     /// The quickest round trip bounds the offset best.
     fn measure_clock(&mut self, sent_at: Nanos, theirs: f64) {
         let half = clock::seconds(clock::now() - sent_at) / 2.0;
-        let best = &mut self.board.notes().offset;
+        let best = &mut self.state.inbox().offset;
         if best.is_none_or(|best| half < best.uncertainty_seconds) {
             let seconds = clock::unix_seconds() - half - theirs;
             *best = Some(Offset { seconds, uncertainty_seconds: half });
         }
-        self.echoes = self.echoes.saturating_add(1);
-        if self.echoes < QUICK_PULSES {
-            (self.next_pulse, self.last_event) = (0, clock::now());
+        self.heartbeat_replies = self.heartbeat_replies.saturating_add(1);
+        if self.heartbeat_replies < QUICK_HEARTBEATS {
+            self.next_heartbeat = 0;
+            self.last_event = clock::now();
         }
     }
 
-    /// Shows life, and looks for it.
-    fn watch(&mut self) -> Result<()> {
+    /// Sends this host's heartbeat when it is due, and aborts the run if a peer's is overdue.
+    fn check_heartbeats(&mut self) -> Result<()> {
         let now = clock::now();
-        if now < self.next_pulse {
+        if now < self.next_heartbeat {
             return Ok(());
         }
-        let interval = (PULSE_TIME_PER_HOST * self.mpi.size as u64).clamp(SECOND / 10, SECOND);
-        self.next_pulse = now + interval;
+        let interval = (HEARTBEAT_TIME_PER_HOST * self.mpi.size as u64).clamp(SECOND / 10, SECOND);
+        self.next_heartbeat = now + interval;
         if self.mpi.rank > 0 {
-            let progress = self.board.notes().peers[self.mpi.rank].progress;
-            self.tell(0, &Message::Pulse(progress, now))?;
+            let progress = self.state.inbox().peers[self.mpi.rank].progress;
+            self.send_to(0, &Message::Heartbeat(progress, now))?;
         }
         for rank in 0..self.mpi.size {
             if let Some(silence) = self.last_heard[rank].map(|at| now - at)
                 && silence > self.timeout
             {
-                let name = self.board.notes().peers[rank].name.clone();
-                self.lose(rank);
+                let name = self.state.inbox().peers[rank].name.clone();
+                self.mark_lost(rank);
                 self.raise(Error::failed(format!(
                     "{name} has been silent for {}; check that host, or raise --host-timeout",
                     show_seconds(clock::seconds(silence))
@@ -264,12 +271,12 @@ impl Courier {
 
     /// Every reduction must be joined by all. So hosts that leave go on joining, until a round
     /// shows that none stays. Returns whether that has happened.
-    fn play(&mut self) -> Result<bool> {
+    fn advance_barrier(&mut self) -> Result<bool> {
         if let Some(all) = self.mpi.end_max()?.map(Round::from) {
             if !all.stays {
                 return Ok(true);
             }
-            if self.barriers.front_mut().is_some_and(|first| !first.1.learn(all, clock::now())) {
+            if self.barriers.front_mut().is_some_and(|first| !first.1.complete(all, clock::now())) {
                 self.barriers.pop_front();
             }
         }

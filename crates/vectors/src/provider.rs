@@ -1,4 +1,5 @@
-//! DiskANN's way to its files. Its builder has no hooks, so this is where we watch and steer it.
+//! DiskANN's storage provider. Its builder has no hooks, so its file accesses are used to report
+//! progress, to cancel it and to skip its stages.
 
 use crate::{Watch, Workspace, files};
 use feedbench_core::{Error, Result};
@@ -12,14 +13,14 @@ use std::sync::{Arc, OnceLock};
 
 /// The builder always quantizes first. We have done that, so it gets a few numbers instead, in
 /// files whose names start with this.
-pub const DECOY: &str = "index_mem.index_tempFiles_decoy_";
+pub const PLACEHOLDER: &str = "index_mem.index_tempFiles_decoy_";
 
 const TRAINING: u8 = 0;
 const COMPRESSING: u8 = 1;
 const LINKING: u8 = 2;
 /// The builder has asked to lay the index out, so the graph is whole.
 const LINKED: u8 = 3;
-const UNSTEERED: u8 = 4;
+const PASS_THROUGH: u8 = 4;
 
 struct State {
     workspace: Workspace,
@@ -31,28 +32,28 @@ struct State {
     first_error: OnceLock<Error>,
 }
 
-struct Steering(Arc<State>);
+struct Interceptor(Arc<State>);
 
 /// Calls DiskANN with the files as they are. It reads `inputs` from among the finished ones.
-pub fn plainly<T, E: std::fmt::Display>(
+pub fn with_files<T, E: std::fmt::Display>(
     workspace: &Workspace,
     inputs: &'static [&'static str],
     watch: &Arc<Watch>,
     call: impl FnOnce(&Provider) -> Result<T, E>,
 ) -> Result<T> {
-    let (state, provider) = start(workspace, inputs, watch, UNSTEERED);
-    state.conclude(call(&provider))
+    let (state, provider) = start(workspace, inputs, watch, PASS_THROUGH);
+    state.finish(call(&provider))
 }
 
-/// Has the builder make only the graph: the codes and the layout are stages of their own.
-pub fn only_linking<E: std::fmt::Display>(
+/// Runs the builder for the graph only, since the codes and the layout are stages of their own.
+pub fn build_graph_only<E: std::fmt::Display>(
     workspace: &Workspace,
     watch: &Arc<Watch>,
     build: impl FnOnce(&Provider) -> Result<(), E>,
 ) -> Result<()> {
     let (state, provider) = start(workspace, &[VECTORS, PIVOTS, CODES], watch, TRAINING);
     let built = build(&provider);
-    state.conclude(if state.phase.load(Relaxed) == LINKED { Ok(()) } else { built })
+    state.finish(if state.phase.load(Relaxed) == LINKED { Ok(()) } else { built })
 }
 
 fn start(
@@ -68,22 +69,22 @@ fn start(
         phase: phase.into(),
         first_error: OnceLock::new(),
     });
-    (state.clone(), Provider(Arc::new(Steering(state))))
+    (state.clone(), Provider(Arc::new(Interceptor(state))))
 }
 
 impl State {
-    fn is_decoy(&self, name: &str) -> bool {
+    fn is_placeholder(&self, name: &str) -> bool {
         [VECTORS, PIVOTS, CODES].contains(&name) && self.phase.load(Relaxed) < LINKING
     }
 
     /// Only drafts are written or deleted.
     fn draft_of(&self, name: &str) -> PathBuf {
-        let prefix = if self.is_decoy(name) { DECOY } else { "" };
+        let prefix = if self.is_placeholder(name) { PLACEHOLDER } else { "" };
         self.workspace.drafts.join(format!("{prefix}{name}"))
     }
 
     fn path_of(&self, name: &str) -> PathBuf {
-        match self.inputs.contains(&name) && !self.is_decoy(name) {
+        match self.inputs.contains(&name) && !self.is_placeholder(name) {
             true => self.workspace.finished.join(name),
             false => self.draft_of(name),
         }
@@ -105,7 +106,7 @@ impl State {
         })
     }
 
-    fn conclude<T>(&self, result: Result<T, impl std::fmt::Display>) -> Result<T> {
+    fn finish<T>(&self, result: Result<T, impl std::fmt::Display>) -> Result<T> {
         match self.first_error.get() {
             Some(error) => Err(error.clone()),
             None => result.map_err(|error| Error::failed(format!("DiskANN failed: {error}"))),
@@ -113,7 +114,7 @@ impl State {
     }
 }
 
-impl Folder for Steering {
+impl Folder for Interceptor {
     fn open(&self, name: &str) -> io::Result<Box<dyn Stream>> {
         let state = self.0.clone();
         let part = name
@@ -127,7 +128,7 @@ impl Folder for Steering {
         let path = state.path_of(name);
         let file = state.call(Operation::Open, &path, || File::open(&path))?;
         let progress_of = self.size_of(name).filter(|_| name == VECTORS || part.is_some());
-        Ok(Box::new(Watched { file, path, state, position: 0, progress_of }))
+        Ok(Box::new(MonitoredFile { file, path, state, position: 0, progress_of }))
     }
 
     fn create(&self, name: &str) -> io::Result<Box<dyn Stream>> {
@@ -140,7 +141,7 @@ impl Folder for Steering {
         }
         let path = state.draft_of(name);
         let file = state.call(Operation::Create, &path, || files::create(&path))?;
-        Ok(Box::new(Watched { file, path, state, position: 0, progress_of: None }))
+        Ok(Box::new(MonitoredFile { file, path, state, position: 0, progress_of: None }))
     }
 
     fn size_of(&self, name: &str) -> Option<u64> {
@@ -158,7 +159,7 @@ impl Folder for Steering {
     }
 }
 
-struct Watched {
+struct MonitoredFile {
     file: File,
     path: PathBuf,
     state: Arc<State>,
@@ -167,7 +168,7 @@ struct Watched {
     progress_of: Option<u64>,
 }
 
-impl Read for Watched {
+impl Read for MonitoredFile {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         let count = self.state.call(Operation::Read, &self.path, || self.file.read(out))?;
         self.position += count as u64;
@@ -179,7 +180,7 @@ impl Read for Watched {
     }
 }
 
-impl Write for Watched {
+impl Write for MonitoredFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.state.call(Operation::Write, &self.path, || self.file.write(bytes))
     }
@@ -189,7 +190,7 @@ impl Write for Watched {
     }
 }
 
-impl Seek for Watched {
+impl Seek for MonitoredFile {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
         self.position = self.file.seek(to)?;
         Ok(self.position)

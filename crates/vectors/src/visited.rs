@@ -1,29 +1,29 @@
-//! The nodes that a query has met: a set of numbers whose memory can be fetched ahead of use.
+//! The set of nodes that a query has reached: a hash set of ids whose slots can be prefetched.
 
 const EMPTY: u32 = u32::MAX;
 const LEAST_SLOTS: usize = 1024;
 
 #[derive(Default)]
-pub struct Seen {
-    /// A power of two of them, at most half full.
+pub struct VisitedSet {
+    /// The number of slots is a power of two, and at most half of them are in use.
     slots: Vec<u32>,
     count: usize,
 }
 
-impl Seen {
+impl VisitedSet {
     pub fn clear(&mut self) {
         self.slots.fill(EMPTY);
         self.count = 0;
     }
 
     #[inline]
-    fn home_of(&self, id: u32) -> usize {
+    fn hash_slot(&self, id: u32) -> usize {
         ((u64::from(id.wrapping_mul(0x9e37_79b9)) * self.slots.len() as u64) >> 32) as usize
     }
 
     #[inline]
     fn insert(&mut self, id: u32) -> bool {
-        let mut place = self.home_of(id);
+        let mut place = self.hash_slot(id);
         while self.slots[place] != id && self.slots[place] != EMPTY {
             place = (place + 1) & (self.slots.len() - 1);
         }
@@ -43,7 +43,7 @@ impl Seen {
             self.count = 0;
             old.into_iter().filter(|&id| id != EMPTY).for_each(|id| _ = self.insert(id));
         }
-        crate::fetch(ids.iter().map(|&id| self.slots[self.home_of(id)]));
+        crate::prefetch(ids.iter().map(|&id| self.slots[self.hash_slot(id)]));
         new.extend(ids.iter().filter(|&&id| self.insert(id)));
     }
 }
@@ -54,9 +54,10 @@ mod tests {
 
     #[test]
     fn each_number_is_new_once_while_the_set_grows() {
-        let (mut seen, mut new) = (Seen::default(), Vec::new());
+        let mut visited = VisitedSet::default();
+        let mut new = Vec::new();
         for first in (0..20_000).step_by(50) {
-            seen.add_all(
+            visited.add_all(
                 &(first..first + 100).map(|number| number * 1024).collect::<Vec<_>>(),
                 &mut new,
             );

@@ -95,7 +95,8 @@ pub fn read(path: &Path, in_full: bool) -> Result<Record, String> {
     }
     let bytes = std::fs::read(path).map_err(|error| format!("cannot be read: {error}"))?;
     // A shell or an editor on Windows may have saved it again.
-    let text = encoding_rs::UTF_8.decode(&bytes).0;
+    let text =
+        feedbench_plan::syntax::decode(&bytes).map_err(|error| format!("is damaged: {error}"))?;
     let mut json = serde_json::Deserializer::from_str(&text);
     let parsed = if in_full { Record::deserialize(&mut json) } else { json.deserialize_map(Brief) };
     let parsed = parsed.and_then(|record| json.end().map(|()| record));

@@ -2,7 +2,8 @@
 
 import pytest
 from harness.binary import run, uses
-from harness.outcome import FAILED, MIB, REFUSED
+from harness.outcome import MIB
+from support.outcome import FAILED, REFUSED
 
 WORKFLOW = """\
 doc: Café.
@@ -50,6 +51,12 @@ def test_files_as_people_save_them(feedbench, saver):
     save = SAVERS[saver]
     outcome = feedbench.run(save(WORKFLOW), save(LAB)).expect(0)
     assert outcome.printed("greet") == "thé “again”\n"
+
+
+def test_a_code_page_is_refused_with_its_line(feedbench):
+    advice = "is not valid UTF-8; save the file as UTF-8"
+    feedbench.run(WORKFLOW.encode("cp1252"), LAB).expect(REFUSED, f"line 1 {advice}")
+    feedbench.run(WORKFLOW, LAB.encode("cp1252")).expect(REFUSED, f"line 2 {advice}")
 
 
 @pytest.mark.parametrize(

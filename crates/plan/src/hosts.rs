@@ -85,7 +85,7 @@ pub fn from_list(words: &[String]) -> Result<Vec<Named>> {
 
 pub fn from_file(bytes: &[u8]) -> Result<Vec<Named>> {
     syntax::check_size(bytes)?;
-    let text = syntax::decode(bytes);
+    let text = syntax::decode(bytes)?;
     let lines = text.lines().map(|line| line.split('#').next().unwrap_or("").trim());
     let entries = lines.zip(1..).filter(|(line, _)| !line.is_empty());
     let parse = |(line, number)| parse_entry(line).map_err(|e| e.within(format!("line {number}")));

@@ -64,7 +64,7 @@ pub fn scalars_of(bytes: &[u8], origin: &str) -> Result<Vec<Setting>> {
 
 fn parse(bytes: &[u8]) -> Result<Value> {
     syntax::check_size(bytes)?;
-    syntax::parse_yaml(&syntax::decode(bytes))
+    syntax::parse_yaml(&syntax::decode(bytes)?)
 }
 
 fn flatten(tree: &Value, key: &str, origin: &str, out: &mut Vec<Setting>) -> Result<()> {
@@ -114,13 +114,17 @@ mod tests {
         for bytes in [
             CLEAN.into(),
             format!("\u{feff}{}", CLEAN.replace('\n', "\r\n")).into_bytes(),
-            CLEAN.replace(' ', "\u{a0}").replace("off", "“off”").into_bytes(),
-            encoding_rs::WINDOWS_1252.encode(CLEAN).0.into_owned(),
             utf16,
             br#"{"Train": {"epochs": "2"}, "reader": {"file_shuffle": "off"}}"#.to_vec(),
         ] {
             assert_eq!(pairs(&bytes), ["train.epochs=2", "reader.file_shuffle=off"]);
         }
+    }
+
+    #[test]
+    fn a_code_page_is_refused_with_its_line() {
+        let error = from_file(b"a: 1\r\n# caf\xe9\r\n", "my.yaml").unwrap_err();
+        assert_eq!(error.to_string(), "my.yaml: line 2 is not valid UTF-8; save the file as UTF-8");
     }
 
     #[test]

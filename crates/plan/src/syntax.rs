@@ -2,6 +2,7 @@
 
 use feedbench_core::{Error, Result, units};
 use serde::de::{Deserialize, DeserializeOwned};
+use std::borrow::Cow;
 use toml::Table;
 use toml::de::{DeTable, DeValue};
 
@@ -19,25 +20,21 @@ pub fn check_size(bytes: &[u8]) -> Result<()> {
     Ok(())
 }
 
-/// Text as editors save it: UTF-8, UTF-16 with a byte order mark, or Windows' Western code page,
-/// with any line ends.
-pub fn decode_exactly(bytes: &[u8]) -> String {
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
-    let text = if malformed { encoding_rs::WINDOWS_1252.decode(bytes).0 } else { text };
-    text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n")
+/// Decodes UTF-8, or UTF-16 with a byte order mark, and makes every line end `\n`.
+pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>> {
+    let (mut text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    if text.contains('\r') {
+        text = text.replace("\r\n", "\n").replace('\r', "\n").into();
+    }
+    if is_malformed {
+        let before = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default();
+        return Err(encoding_error(before.matches('\n').count() as u64 + 1));
+    }
+    Ok(text)
 }
 
-/// Also changes back the spaces and quotes that a web page or word processor changed.
-pub fn decode(bytes: &[u8]) -> String {
-    let text = decode_exactly(bytes);
-    let plain = text.chars().filter_map(|character| match character {
-        '\u{feff}' | '\u{200b}' => None,
-        '\u{a0}' | '\u{202f}' => Some(' '),
-        '“' | '”' => Some('"'),
-        '‘' | '’' => Some('\''),
-        other => Some(other),
-    });
-    plain.collect()
+pub fn encoding_error(line: u64) -> Error {
+    Error::input(format!("line {line} is not valid UTF-8; save the file as UTF-8"))
 }
 
 pub fn parse_yaml<T: DeserializeOwned>(text: &str) -> Result<T> {
@@ -80,11 +77,7 @@ fn is_excess(error: &serde_saphyr::Error) -> bool {
 
 pub fn parse_toml(bytes: &[u8]) -> Result<Table> {
     check_size(bytes)?;
-    // A password may well have a curly quote, so those are mended only if the file needs it.
-    table_of(&decode_exactly(bytes)).or_else(|_| table_of(&decode(bytes)))
-}
-
-fn table_of(text: &str) -> Result<Table> {
+    let text = &*decode(bytes)?;
     let refuse = |error: toml::de::Error| {
         let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
         Error::input(format!("line {}: {}", before.matches('\n').count() + 1, error.message()))

@@ -5,7 +5,7 @@ use crate::transport::Login;
 use crate::{Document, text_of, truth};
 use feedbench_core::{Error, Result, secrets};
 use feedbench_plan::io::DeviceConfig;
-use feedbench_plan::syntax::{decode_exactly, parse_toml};
+use feedbench_plan::syntax::{decode, parse_toml};
 use serde_json::{Map, Value, json};
 
 /// The name of this host among the transports.
@@ -69,7 +69,7 @@ fn locate(error: Error, files: &[(String, Vec<u8>)]) -> Error {
         let (key, tables) = path.split_last()?;
         path.iter()
             .try_fold(&plain(parse_toml(bytes).ok()?.into()), |table, part| table.get(part))?;
-        let text = decode_exactly(bytes);
+        let text = decode(bytes).ok()?;
         let heading = text
             .lines()
             .position(|line| line.trim().starts_with(&format!("[{}]", tables.join("."))))

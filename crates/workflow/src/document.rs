@@ -53,24 +53,15 @@ fn check_name(name: &str) -> Result<()> {
 
 impl Document {
     pub fn read(bytes: &[u8], origin: &str, folder: Option<PathBuf>) -> Result<Self> {
-        syntax::check_size(bytes).map_err(|error| error.within(origin))?;
-        let text = syntax::decode_exactly(bytes);
-        // Quotes and spaces that a word processor changed are mended only if the file needs it,
-        // since a command may mean them.
-        Self::of_text(text, origin, &folder).or_else(|error| {
-            Self::of_text(syntax::decode(bytes), origin, &folder).map_err(|_| error)
-        })
-    }
-
-    fn of_text(text: String, origin: &str, folder: &Option<PathBuf>) -> Result<Self> {
         #[derive(Deserialize)]
         struct Places {
             steps: Vec<Spanned<IgnoredAny>>,
         }
+        syntax::check_size(bytes).map_err(|error| error.within(origin))?;
+        let text = syntax::decode(bytes).map_err(|error| error.within(origin))?.into_owned();
         let tree: Value = parse_yaml(&text).map_err(|error| error.within(origin))?;
         let (doc, defaults, steps) = Default::default();
-        let mut document =
-            Self { origin: origin.into(), folder: folder.clone(), text, doc, defaults, steps };
+        let mut document = Self { origin: origin.into(), folder, text, doc, defaults, steps };
         let whole = 1..usize::MAX;
         if let Some(key) = tree
             .as_object()

@@ -18,8 +18,9 @@ pub fn expand(path: &str) -> PathBuf {
 pub fn read_text(path: &Path) -> Outcome<String> {
     let bytes = std::fs::read(path)
         .map_err(|error| Fault::fatal(format!("cannot read {}: {error}", path.display())))?;
-    // Windows editors begin a file with a byte order mark, and some save UTF-16.
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+    let text = feedbench_plan::syntax::decode(&bytes)
+        .map_err(|error| Fault::fatal(format!("{}: {error}", path.display())))?;
+    Ok(text.into_owned())
 }
 
 /// Plain INI, line for line. A setting that AWS nests under `s3 =` becomes `s3.NAME`, and a

@@ -70,8 +70,10 @@ impl<'a> Folder<'a> {
     }
 
     pub fn json(&self, name: &str) -> Option<Value> {
-        let parsed =
-            serde_json::from_str(&feedbench_plan::syntax::decode_exactly(&self.bytes(name)?));
+        let bytes = self.bytes(name)?;
+        let text = feedbench_plan::syntax::decode(&bytes);
+        let text = text.inspect_err(|error| self.complain(name, &format!("is damaged: {error}")));
+        let parsed = serde_json::from_str(&text.ok()?);
         parsed.inspect_err(|error| self.complain(name, &format!("is damaged: {error}"))).ok()
     }
 

@@ -112,7 +112,8 @@ impl Script {
         let text = if is_as_saved {
             saved
         } else {
-            feedbench_plan::syntax::decode_exactly(&saved).into_bytes()
+            let decoded = feedbench_plan::syntax::decode(&saved);
+            decoded.map_err(|error| error.within(&shown))?.as_bytes().into()
         };
         let readable = String::from_utf8_lossy(&text);
         if needs_cijoe(&readable) {

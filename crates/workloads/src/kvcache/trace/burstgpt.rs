@@ -129,7 +129,7 @@ fn shortened(text: &str) -> String {
 /// The digits of "1,234" or "1 234 567", whatever stands between the thousands.
 fn ungrouped(text: &str) -> Option<String> {
     let groups: Vec<&str> =
-        text.split([',', '.', ' ', '\'', '’', '_', '\u{a0}', '\u{202f}', '\u{fffd}']).collect();
+        text.split([',', '.', ' ', '\'', '’', '_', '\u{a0}', '\u{202f}']).collect();
     let in_threes =
         (1..=3).contains(&groups[0].len()) && groups[1..].iter().all(|group| group.len() == 3);
     (in_threes && !text.starts_with('0')).then(|| groups.concat())
@@ -187,7 +187,13 @@ pub fn read(mut text: Text, mut each: impl FnMut(Result<Row, Skip>) -> Result<()
     }
     let (mut reader, mut record) =
         (records(header.separator, text.stream.chain(&b"\n"[..])), csv::StringRecord::new());
-    while reader.read_record(&mut record).map_err(|error| unreadable(&error))? {
+    let explain = |error: csv::Error| match error.kind() {
+        csv::ErrorKind::Utf8 { pos: Some(position), .. } => {
+            feedbench_plan::syntax::encoding_error(header.line + position.line())
+        }
+        _ => unreadable(&error),
+    };
+    while reader.read_record(&mut record).map_err(explain)? {
         text.length.reset();
         let is_blank = |field: &str| {
             field.trim_matches(|c: char| c.is_whitespace() || c.is_control()).is_empty()

@@ -1,6 +1,6 @@
 //! ShareGPT's conversations, in one array or one on each line.
 
-use super::text::{RecordLength, SECOND_HALVES, Text, plain};
+use super::text::{RecordLength, Text, plain};
 use super::{Row, Skip};
 use feedbench_core::{Error, Result};
 use serde::de::value::MapAccessDeserializer;
@@ -20,7 +20,7 @@ fn field<'a>(value: &'a Value, names: &[&str]) -> Option<&'a Value> {
 /// Of a text, or of a list of parts.
 fn characters(content: &Value) -> Option<usize> {
     match content {
-        Value::String(text) => Some(text.chars().filter(|c| !SECOND_HALVES.contains(c)).count()),
+        Value::String(text) => Some(text.chars().count()),
         Value::Array(parts) => parts.iter().filter_map(characters).reduce(|a, b| a + b),
         part => characters(field(part, &["text"])?),
     }

@@ -76,7 +76,7 @@ fn conversations_read_alike_as_an_array_and_as_lines() {
         format!("\u{feff}{lines}\n").into_bytes(),
         renamed
             .replace("human", "User")
-            .replace("\"123456789012\"", r#"[{"text": "12345678901\ud83d"}]"#)
+            .replace("\"123456789012\"", r#"[{"text": "123456789012"}]"#)
             .replace("é", r"\ud83d\ude00")
             .into(),
     ] {
@@ -126,6 +126,7 @@ fn a_malformed_trace_names_its_line() {
         (format!("{TABLE}1006,\"GPT-4,1,1,2\n1007,x,1,1,2\n"), "line 5: a quote is never closed"),
         (format!("{}\n{{\"id\": oops}}", TALKS[0]), "line 2"),
         (format!("[{},\n\n", TALKS[0]), "line 3"),
+        (TALKS[0].replace('é', r"\ud83d"), "surrogate in hex escape at line 1 column"),
         ("[".repeat(1000), "recursion limit"),
         (format!("[\"{}", "x".repeat(17 << 20)), "over the limit of 16.0 MiB"),
         ("\x1f\u{8b}\0\0gzip".into(), "is not text"),
@@ -134,4 +135,12 @@ fn a_malformed_trace_names_its_line() {
         let error = read(&text).unwrap_err().to_string();
         assert!(error.contains(cause), "{cause} is not in {error}");
     }
+}
+
+#[test]
+fn a_code_page_is_refused_with_its_line() {
+    let table = [TABLE.as_bytes(), b"1006,caf\xe9,1,1,2\n"].concat();
+    assert!(read(table).unwrap_err().to_string().contains("line 5 is not valid UTF-8"));
+    let error = read(b"[\n{\"id\": \"caf\xe9\"}]").unwrap_err().to_string();
+    assert!(error.contains("invalid unicode code point at line 2"), "{error}");
 }

@@ -14,9 +14,6 @@ use std::rc::Rc;
 /// The format and the header are looked for in this much.
 const HEAD_BYTES: u64 = 64 << 10;
 const LONGEST_RECORD_BYTES: u64 = 16 * MIB;
-/// Python writes half an emoji as `\ud83d`, which is no character. So all such escapes are moved to
-/// private characters, and the second half of a pair lands here.
-pub const SECOND_HALVES: std::ops::RangeInclusive<char> = '\u{ec00}'..='\u{efff}';
 
 /// How much was read since the last whole row or conversation.
 #[derive(Clone, Default)]
@@ -30,7 +27,7 @@ impl RecordLength {
 
 pub struct Lines {
     decoded: DecodeReaderBytes<File, Vec<u8>>,
-    last_bytes: [u8; 2],
+    last_byte: u8,
     line: u64,
     length: RecordLength,
 }
@@ -41,12 +38,9 @@ impl Read for Lines {
             let (count, mut kept) = (self.decoded.read(out)?, 0);
             for place in 0..count {
                 let byte = out[place];
-                let before = self.last_bytes;
-                self.last_bytes = [before[1], byte];
-                out[kept] = match (before, byte) {
-                    ([_, b'\r'], b'\n') => continue,
+                out[kept] = match (std::mem::replace(&mut self.last_byte, byte), byte) {
+                    (b'\r', b'\n') => continue,
                     (_, b'\r') => b'\n',
-                    ([b'\\', b'u'], b'd' | b'D') => b'e',
                     _ => byte,
                 };
                 self.line += u64::from(out[kept] == b'\n');
@@ -82,13 +76,13 @@ impl Text {
                 path.display()
             )));
         }
-        // Only counts of characters matter, so a code page's bytes may all become U+FFFD.
+        // UTF-8 passes unchecked, so that the parsers refuse a wrong byte and name its line.
         let decoded = DecodeReaderBytesBuilder::new()
-            .encoding(Some(encoding_rs::UTF_8))
-            .bom_override(true)
+            .utf8_passthru(true)
+            .strip_bom(true)
             .build(File::open(path).map_err(refuse)?);
         let length = RecordLength::default();
-        let mut lines = Lines { decoded, last_bytes: [0; 2], line: 1, length: length.clone() };
+        let mut lines = Lines { decoded, last_byte: 0, line: 1, length: length.clone() };
         let mut head = Vec::new();
         lines.by_ref().take(HEAD_BYTES).read_to_end(&mut head).map_err(refuse)?;
         let text = String::from_utf8_lossy(&head).into_owned();

@@ -143,6 +143,16 @@ def test_boto3_can_use_the_gcs_mock(gs):
     ]
 
 
+def test_the_oci_package_can_rename_on_the_oci_mock(oci):
+    oci.put("old", b"abc")
+    client = oci_client(oci, oci_signer(oci, "user_principal"))
+    details = models.RenameObjectDetails(
+        source_name="team/nightly/old", new_name=f"team/nightly/{ODD_NAME}"
+    )
+    client.rename_object("acmens", "perf", details)
+    assert oci.objects() == {ODD_NAME: b"abc"}
+
+
 def test_the_gcs_mock_refuses_strangers_and_small_parts(gs):
     place = {"Bucket": gs.mock.bucket.name, "Key": "key"}
     with pytest.raises(botocore.exceptions.ClientError, match="AuthenticationRequired"):

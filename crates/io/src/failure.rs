@@ -16,6 +16,10 @@ pub enum Operation {
     /// Making an upload's parts one object.
     Commit,
     List,
+    Stat,
+    Rename,
+    MakeDir,
+    RemoveDir,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,6 +27,8 @@ pub enum Failure {
     System(Operation, Errno),
     /// A server refused, or could not be reached.
     Remote(Operation, &'static str),
+    /// The store cannot do this at all, for the reason given.
+    Unsupported(Operation, &'static str),
     /// A read found the end of the object before the size it had when opened.
     EndedEarly {
         at: u64,
@@ -44,7 +50,7 @@ impl Failure {
                 "{object} ended at byte {at}, before its stated size; \
                  check whether something is changing it"
             )),
-            Self::Remote(operation, why) => {
+            Self::Remote(operation, why) | Self::Unsupported(operation, why) => {
                 Error::failed(format!("cannot {} {object}: {why}", operation.verb()))
             }
             Self::System(operation, errno) => operation.error(object, &errno.into()),
@@ -64,6 +70,10 @@ impl Operation {
             Self::Delete => "delete",
             Self::Commit => "complete",
             Self::List => "list",
+            Self::Stat => "stat",
+            Self::Rename => "rename",
+            Self::MakeDir => "make the folder",
+            Self::RemoveDir => "remove the folder",
         }
     }
 

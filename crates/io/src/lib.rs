@@ -4,17 +4,17 @@ mod buffer;
 mod failure;
 pub mod local;
 mod null;
-mod posix;
 pub mod reactor;
 pub mod simulated;
 mod slab;
 mod store;
+#[cfg(test)]
+mod tests;
 mod waker;
 
 pub use buffer::{Buffer, BufferPool};
 pub use failure::{Failure, Operation};
 pub use null::Null;
-pub use posix::Posix;
 pub use slab::Slab;
 pub use store::{
     Action, Backend, Capacity, Completion, Handle, Object, Request, Store, Tag, Then, Transfer,

@@ -15,22 +15,40 @@ pub(crate) struct Sizes(Slab<u64>);
 impl Sizes {
     #[inline]
     pub(crate) fn answer(&mut self, request: Request<'_>) -> Completion {
+        if !request.is_well_formed() {
+            return request.refuse_as_malformed();
+        }
         let mut done = Completion { tag: request.tag, ..Completion::default() };
-        let handle = match request.object {
-            _ if matches!(request.action, Action::Delete) => return done,
-            Object::Existing { size_hint, .. } => {
-                (done.size, done.open_time) = (size_hint, Some(0));
-                None
+        let mut handle = None;
+        match request.object {
+            Object::Existing { size_hint, .. } => match request.action {
+                Action::Read(_) | Action::Fstat => {
+                    done.size = size_hint;
+                    done.open_time = Some(0);
+                }
+                Action::Nothing => {
+                    let may_stay_open = matches!(request.then, Then::KeepOpen | Then::CloseAtEnd);
+                    done.size = if may_stay_open { size_hint } else { 0 };
+                    done.open_time = Some(0);
+                }
+                Action::Sync => {
+                    return Completion { open_time: Some(0), sync_time: Some(0), ..done };
+                }
+                Action::Stat => {
+                    return Completion { size: size_hint, metadata_time: Some(0), ..done };
+                }
+                Action::List => {
+                    return Completion { entries: size_hint, metadata_time: Some(0), ..done };
+                }
+                _ => return Completion { metadata_time: Some(0), ..done },
+            },
+            Object::New { .. } => done.open_time = Some(0),
+            Object::Open(open) => {
+                done.size = self.0[open.0];
+                handle = Some(open);
             }
-            Object::New { .. } => {
-                done.open_time = Some(0);
-                None
-            }
-            Object::Open(handle) => {
-                done.size = self.0[handle.0];
-                Some(handle)
-            }
-        };
+        }
+        done.sync_time = (request.then == Then::Commit).then_some(0);
         let mut at_end = false;
         match request.action {
             Action::Read(transfer) => {
@@ -43,9 +61,9 @@ impl Sizes {
                 done.written_bytes = transfer.len as u64;
                 (done.buffer, done.transfer_time) = (Some(transfer.buffer), Some(0));
             }
-            Action::Nothing | Action::Delete => {}
+            Action::Sync => done.sync_time = Some(0),
+            _ => {}
         }
-        done.sync_time = (request.then == Then::Commit).then_some(0);
         if request.then == Then::KeepOpen || request.then == Then::CloseAtEnd && !at_end {
             let key = handle.map_or_else(|| self.0.acquire(), |handle| handle.0);
             self.0[key] = done.size;
@@ -58,7 +76,8 @@ impl Sizes {
 }
 
 pub struct Null {
-    /// Of every transfer, however many are in flight.
+    /// The time of every transfer, action by name and open that is closed at once, however many
+    /// are in flight.
     pub latency: Nanos,
 }
 
@@ -89,14 +108,18 @@ impl Store for NullStore {
     }
 
     fn submit(&mut self, request: Request<'_>) {
-        let done = self.sizes.answer(request);
-        if self.latency == 0 || done.transfer_time.is_none() {
+        let mut done = self.sizes.answer(request);
+        if self.latency == 0 {
             return self.finished.push(done);
         }
-        self.delayed.push_back((
-            clock::now() + self.latency,
-            Completion { transfer_time: Some(self.latency), ..done },
-        ));
+        let bare_open = done.open_time.as_mut().filter(|_| done.handle.is_none());
+        match done.transfer_time.as_mut().or(done.metadata_time.as_mut()).or(bare_open) {
+            Some(time) => {
+                *time = self.latency;
+                self.delayed.push_back((clock::now() + self.latency, done));
+            }
+            None => self.finished.push(done),
+        }
     }
 
     fn poll(&mut self, until: Nanos, done: &mut Vec<Completion>) -> io::Result<()> {

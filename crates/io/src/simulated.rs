@@ -11,7 +11,7 @@ use crate::{
 use feedbench_core::clock::{self, NEVER, Nanos};
 use feedbench_core::seed;
 pub use rustix::io::Errno;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -30,11 +30,15 @@ pub struct Simulator {
     pub open_time: Nanos,
     pub transfer_latency: Nanos,
     pub sync_time: Nanos,
+    /// The time of each action that goes by name.
+    pub metadata_time: Nanos,
+    /// If false, a name that was never written stands for a file of the size that was hinted.
+    pub starts_empty: bool,
     /// A write that would take the objects beyond this fails with ENOSPC.
     pub space_bytes: Option<u64>,
     /// Each applies to the objects whose names contain the text.
     pub faults: Vec<(String, Fault)>,
-    /// A seed, and the share of transfers that fail with EIO.
+    /// A seed, and the share of transfers and actions by name that fail with EIO.
     pub random_errors: Option<(u64, f64)>,
     pub ledger: Arc<Mutex<Ledger>>,
 }
@@ -46,10 +50,40 @@ pub struct Ledger {
     pub opened: Vec<(Nanos, String)>,
     /// The objects that were written, and their sizes.
     pub objects: BTreeMap<String, u64>,
+    pub folders: BTreeSet<String>,
     pub syncs: u64,
     pub read_bytes: u64,
     pub written_bytes: u64,
     pub most_in_flight: usize,
+}
+
+impl Ledger {
+    /// Counts the files and folders directly in `folder`.
+    fn entries(&self, folder: &str) -> u64 {
+        let is_inside =
+            |name: &&String| name.rsplit_once('/').map_or("", |(parent, _)| parent) == folder;
+        self.objects.keys().chain(&self.folders).filter(is_inside).count() as u64
+    }
+
+    /// Carries out an action that goes by name.
+    fn apply(&mut self, action: &Action<'_>, name: &str, size_hint: u64) -> Result<(), Errno> {
+        match action {
+            Action::Delete => drop(self.objects.remove(name)),
+            Action::Rename { to } => {
+                let size = self.objects.remove(name).unwrap_or(size_hint);
+                self.objects.insert(String::from_utf8_lossy(to).into_owned(), size);
+            }
+            Action::MakeDir if !self.folders.insert(name.into()) => return Err(Errno::EXIST),
+            Action::RemoveDir if self.entries(name) > 0 => return Err(Errno::NOTEMPTY),
+            Action::RemoveDir => drop(self.folders.remove(name)),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn holds(&self, name: &str) -> bool {
+        name.is_empty() || self.objects.contains_key(name) || self.folders.contains(name)
+    }
 }
 
 impl Simulator {
@@ -86,14 +120,17 @@ struct SimulatedStore {
 }
 
 impl SimulatedStore {
-    fn failure(&self, request: &Request<'_>, fault: Option<Fault>) -> Option<Failure> {
-        let transfer = match request.action {
-            Action::Read(_) => Some(Operation::Read),
-            Action::Write(_) => Some(Operation::Write),
-            Action::Delete => Some(Operation::Delete),
-            Action::Nothing => None,
-        };
-        if let (Some(operation), Some((seed, share))) = (transfer, self.model.random_errors)
+    fn failure(&self, request: &Request<'_>, name: &str, fault: Option<Fault>) -> Option<Failure> {
+        let is_named = request.action.goes_by_name();
+        let opens = matches!(request.object, Object::Existing { .. }) && !is_named;
+        let needs_object = opens || is_named && !matches!(request.action, Action::MakeDir);
+        if needs_object && self.model.starts_empty && !self.model.ledger().holds(name) {
+            let operation = if opens { Operation::Open } else { request.operation() };
+            return Some(Failure::System(operation, Errno::NOENT));
+        }
+        let is_transfer = matches!(request.action, Action::Read(_) | Action::Write(_));
+        let action = (is_transfer || is_named).then(|| request.operation());
+        if let (Some(operation), Some((seed, share))) = (action, self.model.random_errors)
             && seed::unit_interval(seed::derive(seed, self.submitted)) < share
         {
             return Some(Failure::System(operation, Errno::IO));
@@ -107,9 +144,11 @@ impl SimulatedStore {
         let happens = match operation {
             Operation::Open => matches!(request.object, Object::Existing { .. }),
             Operation::Create => matches!(request.object, Object::New { .. }),
-            Operation::Sync => request.then == Then::Commit,
+            Operation::Sync => {
+                request.then == Then::Commit || matches!(request.action, Action::Sync)
+            }
             Operation::Close => request.then != Then::KeepOpen,
-            _ => transfer == Some(operation),
+            _ => action == Some(operation),
         };
         happens.then_some(Failure::System(operation, errno))
     }
@@ -130,7 +169,8 @@ impl SimulatedStore {
             *time = end - start;
         }
         done.sync_time = done.sync_time.map(|_| self.model.sync_time);
-        end + done.sync_time.unwrap_or(0)
+        done.metadata_time = done.metadata_time.map(|_| self.model.metadata_time);
+        end + done.sync_time.unwrap_or(0) + done.metadata_time.unwrap_or(0)
     }
 }
 
@@ -145,6 +185,10 @@ impl Store for SimulatedStore {
 
     fn submit(&mut self, mut request: Request<'_>) {
         self.submitted += 1;
+        if !request.is_well_formed() {
+            self.pending.insert((self.now, self.submitted), request.refuse_as_malformed());
+            return;
+        }
         let name = match request.object {
             Object::Existing { name, .. } | Object::New { name, .. } => {
                 String::from_utf8_lossy(name).into_owned()
@@ -152,16 +196,23 @@ impl Store for SimulatedStore {
             Object::Open(Handle(key)) => self.names[&key].clone(),
         };
         let fault = self.model.fault_of(&name);
-        let failure = self.failure(&request, fault);
-        let removes = matches!(request.action, Action::Delete) || request.then == Then::Abort;
+        let mut failure = self.failure(&request, &name, fault);
+        let operation = request.operation();
+        let removes = request.then == Then::Abort && !request.action.goes_by_name();
         let mut ledger = self.model.ledger();
         match &mut request.object {
-            Object::Existing { size_hint, .. } if !removes => {
+            Object::Existing { size_hint, .. } => {
                 *size_hint = match fault {
+                    _ if operation == Operation::List => ledger.entries(&name),
                     Some(Fault::HasSize(size)) => size,
                     _ => ledger.objects.get(&name).copied().unwrap_or(*size_hint),
                 };
-                ledger.opened.push((self.now, name.clone()));
+                if !request.action.goes_by_name() {
+                    ledger.opened.push((self.now, name.clone()));
+                } else if failure.is_none() {
+                    let applied = ledger.apply(&request.action, &name, *size_hint);
+                    failure = applied.err().map(|errno| Failure::System(operation, errno));
+                }
             }
             Object::New { .. } => drop(ledger.objects.insert(name.clone(), 0)),
             _ => {}

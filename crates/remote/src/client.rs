@@ -36,7 +36,7 @@ pub struct Setup {
 pub struct Access {
     pub bucket: Arc<Bucket>,
     pub policy: Policy,
-    open: Box<Opener>,
+    pub open: Box<Opener>,
 }
 
 impl Access {
@@ -196,6 +196,42 @@ impl Client {
     pub async fn delete(&self, name: &str) -> Outcome<()> {
         let key = self.bucket.key(name);
         optional(self.link.persist(|| self.objects.delete(&key)).await).map(drop)
+    }
+
+    /// Copies the object and deletes the original, unless the service can rename.
+    pub async fn rename(&self, name: &str, to: &str) -> Outcome<()> {
+        if name == to {
+            // Deleting the original would delete the only copy.
+            return self.size(name).await.map(drop);
+        }
+        let key = self.bucket.key(name);
+        let new_key = self.bucket.key(to);
+        let mut tries = self.link.tries();
+        let mut is_repeat = false;
+        loop {
+            match self.objects.copy_or_rename(&key, &new_key).await {
+                Ok(true) => return self.delete(name).await,
+                Ok(false) => return Ok(()),
+                // A try whose answer was lost may have renamed the object.
+                Err(fault) if is_repeat && fault.kind == Kind::Missing => {
+                    return self.size(to).await.map(drop);
+                }
+                Err(fault) => tries.failed(fault).await?,
+            }
+            is_repeat = true;
+        }
+    }
+
+    /// Counts the objects and folders directly in `folder`, and holds one page at a time.
+    pub async fn count_entries(&self, folder: &str) -> Outcome<u64> {
+        let mut count = 0;
+        let mut next = Some(None);
+        while let Some(from) = next {
+            let page = self.list(folder, false, from).await?;
+            count += (page.objects.len() + page.folders.len()) as u64;
+            next = page.next.map(Some);
+        }
+        Ok(count)
     }
 
     /// The names in the page are relative to `folder`.

@@ -54,6 +54,9 @@ pub trait Objects: Send + Sync {
 
     async fn delete(&self, key: &str) -> Outcome<()>;
 
+    /// Gives the object the key `to`. Returns true if that made a copy, so that `key` is still there.
+    async fn copy_or_rename(&self, key: &str, to: &str) -> Outcome<bool>;
+
     /// Unless `deep`, what lies in folders is left out and the folders are named.
     async fn list(&self, prefix: &str, deep: bool, from: Option<String>) -> Outcome<Page>;
 }

@@ -113,7 +113,7 @@ impl Trial {
         }
     }
 
-    fn write(&mut self, offset: usize, len: usize) -> Action {
+    fn write(&mut self, offset: usize, len: usize) -> Action<'static> {
         let mut buffer = self.store.buffers().take();
         payload().fill(offset as u64, &mut buffer[..len]);
         Action::Write(Transfer { offset: offset as u64, len, buffer })

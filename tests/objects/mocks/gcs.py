@@ -1,6 +1,7 @@
 """Google Cloud Storage's XML API, for one bucket."""
 
 import json
+from urllib.parse import unquote
 from xml.etree import ElementTree
 from xml.sax.saxutils import escape
 
@@ -56,6 +57,8 @@ class Gcs(Service):
         if "uploads" in request.query or "uploadId" in request.query:
             return self._multipart(request, key)
         match request.method:
+            case "PUT" if "x-goog-copy-source" in request.headers:
+                return self._copy(request.headers["x-goog-copy-source"], key)
             case "PUT":
                 if request.headers["x-goog-if-generation-match"] == "0":
                     require(key not in self.bucket.objects, 412, "PreconditionFailed")
@@ -67,6 +70,13 @@ class Gcs(Service):
             case "DELETE":
                 return self.bucket.delete(key)
         raise Refusal(405, "MethodNotAllowed")
+
+    def _copy(self, source, key):
+        bucket, _, source_key = unquote(source).lstrip("/").partition("/")
+        require(bucket == self.bucket.name, 404, "NoSuchBucket")
+        blob = self.bucket.put(key, self.bucket.get(source_key).content)
+        result = _elements(LastModified=blob.timestamp(), ETag=f'"{blob.etag}"')
+        return xml_response("CopyObjectResult", result)
 
     def _authenticate(self, request):
         scheme, _, token = request.headers.get("Authorization", "").partition(" ")

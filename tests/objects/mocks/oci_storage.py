@@ -18,7 +18,8 @@ class OciStorage(OciService):
 
     def handle(self, request):
         self.identity.authenticate(request)
-        route = re.fullmatch("/n/([^/]+)/b/([^/]+)/([ou])(?:/(.+))?", request.path)
+        pattern = "/n/([^/]+)/b/([^/]+)/(o|u|actions)(?:/(.+))?"
+        route = re.fullmatch(pattern, request.path)
         require(route, 404, "NotFound")
         namespace, bucket, kind, key = route.groups()
         known = (namespace, bucket) == (self.namespace, self.bucket.name)
@@ -30,6 +31,9 @@ class OciStorage(OciService):
             require(is_json, 415, "UnsupportedMediaType")
         if kind == "u":
             return self._multipart(request, key)
+        if kind == "actions":
+            require((request.method, key) == ("POST", "renameObject"), 404, "NotFound")
+            return self._rename(json.loads(request.body))
         match request.method:
             case "GET" if key is None:
                 return self._list(request.query)
@@ -45,6 +49,12 @@ class OciStorage(OciService):
             case "DELETE":
                 return self.bucket.delete(key)
         raise Refusal(405, "MethodNotAllowed")
+
+    def _rename(self, details):
+        blob = self.bucket.get(details["sourceName"])
+        self.bucket.delete(details["sourceName"])
+        self.bucket.objects[details["newName"]] = blob
+        return Response(200, headers={"ETag": blob.etag})
 
     def _list(self, query):
         limit = int(query.get("limit", 1000))

@@ -22,13 +22,12 @@ const SMALLEST_SPARSE_FILE: u64 = 16 << 10;
 enum Target {
     Name(Vec<u8>),
     Open(Handle),
-    New,
 }
 
 struct Job {
     tag: Tag,
     target: Target,
-    action: Action,
+    read: Option<Transfer>,
     then: Then,
 }
 
@@ -38,6 +37,7 @@ struct CufileStore {
     memory: Registered,
     buffers: BufferPool,
     waiting: VecDeque<Job>,
+    refused: Vec<Completion>,
     waker: Waker,
     source: Source,
 }
@@ -46,8 +46,15 @@ impl Backend for Source {
     fn connect(&self, capacity: &Capacity, waker: Waker) -> io::Result<Box<dyn Store>> {
         let buffers = BufferPool::new(capacity.buffers, capacity.buffer_bytes)?;
         let memory = self.driver.register_memory(Mirror::of(&buffers, &self.context)?)?;
-        let (files, waiting) = Default::default();
-        Ok(Box::new(CufileStore { files, memory, buffers, waiting, waker, source: self.clone() }))
+        Ok(Box::new(CufileStore {
+            files: Slab::default(),
+            memory,
+            buffers,
+            waiting: VecDeque::new(),
+            refused: Vec::new(),
+            waker,
+            source: self.clone(),
+        }))
     }
 }
 
@@ -88,28 +95,20 @@ impl CufileStore {
 
     /// Leaves the handle in `done` if it got that far.
     fn attempt(&mut self, job: &Job, done: &mut Completion) -> Result<(), Failure> {
-        let read_only =
-            |operation| Err(Failure::Remote(operation, "the cufile back end only reads"));
-        let handle = match (&job.target, &job.action) {
-            (Target::New, _) => return read_only(Operation::Create),
-            (_, Action::Delete) => return read_only(Operation::Delete),
-            (Target::Name(name), _) => self.open(name, done)?,
-            (Target::Open(handle), _) => *handle,
+        let handle = match &job.target {
+            Target::Name(name) => self.open(name, done)?,
+            Target::Open(handle) => *handle,
         };
         let (file, size) = self.files[handle.0].as_ref().expect("a handle is of an open file");
         (done.handle, done.size) = (Some(handle), *size);
-        match &job.action {
-            Action::Read(transfer) => self.read(file, transfer, done),
-            Action::Write(_) => read_only(Operation::Write),
-            Action::Nothing | Action::Delete => Ok(()),
-        }
+        job.read.as_ref().map_or(Ok(()), |transfer| self.read(file, transfer, done))
     }
 
     fn serve(&mut self, job: Job) -> io::Result<Completion> {
         let mut done = Completion { tag: job.tag, ..Completion::default() };
         done.failure = self.attempt(&job, &mut done).err();
         let mut reached = 0;
-        if let Action::Read(mut transfer) | Action::Write(mut transfer) = job.action {
+        if let Some(mut transfer) = job.read {
             if self.source.copy_back && done.read_bytes > 0 {
                 self.memory.mirror().fetch(&mut transfer.buffer, done.read_bytes as usize)?;
             }
@@ -138,16 +137,21 @@ impl Store for CufileStore {
         &mut self.buffers
     }
 
-    fn submit(&mut self, Request { tag, object, action, then }: Request<'_>) {
-        let target = match object {
-            Object::Existing { name, .. } => Target::Name(name.into()),
-            Object::Open(handle) => Target::Open(handle),
-            Object::New { .. } => Target::New,
+    fn submit(&mut self, request: Request<'_>) {
+        let target = match request.object {
+            Object::Existing { name, .. } if request.only_reads() => Target::Name(name.into()),
+            Object::Open(handle) if request.only_reads() => Target::Open(handle),
+            _ => return self.refused.push(request.refuse("the cufile back end only reads")),
         };
-        self.waiting.push_back(Job { tag, target, action, then });
+        let read = if let Action::Read(transfer) = request.action { Some(transfer) } else { None };
+        self.waiting.push_back(Job { tag: request.tag, target, read, then: request.then });
     }
 
     fn poll(&mut self, until: Nanos, done: &mut Vec<Completion>) -> io::Result<()> {
+        if !self.refused.is_empty() {
+            done.append(&mut self.refused);
+            return Ok(());
+        }
         let Some(job) = self.waiting.pop_front() else { return self.waker.wait(until) };
         done.push(self.serve(job)?);
         Ok(())

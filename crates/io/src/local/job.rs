@@ -1,35 +1,60 @@
 //! One request on a filesystem, as a sequence of system calls.
 
+use super::calls::Status;
 use super::{Caching, Tail};
-use crate::{Action, Buffer, Completion, Failure, Handle, Object, Operation, Request, Then};
+use crate::{
+    Action, Buffer, Completion, Failure, Handle, Object, Operation, Request, Then, Transfer,
+};
 use feedbench_core::clock::{self, Nanos};
 use rustix::io::Errno;
-use std::os::fd::RawFd;
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::sync::Arc;
 
 /// Tiny files may live in their inode, and take no blocks without having holes.
 const SMALLEST_SPARSE_FILE: u64 = 16 << 10;
 
 #[derive(Debug, Default)]
 pub(super) struct File {
-    pub folder: RawFd,
+    /// An abandoned job outlives its store, so it keeps the folder open itself.
+    folder: Option<Arc<OwnedFd>>,
     /// Ends in a NUL.
     pub path: Vec<u8>,
     pub fd: Option<RawFd>,
     pub size: u64,
 }
 
+/// Replaces `path` with `name` and a NUL.
+fn set_path(path: &mut Vec<u8>, name: &[u8]) {
+    path.clear();
+    path.extend_from_slice(if name.is_empty() { b"." } else { name });
+    path.push(0);
+}
+
 impl File {
-    pub fn name(&mut self, folder: RawFd, name: &[u8]) {
-        (self.folder, self.fd, self.size) = (folder, None, 0);
-        self.path.clear();
-        self.path.extend_from_slice(name);
-        self.path.push(0);
+    pub fn name(&mut self, folder: &Arc<OwnedFd>, name: &[u8]) {
+        self.set_folder(Some(folder));
+        set_path(&mut self.path, name);
+        self.fd = None;
+        self.size = 0;
     }
 
     /// As `clone`, without allocating.
     pub fn copy_from(&mut self, other: &Self) {
-        (self.folder, self.fd, self.size) = (other.folder, other.fd, other.size);
+        self.set_folder(other.folder.as_ref());
         self.path.clone_from(&other.path);
+        self.fd = other.fd;
+        self.size = other.size;
+    }
+
+    /// The folder is mostly the same as before, and then its count of references is left alone.
+    fn set_folder(&mut self, folder: Option<&Arc<OwnedFd>>) {
+        if self.folder.as_ref().map(Arc::as_ptr) != folder.map(Arc::as_ptr) {
+            self.folder = folder.cloned();
+        }
+    }
+
+    pub fn folder(&self) -> RawFd {
+        self.folder.as_ref().map_or(-1, |folder| folder.as_raw_fd())
     }
 
     pub fn is_open(&self) -> bool {
@@ -42,7 +67,7 @@ impl File {
 pub(super) enum Step {
     Open,
     Create,
-    Stat,
+    Fstat,
     Reserve,
     Read,
     Write,
@@ -55,18 +80,14 @@ pub(super) enum Step {
     Evict,
     Close,
     Delete,
+    /// This step and those after it are each a whole job.
+    Stat,
+    Rename,
+    MakeDir,
+    RemoveDir,
+    List,
     #[default]
     Done,
-}
-
-/// `struct statx`, which has a fixed layout on all architectures.
-#[derive(Debug, Default)]
-#[repr(C)]
-pub(super) struct Status {
-    before: [u64; 5],
-    size: u64,
-    blocks: u64,
-    after: [u64; 25],
 }
 
 #[derive(Debug, Default)]
@@ -80,6 +101,12 @@ pub(super) struct Job {
     pub evict_on_close: bool,
     pub reserve: u64,
     pub status: Status,
+    /// The new name of a rename, which ends in a NUL.
+    pub target: Vec<u8>,
+    needs_size: bool,
+    needs_sync: bool,
+    /// The request only opens or creates a file, and closes it.
+    is_bare_open: bool,
     /// `Step::Read` or `Step::Write`.
     direction: Option<Step>,
     offset: u64,
@@ -93,18 +120,57 @@ pub(super) struct Job {
 impl Job {
     pub fn begin(&mut self, request: Request<'_>, caching: Caching) {
         self.outcome.tag = request.tag;
-        (self.caching, self.then) = (caching, Some(request.then));
-        (self.handle, self.direction, self.moved) = (None, None, 0);
+        self.caching = caching;
+        self.then = Some(request.then);
+        self.handle = None;
+        self.direction = None;
+        self.offset = 0;
+        self.moved = 0;
+        self.needs_size = true;
+        self.needs_sync = request.then == Then::Commit;
+        self.is_bare_open = false;
         self.stage_began = clock::now();
-        let (direction, transfer) = match request.action {
-            Action::Read(transfer) => (Some(Step::Read), Some(transfer)),
-            Action::Write(transfer) => (Some(Step::Write), Some(transfer)),
-            Action::Nothing => (None, None),
-            Action::Delete => return self.step = Step::Delete,
+        let by_name = match request.action {
+            Action::Delete => Step::Delete,
+            Action::Stat => Step::Stat,
+            Action::Rename { to } => {
+                set_path(&mut self.target, to);
+                Step::Rename
+            }
+            Action::MakeDir => Step::MakeDir,
+            Action::RemoveDir => Step::RemoveDir,
+            Action::List => Step::List,
+            _ => return self.begin_on_file(request),
         };
-        if let Some(transfer) = transfer {
-            (self.direction, self.offset, self.len) = (direction, transfer.offset, transfer.len);
-            self.outcome.buffer = Some(transfer.buffer);
+        self.then = None;
+        self.step = by_name;
+    }
+
+    fn begin_transfer(&mut self, direction: Step, transfer: Transfer) {
+        self.direction = Some(direction);
+        self.offset = transfer.offset;
+        self.len = transfer.len;
+        self.outcome.buffer = Some(transfer.buffer);
+    }
+
+    fn begin_on_file(&mut self, request: Request<'_>) {
+        match (request.action, request.object) {
+            (Action::Read(transfer), _) => self.begin_transfer(Step::Read, transfer),
+            (Action::Write(transfer), _) => self.begin_transfer(Step::Write, transfer),
+            (Action::Nothing, Object::Existing { .. } | Object::New { .. }) => {
+                self.needs_size = matches!(request.then, Then::KeepOpen | Then::CloseAtEnd);
+                self.is_bare_open = request.then == Then::Close;
+            }
+            (Action::Sync, Object::Existing { .. }) => {
+                // A folder cannot be opened for direct I/O.
+                self.caching = Caching::Buffered;
+                self.evict_on_close = false;
+                self.then = Some(Then::Close);
+                self.needs_size = false;
+                self.needs_sync = true;
+            }
+            (Action::Sync, _) => self.needs_sync = true,
+            _ => {}
         }
         self.step = match request.object {
             Object::Existing { .. } => Step::Open,
@@ -184,6 +250,9 @@ impl Job {
                 // The descriptor is gone whatever close returned.
                 self.file.fd = None;
                 self.note(result.err().map(|errno| Failure::System(Operation::Close, errno)));
+                if self.is_bare_open {
+                    self.outcome.open_time = Some(self.lap());
+                }
                 if self.then == Some(Then::Abort) { Step::Delete } else { Step::Done }
             }
             (Step::CloseDirect, _) => {
@@ -194,31 +263,23 @@ impl Job {
             }
             (step, Err(Errno::INTR)) => step,
             // Both are advice, which some filesystems do not take.
-            (Step::Reserve, _) => {
-                self.outcome.open_time = Some(self.lap());
-                self.transfer_step()
-            }
+            (Step::Reserve, _) => self.opened(),
             (Step::Evict, _) => Step::Close,
             (step, Err(errno)) => self.fail(Failure::System(operation_of(step), errno)),
             (Step::Open, Ok(fd)) => {
                 self.file.fd = Some(fd as RawFd);
-                Step::Stat
+                if self.needs_size { Step::Fstat } else { self.opened() }
             }
             (Step::Create, Ok(fd)) => {
                 self.file.fd = Some(fd as RawFd);
-                if self.reserve > 0 {
-                    Step::Reserve
-                } else {
-                    self.outcome.open_time = Some(self.lap());
-                    self.transfer_step()
-                }
+                if self.reserve > 0 { Step::Reserve } else { self.opened() }
             }
-            (Step::Stat, Ok(_)) => {
-                let Status { size, blocks, .. } = self.status;
+            (Step::Fstat, Ok(_)) => {
+                let size = self.status.0.stx_size;
+                let blocks = self.status.0.stx_blocks;
                 self.file.size = size;
                 self.outcome.sparse = size >= SMALLEST_SPARSE_FILE && blocks < size / 512 * 9 / 10;
-                self.outcome.open_time = Some(self.lap());
-                self.transfer_step()
+                self.opened()
             }
             (Step::Read | Step::Write, Ok(bytes)) => self.transferred(bytes),
             (Step::LeaveDirect, Ok(_)) => {
@@ -231,10 +292,37 @@ impl Job {
             }
             (Step::Sync, Ok(_)) => {
                 self.outcome.sync_time = Some(self.lap());
-                self.closing_step()
+                self.needs_sync = false;
+                self.transfer_step()
             }
-            (Step::Delete | Step::Done, Ok(_)) => Step::Done,
+            (Step::Stat, Ok(_)) => {
+                self.file.size = self.status.0.stx_size;
+                self.done_by_name()
+            }
+            (Step::List, Ok(entries)) => {
+                self.outcome.entries = entries as u64;
+                self.done_by_name()
+            }
+            (Step::Delete, Ok(_)) if self.then == Some(Then::Abort) => Step::Done,
+            (Step::Delete | Step::Rename | Step::MakeDir | Step::RemoveDir, Ok(_)) => {
+                self.done_by_name()
+            }
+            (Step::Done, Ok(_)) => Step::Done,
         };
+    }
+
+    fn done_by_name(&mut self) -> Step {
+        self.outcome.metadata_time = Some(self.lap());
+        Step::Done
+    }
+
+    fn opened(&mut self) -> Step {
+        if self.is_bare_open {
+            // Nothing went through the page cache, so there is nothing to evict.
+            return Step::Close;
+        }
+        self.outcome.open_time = Some(self.lap());
+        self.transfer_step()
     }
 
     fn transferred(&mut self, bytes: usize) -> Step {
@@ -261,12 +349,12 @@ impl Job {
                 }
             }
             Some(step) => step,
+            None if self.needs_sync => Step::Sync,
             None => match self.then {
                 Some(Then::CloseAtEnd) if self.offset + (self.moved as u64) < self.file.size => {
                     Step::Done
                 }
-                Some(Then::CloseAtEnd | Then::Close) => self.closing_step(),
-                Some(Then::Commit) => Step::Sync,
+                Some(Then::CloseAtEnd | Then::Close | Then::Commit) => self.closing_step(),
                 Some(Then::Abort) => Step::Close,
                 Some(Then::KeepOpen) | None => Step::Done,
             },
@@ -297,22 +385,32 @@ impl Job {
 
 fn operation_of(step: Step) -> Operation {
     match step {
-        Step::Open | Step::Stat | Step::Reopen => Operation::Open,
+        Step::Open | Step::Fstat | Step::Reopen => Operation::Open,
         Step::Create | Step::Reserve => Operation::Create,
         Step::Read => Operation::Read,
         Step::Write | Step::LeaveDirect => Operation::Write,
         Step::Sync => Operation::Sync,
         Step::Evict | Step::Close | Step::CloseDirect | Step::Done => Operation::Close,
         Step::Delete => Operation::Delete,
+        Step::Stat => Operation::Stat,
+        Step::Rename => Operation::Rename,
+        Step::MakeDir => Operation::MakeDir,
+        Step::RemoveDir => Operation::RemoveDir,
+        Step::List => Operation::List,
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{BufferPool, Transfer};
+    use crate::BufferPool;
 
-    fn job_on_open_file(size: u64, len: usize, action: fn(Transfer) -> Action, then: Then) -> Job {
+    fn job_on_open_file(
+        size: u64,
+        len: usize,
+        action: fn(Transfer) -> Action<'static>,
+        then: Then,
+    ) -> Job {
         let buffer = BufferPool::new(1, 16_384).unwrap().take();
         let action = action(Transfer { offset: 0, len, buffer });
         let mut job = Job { file: File { fd: Some(9), size, ..File::default() }, ..Job::default() };
@@ -327,12 +425,41 @@ mod tests {
         (step, offset, memory.len())
     }
 
+    /// Returns the calls that a request makes if each succeeds.
+    fn calls_of(object: Object<'_>, action: Action<'_>) -> Vec<Step> {
+        let mut job = Job { evict_on_close: true, ..Job::default() };
+        job.begin(Request { tag: 0, object, action, then: Then::Close }, Caching::Buffered);
+        let mut calls = Vec::new();
+        while job.step != Step::Done {
+            calls.push(job.step);
+            job.advance(Ok(0));
+        }
+        calls
+    }
+
     #[test]
-    fn the_status_has_the_kernels_layout() {
-        use std::mem::offset_of;
-        assert_eq!(size_of::<Status>(), size_of::<rustix::fs::Statx>());
-        assert_eq!(offset_of!(Status, size), offset_of!(rustix::fs::Statx, stx_size));
-        assert_eq!(offset_of!(Status, blocks), offset_of!(rustix::fs::Statx, stx_blocks));
+    fn a_request_without_a_transfer_makes_only_the_calls_that_it_asks_for() {
+        let existing = Object::Existing { name: b"a", size_hint: 0 };
+        let new = Object::New { name: b"a", reserve: 0 };
+        assert_eq!(calls_of(new, Action::Nothing), [Step::Create, Step::Close]);
+        assert_eq!(calls_of(existing, Action::Nothing), [Step::Open, Step::Close]);
+        assert_eq!(calls_of(existing, Action::Sync), [Step::Open, Step::Sync, Step::Close]);
+        assert_eq!(calls_of(existing, Action::Stat), [Step::Stat]);
+        assert_eq!(calls_of(existing, Action::Delete), [Step::Delete]);
+    }
+
+    #[test]
+    fn a_job_keeps_its_folder_open_after_the_store_has_gone() {
+        let folder = tempfile::tempdir().unwrap();
+        let root = Arc::new(OwnedFd::from(std::fs::File::open(folder.path()).unwrap()));
+        let mut job = Job::default();
+        job.file.name(&root, b"late");
+        let object = Object::New { name: b"late", reserve: 0 };
+        let request = Request { tag: 0, object, action: Action::Nothing, then: Then::Close };
+        job.begin(request, Caching::Buffered);
+        drop(root);
+        crate::local::calls::perform_all(&mut job);
+        assert!(folder.path().join("late").exists());
     }
 
     #[test]

@@ -5,6 +5,7 @@
 
 mod calls;
 mod job;
+mod listers;
 mod threads;
 mod uring;
 
@@ -17,14 +18,15 @@ use feedbench_core::clock::{self, Nanos};
 use job::{File, Job};
 use rustix::fs::{Mode, OFlags};
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Engine {
     Uring,
     Threads,
-    /// Makes the calls within `submit`. It serves to try a storage, and not to measure one.
+    /// Makes the calls within `submit`. It suits one request at a time on each reactor.
     Blocking,
 }
 
@@ -50,7 +52,8 @@ pub enum Caching {
 
 #[derive(Clone, Debug)]
 pub struct Local {
-    /// Mounts of one namespace. An object always goes through the same one.
+    /// Mounts of one namespace. An object always goes through the same one, and a rename through
+    /// that of the old name.
     pub roots: Vec<PathBuf>,
     pub engine: Engine,
     pub caching: Caching,
@@ -65,14 +68,13 @@ impl Backend for Local {
     fn connect(&self, capacity: &Capacity, waker: Waker) -> io::Result<Box<dyn Store>> {
         let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
         let roots = self.roots.iter().map(|root| rustix::fs::open(root, flags, Mode::empty()));
-        let roots = roots.collect::<Result<_, _>>()?;
+        let roots = roots.map(|root| root.map(Arc::new)).collect::<Result<_, _>>()?;
         let buffers = BufferPool::new(capacity.buffers, capacity.buffer_bytes)?;
         let executor: Box<dyn Executor> = match self.engine {
             Engine::Uring => Box::new(uring::Ring::new(self, capacity, &buffers, waker)?),
             Engine::Threads => Box::new(threads::Pool::new(capacity, waker)),
-            Engine::Blocking => Box::new(Blocking::default()),
+            Engine::Blocking => Box::new(Blocking { finished: Jobs::new(), waker }),
         };
-        let (files, spare, finished) = Default::default();
         let Self { caching, tail, evict_on_close, remote, .. } = *self;
         Ok(Box::new(LocalStore {
             executor,
@@ -82,9 +84,10 @@ impl Backend for Local {
             evict_on_close,
             remote,
             buffers,
-            files,
-            spare,
-            finished,
+            files: Slab::default(),
+            spare: Jobs::new(),
+            finished: Jobs::new(),
+            refused: Vec::new(),
         }))
     }
 }
@@ -101,17 +104,22 @@ trait Executor {
     fn has_registered_buffers(&self) -> bool;
 }
 
-#[derive(Default)]
-struct Blocking(Jobs);
+struct Blocking {
+    finished: Jobs,
+    waker: Waker,
+}
 
 impl Executor for Blocking {
     fn start(&mut self, mut job: Box<Job>) {
         calls::perform_all(&mut job);
-        self.0.push(job);
+        self.finished.push(job);
     }
 
-    fn poll(&mut self, _: Nanos, finished: &mut Jobs) -> io::Result<()> {
-        finished.append(&mut self.0);
+    fn poll(&mut self, until: Nanos, finished: &mut Jobs) -> io::Result<()> {
+        if self.finished.is_empty() {
+            self.waker.wait(until)?;
+        }
+        finished.append(&mut self.finished);
         Ok(())
     }
 
@@ -122,7 +130,7 @@ impl Executor for Blocking {
 
 struct LocalStore {
     executor: Box<dyn Executor>,
-    roots: Vec<OwnedFd>,
+    roots: Vec<Arc<OwnedFd>>,
     caching: Caching,
     tail: Tail,
     evict_on_close: bool,
@@ -131,10 +139,11 @@ struct LocalStore {
     files: Slab<File>,
     spare: Jobs,
     finished: Jobs,
+    refused: Vec<Completion>,
 }
 
 impl LocalStore {
-    fn root_of(&self, name: &[u8]) -> &OwnedFd {
+    fn root_of(&self, name: &[u8]) -> &Arc<OwnedFd> {
         if let [only] = &self.roots[..] {
             return only;
         }
@@ -174,10 +183,13 @@ impl Store for LocalStore {
     }
 
     fn submit(&mut self, request: Request<'_>) {
+        if !request.is_well_formed() {
+            return self.refused.push(request.refuse_as_malformed());
+        }
         let mut job = self.spare.pop().unwrap_or_default();
         match request.object {
             Object::Existing { name, .. } | Object::New { name, .. } => {
-                job.file.name(self.root_of(name).as_raw_fd(), name);
+                job.file.name(self.root_of(name), name);
             }
             Object::Open(handle) => job.file.copy_from(&self.files[handle.0]),
         }
@@ -192,6 +204,10 @@ impl Store for LocalStore {
     }
 
     fn poll(&mut self, until: Nanos, done: &mut Vec<Completion>) -> io::Result<()> {
+        if !self.refused.is_empty() {
+            done.append(&mut self.refused);
+            return self.poll(0, done);
+        }
         let mut finished = std::mem::take(&mut self.finished);
         self.executor.poll(until, &mut finished)?;
         for mut job in finished.drain(..) {

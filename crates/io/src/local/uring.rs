@@ -1,8 +1,9 @@
 //! Runs jobs on an io_uring. The steps of several jobs are submitted together, once per poll.
 #![allow(unsafe_code)]
 
-use super::calls::{self, FILE_MODE, STATUS_FIELDS};
+use super::calls::{self, FILE_MODE, FOLDER_MODE, STATUS_FIELDS};
 use super::job::{Job, Step};
+use super::listers::Listers;
 use super::{Caching, Executor, Jobs, Local};
 use crate::{BufferPool, Capacity, Waker};
 use feedbench_core::clock::{self, Nanos};
@@ -69,6 +70,7 @@ pub(super) struct Ring {
     remote: bool,
     /// Jobs whose next step is not yet in the ring.
     ready: VecDeque<Box<Job>>,
+    listers: Listers,
 }
 
 impl Ring {
@@ -97,14 +99,22 @@ impl Ring {
         // SAFETY: the kernel pins the pages, and touches them only for a job that owns its part.
         // Beyond the memory-lock limit this fails, and each transfer pins its own pages.
         let registered = unsafe { submitter.register_buffers(&buffers.regions()) }.is_ok();
-        let (remote, ready) = (local.remote, VecDeque::new());
-        Ok(Self { ring, waker, waker_armed: false, registered, remote, ready })
+        let listers = Listers::new(waker.clone(), capacity.cpus.clone());
+        Ok(Self {
+            ring,
+            waker,
+            waker_armed: false,
+            registered,
+            remote: local.remote,
+            ready: VecDeque::new(),
+            listers,
+        })
     }
 
     /// Makes the calls that cannot wait right here: io_uring would hand statx to a worker.
     fn route(&mut self, mut job: Box<Job>, finished: &mut Jobs) {
         while job.step == Step::LeaveDirect
-            || matches!(job.step, Step::Stat | Step::Close) && !self.remote
+            || matches!(job.step, Step::Fstat | Step::Close) && !self.remote
         {
             calls::perform_step(&mut job);
         }
@@ -113,7 +123,8 @@ impl Ring {
     }
 
     fn entry(&self, job: &mut Job) -> Entry {
-        let (folder, path) = (Fd(job.file.folder), job.file.path.as_ptr().cast());
+        let folder = Fd(job.file.folder());
+        let path = job.file.path.as_ptr().cast();
         let fd = Fd(job.file.fd.unwrap_or(-1));
         let (step, region) = (job.step, job.buffer_region());
         // A buffered transfer is a long copy, which must not hold up the reactor.
@@ -122,7 +133,7 @@ impl Ring {
             Step::Open | Step::Create | Step::Reopen => {
                 opcode::OpenAt::new(folder, path).flags(job.open_flags()).mode(FILE_MODE).build()
             }
-            Step::Stat => opcode::Statx::new(fd, c"".as_ptr(), (&raw mut job.status).cast())
+            Step::Fstat => opcode::Statx::new(fd, c"".as_ptr(), (&raw mut job.status.0).cast())
                 .flags(libc::AT_EMPTY_PATH)
                 .mask(STATUS_FIELDS)
                 .build(),
@@ -147,12 +158,22 @@ impl Ring {
             Step::Evict => opcode::Fadvise::new(fd, 0, libc::POSIX_FADV_DONTNEED).build(),
             Step::Close | Step::CloseDirect => opcode::Close::new(fd).build(),
             Step::Delete => opcode::UnlinkAt::new(folder, path).build(),
-            Step::LeaveDirect | Step::Done => opcode::Nop::new().build(),
+            Step::Stat => opcode::Statx::new(folder, path, (&raw mut job.status.0).cast())
+                .mask(STATUS_FIELDS)
+                .build(),
+            Step::Rename => {
+                opcode::RenameAt::new(folder, path, folder, job.target.as_ptr().cast()).build()
+            }
+            Step::MakeDir => opcode::MkDirAt::new(folder, path).mode(FOLDER_MODE).build(),
+            Step::RemoveDir => {
+                opcode::UnlinkAt::new(folder, path).flags(libc::AT_REMOVEDIR).build()
+            }
+            Step::LeaveDirect | Step::List | Step::Done => opcode::Nop::new().build(),
         };
         if self.remote || copies { entry.flags(Flags::ASYNC) } else { entry }
     }
 
-    fn fill_submission_queue(&mut self, finished: &mut Jobs) {
+    fn fill_submission_queue(&mut self, finished: &mut Jobs) -> io::Result<()> {
         while !self.ring.submission().is_full() {
             let entry = if !std::mem::replace(&mut self.waker_armed, true) {
                 let readable =
@@ -163,16 +184,21 @@ impl Ring {
                     self.route(job, finished);
                     continue;
                 }
+                if job.step == Step::List {
+                    self.listers.start(job)?;
+                    continue;
+                }
                 let job = Box::into_raw(job);
                 // SAFETY: the pointer has just come from a box.
                 self.entry(unsafe { &mut *job }).user_data(job.expose_provenance() as u64)
             } else {
-                return;
+                break;
             };
             // SAFETY: all that the entry points to belongs to the job, which nothing touches or
             // frees until its completion arrives. If none ever does, the job is leaked.
             unsafe { self.ring.submission().push(&entry) }.expect("the queue has room");
         }
+        Ok(())
     }
 
     fn reap(&mut self, finished: &mut Jobs) {
@@ -181,6 +207,7 @@ impl Ring {
             if completion.user_data() == WAKER_DATA {
                 self.waker.reset();
                 self.waker_armed = false;
+                self.listers.reap(finished);
                 continue;
             }
             let job = std::ptr::with_exposed_provenance_mut::<Job>(completion.user_data() as usize);
@@ -199,7 +226,7 @@ impl Executor for Ring {
     }
 
     fn poll(&mut self, until: Nanos, finished: &mut Jobs) -> io::Result<()> {
-        self.fill_submission_queue(finished);
+        self.fill_submission_queue(finished)?;
         let idle = self.ready.is_empty() && finished.is_empty();
         let patience = if idle { until.saturating_sub(clock::now()) } else { 0 };
         let timeout = Timespec::from(Duration::from_nanos(patience));

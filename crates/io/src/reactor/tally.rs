@@ -67,6 +67,8 @@ pub struct Tally {
     pub read: Latencies,
     pub write: Latencies,
     pub sync: Latencies,
+    /// The latencies of the actions that go by name, such as stat, rename and delete.
+    pub metadata: Latencies,
     pub first_byte: Latencies,
     /// How long the reactor was not looking: the length of each turn, and any oversleep after it.
     pub lag: Latencies,
@@ -94,6 +96,7 @@ impl Tally {
             (done.open_time, &mut self.open),
             (done.transfer_time, transfers),
             (done.sync_time, &mut self.sync),
+            (done.metadata_time, &mut self.metadata),
         ] {
             if let Some(time) = time {
                 histogram.record(time);
@@ -134,6 +137,7 @@ impl Tally {
         self.read.merge(&other.read);
         self.write.merge(&other.write);
         self.sync.merge(&other.sync);
+        self.metadata.merge(&other.metadata);
         self.first_byte.merge(&other.first_byte);
         self.lag.merge(&other.lag);
     }

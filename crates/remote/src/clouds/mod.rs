@@ -100,6 +100,11 @@ impl<C: Cloud> Objects for Adapter<C> {
         }
     }
 
+    async fn copy_or_rename(&self, key: &str, to: &str) -> Outcome<bool> {
+        self.0.copy(&path(key)?, &path(to)?).await?;
+        Ok(true)
+    }
+
     async fn list(&self, prefix: &str, deep: bool, from: Option<String>) -> Outcome<Page> {
         let options = PaginatedListOptions {
             delimiter: (!deep).then_some("/".into()),

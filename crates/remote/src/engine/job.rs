@@ -5,7 +5,7 @@ use crate::fault::{Fault, Kind, Outcome};
 use bytes::Bytes;
 use feedbench_core::clock::{self, Nanos};
 use feedbench_io::{
-    Action, Buffer, BufferPool, Completion, Failure, Handle, Operation, Tag, Then, Transfer,
+    Action, Buffer, BufferPool, Completion, Failure, Handle, Object, Operation, Tag, Then, Transfer,
 };
 use rustix::io::Errno;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -47,6 +47,49 @@ impl OpenObject {
     }
 }
 
+/// An `Action` that owns its names, so that it can outlive the request.
+pub enum Work {
+    Nothing,
+    Read(Transfer),
+    Write(Transfer),
+    /// Learns the size of the object that is being opened.
+    Open,
+    /// Puts an empty object.
+    Create,
+    Delete,
+    Stat,
+    Rename {
+        to: String,
+    },
+    List,
+}
+
+impl Work {
+    pub fn of(action: Action<'_>, object: Object<'_>, then: Then) -> Self {
+        match (action, object) {
+            (Action::Read(transfer), _) => Self::Read(transfer),
+            (Action::Write(transfer), _) => Self::Write(transfer),
+            (Action::Delete, _) => Self::Delete,
+            (Action::Stat, _) => Self::Stat,
+            (Action::Rename { to }, _) => Self::Rename { to: String::from_utf8_lossy(to).into() },
+            (Action::List, _) => Self::List,
+            (Action::Nothing | Action::Fstat, Object::Existing { .. }) => Self::Open,
+            (Action::Nothing | Action::Sync, Object::New { .. }) if then != Then::Abort => {
+                Self::Create
+            }
+            // A folder exists only through its objects, and a finished object is durable already.
+            (
+                Action::Nothing
+                | Action::Fstat
+                | Action::Sync
+                | Action::MakeDir
+                | Action::RemoveDir,
+                _,
+            ) => Self::Nothing,
+        }
+    }
+}
+
 pub struct Job {
     pub clients: Arc<[Client]>,
     pub turn: usize,
@@ -76,9 +119,10 @@ impl AsRef<[u8]> for Lent {
 
 fn failure(operation: Operation) -> impl Fn(Fault) -> Failure {
     move |fault| match (fault.kind, operation) {
-        (Kind::Missing, Operation::Open | Operation::Read) => {
-            Failure::System(operation, Errno::NOENT)
-        }
+        (
+            Kind::Missing,
+            Operation::Open | Operation::Read | Operation::Stat | Operation::Rename,
+        ) => Failure::System(operation, Errno::NOENT),
         (Kind::OutOfSpace, _) => Failure::System(operation, Errno::NOSPC),
         // Such a failure ends the run, so few are ever kept.
         _ => Failure::Remote(operation, fault.message.leak()),
@@ -86,26 +130,45 @@ fn failure(operation: Operation) -> impl Fn(Fault) -> Failure {
 }
 
 impl Job {
-    pub async fn run(self, tag: Tag, action: Action) -> Finished {
+    pub async fn run(self, tag: Tag, work: Work) -> Finished {
         let mut done = Completion { tag, ..Completion::default() };
         let (name, client) = (&self.object.name, &self.clients[self.turn]);
         let mut at_end = false;
-        let mut result = match action {
-            Action::Read(mut transfer) => {
+        let goes_by_name =
+            matches!(work, Work::Delete | Work::Stat | Work::Rename { .. } | Work::List);
+        let has_size = matches!(work, Work::Read(_) | Work::Open | Work::Stat) || !self.opens;
+        let mut result = match work {
+            Work::Read(mut transfer) => {
                 let read = self.read(&mut transfer, &mut done).await;
                 at_end = transfer.offset + done.read_bytes >= self.size();
                 done.buffer = Some(transfer.buffer);
                 read
             }
-            Action::Write(transfer) => self.write(transfer, &mut done).await,
-            Action::Delete => client.delete(name).await.map_err(failure(Operation::Delete)),
-            Action::Nothing if self.opens && !self.object.is_new => {
-                let size = client.size(name).await.map_err(failure(Operation::Open));
+            Work::Write(transfer) => self.write(transfer, &mut done).await,
+            Work::Open => {
+                let found = self.learn_size().await;
                 done.open_time = Some(clock::now() - self.began);
-                size.map(|size| self.object.size.store(size, Ordering::Relaxed))
+                found.map_err(failure(Operation::Open))
             }
-            Action::Nothing => Ok(()),
+            Work::Create => {
+                let put = client.put(name, Bytes::new(), Default::default()).await;
+                done.open_time = Some(clock::now() - self.began);
+                put.map_err(failure(Operation::Create))
+            }
+            Work::Delete => client.delete(name).await.map_err(failure(Operation::Delete)),
+            Work::Stat => self.learn_size().await.map_err(failure(Operation::Stat)),
+            Work::Rename { to } => {
+                client.rename(name, &to).await.map_err(failure(Operation::Rename))
+            }
+            Work::List => {
+                let counted = client.count_entries(name).await;
+                counted.map(|entries| done.entries = entries).map_err(failure(Operation::List))
+            }
+            Work::Nothing => Ok(()),
         };
+        if goes_by_name && result.is_ok() {
+            done.metadata_time = Some(clock::now() - self.began);
+        }
         let keeps = self.then == Then::KeepOpen || self.then == Then::CloseAtEnd && !at_end;
         let stays_open = keeps && (result.is_ok() || !self.opens);
         if self.object.is_new && !stays_open {
@@ -118,7 +181,10 @@ impl Job {
                 );
             }
         }
-        if result.is_ok() && !self.object.is_new {
+        if result.is_ok() && !self.object.is_new && self.then == Then::Abort {
+            result = client.delete(name).await.map_err(failure(Operation::Delete));
+        }
+        if result.is_ok() && !self.object.is_new && has_size {
             done.size = self.size();
         }
         done.failure = result.err();
@@ -127,6 +193,12 @@ impl Job {
 
     fn size(&self) -> u64 {
         self.object.size.load(Ordering::Relaxed)
+    }
+
+    async fn learn_size(&self) -> Outcome<()> {
+        let size = self.clients[self.turn].size(&self.object.name).await?;
+        self.object.size.store(size, Ordering::Relaxed);
+        Ok(())
     }
 
     async fn read(&self, transfer: &mut Transfer, done: &mut Completion) -> Result<(), Failure> {

@@ -3,15 +3,18 @@
 //! A new object's writes are its parts, so all but the last fill a whole buffer.
 
 mod job;
+#[cfg(test)]
+mod tests;
 
 pub use job::RANGE_BYTES;
 
 use crate::client::{Access, Client, end_writes};
 use feedbench_core::clock::{self, Nanos, SECOND};
 use feedbench_io::{
-    Backend, BufferPool, Capacity, Completion, Handle, Object, Request, Slab, Store, Waker,
+    Action, Backend, BufferPool, Capacity, Completion, Handle, Object, Request, Slab, Store, Then,
+    Waker,
 };
-use job::{Finished, Job, OpenObject};
+use job::{Finished, Job, OpenObject, Work};
 use rustix::time::{
     Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec, timerfd_create,
     timerfd_settime,
@@ -49,6 +52,7 @@ impl Backend for Engine {
             part_bytes: capacity.buffer_bytes,
             open: Slab::default(),
             running: JoinSet::new(),
+            refused: Vec::new(),
             // So that reactors do not all begin with the first endpoint.
             turn: getrandom::u32().unwrap_or(0) as usize,
             waker,
@@ -65,6 +69,7 @@ struct BucketStore {
     /// From an object's first request on, so that `close_all` knows every upload.
     open: Slab<Option<Arc<OpenObject>>>,
     running: JoinSet<Finished>,
+    refused: Vec<Completion>,
     turn: usize,
     waker: Receiver,
     /// The runtime's own timers go by whole milliseconds.
@@ -100,6 +105,29 @@ impl BucketStore {
         })
     }
 
+    /// Returns why a bucket cannot serve the request, if it cannot.
+    fn objection(&self, request: &Request<'_>) -> Option<&'static str> {
+        let is_new = match request.object {
+            Object::Existing { .. } => false,
+            Object::New { .. } => true,
+            Object::Open(handle) => self.open[handle.0].as_ref().is_some_and(|open| open.is_new),
+        };
+        let stays_open = matches!(request.then, Then::KeepOpen | Then::CloseAtEnd);
+        match (&request.action, request.object) {
+            (Action::Write(_), _) if !is_new => Some("an object cannot be changed in place"),
+            (Action::Read(_), _) if is_new => {
+                Some("an upload cannot be read before it is complete")
+            }
+            (Action::Sync, _) if is_new && stays_open => {
+                Some("an upload is durable only when it is complete")
+            }
+            (Action::Nothing, Object::New { .. }) if stays_open => {
+                Some("an upload must begin with a write")
+            }
+            _ => None,
+        }
+    }
+
     fn settle(&mut self, Finished { mut done, handle, stays_open }: Finished) -> Completion {
         if stays_open {
             done.handle = Some(handle);
@@ -120,7 +148,20 @@ impl Store for BucketStore {
         &mut self.buffers
     }
 
-    fn submit(&mut self, Request { tag, object, action, then }: Request<'_>) {
+    fn submit(&mut self, request: Request<'_>) {
+        if !request.is_well_formed() {
+            return self.refused.push(request.refuse_as_malformed());
+        }
+        if let Some(why) = self.objection(&request) {
+            return self.refused.push(request.refuse(why));
+        }
+        let Request { tag, object, action, mut then } = request;
+        if action.goes_by_name()
+            || matches!((&action, object), (Action::Sync, Object::Existing { .. }))
+        {
+            then = Then::Close;
+        }
+        let work = Work::of(action, object, then);
         self.turn = (self.turn + 1) % self.clients.len();
         let mut begin = |name: &[u8], size, is_new| {
             let (key, name) = (self.open.acquire(), String::from_utf8_lossy(name).into());
@@ -136,10 +177,12 @@ impl Store for BucketStore {
         let (clients, turn, part_bytes) = (self.clients.clone(), self.turn, self.part_bytes);
         let job =
             Job { clients, turn, part_bytes, object, handle, opens, then, began: clock::now() };
-        self.running.spawn_on(job.run(tag, action), self.runtime.handle());
+        self.running.spawn_on(job.run(tag, work), self.runtime.handle());
     }
 
     fn poll(&mut self, until: Nanos, done: &mut Vec<Completion>) -> io::Result<()> {
+        let until = if self.refused.is_empty() { until } else { 0 };
+        done.append(&mut self.refused);
         let mut first = match until.saturating_sub(clock::now()) {
             0 => {
                 self.runtime.block_on(tokio::task::yield_now());

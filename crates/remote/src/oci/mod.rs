@@ -164,6 +164,12 @@ impl Objects for Oci {
         self.call(Method::DELETE, &object(key), Bytes::new()).await.map(drop)
     }
 
+    async fn copy_or_rename(&self, key: &str, to: &str) -> Outcome<bool> {
+        let body = json!({ "sourceName": key, "newName": to }).to_string();
+        self.call(Method::POST, "/actions/renameObject", body.into()).await?;
+        Ok(false)
+    }
+
     async fn list(&self, prefix: &str, deep: bool, from: Option<String>) -> Outcome<Page> {
         let mut path = format!("/o?fields=name%2Csize&prefix={}", escape(prefix));
         path.extend((!deep).then_some("&delimiter=%2F"));

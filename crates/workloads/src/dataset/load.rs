@@ -23,7 +23,7 @@ use feedbench_host::traffic::Meter;
 use feedbench_host::{direct, memory, page_cache};
 use feedbench_io::local::{self, Caching, Local, Tail};
 use feedbench_io::reactor::{Reactors, Setup};
-use feedbench_io::{Backend as Engine, Capacity, Operation, Posix};
+use feedbench_io::{Backend as Engine, Capacity, Operation};
 use feedbench_plan::dataset::{Backend, Load};
 use feedbench_plan::{Destination, IoMode};
 use feedbench_raw::{ByExtents, Way};
@@ -222,10 +222,12 @@ impl Runner<'_> {
         let engine: Arc<dyn Engine> = match (backend, by_extents, &self.cufile) {
             (Backend::Cufile, _, Some(cufile)) => return Ok(cufile.backend()),
             (_, Some(by_extents), _) => Arc::new(by_extents.clone()),
-            (Backend::Posix, ..) => Arc::new(Posix { root, is_direct }),
             _ => Arc::new(Local {
                 roots: vec![root],
-                engine: local::Engine::Uring,
+                engine: match backend {
+                    Backend::Posix => local::Engine::Blocking,
+                    _ => local::Engine::Uring,
+                },
                 caching: if is_direct {
                     Caching::Direct { alignment: self.alignment }
                 } else {

@@ -144,7 +144,7 @@ impl Generator {
         if is_fresh {
             self.write_piece(io, tag)
         } else {
-            self.ask_about(io, tag, Stage::Sizing, Action::Nothing)
+            self.ask_about(io, tag, Stage::Sizing, Action::Fstat)
         }
     }
 

@@ -8,6 +8,7 @@ pub mod reactor;
 pub mod simulated;
 mod slab;
 mod store;
+pub mod stream;
 #[cfg(test)]
 mod tests;
 mod waker;

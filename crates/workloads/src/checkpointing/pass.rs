@@ -4,6 +4,7 @@ use super::recipe::payload_of;
 use feedbench_core::clock::Nanos;
 use feedbench_core::payload::Payload;
 use feedbench_io::reactor::{Io, Rendezvous, Task};
+use feedbench_io::stream::{Access, Spec, StreamId, Streams};
 use feedbench_plan::checkpointing::Shard;
 use std::sync::Arc;
 
@@ -40,15 +41,6 @@ impl Pass {
         };
         shards.into_iter().map(file).collect()
     }
-
-    pub fn describe(&self, file: &File) -> String {
-        format!("{}{}", self.prefix, file.name)
-    }
-
-    /// A reactor's ranks share its buffers evenly.
-    pub fn buffers_each(&self, ranks: usize, io: &Io) -> usize {
-        self.buffers_per_rank.min(io.capacity() / ranks.max(1))
-    }
 }
 
 /// One reactor's ranks, as they write or read.
@@ -59,29 +51,73 @@ pub trait Ranks: Task {
     fn times(&self) -> impl Iterator<Item = RankTime>;
 }
 
-/// The barrier at which the clock starts for all ranks.
-pub struct StartLine {
-    reactor: usize,
-    arrived: bool,
-    pub time: Option<Nanos>,
+/// A rank goes through its files one after another.
+pub struct Rank {
+    pub files: Vec<File>,
+    pub current: usize,
+    pub time: RankTime,
 }
 
-impl StartLine {
-    pub fn new(reactor: usize) -> Self {
-        Self { reactor, arrived: false, time: None }
+/// How far one reactor's ranks have come, in either direction.
+pub struct Progress {
+    pub pass: Arc<Pass>,
+    pub ranks: Vec<Rank>,
+    /// Each stream has the index of its rank.
+    pub streams: Streams<usize>,
+    /// The time of the barrier at which the clock starts for all ranks.
+    pub started: Option<Nanos>,
+    pub unfinished: usize,
+    reactor: usize,
+    arrived: bool,
+}
+
+impl Progress {
+    pub fn new(pass: Arc<Pass>, reactor: usize, ranks: Vec<Vec<File>>) -> Self {
+        let rank = |files| Rank { files, current: 0, time: RankTime::default() };
+        let ranks: Vec<Rank> = ranks.into_iter().map(rank).collect();
+        let streams = Streams::new(&pass.prefix);
+        let unfinished = ranks.len();
+        Self { pass, ranks, streams, started: None, unfinished, reactor, arrived: false }
     }
 
-    /// Arrives, and tells whether all have.
-    pub fn cross(&mut self, pass: &Pass, io: &Io) -> bool {
+    /// A reactor's ranks share its buffers evenly.
+    pub fn buffers_each(&self, io: &Io) -> usize {
+        self.pass.buffers_per_rank.min(io.capacity() / self.ranks.len().max(1))
+    }
+
+    /// Arrives at the barrier, and returns true once all reactors are there.
+    pub fn cross_barrier(&mut self, io: &Io) -> bool {
         if !std::mem::replace(&mut self.arrived, true) {
-            pass.rendezvous.arrive(self.reactor, io.exact_time());
+            self.pass.rendezvous.arrive(self.reactor, io.exact_time());
         }
-        self.time = pass.rendezvous.result(0);
-        self.time.is_some()
+        self.started = self.pass.rendezvous.result(0);
+        self.started.is_some()
     }
 
-    pub fn elapsed(&self, now: Nanos) -> Nanos {
-        now.saturating_sub(self.time.unwrap_or(now))
+    pub fn file_of(&self, id: StreamId) -> &File {
+        let rank = &self.ranks[self.streams[id].state];
+        &rank.files[rank.current]
+    }
+
+    /// Begins a stream over the rank's current file.
+    pub fn start_file(&mut self, rank: usize, access: Access, depth: usize) -> StreamId {
+        let File { name, bytes, .. } = &self.ranks[rank].files[self.ranks[rank].current];
+        let transfer_bytes = self.pass.transfer_bytes;
+        let spec = Spec { access, range: 0..*bytes, size_hint: *bytes, transfer_bytes, depth };
+        self.streams.start(spec, rank, |out| out.extend(name.as_bytes()))
+    }
+
+    /// Ends a stream, and returns true if its rank has another file.
+    pub fn end_file(&mut self, io: &mut Io, id: StreamId) -> bool {
+        let rank = &mut self.ranks[self.streams[id].state];
+        self.streams.release(id);
+        io.totals().files += 1;
+        rank.current += 1;
+        if rank.current == rank.files.len() {
+            rank.time.total = io.now().saturating_sub(self.started.unwrap_or(io.now()));
+            self.unfinished -= 1;
+        }
+        rank.current < rank.files.len()
     }
 }
 

@@ -9,15 +9,13 @@ use feedbench_core::payload::first_difference;
 use feedbench_core::{Error, Result, seed};
 use feedbench_extents::Map;
 use feedbench_io::Operation;
+use feedbench_io::stream::GLANCE_BYTES;
 use feedbench_plan::dataset::Load;
 use std::ffi::OsStr;
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
-
-/// Without `--verify`, this much of each file's start is checked.
-const GLANCE_BYTES: usize = 256;
 
 #[derive(Clone)]
 pub enum Checks {

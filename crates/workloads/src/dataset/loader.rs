@@ -7,10 +7,8 @@ use feedbench_core::latency::Latencies;
 use feedbench_core::{Error, Result};
 use feedbench_extents::Map;
 use feedbench_io::reactor::{Io, Next, Rendezvous, Task};
-use feedbench_io::{
-    Action, Buffer, Completion, Handle, Object, Request, Slab, Tag, Then, Transfer,
-};
-use std::collections::VecDeque;
+use feedbench_io::stream::{Access, Spec, StreamId, Streams};
+use feedbench_io::{Buffer, Completion, Tag};
 use std::iter::{Peekable, StepBy};
 use std::ops::Range;
 use std::sync::Arc;
@@ -28,11 +26,9 @@ pub struct Setting {
 
 /// A file that is being read.
 #[derive(Default)]
-struct Stream {
-    file: u64,
-    handle: Option<Handle>,
-    next_offset: u64,
-    reads_out: usize,
+struct File {
+    index: u64,
+    /// The sum of the digests of its transfers.
     sum: u64,
 }
 
@@ -44,97 +40,86 @@ pub struct Loader {
     has_arrived: bool,
     batch_began: Nanos,
     positions: Peekable<StepBy<Range<u64>>>,
-    streams: Slab<Stream>,
-    /// Open, with more to ask for.
-    unfinished: VecDeque<u32>,
-    /// The stream and the offset of each request.
-    requests: Slab<(u32, u64)>,
+    streams: Streams<File>,
     held: Vec<Buffer>,
     pub batch_times: Latencies,
 }
 
 impl Loader {
     pub fn new(setting: Arc<Setting>, reactor: usize) -> Self {
-        let (streams, unfinished, requests, held, batch_times) = Default::default();
-        let positions = (0..0).step_by(1).peekable();
         Self {
+            streams: Streams::new(&setting.prefix),
             setting,
             reactor,
             round: 0,
             has_arrived: false,
             batch_began: 0,
-            positions,
-            streams,
-            unfinished,
-            requests,
-            held,
-            batch_times,
+            positions: (0..0).step_by(1).peekable(),
+            held: Vec::new(),
+            batch_times: Latencies::default(),
         }
     }
 
-    fn size_of(&self, stream: u32) -> u64 {
-        self.setting.map.index.sizes[self.streams[stream].file as usize]
-    }
-
-    /// Its next transfer, or after the last its close.
-    fn ask(&mut self, io: &mut Io, id: u32) {
-        let (size, tag, len) =
-            (self.size_of(id), self.requests.acquire(), self.setting.batches.transfer_bytes);
-        let stream = &mut self.streams[id];
-        let (offset, name) = (stream.next_offset, self.setting.map.index.names.name(stream.file));
-        self.requests[tag] = (id, offset);
-        (stream.next_offset, stream.reads_out) = (offset + len, stream.reads_out + 1);
-        let mut read =
-            || Action::Read(Transfer { offset, len: len as usize, buffer: io.take_buffer() });
-        let (object, action, then) = match stream.handle {
-            None => (Object::Existing { name, size_hint: size }, read(), Then::CloseAtEnd),
-            Some(handle) if offset < size => (Object::Open(handle), read(), Then::KeepOpen),
-            Some(handle) => (Object::Open(handle), Action::Nothing, Then::Close),
+    /// Begins the batch's next file, if there is one and it may be opened.
+    fn start_file(&mut self, io: &Io) -> Option<StreamId> {
+        let position = self.positions.next_if(|_| self.streams.count() < io.capacity())?;
+        let Setting { map, batches, .. } = &*self.setting;
+        let index = batches.file_at(position);
+        let size = map.index.sizes[index as usize];
+        let spec = Spec {
+            access: Access::Read,
+            // An empty file is read too, which shows whether it is still empty.
+            range: 0..size.max(1).next_multiple_of(batches.transfer_bytes),
+            size_hint: size,
+            transfer_bytes: batches.transfer_bytes,
+            depth: usize::MAX,
         };
-        if stream.handle.is_some() && stream.next_offset < size {
-            self.unfinished.push_front(id);
-        }
-        io.submit(Request { tag, object, action, then });
+        let name = map.index.names.name(index);
+        Some(self.streams.start(spec, File { index, sum: 0 }, |out| out.extend_from_slice(name)))
     }
 
     /// Returns false if the turn ended with more to submit.
     fn submit(&mut self, io: &mut Io) -> bool {
-        while self.requests.in_use() < io.capacity() {
+        while self.streams.has_room(io) {
             if !io.has_time() {
                 return false;
             }
-            if let Some(id) = self.unfinished.pop_front() {
-                self.ask(io, id);
-            } else if let Some(position) =
-                self.positions.next_if(|_| self.streams.in_use() < io.capacity())
-            {
-                let id = self.streams.acquire();
-                self.streams[id] =
-                    Stream { file: self.setting.batches.file_at(position), ..Stream::default() };
-                self.ask(io, id);
-            } else {
-                break;
-            }
+            let Some(id) = self.streams.dequeue().or_else(|| self.start_file(io)) else { break };
+            self.streams.read(io, id);
+            self.streams.enqueue(id, true);
         }
         true
     }
 
-    fn damaged(&self, stream: u32, problem: String) -> Error {
-        Error::failed(format!("{} {problem}", self.describe(stream)))
-    }
-
-    fn describe(&self, stream: u32) -> String {
-        format!(
-            "{}{}",
-            self.setting.prefix,
-            self.setting.map.index.shown(self.streams[stream].file)
-        )
+    /// An error completes the sentence "the file …".
+    fn check(
+        &mut self,
+        io: &mut Io,
+        id: StreamId,
+        offset: u64,
+        done: &Completion,
+    ) -> Result<(), String> {
+        let Setting { map, checks, .. } = &*self.setting;
+        let File { index, sum } = &mut self.streams[id].state;
+        let size = map.index.sizes[*index as usize];
+        if offset == 0 && done.size != size {
+            return Err(format!(
+                "had {size} bytes, and now has {}; something is changing the folder",
+                done.size
+            ));
+        }
+        if let Some(buffer) = &done.buffer {
+            let data = &buffer[..done.read_bytes as usize];
+            checks.transfer(map.index.names.name(*index), offset, data, sum)?;
+            io.spend(if checks.reads_every_byte() { data.len() } else { 0 });
+        }
+        if done.handle.is_none() { checks.whole_file(*index, *sum) } else { Ok(()) }
     }
 }
 
 impl Task for Loader {
     fn advance(&mut self, io: &mut Io) -> Result<Next> {
-        if self.positions.peek().is_none() && self.streams.in_use() == 0 {
+        if self.positions.peek().is_none() && self.streams.count() == 0 {
             let Setting { batches, rendezvous, reactors, .. } = &*self.setting;
             if !std::mem::replace(&mut self.has_arrived, true) {
                 rendezvous.arrive(self.reactor, io.exact_time());
@@ -148,48 +133,30 @@ impl Task for Loader {
                 return Ok(Next::Done);
             }
             self.positions = batches.share(self.round, self.reactor, *reactors).peekable();
-            (self.round, self.has_arrived, self.batch_began) = (self.round + 1, false, ended);
+            self.round += 1;
+            self.has_arrived = false;
+            self.batch_began = ended;
         }
-        Ok(if self.submit(io) && self.streams.in_use() > 0 { Next::WHEN_WOKEN } else { Next::NOW })
+        Ok(if self.submit(io) && self.streams.count() > 0 { Next::WHEN_WOKEN } else { Next::NOW })
     }
 
     fn complete(&mut self, io: &mut Io, done: &mut Completion) -> Result<()> {
-        let ((id, offset), setting) = (self.requests[done.tag], &*self.setting);
-        self.requests.release(done.tag);
-        if let Some(failure) = done.failure {
-            return Err(failure.explain(&self.describe(id)));
-        }
-        let size = self.size_of(id);
-        if offset == 0 && done.size != size {
-            return Err(self.damaged(
-                id,
-                format!(
-                    "had {size} bytes, and now has {}; something is changing the folder",
-                    done.size
-                ),
-            ));
-        }
-        let stream = &mut self.streams[id];
-        let mut checked = Ok(());
-        if let Some(buffer) = done.buffer.take() {
-            let (name, data) =
-                (setting.map.index.names.name(stream.file), &buffer[..done.read_bytes as usize]);
-            checked = setting.checks.transfer(name, offset, data, &mut stream.sum);
-            io.spend(if setting.checks.reads_every_byte() { data.len() } else { 0 });
-            self.held.push(buffer);
-        }
-        (stream.handle, stream.reads_out) = (done.handle, stream.reads_out - 1);
+        let (id, offset) = self.streams.complete(done);
+        self.streams.outcome(id, done)?;
+        let checked = self.check(io, id, offset, done);
+        checked
+            .map_err(|problem| Error::failed(format!("{} {problem}", self.streams.describe(id))))?;
+        self.held.extend(done.buffer.take());
         if done.handle.is_none() {
-            checked = checked.and(setting.checks.whole_file(stream.file, stream.sum));
             self.streams.release(id);
             io.totals().files += 1;
-        } else if offset == 0 || stream.reads_out == 0 && stream.next_offset >= size {
-            self.unfinished.push_back(id);
+        } else {
+            self.streams.enqueue(id, false);
         }
-        checked.map_err(|problem| self.damaged(id, problem))
+        Ok(())
     }
 
     fn name_of(&self, tag: Tag) -> String {
-        self.describe(self.requests[tag].0)
+        self.streams.name_of(tag)
     }
 }

@@ -2,14 +2,13 @@
 //!
 //! Each file is written front to back, so after a kill a file of the right size is whole.
 
-use super::Files;
+use super::{Contents, Files};
 use crate::owned::{CHECKED_BYTES, Expected, in_the_way};
-use crate::training::Contents;
 use feedbench_core::Result;
 use feedbench_core::clock::Nanos;
 use feedbench_io::reactor::{Io, Next, Task};
-use feedbench_io::{Action, Completion, Handle, Object, Request, Slab, Tag, Then, Transfer};
-use std::collections::VecDeque;
+use feedbench_io::stream::{Access, Spec, StreamId, Streams};
+use feedbench_io::{Action, Completion, Failure, Tag, Then, Transfer};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -94,21 +93,16 @@ enum Stage {
 }
 
 #[derive(Default)]
-struct Stream {
+struct File {
     object: u64,
     contents: Option<Contents>,
     size: u64,
-    offset: u64,
-    handle: Option<Handle>,
     stage: Stage,
 }
 
 pub struct Generator {
     assignment: Arc<Assignment>,
-    streams: Slab<Stream>,
-    /// Streams that wait for their next piece to be made.
-    ready: VecDeque<Tag>,
-    name: Vec<u8>,
+    streams: Streams<File>,
     began: Option<Nanos>,
     exhausted: bool,
     pub counts: Counts,
@@ -116,12 +110,12 @@ pub struct Generator {
 
 impl Generator {
     pub fn new(assignment: Arc<Assignment>) -> Self {
-        let (streams, ready, name, counts) = Default::default();
-        Self { assignment, streams, ready, name, began: None, exhausted: false, counts }
+        let streams = Streams::new(&assignment.prefix);
+        Self { assignment, streams, began: None, exhausted: false, counts: Counts::default() }
     }
 
     fn can_begin(&self, io: &Io) -> bool {
-        !self.exhausted && self.streams.in_use() < io.capacity()
+        !self.exhausted && self.streams.count() < io.capacity()
     }
 
     fn begin_object(&mut self, io: &mut Io) {
@@ -137,92 +131,75 @@ impl Generator {
             return;
         }
         let contents = assignment.files.contents(object);
-        let is_fresh = assignment.mode == Mode::Fresh;
         let size = contents.file_bytes();
-        let tag = self.streams.acquire();
-        self.streams[tag] = Stream { object, contents: Some(contents), size, ..Stream::default() };
-        if is_fresh {
-            self.write_piece(io, tag)
-        } else {
-            self.ask_about(io, tag, Stage::Sizing, Action::Fstat)
+        let spec = Spec {
+            access: Access::Write { reserve: size, last: Then::Close },
+            range: 0..size,
+            size_hint: size,
+            transfer_bytes: assignment.transfer_bytes as u64,
+            depth: 1,
+        };
+        let file = File { object, contents: Some(contents), size, stage: Stage::Writing };
+        let id = self.streams.start(spec, file, |name| assignment.files.name(object, name));
+        match assignment.mode {
+            Mode::Fresh => self.write_piece(io, id),
+            Mode::Survey | Mode::Resume => self.ask(io, id, Stage::Sizing, Action::Fstat),
         }
     }
 
-    fn ask_about(&mut self, io: &mut Io, tag: Tag, stage: Stage, action: Action) {
-        self.streams[tag].stage = stage;
-        self.assignment.files.name(self.streams[tag].object, &mut self.name);
-        let object = Object::Existing { name: &self.name, size_hint: 0 };
-        io.submit(Request { tag, object, action, then: Then::Close });
+    fn ask(&mut self, io: &mut Io, id: StreamId, stage: Stage, action: Action) {
+        self.streams[id].state.stage = stage;
+        self.streams.ask(io, id, action);
     }
 
-    fn write_piece(&mut self, io: &mut Io, tag: Tag) {
-        let stream = &mut self.streams[tag];
-        let len = (stream.size - stream.offset).min(self.assignment.transfer_bytes as u64) as usize;
-        let mut buffer = io.take_buffer();
-        if let (Some(contents), Some(memory)) = (&mut stream.contents, buffer.get_mut(..len)) {
-            contents.fill(memory);
-            io.spend(len);
-        }
-        let object = stream.handle.map_or_else(
-            || {
-                self.assignment.files.name(stream.object, &mut self.name);
-                Object::New { name: &self.name, reserve: stream.size }
-            },
-            Object::Open,
-        );
-        let last = stream.offset + len as u64 == stream.size;
-        let action = Action::Write(Transfer { offset: stream.offset, len, buffer });
-        io.submit(Request {
-            tag,
-            object,
-            action,
-            then: if last { Then::Close } else { Then::KeepOpen },
+    fn write_piece(&mut self, io: &mut Io, id: StreamId) {
+        self.streams.submit(io, id, |file, _, out| {
+            file.contents.as_mut().expect("a file that was begun has contents").fill(out);
         });
     }
 
-    fn end_object(&mut self, io: &mut Io, tag: Tag, whole: bool) {
-        let stream = &self.streams[tag];
-        if whole && stream.object < self.assignment.files.samples() {
+    fn end_object(&mut self, io: &mut Io, id: StreamId, whole: bool) {
+        let file = &self.streams[id].state;
+        if whole && file.object < self.assignment.files.samples() {
             self.counts.files += 1;
-            self.counts.bytes += stream.size;
-            self.counts.files_kept += u64::from(stream.stage == Stage::Sizing);
+            self.counts.bytes += file.size;
+            self.counts.files_kept += u64::from(file.stage == Stage::Sizing);
         }
         io.totals().files += 1;
-        self.streams.release(tag);
+        self.streams.release(id);
     }
 
     /// Decides about a file that an earlier datagen may have left.
-    fn examined(&mut self, io: &mut Io, done: &Completion) -> Result<()> {
-        let tag = done.tag;
-        let stream = &mut self.streams[tag];
-        let is_there = done.failure.is_none() && stream.stage != Stage::Deleting;
-        if is_there && stream.stage == Stage::Sizing {
-            if done.size == stream.size {
-                self.end_object(io, tag, true);
+    fn examined(&mut self, io: &mut Io, id: StreamId, done: &Completion) -> Result<()> {
+        let file = &mut self.streams[id].state;
+        let is_there = done.failure.is_none() && file.stage != Stage::Deleting;
+        if is_there && file.stage == Stage::Sizing {
+            if done.size == file.size {
+                self.end_object(io, id, true);
             } else {
                 let len = self.assignment.transfer_bytes.min(CHECKED_BYTES);
                 let start = Transfer { offset: 0, len, buffer: io.take_buffer() };
-                self.ask_about(io, tag, Stage::Checking, Action::Read(start));
+                self.ask(io, id, Stage::Checking, Action::Read(start));
             }
             return Ok(());
         }
         if is_there {
             let start = done.buffer.as_ref().and_then(|read| read.get(..done.read_bytes as usize));
-            let expected = Expected::from(self.assignment.files.contents(stream.object));
+            let expected = Expected::from(self.assignment.files.contents(file.object));
             if !expected.fits(done.size, start.unwrap_or_default()) {
-                return Err(in_the_way(self.name_of(tag)));
+                return Err(in_the_way(self.streams.describe(id)));
             }
         }
         if self.assignment.mode == Mode::Survey {
             self.counts.missing_objects += u64::from(!is_there);
-            self.counts.missing_bytes += stream.size.saturating_sub(done.size);
-            self.end_object(io, tag, false);
+            self.counts.missing_bytes += file.size.saturating_sub(done.size);
+            self.end_object(io, id, false);
         } else if is_there {
             // It is never written in place: a mounted bucket cannot, and it may have other names.
-            self.ask_about(io, tag, Stage::Deleting, Action::Delete);
+            self.ask(io, id, Stage::Deleting, Action::Delete);
         } else {
-            stream.stage = Stage::Writing;
-            self.ready.push_back(tag);
+            file.stage = Stage::Writing;
+            self.streams.enqueue(id, false);
         }
         Ok(())
     }
@@ -231,10 +208,10 @@ impl Generator {
 impl Task for Generator {
     fn advance(&mut self, io: &mut Io) -> Result<Next> {
         while io.has_time() {
-            match self.ready.pop_front() {
-                Some(tag) => self.write_piece(io, tag),
+            match self.streams.dequeue() {
+                Some(id) => self.write_piece(io, id),
                 None if self.can_begin(io) => self.begin_object(io),
-                None if self.streams.in_use() == 0 => return Ok(Next::Done),
+                None if self.streams.count() == 0 => return Ok(Next::Done),
                 None => return Ok(Next::WHEN_WOKEN),
             }
         }
@@ -242,28 +219,20 @@ impl Task for Generator {
     }
 
     fn complete(&mut self, io: &mut Io, done: &mut Completion) -> Result<()> {
-        let is_examining = self.streams[done.tag].stage != Stage::Writing;
-        if let Some(failure) =
-            done.failure.filter(|failure| !(is_examining && failure.is_missing()))
-        {
-            return Err(failure.explain(&self.name_of(done.tag)));
+        let (id, _) = self.streams.complete(done);
+        let is_examining = self.streams[id].state.stage != Stage::Writing;
+        if !(is_examining && done.failure.is_some_and(Failure::is_missing)) {
+            self.streams.outcome(id, done)?;
         }
-        if is_examining {
-            return self.examined(io, done);
-        }
-        let stream = &mut self.streams[done.tag];
-        stream.offset += done.written_bytes;
-        stream.handle = done.handle;
         match done.handle {
-            Some(_) => self.ready.push_back(done.tag),
-            None => self.end_object(io, done.tag, true),
+            _ if is_examining => self.examined(io, id, done)?,
+            Some(_) => self.streams.enqueue(id, false),
+            None => self.end_object(io, id, true),
         }
         Ok(())
     }
 
     fn name_of(&self, tag: Tag) -> String {
-        let mut name = Vec::new();
-        self.assignment.files.name(self.streams[tag].object, &mut name);
-        format!("{}{}", self.assignment.prefix, String::from_utf8_lossy(&name))
+        self.streams.name_of(tag)
     }
 }

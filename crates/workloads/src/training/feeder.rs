@@ -1,7 +1,7 @@
 //! The reactor task that reads for some accelerators, and hands them their batches.
 
+use super::Catalog;
 use super::contents::Contents;
-use super::pieces::FILE_END;
 use super::reader::Reader;
 use super::script::Script;
 use super::steady::Steady;
@@ -11,24 +11,23 @@ use crate::fleet::Meeting;
 use feedbench_core::Result;
 use feedbench_core::clock::{NEVER, Nanos};
 use feedbench_io::reactor::{Io, Next, Reactors, Task};
-use feedbench_io::{Action, Completion, Handle, Object, Request, Slab, Tag, Then, Transfer};
+use feedbench_io::stream::{Access, FILE_END, Spec, StreamId, Streams};
+use feedbench_io::{Completion, Tag};
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
 /// A piece that is being read.
 #[derive(Default)]
-struct Stream {
+struct Piece {
     reader: u32,
     /// Its number among the reader's pieces, and its file's in the dataset.
     nth: u64,
     file: u64,
     expected_bytes: Option<u64>,
-    offset: u64,
-    end: u64,
+    ends_file: bool,
     /// When its latest read was submitted.
     asked: Nanos,
-    handle: Option<Handle>,
     contents: Option<Box<Contents>>,
 }
 
@@ -44,8 +43,7 @@ pub struct Feeder {
     runnable: VecDeque<u32>,
     /// Readers that paused within a file and may go on. They need no new stream.
     resumable: VecDeque<u32>,
-    streams: Slab<Stream>,
-    name: Vec<u8>,
+    streams: Streams<Piece>,
     steps: Steps,
     pub steady: Steady,
 }
@@ -72,8 +70,7 @@ impl Feeder {
                 threads_started: 0,
                 runnable: VecDeque::new(),
                 resumable: VecDeque::new(),
-                streams: Slab::default(),
-                name: Vec::new(),
+                streams: Streams::new(&script.catalog.prefix),
                 steps: Steps::new(rendezvous.clone(), reactor, accelerators, &script),
                 steady: Steady::default(),
             }
@@ -161,90 +158,71 @@ impl Feeder {
     /// Returns false if the turn ended with reads still to submit.
     fn submit_reads(&mut self, io: &mut Io) -> bool {
         while io.has_time() {
-            let room = self.streams.in_use() < io.capacity();
+            let room = self.streams.count() < io.capacity();
             let next =
                 self.resumable.pop_front().or_else(|| room.then(|| self.runnable.pop_front())?);
             let Some(id) = next else { return true };
             let reader = &mut self.readers[id as usize];
             reader.queued = false;
-            let tag = reader.paused.take().unwrap_or_else(|| self.open_stream(id));
-            self.read(io, tag);
+            let stream = reader.paused.take().unwrap_or_else(|| self.open_stream(id));
+            self.read(io, stream);
             self.enqueue(id);
         }
         false
     }
 
     #[inline]
-    fn open_stream(&mut self, id: u32) -> Tag {
-        let (script, threads) = (&self.script, self.script.threads as u32);
+    fn open_stream(&mut self, id: u32) -> StreamId {
+        let script = &self.script;
+        let threads = script.threads as u32;
         let nth = self.readers[id as usize].begin_piece();
         let accelerator = self.first_accelerator + u64::from(id / threads);
-        let (nth_file, Range { start: offset, end }) = script.catalog.locate(script.pieces, nth);
+        let (nth_file, range) = script.catalog.locate(script.pieces, nth);
         let file = script.order.file(accelerator, (id % threads).into(), nth_file);
         let contents = script.verify.then(|| script.catalog.contents(file)).flatten();
-        let contents = contents.map(|contents| Box::new(contents.starting_at(offset)));
-        let (tag, expected_bytes) = (self.streams.acquire(), script.catalog.expected_bytes(file));
-        self.streams[tag] = Stream {
-            reader: id,
-            nth,
-            file,
-            expected_bytes,
-            offset,
-            end,
-            contents,
-            ..Stream::default()
+        let contents = contents.map(|contents| Box::new(contents.starting_at(range.start)));
+        let expected_bytes = script.catalog.expected_bytes(file);
+        let ends_file = range.end == FILE_END;
+        let piece = Piece { reader: id, nth, file, expected_bytes, ends_file, asked: 0, contents };
+        let spec = Spec {
+            access: Access::Read,
+            range,
+            size_hint: expected_bytes.unwrap_or(0),
+            transfer_bytes: script.transfer_bytes as u64,
+            depth: 1,
         };
-        tag
+        self.streams.start(spec, piece, |name| script.catalog.name(file, name))
     }
 
     #[inline]
-    fn read(&mut self, io: &mut Io, tag: Tag) {
-        let stream = &mut self.streams[tag];
-        stream.asked = io.now();
-        let object = match stream.handle {
-            Some(handle) => Object::Open(handle),
-            None => Object::Existing {
-                name: self.script.catalog.name(stream.file, &mut self.name),
-                size_hint: stream.expected_bytes.unwrap_or(0),
-            },
-        };
-        let (offset, left) = (stream.offset, stream.end - stream.offset);
-        let (len, then) = match self.script.transfer_bytes {
-            most if left > most as u64 => (most, Then::CloseAtEnd),
-            _ => (left as usize, Then::Close),
-        };
-        let action = Action::Read(Transfer { offset, len, buffer: io.take_buffer() });
-        io.submit(Request { tag, object, action, then });
+    fn read(&mut self, io: &mut Io, stream: StreamId) {
+        self.streams[stream].state.asked = io.now();
+        self.streams.read(io, stream);
     }
+}
 
+impl Piece {
     #[inline]
-    fn check(&mut self, io: &mut Io, done: &Completion) -> Result<()> {
-        let (stream, catalog) = (&mut self.streams[done.tag], &self.script.catalog);
+    fn check(
+        &mut self,
+        io: &mut Io,
+        catalog: &Catalog,
+        offset: u64,
+        done: &Completion,
+    ) -> Result<()> {
         if let Some(failure) = done.failure {
-            return Err(catalog.explain(stream.file, failure));
+            return Err(catalog.explain(self.file, failure));
         }
-        catalog.check_size(stream.file, done.size, stream.expected_bytes)?;
+        catalog.check_size(self.file, done.size, self.expected_bytes)?;
         let Some(buffer) = done.buffer.as_ref().filter(|buffer| !buffer.is_empty()) else {
             return Ok(());
         };
         let data = &buffer[..done.read_bytes as usize];
-        match &mut stream.contents {
-            Some(contents) => {
-                io.spend(data.len());
-                contents.check(data).map_or(Ok(()), |at| Err(catalog.corrupt(stream.file, at)))
-            }
-            None => {
-                let at_end = stream.offset + done.read_bytes == done.size;
-                catalog.glance(stream.file, stream.offset, data, at_end)
-            }
-        }
-    }
-
-    #[inline]
-    fn count_steady(&mut self, done: &Completion, now: Nanos) {
-        let start = self.steps.start().unwrap_or(now);
-        let read = self.streams[done.tag].asked.saturating_sub(start)..now.saturating_sub(start);
-        self.steady.count(done, read, self.script.steady_from..self.script.time_limit);
+        let Some(contents) = &mut self.contents else {
+            return catalog.glance(self.file, offset, data, offset + done.read_bytes == done.size);
+        };
+        io.spend(data.len());
+        contents.check(data).map_or(Ok(()), |at| Err(catalog.corrupt(self.file, at)))
     }
 }
 
@@ -276,24 +254,26 @@ impl Task for Feeder {
     }
 
     fn complete(&mut self, io: &mut Io, done: &mut Completion) -> Result<()> {
-        self.check(io, done)?;
-        self.count_steady(done, io.now());
-        let stream = &mut self.streams[done.tag];
-        (stream.offset, stream.handle) = (stream.offset + done.read_bytes, done.handle);
-        let id = stream.reader;
+        let (stream, offset) = self.streams.complete(done);
+        let piece = &mut self.streams[stream].state;
+        piece.check(io, &self.script.catalog, offset, done)?;
+        let start = self.steps.start().unwrap_or(io.now());
+        let read = piece.asked.saturating_sub(start)..io.now().saturating_sub(start);
+        self.steady.count(done, read, self.script.steady_from..self.script.time_limit);
+        let id = piece.reader;
         let reader = &mut self.readers[id as usize];
         if done.handle.is_none() {
-            reader.end_piece(stream.nth, &self.script);
-            io.totals().files += u64::from(stream.end == FILE_END);
-            self.streams.release(done.tag);
+            reader.end_piece(piece.nth, &self.script);
+            io.totals().files += u64::from(piece.ends_file);
+            self.streams.release(stream);
             self.enqueue(id);
         } else {
-            reader.advance_in_file(stream.offset, done.size, &self.script);
+            reader.advance_in_file(offset + done.read_bytes, done.size, &self.script);
             if reader.has_enough(&self.script) {
-                reader.paused = Some(done.tag);
+                reader.paused = Some(stream);
             } else {
                 io.give_back(done.buffer.take().unwrap_or_default());
-                self.read(io, done.tag);
+                self.read(io, stream);
             }
         }
         self.hand_over(id, io.now());
@@ -305,6 +285,6 @@ impl Task for Feeder {
     }
 
     fn name_of(&self, tag: Tag) -> String {
-        self.script.catalog.describe(self.streams[tag].file)
+        self.streams.name_of(tag)
     }
 }

@@ -2,11 +2,9 @@
 //!
 //! A file's pieces are taken to be equal parts of it, so no footer has to be parsed.
 
+use feedbench_io::stream::FILE_END;
 use feedbench_plan::training::Dataset;
 use std::ops::Range;
-
-/// In place of a piece's end: the end of the file, wherever that is.
-pub const FILE_END: u64 = u64::MAX;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Pieces {

@@ -1,7 +1,7 @@
 //! One read thread of the reference's data loader, as bookkeeping: what it may read, and what it has.
 
 use super::script::Script;
-use feedbench_io::Tag;
+use feedbench_io::stream::StreamId;
 use feedbench_plan::training::Loader;
 use std::collections::VecDeque;
 
@@ -21,7 +21,7 @@ pub struct Reader {
     /// Set while its accelerator waits for it: the samples that this takes.
     pub awaited: Option<u64>,
     /// A file that it stopped reading because enough records were ready.
-    pub paused: Option<Tag>,
+    pub paused: Option<StreamId>,
     /// It is in the queue of readers that have something to read.
     pub queued: bool,
 }

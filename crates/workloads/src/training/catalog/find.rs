@@ -64,8 +64,10 @@ impl Catalog {
         if feed.by_extents {
             let mut names = feedbench_extents::Names::default();
             let mut scratch = Vec::new();
-            (0..workload.dataset.files)
-                .for_each(|file| names.push(catalog.name(file, &mut scratch)));
+            (0..workload.dataset.files).for_each(|file| {
+                catalog.name(file, &mut scratch);
+                names.push(&scratch);
+            });
             names.sort();
             site.read_by_extents(names, session)?;
         }

@@ -14,14 +14,12 @@ use feedbench_core::units::show_count;
 use feedbench_core::{Error, Result};
 use feedbench_host::page_cache;
 use feedbench_io::Failure;
+use feedbench_io::stream::GLANCE_BYTES;
 use feedbench_plan::training::{Format, Workload};
 use std::ffi::OsStr;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
-
-/// Without `--verify`, this much of each file's start is checked.
-const GLANCE_BYTES: usize = 256;
 
 enum Names {
     Computed(Naming),
@@ -41,7 +39,7 @@ pub struct Catalog {
     alignment: u64,
     /// Mounts on which files stay cached when they are closed, and how many files there are.
     left_cached: (Vec<PathBuf>, u64),
-    prefix: String,
+    pub prefix: String,
     _lock: Lock,
 }
 
@@ -73,20 +71,19 @@ impl Catalog {
         Self::generated(&recipe, &workload.model, site)
     }
 
-    /// The name of file `index`, made in `scratch` if need be.
+    /// Replaces `out` with the name of file `index`.
     #[inline]
-    pub fn name<'a>(&'a self, index: u64, scratch: &'a mut Vec<u8>) -> &'a [u8] {
+    pub fn name(&self, index: u64, out: &mut Vec<u8>) {
         match &self.names {
-            Names::Computed(naming) => {
-                naming.write(index, scratch);
-                scratch
-            }
-            Names::Listed(listing) => listing.name(index),
+            Names::Computed(naming) => naming.write(index, out),
+            Names::Listed(listing) => listing.name(index).clone_into(out),
         }
     }
 
     pub fn path_of(&self, index: u64) -> PathBuf {
-        OsStr::from_bytes(self.name(index, &mut Vec::new())).into()
+        let mut name = Vec::new();
+        self.name(index, &mut name);
+        OsStr::from_bytes(&name).into()
     }
 
     pub fn describe(&self, index: u64) -> String {

@@ -13,12 +13,14 @@ use std::io;
 pub(crate) struct Sizes(Slab<u64>);
 
 impl Sizes {
+    /// Fills in `done`, which is blank. A completion is large, so it is made where it will stay.
     #[inline]
-    pub(crate) fn answer(&mut self, request: Request<'_>) -> Completion {
+    pub(crate) fn answer(&mut self, request: Request<'_>, done: &mut Completion) {
         if !request.is_well_formed() {
-            return request.refuse_as_malformed();
+            *done = request.refuse_as_malformed();
+            return;
         }
-        let mut done = Completion { tag: request.tag, ..Completion::default() };
+        done.tag = request.tag;
         let mut handle = None;
         match request.object {
             Object::Existing { size_hint, .. } => match request.action {
@@ -32,15 +34,16 @@ impl Sizes {
                     done.open_time = Some(0);
                 }
                 Action::Sync => {
-                    return Completion { open_time: Some(0), sync_time: Some(0), ..done };
+                    done.open_time = Some(0);
+                    done.sync_time = Some(0);
+                    return;
                 }
-                Action::Stat => {
-                    return Completion { size: size_hint, metadata_time: Some(0), ..done };
+                action => {
+                    done.size = if matches!(action, Action::Stat) { size_hint } else { 0 };
+                    done.entries = if matches!(action, Action::List) { size_hint } else { 0 };
+                    done.metadata_time = Some(0);
+                    return;
                 }
-                Action::List => {
-                    return Completion { entries: size_hint, metadata_time: Some(0), ..done };
-                }
-                _ => return Completion { metadata_time: Some(0), ..done },
             },
             Object::New { .. } => done.open_time = Some(0),
             Object::Open(open) => {
@@ -71,7 +74,6 @@ impl Sizes {
         } else if let Some(handle) = handle {
             self.0.release(handle.0);
         }
-        done
     }
 }
 
@@ -108,17 +110,19 @@ impl Store for NullStore {
     }
 
     fn submit(&mut self, request: Request<'_>) {
-        let mut done = self.sizes.answer(request);
+        self.finished.resize_with(self.finished.len() + 1, Completion::default);
+        let done = self.finished.last_mut().expect("one was just added");
+        self.sizes.answer(request, done);
         if self.latency == 0 {
-            return self.finished.push(done);
+            return;
         }
         let bare_open = done.open_time.as_mut().filter(|_| done.handle.is_none());
-        match done.transfer_time.as_mut().or(done.metadata_time.as_mut()).or(bare_open) {
-            Some(time) => {
-                *time = self.latency;
-                self.delayed.push_back((clock::now() + self.latency, done));
-            }
-            None => self.finished.push(done),
+        if let Some(time) =
+            done.transfer_time.as_mut().or(done.metadata_time.as_mut()).or(bare_open)
+        {
+            *time = self.latency;
+            self.delayed
+                .extend(self.finished.pop().map(|done| (clock::now() + self.latency, done)));
         }
     }
 
@@ -126,6 +130,10 @@ impl Store for NullStore {
         let next = self.delayed.front().map(|(time, _)| *time);
         if self.finished.is_empty() && next.is_none_or(|time| time > clock::now()) {
             self.waker.wait(next.map_or(until, |time| time.min(until)))?;
+        }
+        if done.is_empty() {
+            // Swapping the vectors spares a copy of each completion.
+            std::mem::swap(done, &mut self.finished);
         }
         done.append(&mut self.finished);
         if next.is_some() {

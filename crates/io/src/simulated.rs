@@ -217,7 +217,8 @@ impl Store for SimulatedStore {
             Object::New { .. } => drop(ledger.objects.insert(name.clone(), 0)),
             _ => {}
         }
-        let mut done = self.sizes.answer(request);
+        let mut done = Completion::default();
+        self.sizes.answer(request, &mut done);
         if failure.is_some() {
             (done.failure, done.read_bytes, done.written_bytes) = (failure, 0, 0);
         }

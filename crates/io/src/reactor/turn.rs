@@ -56,7 +56,7 @@ pub struct Io {
     in_flight: usize,
     /// By tag; `NEVER` for a tag that is not in flight.
     submitted_at: Vec<Nanos>,
-    /// Completions that the task has yet to see, the oldest last.
+    /// Completions that the task has yet to see, the oldest first.
     unseen: Vec<Completion>,
     tally: Tally,
     published: Totals,
@@ -164,27 +164,39 @@ impl Io {
     fn serve(&mut self, task: &mut impl Task, control: &Control) -> Result<()> {
         while !control.is_stopping() {
             self.spent = 0;
-            while self.has_time()
-                && let Some(mut done) = self.unseen.pop()
-            {
-                let seen = task.complete(self, &mut done);
-                self.recycle(done);
-                seen?;
-            }
+            self.deliver(task)?;
             let Next::At(due) = task.advance(self)? else { break };
             self.poll(if self.unseen.is_empty() { due } else { 0 }, task)?;
         }
         Ok(())
     }
 
+    /// Shows the task completions while the turn lasts. They are large, so they stay where they are.
+    fn deliver(&mut self, task: &mut impl Task) -> Result<()> {
+        let mut unseen = std::mem::take(&mut self.unseen);
+        let mut seen = 0;
+        let mut result = Ok(());
+        for done in &mut unseen {
+            result = task.complete(self, done);
+            self.recycle(done);
+            seen += 1;
+            if result.is_err() || !self.has_time() {
+                break;
+            }
+        }
+        unseen.drain(..seen);
+        self.unseen = unseen;
+        result
+    }
+
     fn drain(&mut self, task: &impl Task, control: &Control) -> Result<()> {
         let mut give_up_at = NEVER;
         loop {
-            while let Some(done) = self.unseen.pop() {
+            for mut done in std::mem::take(&mut self.unseen) {
                 if let Some(failure) = done.failure.filter(|_| !control.is_stopping()) {
                     control.stop(failure.explain(&task.name_of(done.tag)));
                 }
-                self.recycle(done);
+                self.recycle(&mut done);
             }
             if self.in_flight == 0 {
                 self.store.close_all();
@@ -206,8 +218,8 @@ impl Io {
     }
 
     #[inline]
-    fn recycle(&mut self, done: Completion) {
-        if let Some(buffer) = done.buffer {
+    fn recycle(&mut self, done: &mut Completion) {
+        if let Some(buffer) = done.buffer.take() {
             self.give_back(buffer);
         }
     }
@@ -228,9 +240,6 @@ impl Io {
             self.tally.count(done);
         }
         self.in_flight -= self.unseen.len() - backlog;
-        self.unseen[backlog..].reverse();
-        let fresh = self.unseen.len() - backlog;
-        self.unseen.rotate_right(fresh);
         if self.now >= self.chores_due {
             self.chores_due = self.now + CHORES_INTERVAL;
             self.publish();

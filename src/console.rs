@@ -4,8 +4,9 @@ use feedbench_core::record::Record;
 use feedbench_core::secrets::mask;
 use feedbench_core::units::{show_plural, show_rate, show_seconds};
 use feedbench_core::{Error, Result};
+use feedbench_harness::Progress;
+use feedbench_report::Description;
 use feedbench_report::terminal::{self, printable};
-use feedbench_workloads::Progress;
 use indicatif::{ProgressBar, ProgressStyle};
 use std::collections::VecDeque;
 use std::fs::File;
@@ -70,8 +71,14 @@ pub fn reserve_output() -> std::io::Result<File> {
     Ok(output.into())
 }
 
-pub fn show(output: impl Write, record: &Record, json: bool) -> Result<()> {
-    let text = if json { crate::results::json(record) } else { terminal::render(record) };
+pub fn show(
+    output: impl Write,
+    record: &Record,
+    description: &dyn Description,
+    json: bool,
+) -> Result<()> {
+    let text =
+        if json { crate::results::json(record) } else { terminal::render(record, description) };
     print(output, &text)
 }
 

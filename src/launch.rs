@@ -1,12 +1,13 @@
 //! Decides this process's part: alone, the starter of a launcher, or one host of several.
 
-use crate::cli::{Action, Cli, Placing, USUAL_HOST_TIMEOUT, Work};
-use crate::mpirun::{put_this_host_first, tell_beginning, tell_ending};
+use crate::cli::{Action, Cli};
+use crate::mpirun::{self, put_this_host_first, tell_beginning, tell_ending};
 use crate::{console, exit_code_of};
 use feedbench_cluster::{Cluster, Launcher};
 use feedbench_core::{Error, Result};
+use feedbench_harness::flags::{Placing, USUAL_HOST_TIMEOUT};
+use feedbench_harness::hosts::{Communicator, abort};
 use feedbench_host::inventory;
-use feedbench_workloads::{Fleet, part_company};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -36,36 +37,35 @@ pub fn carry_out(cli: Result<Cli>) -> u8 {
 }
 
 fn alone(action: Action, is_launched: bool) -> Result<u8> {
-    let mut invocation = match action {
-        Action::Measure(invocation) => *invocation,
+    let (workload, mut invocation) = match action {
+        Action::Measure(workload, invocation) => (workload, *invocation),
         Action::Other(work) => return work(),
     };
+    if invocation.placing.as_ref().is_some_and(|placing| placing.mpirun.is_some()) {
+        invocation.check_placing()?;
+    }
     let Some(Placing { hosts, mpirun, .. }) = invocation.placing.take() else {
-        return crate::execute(invocation, Fleet::default());
+        return crate::execute(workload, invocation, Communicator::default());
     };
+    let dry_run = invocation.printing.dry_run;
     if let Some(mut mpirun) = mpirun {
-        if let Work::Plan(plan) = &invocation.work
-            && let Some((total, noun)) = plan.actors()
-        {
-            hosts.check(total, noun)?;
-        }
-        if !invocation.dry_run {
+        if !dry_run {
             put_this_host_first(&mut mpirun.hosts);
-            return mpirun.run();
+            return mpirun::run(&mpirun);
         }
-        console::tell(&format!("Would start: {}", mpirun.shown()?));
-    } else if hosts.count() > 1 && !invocation.dry_run {
+        console::tell(&format!("Would start: {}", mpirun::shown(&mpirun)?));
+    } else if hosts.count() > 1 && !dry_run {
         return Err(Error::input("the launcher does not tell its processes their MPI ranks"));
     }
-    crate::execute(invocation, Fleet { hosts, cluster: None, is_launched })
+    crate::execute(workload, invocation, Communicator::new(hosts, None, is_launched))
 }
 
 fn as_one_of(launcher: Launcher, action: Result<Action>) -> u8 {
     let mut invocation = action.map(|action| match action {
-        Action::Measure(invocation) => *invocation,
+        Action::Measure(workload, invocation) => (workload, *invocation),
         Action::Other(_) => unreachable!("only a benchmark takes the flags of hosts"),
     });
-    let placing = invocation.as_mut().ok().and_then(|invocation| invocation.placing.take());
+    let placing = invocation.as_mut().ok().and_then(|(_, invocation)| invocation.placing.take());
     let timeout = placing.as_ref().map_or(USUAL_HOST_TIMEOUT, |placing| placing.timeout);
     let name = inventory::host_name();
     let cluster = match Cluster::join(launcher, &name, timeout) {
@@ -81,12 +81,13 @@ fn as_one_of(launcher: Launcher, action: Result<Action>) -> u8 {
         tell_beginning();
     }
     let outcome =
-        invocation.map_err(|error| part_company(&cluster, error)).and_then(|invocation| {
+        invocation.map_err(|error| abort(&cluster, error)).and_then(|(workload, invocation)| {
             let mut hosts = placing.map(|placing| placing.hosts).unwrap_or_default();
             hosts.counts.resize(cluster.size, None);
             crate::execute(
+                workload,
                 invocation,
-                Fleet { hosts, cluster: Some(cluster.clone()), is_launched: true },
+                Communicator::new(hosts, Some(cluster.clone()), true),
             )
         });
     if let Err(error) = &outcome {
@@ -95,7 +96,7 @@ fn as_one_of(launcher: Launcher, action: Result<Action>) -> u8 {
     let code = match cluster.rank {
         0 => told(outcome),
         _ if cluster.await_rank_0() => 0,
-        _ => told(cluster.trouble().cloned().map_or(outcome, Err)),
+        _ => told(cluster.abort_reason().cloned().map_or(outcome, Err)),
     };
     if cluster.rank == 0 {
         tell_ending(code);

@@ -11,10 +11,12 @@ mod saved;
 mod supervisor;
 mod workflow;
 
-use cli::{Cli, Invocation, Output, Requirement, Work};
-use feedbench_core::record::{Division, Record};
+use cli::Cli;
+use feedbench_core::record::{Code, Division, Record};
 use feedbench_core::{Error, ErrorKind, Result};
-use feedbench_workloads::{Fleet, Session, clean, doctor};
+use feedbench_harness::flags::{LAUNCHED_FLAG, Output, Printing, Requirement};
+use feedbench_harness::hosts::Communicator;
+use feedbench_harness::{Invocation, Job, Process, Workload};
 use publishing::Delivery;
 use results::ResultFolder;
 use std::process::ExitCode;
@@ -40,25 +42,27 @@ fn exit_code_of(error: &Error) -> u8 {
 }
 
 /// Returns the exit code.
-fn execute(invocation: Invocation, fleet: Fleet) -> Result<u8> {
-    let Invocation { work, json, dry_run, results, require, .. } = invocation;
-    let (is_first, is_launched) = (fleet.rank() == 0, fleet.is_launched);
+fn execute(workload: &'static Workload, invocation: Invocation, comm: Communicator) -> Result<u8> {
+    let Invocation { plan, command, settings, printing, results, require, has_threshold, .. } =
+        invocation;
+    let Printing { json, dry_run } = printing;
+    let is_first = comm.rank() == 0;
+    let is_launched = comm.is_launched;
     if !is_first {
         console::fall_silent();
     }
     let gpu = results.as_ref().map(|options| options.gpu).unwrap_or_default();
     let results = results.filter(|_| is_first);
     let output = console::reserve_output().map_err(|error| Error::cannot("print", error))?;
-    let io_timeout =
-        if let Work::Plan(plan) = &work { supervisor::io_timeout_of(plan) } else { None };
+    let io_timeout = plan.io_timeout_seconds();
     let destination =
         results.as_ref().map(|options| options.output.resolve()).transpose()?.flatten();
-    let folder = match (&work, &results) {
-        (Work::Plan(plan), Some(options)) if !dry_run => {
-            Some(ResultFolder::create(options, destination.as_ref(), plan)?)
-        }
-        _ => None,
+    let stem = match workload.flags().has_subcommands() {
+        true => format!("{}-{command}", workload.name),
+        false => workload.name.into(),
     };
+    let create = |options| ResultFolder::create(options, destination.as_ref(), &stem);
+    let folder = results.as_ref().filter(|_| !dry_run).map(create).transpose()?;
     let delivery = folder.as_ref().zip(destination.as_ref());
     let delivery = delivery.map(|(folder, destination)| prove(folder, destination)).transpose()?;
     let location = match (&delivery, &destination) {
@@ -68,25 +72,25 @@ fn execute(invocation: Invocation, fleet: Fleet) -> Result<u8> {
     let results_folder = folder.as_ref().map(|folder| folder.path.clone());
     let (record, outcome) =
         supervisor::supervise(io_timeout, folder.as_ref(), is_launched, move |observer| {
-            let mut session = match &work {
-                Work::Plan(plan) => Session::for_plan(plan, observer),
-                _ => Session::new(observer),
+            let workloads = feedbench_workloads::WORKLOADS;
+            let mut job =
+                Job::new(Process { workloads, observer, comm, results_folder, gpu: gpu.index });
+            job.record = Record {
+                workload: workload.name.into(),
+                command,
+                plan: settings,
+                dry_run,
+                systemname: results.and_then(|options| options.systemname),
+                output_location: location,
+                ..job.record
             };
-            (session.results_folder, session.fleet) = (results_folder, fleet);
-            session.record.systemname = results.and_then(|options| options.systemname);
-            session.record.output_location = location;
-            introduce(&mut session.record, destination.as_ref());
-            session.save();
-            session.gpu = gpu.index;
-            let outcome = match &work {
-                Work::Plan(plan) if dry_run => feedbench_workloads::preview(plan, &mut session),
-                Work::Plan(plan) => (gpu.gpu_telemetry)
-                    .map_or(Ok(()), |source| session.watch_gpu(source, gpu.link_reference))
-                    .and_then(|()| feedbench_workloads::run(plan, &mut session)),
-                Work::Clean(storage) => clean::run(storage, dry_run, &mut session),
-                Work::Doctor(folder) => doctor::run(folder.as_deref(), &mut session),
-            };
-            session.conclude(outcome)
+            introduce(&mut job.record, destination.as_ref());
+            job.save();
+            let telemetry = gpu.gpu_telemetry.filter(|_| !dry_run);
+            let watched =
+                telemetry.map_or(Ok(()), |source| job.watch_gpu(source, gpu.link_reference));
+            let outcome = watched.and_then(|()| job.carry_out(&*plan));
+            job.conclude(outcome)
         })?;
     if !is_first {
         return outcome.map(|()| 0);
@@ -94,7 +98,7 @@ fn execute(invocation: Invocation, fleet: Fleet) -> Result<u8> {
 
     // Shown even if it cannot be saved, so that the measurement is not lost.
     let saved = folder.as_ref().map(|folder| folder.save(&record)).transpose();
-    let shown = console::show(output, &record, json);
+    let shown = console::show(output, &record, workload.description, json);
     let page = folder.as_ref().map(|folder| folder.save_page(&record)).transpose();
     for (what, written) in [("Record", &saved), ("Report", &page)] {
         if let Ok(Some(path)) = written {
@@ -107,7 +111,7 @@ fn execute(invocation: Invocation, fleet: Fleet) -> Result<u8> {
         console::tell_error(also);
     }
     outcome.and(published)?;
-    Ok(match require.and_then(|requirement| shortfall(&record, requirement)) {
+    Ok(match require.and_then(|requirement| shortfall(&record, requirement, has_threshold)) {
         Some(shortfall) => {
             console::tell(&format!("Short of --require: {shortfall}."));
             EXIT_SHORT_OF_REQUIREMENT
@@ -119,11 +123,11 @@ fn execute(invocation: Invocation, fleet: Fleet) -> Result<u8> {
 /// Fills in what the record says of the command line.
 fn introduce(record: &mut Record, output: Option<&Output>) {
     let words = std::env::args_os().map(|word| word.to_string_lossy().into_owned());
-    let words = words.filter(|word| !word.starts_with(cli::LAUNCHED_FLAG));
+    let words = words.filter(|word| !word.starts_with(LAUNCHED_FLAG));
     record.command_line = feedbench_plan::uri::redact(words);
     for text in output.iter().flat_map(|output| &output.warnings) {
         console::warn(text);
-        record.warn("output_location", text.clone());
+        record.warn(Code::OutputLocation, text.clone());
     }
 }
 
@@ -137,7 +141,11 @@ fn prove(folder: &ResultFolder, output: &Output) -> Result<Delivery> {
     })
 }
 
-fn shortfall(record: &Record, requirement: Requirement) -> Option<&'static str> {
+fn shortfall(
+    record: &Record,
+    requirement: Requirement,
+    has_threshold: bool,
+) -> Option<&'static str> {
     let division = match requirement {
         Requirement::Pass => None,
         Requirement::Open => Some(Division::Open),
@@ -146,10 +154,9 @@ fn shortfall(record: &Record, requirement: Requirement) -> Option<&'static str> 
     let reached = division.is_none_or(|division| {
         record.conformance.as_ref().is_some_and(|conformance| conformance.reaches(division))
     });
-    let has_threshold = record.workload == "training" || division.is_none();
     match record.passed {
         _ if record.dry_run => None,
-        None if has_threshold => Some("the result has no verdict"),
+        None if has_threshold || division.is_none() => Some("the result has no verdict"),
         Some(false) => Some("the result did not pass"),
         _ => (!reached).then_some(
             "the run departs from the division's rules, or cannot show that it kept them",

@@ -1,12 +1,16 @@
 //! Publishes a result folder, for `publish` and after a run, and shows how that goes.
 
-use crate::cli::Output;
 use crate::console::{self, Display};
-use feedbench_core::record::Metrics;
+use feedbench_core::metric;
+use feedbench_core::record::{Code, Metrics};
 use feedbench_core::suggest::shell_word;
+use feedbench_core::units::{show_plural, show_size};
 use feedbench_core::{Error, ErrorKind, Result};
+use feedbench_harness::flags::Output;
+use feedbench_harness::{Job, Progress};
 use feedbench_remote::publish::{File, Publisher, Watch, files_of};
-use feedbench_workloads::{Progress, Session};
+use feedbench_report::Housekeeping;
+use feedbench_report::summary::Summary;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
 use std::time::Instant;
@@ -39,7 +43,9 @@ fn total_bytes(files: &[File]) -> u64 {
 /// Shows progress and retries, and turns a signal into an error.
 fn watched<T>(stage: &str, bytes: u64, work: impl FnOnce(Watch) -> Result<T>) -> Result<T> {
     let signalled = crate::supervisor::catch_signals()?;
-    let (mut display, began, mut retries) = (Display::new(), Instant::now(), 0);
+    let mut display = Display::new();
+    let began = Instant::now();
+    let mut retries = 0;
     work(&mut |sent, counters| {
         if std::mem::replace(&mut retries, counters.retries()) < retries {
             display
@@ -146,16 +152,25 @@ impl Delivery {
 
 /// The command `publish`.
 pub fn execute(folder: &Path, output: &Output, json: bool, dry_run: bool) -> Result<u8> {
-    let mut session = Session::new(Box::new(()));
-    crate::introduce(&mut session.record, Some(output));
-    let outcome = publish(folder, output, dry_run, &mut session);
-    let (record, outcome) = session.conclude(outcome);
-    outcome.and(console::show(std::io::stdout(), &record, json)).map(|()| 0)
+    let mut job = Job::default();
+    crate::introduce(&mut job.record, Some(output));
+    let outcome = publish(folder, output, dry_run, &mut job);
+    let (record, outcome) = job.conclude(outcome);
+    outcome
+        .and(console::show(
+            std::io::stdout(),
+            &record,
+            &Housekeeping { metrics: &[], summarize },
+            json,
+        ))
+        .map(|()| 0)
 }
 
-fn publish(folder: &Path, output: &Output, dry_run: bool, session: &mut Session) -> Result<()> {
-    let record = &mut session.record;
-    (record.workload, record.command, record.dry_run) = ("publish".into(), "run".into(), dry_run);
+fn publish(folder: &Path, output: &Output, dry_run: bool, job: &mut Job) -> Result<()> {
+    let record = &mut job.record;
+    record.workload = "publish".into();
+    record.command = "run".into();
+    record.dry_run = dry_run;
     record.plan = serde_json::json!({ "folder": folder.to_string_lossy() });
     record.output_location = Some(Publisher::describe(&output.destination, &name_of(folder)?));
     let (mut files, mut warnings) = files_of(folder)?;
@@ -163,12 +178,25 @@ fn publish(folder: &Path, output: &Output, dry_run: bool, session: &mut Session)
     let mut delivery = Delivery::new(folder, output)?;
     if !dry_run {
         files = delivery.send(files)?;
-        metrics.set("retries", delivery.publisher.counters().retries());
+        metrics.set(metric::RETRIES, delivery.publisher.counters().retries());
         warnings.append(&mut delivery.publisher.warnings);
     }
-    record.metrics = metrics.with("files", files.len() as u64).with("bytes", total_bytes(&files));
+    record.metrics =
+        metrics.with(metric::FILES, files.len() as u64).with(metric::BYTES, total_bytes(&files));
     for text in warnings {
-        record.warn("publishing", text);
+        record.warn(Code::Publishing, text);
     }
     Ok(())
+}
+
+fn summarize(summary: &mut Summary) {
+    let record = summary.record;
+    let figure = |name| record.metrics.get(name).unwrap_or(0.0);
+    summary.line(format!(
+        "{} {}, {}, to {}",
+        if record.dry_run { "Would publish" } else { "Published" },
+        show_plural(figure(metric::FILES) as u64, "file"),
+        show_size(figure(metric::BYTES)),
+        record.output_location.as_deref().unwrap_or_default()
+    ));
 }

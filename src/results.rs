@@ -1,12 +1,11 @@
 //! The folder that holds a run's record.
 
-use crate::cli::{Output, ResultOptions};
 use feedbench_core::record::{Record, Status};
 use feedbench_core::{Error, Result};
+use feedbench_harness::flags::{Output, ResultOptions};
 use feedbench_host::output;
-use feedbench_plan::Plan;
 pub use feedbench_remote::publish::RECORD;
-use feedbench_report::{Collection, Entry, html};
+use feedbench_report::{Collection, html};
 use std::fs;
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, ErrorKind};
@@ -24,8 +23,9 @@ pub struct ResultFolder {
 }
 
 impl ResultFolder {
-    /// Made before anything is measured, so that a bad path fails at once.
-    pub fn create(options: &ResultOptions, output: Option<&Output>, plan: &Plan) -> Result<Self> {
+    /// It is made before anything is measured, so that a bad path fails at once. By default it is
+    /// called by `name` and the time.
+    pub fn create(options: &ResultOptions, output: Option<&Output>, name: &str) -> Result<Self> {
         let claim =
             output.filter(|output| output.is_home).and_then(|output| output.destination.path());
         let chosen = options
@@ -34,16 +34,15 @@ impl ResultFolder {
             .or(options.output.base_dir())
             .or(claim.filter(|path| path.is_dir()));
         let parent = chosen.cloned().unwrap_or(DEFAULT_RESULTS_DIR.into());
-        let made = match make(&parent, options, plan, output) {
-            // A first try should not founder on where it was started from.
-            Err(error) if matches!(plan, Plan::Quick(_)) && chosen.is_none() => {
+        let made = match make(&parent, options, name, output) {
+            Err(error) if options.may_fall_back && chosen.is_none() => {
                 let spare = tempfile::Builder::new().prefix("feedbench-results-").tempdir();
                 let spare = spare.map_err(|_| refusal(&parent, options, &error))?.keep();
                 crate::console::tell(&format!(
                     "Cannot write to ./results, so using {}",
                     spare.display()
                 ));
-                make(&spare, options, plan, output)
+                make(&spare, options, name, output)
             }
             made => made,
         };
@@ -61,15 +60,9 @@ impl ResultFolder {
     }
 
     pub fn save_page(&self, record: &Record) -> Result<PathBuf> {
-        let entry = Entry {
-            source: self.path.display().to_string(),
-            record: record.clone(),
-            system: Default::default(),
-        };
-        let (path, page) = (
-            self.path.join(PAGE),
-            html::render(&Collection { entries: vec![entry], problems: Vec::new() }),
-        );
+        let entry = feedbench_workloads::entry(self.path.display().to_string(), record.clone());
+        let path = self.path.join(PAGE);
+        let page = html::render(&Collection { entries: vec![entry], problems: Vec::new() });
         output::create(&path, page.as_bytes())
             .map_err(|error| Error::cannot(format!("write {}", path.display()), error))?;
         Ok(path)
@@ -84,7 +77,7 @@ pub fn unique_ending() -> String {
 fn make(
     parent: &Path,
     options: &ResultOptions,
-    plan: &Plan,
+    name: &str,
     output: Option<&Output>,
 ) -> io::Result<PathBuf> {
     fs::create_dir_all(parent).map_err(io::Error::other)?;
@@ -92,10 +85,7 @@ fn make(
         return fs::create_dir(parent.join(name)).map(|()| parent.join(name));
     }
     let time = jiff::Timestamp::now().strftime("%Y%m%d_%H%M%S");
-    let mut stem = match plan.names() {
-        ("quick", _) => format!("quick-{time}"),
-        (workload, command) => format!("{workload}-{command}-{time}"),
-    };
+    let mut stem = format!("{name}-{time}");
     stem.extend(output.map(|_| format!("-{}", unique_ending())));
     let mut path = parent.join(&stem);
     for number in 2.. {

@@ -4,7 +4,8 @@ use crate::results::RECORD;
 use feedbench_core::record::{Record, SCHEMA_VERSION};
 use feedbench_core::units::{MIB, show_size};
 use feedbench_core::{Error, Result};
-use feedbench_report::{Collection, Entry, mlperf};
+use feedbench_mlperf as mlperf;
+use feedbench_report::{Collection, Entry};
 use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -25,7 +26,8 @@ fn is_unfinished_run(folder: &Path) -> bool {
 
 /// Records that are named, and those anywhere under folders; each once.
 fn find(places: &[PathBuf], problems: &mut Vec<String>) -> Result<Vec<PathBuf>> {
-    let (mut files, mut seen) = (Vec::new(), HashSet::new());
+    let mut files = Vec::new();
+    let mut seen = HashSet::new();
     for place in places {
         place
             .metadata()
@@ -74,7 +76,8 @@ impl<'de> Visitor<'de> for Brief {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Record, A::Error> {
-        let (mut kept, blank) = (serde_json::Map::new(), serde_json::json!(Record::default()));
+        let mut kept = serde_json::Map::new();
+        let blank = serde_json::json!(Record::default());
         while let Some(name) = fields.next_key::<String>()? {
             if ["series", "histograms"].contains(&name.as_str()) {
                 fields.next_value::<IgnoredAny>()?;
@@ -105,7 +108,9 @@ pub fn read(path: &Path, in_full: bool) -> Result<Record, String> {
         Some(schema) if schema > SCHEMA_VERSION.into() => {
             Err(format!("has schema {schema}, from a newer feedbench; upgrade to read it"))
         }
-        _ => parsed.map_err(|error| format!("is damaged, or no result of feedbench: {error}")),
+        _ => parsed
+            .map(Record::upgraded)
+            .map_err(|error| format!("is damaged, or no result of feedbench: {error}")),
     }
 }
 
@@ -127,9 +132,9 @@ fn over_the_limit() -> String {
 pub fn load(places: &[PathBuf], most_in_full: usize) -> Result<Collection> {
     let mut collection = load_all(places, most_in_full)?;
     // An export beside its records would count them twice.
-    let own = collection.entries.iter().filter(|entry| !mlperf::is_imported(&entry.record));
+    let own = collection.entries.iter().filter(|entry| !entry.record.is_imported());
     let own: HashSet<String> = own.map(|entry| entry.record.started_at.clone()).collect();
-    let is_copy = |entry: &Entry| mlperf::origin(&entry.record).is_some_and(|of| own.contains(of));
+    let is_copy = |entry: &Entry| entry.record.exported_from().is_some_and(|of| own.contains(of));
     collection.entries.retain(|entry| !is_copy(entry));
     Ok(collection)
 }
@@ -146,11 +151,7 @@ pub fn load_all(places: &[PathBuf], most_in_full: usize) -> Result<Collection> {
             .map_err(|why| format!("{} {why}", path.display()))?;
         let folder =
             path.parent().filter(|folder| path.ends_with(RECORD) && *folder != Path::new(""));
-        Ok(Entry {
-            source: folder.unwrap_or(path).display().to_string(),
-            record,
-            system: Default::default(),
-        })
+        Ok(feedbench_workloads::entry(folder.unwrap_or(path).display().to_string(), record))
     };
     let each =
         files.len().div_ceil(std::thread::available_parallelism().map_or(1, usize::from)).max(1);

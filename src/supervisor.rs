@@ -8,8 +8,7 @@ use crate::results::ResultFolder;
 use feedbench_core::record::Record;
 use feedbench_core::units::show_seconds;
 use feedbench_core::{Error, Result};
-use feedbench_plan::Plan;
-use feedbench_workloads::{Observer, Progress};
+use feedbench_harness::{Observer, Progress};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -77,23 +76,14 @@ pub fn catch_signals() -> Result<Arc<AtomicBool>> {
     Ok(signalled)
 }
 
-/// In seconds.
-pub fn io_timeout_of(plan: &Plan) -> Option<f64> {
-    match plan {
-        Plan::DatasetLoad(plan) => Some(plan.io_timeout_seconds),
-        Plan::IoRun(plan) => Some(plan.job.io_timeout_seconds),
-        Plan::IoSweep(plan) => Some(plan.job.io_timeout_seconds),
-        _ => plan.storage().map(|storage| storage.io_timeout_seconds),
-    }
-}
-
 pub fn supervise(
     io_timeout_seconds: Option<f64>,
     folder: Option<&ResultFolder>,
     is_launched: bool,
     work: impl FnOnce(Box<dyn Observer>) -> Ending + Send + 'static,
 ) -> Result<Ending> {
-    let (signalled, interrupted) = (catch_signals()?, Arc::<AtomicBool>::default());
+    let signalled = catch_signals()?;
+    let interrupted = Arc::<AtomicBool>::default();
     let (events, inbox) = mpsc::channel();
     let line = Box::new(Line { events: events.clone(), interrupted: interrupted.clone() });
     std::thread::Builder::new()
@@ -102,8 +92,10 @@ pub fn supervise(
         .map_err(|error| Error::failed(feedbench_host::limits::no_thread(error).to_string()))?;
 
     let io_timeout = io_timeout_seconds.map_or(DEFAULT_PATIENCE, Duration::from_secs_f64);
-    let (mut display, mut latest) = (Display::new(), Record::default());
-    let (mut last_heard, mut first_signal) = (Instant::now(), None::<Instant>);
+    let mut display = Display::new();
+    let mut latest = Record::default();
+    let mut last_heard = Instant::now();
+    let mut first_signal = None::<Instant>;
     let error = loop {
         let event = inbox.recv_timeout(TICK);
         if event.is_ok() {
@@ -142,7 +134,8 @@ pub fn supervise(
                 break Error::interrupted();
             }
             if !interrupted.swap(true, Ordering::Relaxed) {
-                (first_signal, last_heard) = (Some(Instant::now()), Instant::now());
+                first_signal = Some(Instant::now());
+                last_heard = Instant::now();
                 // A launcher kills within a second of its signal.
                 if is_launched {
                     latest.conclude(&Err(Error::interrupted()));

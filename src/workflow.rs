@@ -1,19 +1,20 @@
 //! The `workflow` commands: finds the files, runs the steps, and leaves a record and a report.
 
+use crate::cli::ReportFlags;
 use crate::cli::workflow::{Command, RunFlags, Source, catalog, check};
-use crate::cli::{ReportFlags, read_settings_file};
 use crate::publishing::Delivery;
 use crate::results;
 use crate::{console, saved};
 use feedbench_core::record::{Metrics, Phase, Record};
 use feedbench_core::units::show_plural;
 use feedbench_core::{Error, Result, suggest};
+use feedbench_harness::Job;
+use feedbench_harness::flags::read_settings_file;
 use feedbench_report::{Collection, html, terminal};
 use feedbench_workflow::{
-    Caller, Config, Document, Folder, Outcome, PAGE, Plan, Runner, State, built_in_steps, page,
-    shipped,
+    Caller, Config, Document, Folder, Outcome, PAGE, Plan, Runner, State, built_in_steps, metric,
+    page, shipped,
 };
-use feedbench_workloads::Session;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -73,7 +74,8 @@ fn config_files(source: &Source) -> Result<Vec<(String, Vec<u8>)>> {
 }
 
 fn lint(source: &Source) -> Result<String> {
-    let (document, files) = (find(&source.workflow)?, config_files(source)?);
+    let document = find(&source.workflow)?;
+    let files = config_files(source)?;
     let plan = Plan::new(
         &document,
         &Config::merge(&document, &files)?,
@@ -145,16 +147,17 @@ impl Caller for Terminal {
 }
 
 fn describe(state: &State, record: &mut Record) {
-    (record.workload, record.command) = ("workflow".into(), "run".into());
+    record.workload = "workflow".into();
+    record.command = "run".into();
     record.plan = serde_json::json!({"workflow": state.workflow, "tag": state.tag, "results": state.results().collect::<Vec<_>>()});
     record.metrics = Metrics::default()
-        .with("steps", state.steps.len() as u64)
-        .with("steps_passed", state.status.passed)
-        .with("steps_failed", state.status.failed)
-        .with("steps_skipped", state.status.skipped);
+        .with(metric::STEPS, state.steps.len() as u64)
+        .with(metric::STEPS_PASSED, state.status.passed)
+        .with(metric::STEPS_FAILED, state.status.failed)
+        .with(metric::STEPS_SKIPPED, state.status.skipped);
     for step in &state.steps {
-        let (kind, counted) =
-            (format!("step {}", step.outcome.word()), step.outcome == Outcome::Passed);
+        let kind = format!("step {}", step.outcome.word());
+        let counted = step.outcome == Outcome::Passed;
         record.phases.push(Phase {
             kind,
             name: step.name.clone(),
@@ -172,7 +175,7 @@ fn summary(state: &State, results: &Collection) -> String {
                 format!(
                     "  {}: {}\n",
                     entry.source.rsplit('/').next().unwrap_or_default(),
-                    terminal::answer(&entry.record)
+                    terminal::answer(&entry.record, entry.description)
                 )
             },
         );
@@ -185,7 +188,8 @@ fn summary(state: &State, results: &Collection) -> String {
 }
 
 fn run(flags: &RunFlags) -> Result<()> {
-    let (document, destination) = (find(&flags.source.workflow)?, flags.destination()?);
+    let document = find(&flags.source.workflow)?;
+    let destination = flags.destination()?;
     let config = Config::merge(&document, &config_files(&flags.source)?)?;
     let plan = Plan::new(&document, &config, &catalog(), &flags.source.steps, false)?;
     let id = format!(
@@ -193,8 +197,8 @@ fn run(flags: &RunFlags) -> Result<()> {
         jiff::Timestamp::now().strftime("%Y%m%d_%H%M%S"),
         results::unique_ending()
     );
-    let mut session = Session::new(Box::new(()));
-    crate::introduce(&mut session.record, destination.as_ref());
+    let mut job = Job::default();
+    crate::introduce(&mut job.record, destination.as_ref());
     let (folder, earlier) = match flags.resume {
         true => Folder::reopen(&flags.output).map(|(folder, state)| (folder, Some(state)))?,
         false => {
@@ -210,7 +214,7 @@ fn run(flags: &RunFlags) -> Result<()> {
             .and_then(|mut delivery| delivery.prove().map(|()| delivery))
     };
     let delivery = destination.as_ref().map(deliver).transpose()?;
-    session.record.output_location = delivery.as_ref().map(|delivery| delivery.location().into());
+    job.record.output_location = delivery.as_ref().map(|delivery| delivery.location().into());
     let caller =
         Terminal { monitor: flags.monitor, signalled: crate::supervisor::catch_signals()? };
     let mut runner = Runner::new(&plan, &config, &folder, &caller, id.clone())?;
@@ -219,8 +223,8 @@ fn run(flags: &RunFlags) -> Result<()> {
     let outcome = runner.run(&document);
 
     let state = &runner.state.clone();
-    describe(state, &mut session.record);
-    let (record, outcome) = session.conclude(outcome);
+    describe(state, &mut job.record);
+    let (record, outcome) = job.conclude(outcome);
     let places: Vec<PathBuf> = state.results().map(|name| flags.output.join(name)).collect();
     let found = saved::load(&places, html::MOST_SECTIONS).unwrap_or_default();
     let preface = page::render(state, &runner.shown_config(), &folder.path);

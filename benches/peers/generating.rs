@@ -15,7 +15,8 @@ pub fn payload(rig: &Rig) {
     for size in [128 * KIB, 2 * MIB, 32 * MIB] {
         let mut buffer = vec![1; size as usize];
         let ours = || {
-            let (payload, began) = (Payload::new(1, 2), Instant::now());
+            let payload = Payload::new(1, 2);
+            let began = Instant::now();
             for offset in (0..PAYLOAD_BYTES).step_by(size as usize) {
                 payload.fill(offset, std::hint::black_box(&mut buffer));
             }

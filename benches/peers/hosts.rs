@@ -14,7 +14,7 @@ fn launch(rig: &Rig, processes: u64, arguments: &str) -> Value {
          --mca btl self,vader --mca pml_monitoring_enable 2 --mca pml_monitoring_enable_output 3 \
          --mca pml_monitoring_filename counts"
     );
-    mpirun.args(options.split(' ')).arg(env!("CARGO_BIN_EXE_feedbench"));
+    mpirun.args(options.split(' ')).arg(crate::rig::program());
     mpirun.args(
         format!("training run -m retinanet --data-dir null:// --json {arguments}").split(' '),
     );

@@ -61,7 +61,8 @@ pub fn beside_fio(rig: &Rig) {
         };
         let peer = || {
             let [read, written] = rates.get().map(|rate| rate * SECONDS as f64);
-            let (readers, writers) = (streams(READERS, read), streams(WRITERS, written));
+            let readers = streams(READERS, read);
+            let writers = streams(WRITERS, written);
             prepare();
             costed(|| {
                 let report = rig.fio(&format!(

@@ -20,7 +20,8 @@ fn fio(rig: &Rig, arguments: &str) -> Figures {
     let job = rig.fio(&format!("{TUNED} --runtime={SECONDS} {arguments}"));
     let number =
         |path: &str| job.pointer(path).and_then(|value| value.as_f64()).unwrap_or(f64::NAN);
-    let (iops, cores) = (number("/read/iops"), (number("/usr_cpu") + number("/sys_cpu")) / 100.0);
+    let iops = number("/read/iops");
+    let cores = (number("/usr_cpu") + number("/sys_cpu")) / 100.0;
     let latency = |percent: u32| number(&format!("/read/lat_ns/percentile/{percent}.000000")) / 1e9;
     [iops, cores / iops, latency(50), latency(99)]
 }

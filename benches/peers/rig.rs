@@ -44,10 +44,16 @@ pub struct Rig {
 /// Costs `work`, which runs a program and returns its rate.
 pub fn costed(work: impl FnOnce() -> f64) -> Turn {
     let host = || usage::host_cpu_seconds().unwrap();
-    let (children_before, host_before) = (usage::children_cpu_seconds().unwrap(), host());
+    let children_before = usage::children_cpu_seconds().unwrap();
+    let host_before = host();
     let bytes_per_second = work();
     let cpu_seconds = usage::children_cpu_seconds().unwrap() - children_before;
     Turn { bytes_per_second, cpu_seconds, host_cpu_seconds: host() - host_before }
+}
+
+/// `FEEDBENCH` names another build, such as an earlier one to compare with.
+pub fn program() -> String {
+    std::env::var("FEEDBENCH").unwrap_or(env!("CARGO_BIN_EXE_feedbench").into())
 }
 
 pub fn make_cold() {
@@ -67,7 +73,7 @@ impl Rig {
     pub fn new(folder: &str) -> Self {
         let rounds = std::env::var("ROUNDS").map_or(DEFAULT_ROUNDS, |text| text.parse().unwrap());
         let folder = std::path::absolute(folder).unwrap();
-        Self { feedbench: Feedbench::new(env!("CARGO_BIN_EXE_feedbench"), folder), rounds }
+        Self { feedbench: Feedbench::new(program(), folder), rounds }
     }
 
     /// Runs fio in the working folder, and returns the report of its jobs as one group.

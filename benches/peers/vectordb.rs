@@ -63,8 +63,10 @@ pub fn beside_diskannpy(rig: &Rig) {
     }
     let open = |name| VectorFile::open(&rig.feedbench.path(DATASET).join(name)).unwrap();
     let ours = || {
-        let (watch, threads) = (Default::default(), std::thread::available_parallelism().unwrap());
-        let (queries, began) = (open("queries.fbin").read_all(&watch).unwrap(), Instant::now());
+        let watch = Default::default();
+        let threads = std::thread::available_parallelism().unwrap();
+        let queries = open("queries.fbin").read_all(&watch).unwrap();
+        let began = Instant::now();
         Truth::compute(&open("vectors.fbin"), &queries, threads.get(), &watch).unwrap();
         began.elapsed().as_secs_f64()
     };

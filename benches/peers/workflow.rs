@@ -21,7 +21,9 @@ impl Drop for Server {
 pub fn over_ssh(rig: &Rig) {
     let path = |name: &str| rig.feedbench.path(name).display().to_string();
     let write = |name: &str, text: String| std::fs::write(path(name), text).unwrap();
-    let (key, known, home) = (path("key"), path("known"), path(""));
+    let key = path("key");
+    let known = path("known");
+    let home = path("");
     run_tool(Command::new("ssh-keygen").args(["-q", "-t", "ed25519", "-N", "", "-f", &key]));
     let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     // With a home of its own, the user's start-up files are no part of the figure.

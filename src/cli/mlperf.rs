@@ -4,8 +4,8 @@ use crate::{EXIT_SHORT_OF_REQUIREMENT, console, outputs, saved};
 use clap::Args;
 use feedbench_core::units::show_plural;
 use feedbench_core::{Error, Result};
+use feedbench_mlperf::{self as mlperf, STAMP_FILE, Validation};
 use feedbench_report::Collection;
-use feedbench_report::mlperf::{self, STAMP_FILE, Validation};
 use std::path::PathBuf;
 
 const ORGANIZATION_FILE: &str = "feedbench-organization.json";

@@ -1,9 +1,9 @@
 //! `report` and `compare`: the commands that read saved results and measure nothing.
 
-use super::common::read_settings_file;
 use crate::{EXIT_SHORT_OF_REQUIREMENT, console, saved};
 use clap::{Args, ValueEnum};
 use feedbench_core::{Error, Result, units};
+use feedbench_harness::flags::read_settings_file;
 use feedbench_plan::system::System;
 use feedbench_report::compare::{self, Comparison, Side};
 use feedbench_report::{Collection, html, text};
@@ -160,7 +160,7 @@ fn parse_share(text: &str) -> Result<f64> {
 fn load_side(place: &PathBuf) -> Result<Side> {
     let Collection { mut entries, problems } = saved::load(std::slice::from_ref(place), 0)?;
     let name = place.display().to_string();
-    entries.retain(|entry| compare::is_comparable(&entry.record));
+    entries.retain(compare::is_comparable);
     if entries.is_empty() {
         return Err(Error::input(format!("{name} holds no benchmark's result to compare")));
     }

@@ -1,9 +1,9 @@
 //! The flags of `feedbench workflow`, and the other commands as its steps.
 
-use super::output::OutputFlags;
-use super::{Action, Cli, Output, Work};
-use clap::{ArgAction, Args, CommandFactory, Parser, Subcommand};
+use super::{Action, Cli};
+use clap::{ArgAction, Args, Subcommand};
 use feedbench_core::{Error, Result};
+use feedbench_harness::flags::{Output, OutputFlags};
 use feedbench_workflow::{Catalog, Flag, Kind};
 use std::path::{Path, PathBuf};
 
@@ -130,9 +130,8 @@ fn add_commands(
 }
 
 pub fn check(words: &[String], own_file: Option<&Path>) -> Result<()> {
-    let cli =
-        Cli::try_parse_from(std::iter::once("feedbench").chain(words.iter().map(String::as_str)))
-            .map_err(|error| {
+    let cli = Cli::parse(std::iter::once("feedbench").chain(words.iter().map(String::as_str)))
+        .map_err(|error| {
             let said = error.to_string();
             let tip =
                 said.lines().find(|line| line.contains("a similar")).map(|line| format!(";{line}"));
@@ -150,20 +149,16 @@ pub fn check(words: &[String], own_file: Option<&Path>) -> Result<()> {
     if files.any(|file| Some(Path::new(file)) != own_file) {
         return Ok(());
     }
-    let Action::Measure(invocation) = crate::console::silently(|| cli.into_action())? else {
+    let Action::Measure(_, invocation) = crate::console::silently(|| cli.into_action())? else {
         return Ok(());
     };
     invocation.results.as_ref().map(|options| options.output.resolve()).transpose()?;
-    match (&invocation.work, &invocation.placing) {
-        (Work::Plan(plan), Some(placing)) => {
-            plan.actors().map_or(Ok(()), |(total, noun)| placing.hosts.check(total, noun))
-        }
-        _ => Ok(()),
-    }
+    invocation.check_placing()
 }
 
 pub fn catalog() -> Catalog {
-    let (mut root, mut commands) = (Cli::command(), Vec::new());
+    let mut root = Cli::described();
+    let mut commands = Vec::new();
     root.build();
     add_commands(&root, &[], &mut commands);
     Catalog { commands, check }

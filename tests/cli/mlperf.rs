@@ -34,7 +34,8 @@ fn validated(feedbench: &Feedbench, place: &str) -> (Option<i32>, Vec<String>) {
 
 /// Six runs of Unet3D on two B200s at 95% AU, which is 2 x 7 / 0.162 x 0.95 samples a second.
 fn with_reference_tree() -> Feedbench {
-    let (feedbench, rate) = (feedbench(), 14.0 / 0.162 * 0.95);
+    let feedbench = feedbench();
+    let rate = 14.0 / 0.162 * 0.95;
     for hour in 1..=6 {
         let metric = json!({
             "train_au_percentage": vec![95.0; 5], "train_au_mean_percentage": 95.0, "train_au_stdev_percentage": 0.0,
@@ -132,7 +133,8 @@ fn every_runs_configuration_counts_and_so_do_keys_that_feedbench_lacks() {
 #[test]
 fn a_checkpoints_rate_must_fit_its_duration_without_the_ranks_files() {
     // Times of 10 and 30 s, five of each, give rates that average a fifteenth of the size.
-    let (feedbench, size) = (feedbench(), 978_406_572_032.0 / (1u64 << 30) as f64);
+    let feedbench = feedbench();
+    let size = 978_406_572_032.0 / (1u64 << 30) as f64;
     for (divisor, code) in [(15.0, 0), (14.0, 3), (21.0, 3)] {
         let metric = json!({
             "checkpoint_size_GB": size, "save_checkpoint_duration_mean_seconds": 20.0, "save_checkpoint_duration_stdev_seconds": 10.0,

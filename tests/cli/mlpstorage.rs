@@ -134,8 +134,8 @@ fn parquets_columns_give_the_size_of_a_sample() {
 
 #[test]
 fn no_word_vanishes_with_a_dropped_flag() {
-    let (feedbench, line) =
-        (feedbench(), "closed training unet3d run -dd d --param train.epochs=3 --dry-run");
+    let feedbench = feedbench();
+    let line = "closed training unet3d run -dd d --param train.epochs=3 --dry-run";
     assert_eq!(feedbench.record(&format!("{line} file")).json["plan"]["epochs"], 3);
     feedbench.run(&format!("{line} --skip-validation object")).assert_error(2, &["s3://"]);
     feedbench.run(&format!("{line} --verbose banana")).assert_error(2, &["banana"]);

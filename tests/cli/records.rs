@@ -1,5 +1,9 @@
 use crate::{READ_SMALL, SMALL, feedbench, with_small_dataset};
-use feedbench_core::record::Record;
+use feedbench_core::metric::{self, Better, Metric, Table, Unit};
+use feedbench_core::record::{Code, Doubt, Metrics, Record};
+use feedbench_report::compare::{self, Comparison, Side};
+use feedbench_report::limit::limits;
+use feedbench_workloads::WORKLOADS;
 use rustix::process::Signal;
 use serde_json::Value;
 use std::fs;
@@ -16,6 +20,83 @@ fn the_published_schema_is_current() {
         fs::write(SCHEMA, format!("{:#}\n", Record::json_schema())).unwrap();
     }
     assert!(read_json(SCHEMA) == Record::json_schema(), "run this test with UPDATE_SCHEMA=1");
+}
+
+/// Checks what stands in the manual from `start` to the next heading, or with `UPDATE_SCHEMA=1`
+/// rewrites it.
+fn check_manual(start: &str, generated: &str) {
+    const MANUAL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/results.md");
+    let manual = fs::read_to_string(MANUAL).unwrap();
+    let (before, rest) = manual.split_once(start).unwrap();
+    let current = format!("{before}{generated}{}", &rest[rest.find("\n## ").unwrap()..]);
+    if std::env::var_os("UPDATE_SCHEMA").is_some() {
+        fs::write(MANUAL, &current).unwrap();
+    }
+    assert!(fs::read_to_string(MANUAL).unwrap() == current, "run this test with UPDATE_SCHEMA=1");
+}
+
+fn all_tables() -> impl Iterator<Item = &'static Table> {
+    let of_workloads = WORKLOADS.iter().flat_map(|workload| workload.description.metrics());
+    metric::TABLES.iter().chain(of_workloads).chain(feedbench_workflow::metric::TABLES)
+}
+
+#[test]
+fn the_manual_lists_the_metrics_and_warnings_as_they_are_declared() {
+    let row = |metric: &Metric| {
+        let better = match metric.better {
+            Better::Higher => "higher",
+            Better::Lower => "lower",
+            Better::Neither => "",
+        };
+        format!("| `{}` | {} | {better} |\n", metric.name, metric.definition)
+    };
+    let table = |table: &Table| {
+        let rows: String = table.metrics.iter().map(row).collect();
+        format!("| {} | | Better |\n|---|---|---|\n{rows}", table.heading)
+    };
+    check_manual("| Any benchmark |", &all_tables().map(table).collect::<Vec<_>>().join("\n"));
+
+    const HEADING: &str = "| Code | Meaning | Casts doubt |\n|---|---|---|\n";
+    let row = |(code, meaning): &(Code, &str)| {
+        let doubt = match code.doubt() {
+            Doubt::None => "no",
+            Doubt::Some => "yes",
+            Doubt::NotTheStorage => "the figures are not the storage's",
+        };
+        format!("| `{}` | {meaning} | {doubt} |\n", code.name())
+    };
+    check_manual(HEADING, &format!("{HEADING}{}", Code::ALL.iter().map(row).collect::<String>()));
+}
+
+/// Scripts take a figure's unit from its name, so the two must agree.
+#[test]
+fn a_metric_has_the_unit_that_its_name_states_and_a_sentence() {
+    for Metric { name, unit, definition, .. } in all_tables().flat_map(|table| table.metrics) {
+        let stated = [
+            ("bytes_per_second", &[Unit::BytesPerSecond][..]),
+            ("_per_second", &[Unit::PerSecond]),
+            ("bytes", &[Unit::Bytes]),
+            ("seconds", &[Unit::Seconds]),
+            ("_percent", &[Unit::Percent, Unit::Utilization]),
+            ("_hertz", &[Unit::Hertz]),
+            ("", &[Unit::Number, Unit::Flag, Unit::PerSecond]),
+        ];
+        let (_, units) = stated.into_iter().find(|(word, _)| name.contains(word)).unwrap();
+        assert!(units.contains(unit), "{name}");
+        assert!(!definition.starts_with(char::is_lowercase) && definition.ends_with('.'), "{name}");
+    }
+}
+
+/// Every part of a record that holds metrics.
+fn all_metrics(record: &Record) -> Vec<&Metrics> {
+    let mut all = vec![&record.metrics];
+    all.extend(record.phases.iter().map(|phase| &phase.metrics));
+    all.extend(record.trials.iter().map(|trial| &trial.metrics));
+    all.extend(record.devices.iter().map(|device| &device.metrics));
+    all.extend(record.points.iter().map(|point| &point.metrics));
+    all.extend(record.hosts.iter().map(|host| &host.share));
+    all.extend(&record.ranks);
+    all
 }
 
 #[test]
@@ -52,9 +133,23 @@ fn every_command_writes_a_record_that_fits_the_schema_and_is_documented() {
         let record = feedbench.record(command).json;
         schema.validate(&record).unwrap_or_else(|error| panic!("{command}: {error}"));
         let record: Record = serde_json::from_value(record).unwrap();
+        let workload = feedbench_workloads::find(&record.workload).unwrap();
+        let is_undefined = |name: &&str| workload.description.metric(name).is_none();
         let undefined =
-            |name: &&str| feedbench_report::glossary::definition(&record, name).is_none();
-        assert_eq!(record.metrics.names().find(undefined), None, "it is not in docs/results.md");
+            all_metrics(&record).into_iter().flat_map(Metrics::names).find(is_undefined);
+        assert_eq!(undefined, None, "{command}: its workload does not declare it");
+        workload.read_plan(&record.command, &record.plan).unwrap_or_else(|error| panic!("{error}"));
+
+        // Whatever has figures to rank has been held against the kernel, and has a limit named.
+        let entry = feedbench_workloads::entry(command.into(), record);
+        if compare::is_comparable(&entry) && entry.record.points.is_empty() {
+            assert!(!limits(&entry.record, entry.description).is_empty(), "{command}");
+            let moves_no_data =
+                command.contains("null://") || entry.record.metrics.get(metric::BYTES) == Some(0.0);
+            assert!(!entry.record.evidence.is_empty() || moves_no_data, "{command}");
+            let side = || Side::new("side".into(), vec![entry.clone()], Vec::new());
+            Comparison::of(&[side(), side()]).check_alike().unwrap();
+        }
     }
     assert!(!schema.is_valid(&serde_json::json!({"schema": 1})));
 }

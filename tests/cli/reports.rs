@@ -105,7 +105,8 @@ fn a_merged_page_is_published_once() {
     feedbench.record(run);
     assert_eq!(feedbench.run("report results -o all.html").code, Some(0));
     let read = |name| std::fs::read(feedbench.path(name)).unwrap();
-    let (page, publish) = (read("all.html"), "publish all.html --output-location site");
+    let page = read("all.html");
+    let publish = "publish all.html --output-location site";
     feedbench.record(publish);
     std::fs::write(feedbench.path("all.html"), "another").unwrap();
     feedbench.run(publish).assert_error(
@@ -127,4 +128,55 @@ fn a_comparison_names_a_failed_try_and_a_search_that_found_no_limit() {
     let cautions = feedbench.record("compare a a").json["cautions"].to_string();
     assert!(cautions.contains("a/failed did not complete"), "{cautions}");
     assert!(cautions.contains("--max-accelerators"), "{cautions}");
+}
+
+#[test]
+fn without_compute_time_no_figure_exceeds_what_was_read() {
+    let feedbench = crate::with_small_dataset();
+    let run = feedbench.record(&format!("{} train.computation_time=0", crate::READ_SMALL));
+    let read = run.metric("read_bytes_per_second");
+    let table: Value =
+        serde_json::from_str(&feedbench.run("report results --format json").stdout).unwrap();
+    let rows = table["results"].as_array().unwrap();
+    let shown = rows.iter().find_map(|row| row["columns"]["Read B/W (GiB/s)"].as_f64()).unwrap();
+    assert!(shown * (1u64 << 30) as f64 <= 1.001 * read, "{shown} GiB/s, of {read} B/s");
+    // A file holds one sample, and the two clocks start a moment apart.
+    assert!(run.metric("samples_per_second") <= 1.5 * run.metric("files_per_second"));
+}
+
+#[test]
+fn compare_ranks_what_was_read_where_the_first_step_did_the_reading() {
+    let feedbench = feedbench();
+    // All four batches arrive together.
+    feedbench.record(
+        "training run -m retinanet --data-dir null://?latency=100ms --result-folder-name r \
+         -p dataset.num_files_train=96 train.epochs=1 train.computation_time=0.000001",
+    );
+    let compared = feedbench.run("compare results/r results/r").stdout;
+    assert!(
+        compared.contains("read_bytes_per_second") && !compared.contains("samples_per_second"),
+        "{compared}"
+    );
+}
+
+#[test]
+fn compare_cautions_of_each_warning_that_casts_doubt_and_of_no_other() {
+    let (feedbench, mut record) = with_result();
+    for (code, casts_doubt) in [
+        ("no_reads", true),
+        ("holes", true),
+        ("read_by_writer", true),
+        ("unverified", true),
+        ("storage_full", true),
+        ("of_a_newer_feedbench", true),
+        ("retries", false),
+    ] {
+        record["warnings"] = serde_json::json!([{"code": code, "message": "Any words."}]);
+        save(&feedbench, "b", &record);
+        assert_eq!(
+            feedbench.run("compare results/a b").stdout.contains(code),
+            casts_doubt,
+            "{code}"
+        );
+    }
 }

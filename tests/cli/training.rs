@@ -175,8 +175,8 @@ fn foreign_parquet_may_vary_in_size_but_not_be_cut() {
         fs::remove_file(feedbench.path("data/dlrm").join(note)).unwrap();
     }
     let file = feedbench.path("data/dlrm/train/img_2_of_4.parquet");
-    let (whole, run) =
-        (fs::read(&file).unwrap(), format!("training run {PARQUET} --io-mode buffered"));
+    let whole = fs::read(&file).unwrap();
+    let run = format!("training run {PARQUET} --io-mode buffered");
     fs::write(&file, [&whole[..5000], &whole].concat()).unwrap();
     assert_eq!(feedbench.record(&run).metric("read_bytes"), bytes + 5000.0);
     feedbench.run("training run -m dlrm --data-dir data").assert_error(2, &["4,718,592 rows"]);

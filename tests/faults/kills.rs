@@ -32,9 +32,9 @@ fn kill_if_in(scene: &Scene, fault: Fault) -> bool {
     scene.reset();
     let mount = scene.serve(fault);
     let mut running = scene.start(&Way::through(mount.path()));
-    let has_struck = running.wait_for(|_| mount.saboteur.has_struck());
+    let has_struck = running.wait_for(|_| mount.injector.has_struck());
     running.kill();
-    mount.saboteur.release();
+    mount.injector.release();
     running.end();
     has_struck
 }
@@ -105,7 +105,8 @@ fn a_raw_file_that_was_killed_while_it_was_filled_is_made_again() {
     use feedbench_testkit::Cgroup;
     let scene = Scene::new(&crate::workloads::IO_RUN);
     rustix::fs::syncfs(fs::File::open(&scene.data).unwrap()).unwrap();
-    let (slow, before) = (Cgroup::throttle(&scene.disk, None, Some(2 << 20)), scene.disk.traffic());
+    let slow = Cgroup::throttle(&scene.disk, None, Some(2 << 20));
+    let before = scene.disk.traffic();
     let mut running = scene.start(&Way::default().within(&slow));
     assert!(running.wait_for(|_| scene.disk.traffic().1 - before.1 >= 500_000.0));
     running.kill();

@@ -69,19 +69,22 @@ fn a_user_with_little_locked_memory_gets_a_result(workload: &'static Workload) {
 }
 
 fn half_a_processor_suffices(workload: &'static Workload) {
-    let (scene, quota) = (Scene::new(workload), Cgroup::cpu(50));
+    let scene = Scene::new(workload);
+    let quota = Cgroup::cpu(50);
     let run = scene.right(&Way::default().within(&quota));
     assert_eq!(run.json["hosts"][0]["usable_cpus"], 1);
 }
 
 fn without_io_uring_only_asking_for_it_fails(workload: &'static Workload) {
-    let (scene, way) = (Scene::new(workload), Way { forbids_io_uring: true, ..Way::default() });
+    let scene = Scene::new(workload);
+    let way = Way { forbids_io_uring: true, ..Way::default() };
     let asked = scene.run(&way.clone().with(workload.engines[1]));
-    asked.assert_error(2, &["io_uring is unavailable", "seccomp", workload.engines[0]]);
+    let plain = workload.engines[0].replace("auto", "threads");
+    asked.assert_error(2, &["io_uring is unavailable", "seccomp", &plain]);
     let run = scene.right(&way);
     // That one builds with plain calls, and so has no engine.
     if !workload.is(&VECTORDB_DATAGEN) {
-        let name = workload.engines[0].rsplit(' ').next().unwrap();
+        let name = plain.rsplit(' ').next().unwrap();
         assert_eq!(run.json["hosts"][0]["engine"]["name"], name);
     }
 }
@@ -96,7 +99,8 @@ fn a_limit_on_file_sizes_is_named(workload: &'static Workload) {
 
 #[test]
 fn results_are_read_without_a_second_thread() {
-    let (scene, alone) = (Scene::new(&TRAINING_RUN), Cgroup::tasks(1));
+    let scene = Scene::new(&TRAINING_RUN);
+    let alone = Cgroup::tasks(1);
     scene.right(&Way::default());
     let compared =
         scene.start_other("compare results results", &Way::default().within(&alone)).end();

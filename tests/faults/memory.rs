@@ -10,14 +10,16 @@ use std::time::Duration;
 for_every_workload!(a_small_container_suffices, a_crowded_container_is_not_overfilled);
 
 fn a_small_container_suffices(workload: &'static Workload) {
-    let (scene, limit) = (Scene::new(workload), Cgroup::memory(256));
+    let scene = Scene::new(workload);
+    let limit = Cgroup::memory(256);
     scene.right(&Way::default().within(&limit));
 }
 
 fn a_crowded_container_is_not_overfilled(workload: &'static Workload) {
-    let (scene, limit) = (Scene::new(workload), Cgroup::memory(256));
-    let (neighbour, [shell, joining @ ..]) =
-        (Mounted::new(&["-t", "tmpfs", "none"]), limit.launcher());
+    let scene = Scene::new(workload);
+    let limit = Cgroup::memory(256);
+    let neighbour = Mounted::new(&["-t", "tmpfs", "none"]);
+    let [shell, joining @ ..] = limit.launcher();
     let mut take = Command::new(shell);
     run_tool(
         take.args(joining).args(["fallocate", "-l", "192M"]).arg(neighbour.path().join("file")),
@@ -75,7 +77,8 @@ fn the_threads_for_many_small_files_fit() {
         &scene.start_other(&format!("training datagen {shape}"), &Way::default()).end(),
     );
     let behaviour = Behaviour { latency: Duration::from_millis(100), ..Behaviour::default() };
-    let (mount, limit) = (SlowMount::new(&scene.data, behaviour), Cgroup::memory(64));
+    let mount = SlowMount::new(&scene.data, behaviour);
+    let limit = Cgroup::memory(64);
     let command = format!(
         "training run {shape} train.epochs=1 train.computation_time=0 reader.files_in_flight=384"
     );

@@ -44,7 +44,7 @@ fn all_are_written_and_no_draft_stays() {
         let archived = feedbench.path("cijoe-archive").read_dir().unwrap().next().unwrap().unwrap();
         assert_eq!(fs::read_to_string(archived.path().join("task.state")).unwrap(), state);
 
-        assert!(mount.saboteur.has_struck());
+        assert!(mount.injector.has_struck());
         let all = walkdir::WalkDir::new(backing.path()).into_iter().map(Result::unwrap);
         let hidden = all
             .filter(|entry| entry.depth() > 0 && entry.file_name().as_encoded_bytes()[0] == b'.');

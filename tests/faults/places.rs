@@ -31,8 +31,10 @@ fn assert_only_read(scene: &Scene, way: &Way, cause: &str) {
 }
 
 fn a_full_disk_can_only_be_read(workload: &'static Workload) {
-    let (scene, elsewhere) = (Scene::new(workload), Mounted::new(&["-t", "tmpfs", "none"]));
-    let (ballast, mut end) = (File::create(scene.path("ballast")).unwrap(), 0);
+    let scene = Scene::new(workload);
+    let elsewhere = Mounted::new(&["-t", "tmpfs", "none"]);
+    let ballast = File::create(scene.path("ballast")).unwrap();
+    let mut end = 0;
     for step in [1 << 20, 4096] {
         while fallocate(&ballast, FallocateFlags::empty(), end, step).is_ok() {
             end += step;
@@ -50,8 +52,8 @@ fn a_read_only_mount_can_only_be_read(workload: &'static Workload) {
 }
 
 fn another_users_folder_can_only_be_read(workload: &'static Workload) {
-    let (scene, way) =
-        (Scene::new(workload), Way::default().by_user(65_534).with("--results-dir own"));
+    let scene = Scene::new(workload);
+    let way = Way::default().by_user(65_534).with("--results-dir own");
     assert_only_read(&scene, &way, "Permission denied");
     fs::set_permissions(&scene.data, fs::Permissions::from_mode(0o700)).unwrap();
     scene.run(&way).assert_error(2, &["Permission denied"]);
@@ -68,7 +70,7 @@ fn a_second_run_is_refused_unless_both_can_share(workload: &'static Workload) {
     let mount = scene.serve(Fault { after, times: 1, ..Fault::on(call, path, Effect::Stall) });
     let way = Way::through(mount.path());
     let mut first = scene.start(&way);
-    assert!(first.wait_for(|_| mount.saboteur.has_struck()), "{}", first.stderr());
+    assert!(first.wait_for(|_| mount.injector.has_struck()), "{}", first.stderr());
     let busy = |ended: Ended| ended.assert_error(2, &["another feedbench is using"]);
     match workload.maker {
         Some(maker) => {
@@ -85,7 +87,7 @@ fn a_second_run_is_refused_unless_both_can_share(workload: &'static Workload) {
     if !workload.is_raw() {
         busy(scene.start_other("clean DIR", &way).end());
     }
-    mount.saboteur.release();
+    mount.injector.release();
     scene.assert_right(&first.end());
 }
 

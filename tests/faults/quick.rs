@@ -10,7 +10,8 @@ use rustix::io::Errno;
 #[test]
 fn a_tight_container_suffices() {
     let scene = Scene::new(&QUICK);
-    let (memory, tasks) = (Cgroup::memory(384), Cgroup::tasks(64));
+    let memory = Cgroup::memory(384);
+    let tasks = Cgroup::tasks(64);
     let way = Way { forbids_io_uring: true, ..Way::default() }.within(&memory).within(&tasks);
     scene.right(&way.launched_by("prlimit --nofile=64 --memlock=0").by_user(new_owner(&scene)));
 }

@@ -47,7 +47,7 @@ fn a_failed_call_is_named_and_the_run_can_be_repeated(workload: &'static Workloa
 pub fn count_calls(scene: &Scene) -> u64 {
     let mount = scene.serve(Fault { times: 0, ..Fault::from_call(0, Effect::Stall) });
     scene.right(&Way::through(mount.path()));
-    mount.saboteur.calls() as u64
+    mount.injector.calls() as u64
 }
 
 /// The first calls claim the folder, and each differs. Of the later ones, a few are drawn.
@@ -67,7 +67,7 @@ fn a_server_that_dies_is_blamed(workload: &'static Workload) {
         let mount = scene.serve(Fault::from_call(moment, Effect::Fail(Errno::NOTCONN)));
         let ended = scene.run(&Way::through(mount.path()));
         // A run of a fixed time may make fewer calls than the one that was counted.
-        match mount.saboteur.has_struck() {
+        match mount.injector.has_struck() {
             true => assert_failed(&ended, &["Transport endpoint is not connected"]),
             false => scene.assert_right(&ended),
         }
@@ -87,8 +87,8 @@ fn a_stall_ends_in_a_failed_record(workload: &'static Workload) {
                 let mut running = scene.start(&way);
                 // The kernel keeps the process until the server has answered.
                 running.wait_for(|running| running.stderr().contains("--io-timeout"));
-                assert!(mount.saboteur.has_struck(), "{call:?}: {}", running.stderr());
-                mount.saboteur.release();
+                assert!(mount.injector.has_struck(), "{call:?}: {}", running.stderr());
+                mount.injector.release();
                 let failed = running.end();
                 failed.assert_error(1, &["did not answer within 5", "--io-timeout"]);
                 assert_eq!(failed.json["status"], "failed");

@@ -16,7 +16,8 @@ fn checkpoint(data_dir: impl std::fmt::Display, scale: f64) -> String {
 #[test]
 fn a_throttled_device_gives_the_throttles_rates() {
     for mode in ["direct", "buffered"] {
-        let (mut feedbench, disk) = (feedbench(), Disk::ext4(1024));
+        let mut feedbench = feedbench();
+        let disk = Disk::ext4(1024);
         let throttle = Cgroup::throttle(&disk, Some(READ_RATE), Some(WRITE_RATE));
         feedbench.launch_with(throttle.launcher());
         let before = disk.traffic();
@@ -35,8 +36,8 @@ fn a_throttled_device_gives_the_throttles_rates() {
 
 #[test]
 fn nobody_can_verify_unaligned_shards_on_4096_byte_sectors() {
-    let (disk, (feedbench, copy)) =
-        (Disk::new(512, 4096, &["mkfs.xfs", "-q"]), feedbench_as_nobody());
+    let disk = Disk::new(512, 4096, &["mkfs.xfs", "-q"]);
+    let (feedbench, copy) = feedbench_as_nobody();
     for mode in ["direct", "buffered"] {
         let options =
             format!("--verify --io-mode {mode} --results-dir {}/results", copy.path().display());

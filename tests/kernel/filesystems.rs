@@ -23,7 +23,8 @@ fn quick_works_as_nobody_on_4096_byte_sectors() {
 
 #[test]
 fn unaligned_files_verify_on_4096_byte_sectors() {
-    let (feedbench, disk) = (feedbench(), Disk::new(512, 4096, &["mkfs.ext4", "-q"]));
+    let feedbench = feedbench();
+    let disk = Disk::new(512, 4096, &["mkfs.ext4", "-q"]);
     feedbench.record(&retinanet("datagen", &disk.mount, 48));
     let run =
         feedbench.record(&format!("{} {BRIEFLY} --verify", retinanet("run", &disk.mount, 48)));
@@ -41,7 +42,8 @@ fn an_interrupted_quick_removes_its_data() {
 
 #[test]
 fn reads_from_the_page_cache_are_caught_and_earn_no_pass() {
-    let (feedbench, disk) = (feedbench(), Disk::ext4(256));
+    let feedbench = feedbench();
+    let disk = Disk::ext4(256);
     feedbench.record(&retinanet("datagen", &disk.mount, 480));
     let run = format!(
         "{} {BRIEFLY} metric.au=0.001 reader.read_threads=1 storage.storage_options.prefetch_window=0 \
@@ -60,7 +62,8 @@ fn reads_from_the_page_cache_are_caught_and_earn_no_pass() {
 
 #[test]
 fn space_and_inodes_are_checked_first() {
-    let (feedbench, disk) = (feedbench(), Disk::new(64, 512, &["mkfs.ext4", "-q", "-N", "64"]));
+    let feedbench = feedbench();
+    let disk = Disk::new(64, 512, &["mkfs.ext4", "-q", "-N", "64"]);
     feedbench
         .run(&retinanet("datagen", &disk.mount, 1000))
         .assert_error(2, &["not enough space", "308 MiB"]);
@@ -71,7 +74,8 @@ fn space_and_inodes_are_checked_first() {
 
 #[test]
 fn a_filesystem_without_direct_io_needs_buffered_mode_and_memory_is_called_out() {
-    let (feedbench, mount) = (feedbench(), Mounted::new(&["-t", "ramfs", "none"]));
+    let feedbench = feedbench();
+    let mount = Mounted::new(&["-t", "ramfs", "none"]);
     let datagen = retinanet("datagen", &mount, 48);
     for command in [&datagen, &format!("quick {mount}")] {
         feedbench.run(command).assert_error(2, &["ramfs", "no direct I/O", "--io-mode buffered"]);
@@ -86,7 +90,8 @@ fn a_filesystem_without_direct_io_needs_buffered_mode_and_memory_is_called_out()
 
 #[test]
 fn a_user_without_permission_is_told_so() {
-    let (disk, (nobody, copy)) = (Disk::ext4(128), feedbench_as_nobody());
+    let disk = Disk::ext4(128);
+    let (nobody, copy) = feedbench_as_nobody();
     let results = format!("--results-dir {}/results", copy.path().display());
     feedbench().record(&retinanet("datagen", &disk.mount, 48));
     let run = format!("{} {BRIEFLY} {results}", retinanet("run", &disk.mount, 48));

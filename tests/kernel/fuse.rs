@@ -57,3 +57,19 @@ fn slow_raw_reads_count_for_no_more_than_the_server_allows() {
         assert!(run.metric("iops") <= 1.02 * limit, "{engine}: {}", run.metric("iops"));
     }
 }
+
+#[test]
+fn an_eviction_that_takes_longer_than_the_io_timeout_is_no_stall() {
+    let feedbench = feedbench();
+    let shape = "-m dlrm -p dataset.num_files_train=640 dataset.num_samples_per_file=10 \
+                 dataset.parquet.row_group_size=5 reader.batch_size=10";
+    feedbench.record(&format!("training datagen --data-dir data {shape}"));
+    // Sixteen threads look up and open the files, which takes them 8 s.
+    let behaviour = Behaviour { latency: Duration::from_millis(100), ..Behaviour::default() };
+    let mount = SlowMount::new(&feedbench.path("data"), behaviour);
+    let run = feedbench.record(&format!(
+        "training run --data-dir {} --io-mode buffered --io-timeout 2s --duration 1s {shape}",
+        mount.path().display()
+    ));
+    assert!(run.json["elapsed_seconds"].as_f64() > Some(8.0));
+}

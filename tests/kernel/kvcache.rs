@@ -17,7 +17,8 @@ fn the_reported_bytes_are_the_devices() {
         "--option 3 --engine threads",
         "--option 1 --closed-loop --io-mode direct",
     ] {
-        let (feedbench, disk) = (feedbench(), Disk::ext4(2048));
+        let feedbench = feedbench();
+        let disk = Disk::ext4(2048);
         let before = disk.traffic();
         let run = feedbench.record(&format!("{} {way}", kvcache(&disk.mount, 0.003, 4)));
         run.assert_near("read_bytes", disk.traffic().0 - before.0, 0.05);
@@ -28,7 +29,8 @@ fn the_reported_bytes_are_the_devices() {
 
 #[test]
 fn a_throttled_device_gives_the_throttles_rate_and_a_backlog() {
-    let (mut feedbench, disk) = (feedbench(), Disk::ext4(2048));
+    let mut feedbench = feedbench();
+    let disk = Disk::ext4(2048);
     let throttle = Cgroup::throttle(&disk, Some(READ_RATE), None);
     feedbench.launch_with(throttle.launcher());
     let run = feedbench.record(&format!("{} --num-users 30", kvcache(&disk.mount, 0.001, 12)));
@@ -39,8 +41,8 @@ fn a_throttled_device_gives_the_throttles_rate_and_a_backlog() {
 
 #[test]
 fn nobody_can_verify_on_4096_byte_sectors_and_eviction_is_a_departure() {
-    let (disk, (feedbench, copy)) =
-        (Disk::new(512, 4096, &["mkfs.xfs", "-q"]), feedbench_as_nobody());
+    let disk = Disk::new(512, 4096, &["mkfs.xfs", "-q"]);
+    let (feedbench, copy) = feedbench_as_nobody();
     for mode in ["direct", "buffered"] {
         let run = feedbench.record(&format!(
             "{} --option 2 --verify --storage-capacity 40m --io-mode {mode} --results-dir {}/results",
@@ -56,7 +58,8 @@ fn nobody_can_verify_on_4096_byte_sectors_and_eviction_is_a_departure() {
 
 #[test]
 fn a_disk_that_something_else_fills_is_evicted_from() {
-    let (feedbench, disk) = (feedbench(), Disk::ext4(256));
+    let feedbench = feedbench();
+    let disk = Disk::ext4(256);
     let command =
         format!("{} --num-users 30 --storage-capacity 95% --json", kvcache(&disk.mount, 0.001, 6));
     let ended = feedbench.meddle_when(

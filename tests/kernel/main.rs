@@ -1,6 +1,7 @@
 //! The real binary against the kernel's throttles and counters. `scripts/test kernel` runs it.
 
 mod checkpointing;
+mod evidence;
 mod filesystems;
 mod fuse;
 mod kvcache;

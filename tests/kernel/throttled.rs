@@ -9,7 +9,8 @@ const WRITE_RATE: u64 = 100 << 20;
 const UNET3D_DEMAND: f64 = 7.0 * 146_600_628.0 / 0.162;
 
 fn throttled(mib: u64, read_rate: f64, write_rate: Option<u64>) -> (Feedbench, Cgroup, Disk) {
-    let (mut feedbench, disk) = (feedbench(), Disk::ext4(mib));
+    let mut feedbench = feedbench();
+    let disk = Disk::ext4(mib);
     let throttle = Cgroup::throttle(&disk, Some(read_rate as u64), write_rate);
     feedbench.launch_with(throttle.launcher());
     (feedbench, throttle, disk)
@@ -62,8 +63,9 @@ fn quick_is_right_at_half_of_one_accelerator_and_leaves_nothing() {
     assert!(quick.metric("kvcache_extrapolated_tokens_per_second") > 0.0);
     let record: feedbench_core::record::Record =
         serde_json::from_value(quick.json.clone()).unwrap();
-    let undefined = |name: &&str| feedbench_report::glossary::definition(&record, name).is_none();
-    assert_eq!(record.metrics.names().find(undefined), None, "it is not in docs/results.md");
+    let undefined =
+        |name: &&str| feedbench_workloads::description_of(&record).metric(name).is_none();
+    assert_eq!(record.metrics.names().find(undefined), None, "no workload declares it");
     assert!(quick.metric("retinanet_dataset_bytes") <= 819.2 * 1_048_576.0);
     assert_eq!(std::fs::read_dir(disk.mount.path()).unwrap().count(), 1, "only lost+found");
 }

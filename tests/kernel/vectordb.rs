@@ -13,8 +13,8 @@ fn datagen(disk: &Disk, vectors: u64, dimension: u64) -> String {
 #[test]
 fn the_reported_reads_are_the_devices() {
     for (dimension, read_bytes) in [(64, 4096.0), (1536, 8192.0)] {
-        let (disk, (feedbench, copy)) =
-            (Disk::new(512, 4096, &["mkfs.xfs", "-q"]), feedbench_as_nobody());
+        let disk = Disk::new(512, 4096, &["mkfs.xfs", "-q"]);
+        let (feedbench, copy) = feedbench_as_nobody();
         let results = format!("--results-dir {}/results", copy.path().display());
         feedbench.record(&format!("{} {results}", datagen(&disk, 1000, dimension)));
         for engine in ["io-uring", "threads"] {

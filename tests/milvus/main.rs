@@ -3,7 +3,7 @@
 mod servers;
 
 use feedbench_milvus::Collection;
-use feedbench_plan::vectordb::{Metric, Milvus};
+use feedbench_plan::vectors::{Metric, Milvus};
 use feedbench_testkit::{Disk, Feedbench, recall_of_answers};
 use rustix::process::Signal;
 use servers::Server;
@@ -54,7 +54,8 @@ fn fill_and_search(feedbench: &Feedbench, uri: &str) {
 
 #[test]
 fn the_real_server_is_filled_and_searched_and_wants_its_token() {
-    let (server, mut feedbench) = (Server::standalone(), feedbench());
+    let server = Server::standalone();
+    let mut feedbench = feedbench();
     fill_and_search(&feedbench, &server.uri);
     // This version accepts DISKANN, and then never builds it.
     let stuck = feedbench.run(&datagen(&server.uri, "--collection stuck --stage-timeout 20s"));
@@ -68,7 +69,8 @@ fn the_real_server_is_filled_and_searched_and_wants_its_token() {
 
 #[test]
 fn lite_is_filled_and_searched_also_over_tls() {
-    let (server, feedbench) = (Server::lite(19540), feedbench());
+    let server = Server::lite(19540);
+    let feedbench = feedbench();
     fill_and_search(&feedbench, &server.uri);
     let tls = Server::tls_in_front_of(19540);
     feedbench.run(&run(&tls.uri, "--queries 10")).assert_error(2, &["certificate"]);
@@ -86,7 +88,8 @@ fn lite_is_filled_and_searched_also_over_tls() {
 
 #[test]
 fn a_collection_that_is_not_ours_stays() {
-    let (server, feedbench) = (Server::lite(19550), feedbench());
+    let server = Server::lite(19550);
+    let feedbench = feedbench();
     let client = feedbench_milvus::Server::connect(
         &Milvus::new(&server.uri, None, 60.0).unwrap(),
         Duration::from_secs(60),
@@ -105,7 +108,8 @@ fn a_collection_that_is_not_ours_stays() {
 
 #[test]
 fn a_server_that_hangs_or_dies_gives_an_error_and_no_figure() {
-    let (server, feedbench) = (Server::lite(19560), feedbench());
+    let server = Server::lite(19560);
+    let feedbench = feedbench();
     feedbench.record(&datagen(&server.uri, "--index-type FLAT"));
     for (signal, name, cause) in
         [(Signal::STOP, "hung", "no answer within"), (Signal::KILL, "dead", "lost Milvus")]

@@ -37,7 +37,8 @@ impl Server {
             .stderr(log)
             .spawn()
             .unwrap();
-        let (mut server, began) = (Self { child, uri, home }, Instant::now());
+        let mut server = Self { child, uri, home };
+        let began = Instant::now();
         while !is_ready() {
             let log = || std::fs::read_to_string(server.home.path().join("log")).unwrap();
             assert!(
@@ -52,14 +53,16 @@ impl Server {
 
     pub fn lite(port: u16) -> Self {
         let arguments = format!("server --data-dir data --host 127.0.0.1 --port {port}");
-        let (uri, home) = (format!("http://127.0.0.1:{port}"), tempfile::tempdir().unwrap());
+        let uri = format!("http://127.0.0.1:{port}");
+        let home = tempfile::tempdir().unwrap();
         Self::start("milvus-lite/bin/milvus-lite", &arguments, uri, home, || listens(port))
     }
 
     /// Asks for a token.
     pub fn standalone() -> Self {
         let arguments = "--data data --proxy-port 19530 --authorization-enabled true";
-        let (uri, home) = ("http://127.0.0.1:19530".into(), tempfile::tempdir().unwrap());
+        let uri = "http://127.0.0.1:19530".into();
+        let home = tempfile::tempdir().unwrap();
         Self::start("milvus/bin/milvus-server", arguments, uri, home, is_healthy)
     }
 
@@ -72,7 +75,8 @@ impl Server {
             Command::new("openssl").args(request.split_whitespace()).current_dir(&home),
         );
         std::fs::write(home.path().join("proxy.py"), include_str!("tls_proxy.py")).unwrap();
-        let (own_port, uri) = (port + 1, format!("https://127.0.0.1:{}", port + 1));
+        let own_port = port + 1;
+        let uri = format!("https://127.0.0.1:{}", port + 1);
         Self::start(
             "milvus-lite/bin/python",
             &format!("proxy.py {own_port} {port}"),

@@ -1,6 +1,7 @@
 //! The one thread that calls MPI. It sends and receives messages, runs the barriers' reductions,
 //! and detects dead hosts by their heartbeats.
 
+use crate::CHANNELS;
 use crate::barrier::{Round, Rounds};
 use crate::mpi::Mpi;
 use crate::state::{Contribution, Offset, Peer, Progress, SharedState};
@@ -39,11 +40,20 @@ pub enum Message {
 pub enum Command {
     /// Rank 0 sends the message to all other hosts, and they send it to rank 0.
     Send(Message),
-    Open(u64, Rounds),
+    /// Carries a barrier's channel and its id.
+    Open(usize, u64, Rounds),
     Arrive(u64, Nanos),
     Close(u64),
     /// Carries the process's exit code.
     Leave(u8),
+}
+
+#[derive(Default)]
+struct Channel {
+    /// Only the first barrier is active. Every host opens them in the same order.
+    barriers: VecDeque<(u64, Rounds)>,
+    /// A round has shown that all hosts are leaving, so no reduction follows.
+    is_closed: bool,
 }
 
 pub struct CommThread {
@@ -54,8 +64,7 @@ pub struct CommThread {
     last_heard: Vec<Option<Nanos>>,
     next_heartbeat: Nanos,
     heartbeat_replies: u32,
-    /// Only the first barrier is active. Every host opens them in the same order.
-    barriers: VecDeque<(u64, Rounds)>,
+    channels: [Channel; CHANNELS],
     last_event: Nanos,
     exit_code: Option<u8>,
     has_sent_end: bool,
@@ -78,7 +87,7 @@ impl CommThread {
             state,
             next_heartbeat: 0,
             heartbeat_replies: 0,
-            barriers: VecDeque::new(),
+            channels: Default::default(),
             last_event: now,
             exit_code: None,
             has_sent_end: false,
@@ -116,18 +125,20 @@ impl CommThread {
 
     fn pause(&self) -> Nanos {
         let now = clock::now();
-        let is_waiting = self.state.inbox().is_awaited || self.exit_code.is_some();
-        match self.barriers.front() {
-            Some((_, rounds)) if self.mpi.is_reducing() => rounds.pause(now),
-            _ => {
-                let longest = if is_waiting { WAITING_PAUSES.end } else { IDLE_PAUSE };
-                ((now - self.last_event) / 8).clamp(WAITING_PAUSES.start, longest)
-            }
-        }
+        let of_round = |channel: usize| {
+            let (_, rounds) = self.channels[channel].barriers.front()?;
+            self.mpi.is_reducing(channel).then(|| rounds.pause(now))
+        };
+        (0..CHANNELS).filter_map(of_round).min().unwrap_or_else(|| {
+            let is_waiting = self.state.inbox().waiting_threads > 0 || self.exit_code.is_some();
+            let longest = if is_waiting { WAITING_PAUSES.end } else { IDLE_PAUSE };
+            ((now - self.last_event) / 8).clamp(WAITING_PAUSES.start, longest)
+        })
     }
 
     fn rounds(&mut self, id: u64) -> Option<&mut Rounds> {
-        self.barriers.iter_mut().find(|barrier| barrier.0 == id).map(|barrier| &mut barrier.1)
+        let mut barriers = self.channels.iter_mut().flat_map(|channel| &mut channel.barriers);
+        barriers.find(|barrier| barrier.0 == id).map(|barrier| &mut barrier.1)
     }
 
     fn execute(&mut self, command: Command) -> Result<()> {
@@ -136,7 +147,9 @@ impl CommThread {
                 self.last_event = clock::now();
                 return self.send_to_all(&message);
             }
-            Command::Open(id, rounds) => self.barriers.push_back((id, rounds)),
+            Command::Open(channel, id, rounds) => {
+                self.channels[channel].barriers.push_back((id, rounds))
+            }
             Command::Arrive(id, at) => {
                 self.rounds(id).into_iter().for_each(|r| r.arrival = Some(at))
             }
@@ -180,7 +193,7 @@ impl CommThread {
 
     /// Returns whether all hosts have left.
     fn poll(&mut self) -> Result<bool> {
-        let all_left = self.advance_barrier()?;
+        (0..CHANNELS).try_for_each(|channel| self.advance_barrier(channel))?;
         while let Some((rank, bytes)) = self.mpi.receive()? {
             self.last_heard[rank] = self.last_heard[rank].map(|_| clock::now());
             match serde_json::from_slice(&bytes) {
@@ -197,7 +210,7 @@ impl CommThread {
             self.has_sent_end = true;
         }
         self.mpi.flush()?;
-        Ok(all_left)
+        Ok(self.channels.iter().all(|channel| channel.is_closed))
     }
 
     fn handle_message(&mut self, rank: usize, message: Message) -> Result<()> {
@@ -270,28 +283,25 @@ impl CommThread {
     }
 
     /// Every reduction must be joined by all. So hosts that leave go on joining, until a round
-    /// shows that none stays. Returns whether that has happened.
-    fn advance_barrier(&mut self) -> Result<bool> {
-        if let Some(all) = self.mpi.end_max()?.map(Round::from) {
-            if !all.stays {
-                return Ok(true);
-            }
-            if self.barriers.front_mut().is_some_and(|first| !first.1.complete(all, clock::now())) {
-                self.barriers.pop_front();
+    /// shows that none stays.
+    fn advance_barrier(&mut self, channel: usize) -> Result<()> {
+        let Channel { barriers, is_closed } = &mut self.channels[channel];
+        if let Some(all) = self.mpi.end_max(channel)?.map(Round::from) {
+            *is_closed = !all.stays;
+            if barriers.front_mut().is_some_and(|first| !first.1.complete(all, clock::now())) {
+                barriers.pop_front();
             }
         }
-        if self.mpi.is_reducing() {
-            return Ok(false);
+        if *is_closed || self.mpi.is_reducing(channel) {
+            return Ok(());
         }
         let is_quiet = self.has_sent_end && self.last_heard.iter().all(Option::is_none);
-        let next = match self.barriers.front_mut() {
-            _ if is_quiet && self.mpi.flush()? => {
-                self.barriers.clear();
-                Some(Round::LEAVING)
-            }
-            Some((_, rounds)) => rounds.next(),
-            None => None,
+        let next = if is_quiet && self.mpi.flush()? {
+            barriers.clear();
+            Some(Round::LEAVING)
+        } else {
+            barriers.front_mut().and_then(|(_, rounds)| rounds.next())
         };
-        next.map_or(Ok(()), |round| self.mpi.begin_max(round.into())).map(|()| false)
+        next.map_or(Ok(()), |round| self.mpi.begin_max(channel, round.into()))
     }
 }

@@ -29,7 +29,18 @@ use std::time::Duration;
 const SHORTEST_JOIN_TIMEOUT: Duration = Duration::from_secs(300);
 const FINALIZE_TIMEOUT: Duration = Duration::from_secs(10);
 const IDLE_INTERVAL: Duration = Duration::from_millis(100);
-const FINAL_LABEL: &str = "farewell";
+const FINAL_LABEL: Label = Label { channel: 0, place: "final report" };
+
+/// Channel 0 is the main job's, and each job that runs beside others has one of the rest.
+pub const CHANNELS: usize = 9;
+
+/// Names an exchange of values. Those on one channel happen in the same order on every host.
+#[derive(Clone, Copy)]
+pub struct Label<'a> {
+    pub channel: usize,
+    /// The place in the code, which shows whether the hosts are in step.
+    pub place: &'a str,
+}
 
 /// A function that is called periodically during a wait.
 pub type Idle<'a> = &'a mut dyn FnMut();
@@ -85,10 +96,11 @@ impl Cluster {
         let _ = self.commands.send(Command::Send(message));
     }
 
-    fn send_contribution(&self, label: &str, value: &impl Serialize) {
+    fn send_contribution(&self, label: Label, value: &impl Serialize) {
         let json = serde_json::to_string(value).expect("a value is plain data");
         let progress = self.state.inbox().peers[self.rank].progress;
-        self.send(Message::Contribution(progress, Contribution { label: label.into(), json }));
+        let contribution = Contribution { channel: label.channel, place: label.place.into(), json };
+        self.send(Message::Contribution(progress, contribution));
     }
 
     /// Publishes this host's progress. On rank 0, returns the sum of the other hosts' progress.
@@ -104,7 +116,7 @@ impl Cluster {
     }
 
     /// Returns the reason for which some host aborted the run, if one has.
-    pub fn trouble(&self) -> Option<&Error> {
+    pub fn abort_reason(&self) -> Option<&Error> {
         self.state.abort_reason.get()
     }
 
@@ -125,14 +137,14 @@ impl Cluster {
     }
 
     fn wait(&self, idle: Idle, is_over: impl Fn(&[Peer]) -> bool) -> MutexGuard<'_, Inbox> {
+        self.state.inbox().waiting_threads += 1;
         loop {
-            let mut inbox = self.state.inbox();
-            inbox.is_awaited = true;
+            let inbox = self.state.inbox();
             let waited =
                 self.state.changed.wait_timeout_while(inbox, IDLE_INTERVAL, |n| !is_over(&n.peers));
             let (mut inbox, _) = waited.expect("no holder of the inbox panics");
             if is_over(&inbox.peers) {
-                inbox.is_awaited = false;
+                inbox.waiting_threads -= 1;
                 return inbox;
             }
             drop(inbox);
@@ -141,14 +153,16 @@ impl Cluster {
     }
 
     /// Receives the next value of `rank`. Returns `None` if that host is at another exchange.
-    fn receive<T: DeserializeOwned>(&self, rank: usize, label: &str, idle: Idle) -> Option<T> {
-        let gives_up = || self.rank > 0 && self.trouble().is_some();
+    fn receive<T: DeserializeOwned>(&self, rank: usize, label: Label, idle: Idle) -> Option<T> {
+        let gives_up = || self.rank > 0 && self.abort_reason().is_some();
+        let next_of =
+            |peer: &Peer| peer.contributions.iter().position(|next| next.channel == label.channel);
         let mut inbox = self.wait(idle, |peers| {
-            !peers[rank].contributions.is_empty() || peers[rank].is_finished || gives_up()
+            next_of(&peers[rank]).is_some() || peers[rank].is_finished || gives_up()
         });
-        let contributions = &mut inbox.peers[rank].contributions;
-        let is_due = contributions.front().is_some_and(|contribution| contribution.label == label);
-        let contribution = if is_due { contributions.pop_front() } else { None };
+        let peer = &mut inbox.peers[rank];
+        let due = next_of(peer).filter(|&next| peer.contributions[next].place == label.place);
+        let contribution = due.and_then(|next| peer.contributions.remove(next));
         drop(inbox);
         let value =
             contribution.and_then(|contribution| serde_json::from_str(&contribution.json).ok());
@@ -159,9 +173,9 @@ impl Cluster {
     }
 
     /// Rank 0 gets all hosts' values merged in the order of their ranks. The others keep their own.
-    pub fn collect<T: Serialize + DeserializeOwned>(
+    pub fn reduce<T: Serialize + DeserializeOwned>(
         &self,
-        label: &str,
+        label: Label,
         mut value: T,
         mut merge: impl FnMut(&mut T, T),
         idle: Idle,
@@ -179,30 +193,30 @@ impl Cluster {
     /// Returns rank 0's value on every host, unless the run was aborted.
     pub fn broadcast<T: Serialize + DeserializeOwned>(
         &self,
-        label: &str,
+        label: Label,
         value: T,
         idle: Idle,
     ) -> T {
         if self.rank > 0 {
             return self.receive(0, label, idle).unwrap_or(value);
         }
-        if self.trouble().is_none() {
+        if self.abort_reason().is_none() {
             self.send_contribution(label, &value);
         }
         value
     }
 
-    /// Makes a barrier for steps of this length. Every host must make the same ones in the same
-    /// order.
-    pub fn barrier(&self, step: Nanos) -> Barrier {
+    /// Makes a barrier for steps of this length. Every host must make the same ones on a channel,
+    /// in the same order.
+    pub fn barrier(&self, channel: usize, step: Nanos) -> Barrier {
         let id = self.barriers.fetch_add(1, Ordering::Relaxed);
         let commands = self.commands.clone();
-        Barrier { id, step, commands, lateness: Arc::default() }
+        Barrier { channel, id, step, commands, lateness: Arc::default() }
     }
 
     /// Sends this host's last value. On rank 0, returns the other hosts' last values with their
     /// ranks.
-    pub fn farewell<T: Serialize + DeserializeOwned>(
+    pub fn gather_final<T: Serialize + DeserializeOwned>(
         &self,
         value: &T,
         idle: Idle,
@@ -218,7 +232,7 @@ impl Cluster {
                 .contributions
                 .pop_back();
             let contribution =
-                contribution.filter(|contribution| contribution.label == FINAL_LABEL)?;
+                contribution.filter(|contribution| contribution.place == FINAL_LABEL.place)?;
             Some((rank, serde_json::from_str(&contribution.json).ok()?))
         };
         (1..self.size).filter_map(last_of).collect()
@@ -245,6 +259,7 @@ impl Cluster {
 
 /// The barrier closes when it is dropped.
 pub struct Barrier {
+    channel: usize,
     id: u64,
     step: Nanos,
     commands: Sender<Command>,
@@ -262,7 +277,7 @@ impl Barrier {
     /// A host without an opener holds nobody up.
     pub fn open(&self, opener: Option<Opener>) {
         let rounds = Rounds::new(self.step, opener, self.lateness.clone());
-        let _ = self.commands.send(Command::Open(self.id, rounds));
+        let _ = self.commands.send(Command::Open(self.channel, self.id, rounds));
     }
 
     /// Returns the total time by which steps began late because a reduction had not finished.

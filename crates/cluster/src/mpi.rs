@@ -4,6 +4,7 @@
 //! on the 64-bit little-endian machines that feedbench runs on, a `usize` passes for either.
 #![allow(unsafe_code)]
 
+use crate::CHANNELS;
 use crate::launcher::{Kind, Launcher};
 use feedbench_core::{Error, Result};
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
@@ -82,6 +83,7 @@ macro_rules! functions {
 functions! {
     MPI_Init_thread(*mut c_int, *mut c_void, c_int, *mut c_int);
     MPI_Comm_set_errhandler(Handle, Handle);
+    MPI_Comm_dup(Handle, *mut Handle);
     MPI_Comm_rank(Handle, *mut c_int);
     MPI_Comm_size(Handle, *mut c_int);
     MPI_Isend(*const u8, c_int, Handle, c_int, c_int, Handle, *mut Handle);
@@ -121,7 +123,10 @@ pub struct Mpi {
     sends: Vec<Pending<Vec<u8>>>,
     /// The receives are kept in the order in which they were matched.
     receives: Vec<Pending<Vec<u8>>>,
-    reduction: Option<Pending<Box<[Values; 2]>>>,
+    /// Reductions on one communicator must begin in the same order on all hosts, which jobs that
+    /// run side by side cannot promise. So each channel has a communicator of its own.
+    communicators: [Handle; CHANNELS],
+    reductions: [Option<Pending<Box<[Values; 2]>>>; CHANNELS],
     _not_send: std::marker::PhantomData<*const ()>,
 }
 
@@ -172,7 +177,8 @@ impl Mpi {
             constants,
             sends: Vec::new(),
             receives: Vec::new(),
-            reduction: None,
+            communicators: [0; CHANNELS],
+            reductions: Default::default(),
             _not_send: std::marker::PhantomData,
         }));
         let Constants { world, errors_return, .. } = mpi.constants;
@@ -190,6 +196,11 @@ impl Mpi {
             return Err(unusable(format!(
                 "{name} does not find the other processes (srun needs an --mpi= that it speaks)"
             )));
+        }
+        for channel in 0..CHANNELS {
+            let mut copy = 0;
+            call!(mpi.MPI_Comm_dup(world, &mut copy))?;
+            mpi.communicators[channel] = copy;
         }
         Ok(mpi)
     }
@@ -252,29 +263,30 @@ impl Mpi {
         Ok(None)
     }
 
-    pub fn is_reducing(&self) -> bool {
-        self.reduction.is_some()
+    pub fn is_reducing(&self, channel: usize) -> bool {
+        self.reductions[channel].is_some()
     }
 
     /// Begins to find the largest of each value over all processes.
-    pub fn begin_max(&mut self, values: Values) -> Result<()> {
-        assert!(!self.is_reducing());
-        let Constants { int64, max, world, .. } = self.constants;
+    pub fn begin_max(&mut self, channel: usize, values: Values) -> Result<()> {
+        assert!(!self.is_reducing(channel));
+        let Constants { int64, max, .. } = self.constants;
+        let comm = self.communicators[channel];
         let mut request = 0;
         let memory = Box::new([values; 2]);
-        let pending = self.reduction.insert(Pending { request, peer: 0, memory });
+        let pending = self.reductions[channel].insert(Pending { request, peer: 0, memory });
         let own = &raw const pending.memory[0];
         let all = &raw mut pending.memory[1];
         let count = values.len() as c_int;
-        call!(self.MPI_Iallreduce(own, all, count, int64, max, world, &mut request))?;
-        self.reduction.iter_mut().for_each(|pending| pending.request = request);
+        call!(self.MPI_Iallreduce(own, all, count, int64, max, comm, &mut request))?;
+        self.reductions[channel].iter_mut().for_each(|pending| pending.request = request);
         Ok(())
     }
 
-    pub fn end_max(&mut self) -> Result<Option<Values>> {
-        let Some(Pending { mut request, .. }) = self.reduction else { return Ok(None) };
+    pub fn end_max(&mut self, channel: usize) -> Result<Option<Values>> {
+        let Some(Pending { mut request, .. }) = self.reductions[channel] else { return Ok(None) };
         let ended = self.is_complete(&mut request)?;
-        Ok(self.reduction.take_if(|_| ended).map(|pending| pending.memory[1]))
+        Ok(self.reductions[channel].take_if(|_| ended).map(|pending| pending.memory[1]))
     }
 
     pub fn finalize(&mut self) {

@@ -9,10 +9,11 @@ use std::sync::{Condvar, Mutex, MutexGuard, OnceLock};
 /// Bytes read, bytes written and files.
 pub type Progress = [u64; 3];
 
-/// One host's value, as JSON. The label tells at which point of the work it was given.
+/// One host's value, as JSON. The place tells at which point of the work it was given.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Contribution {
-    pub label: String,
+    pub channel: usize,
+    pub place: String,
     pub json: String,
 }
 
@@ -40,8 +41,8 @@ pub struct Inbox {
     /// The peers are indexed by rank, and include this host.
     pub peers: Vec<Peer>,
     pub offset: Option<Offset>,
-    /// A thread is waiting for a message, so the MPI thread should poll often.
-    pub is_awaited: bool,
+    /// The number of threads that wait for a message. The MPI thread polls often while one does.
+    pub waiting_threads: usize,
 }
 
 #[derive(Default)]

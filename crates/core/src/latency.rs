@@ -86,7 +86,8 @@ mod tests {
 
     #[test]
     fn merged_percentiles_are_within_the_stated_error() {
-        let (mut odd, mut even) = (Latencies::default(), Latencies::default());
+        let mut odd = Latencies::default();
+        let mut even = Latencies::default();
         assert!(odd.summary().is_none());
         for millis in 1..=1000 {
             if millis % 2 == 1 { &mut odd } else { &mut even }.record(millis * 1_000_000);

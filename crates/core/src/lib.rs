@@ -3,6 +3,7 @@
 pub mod clock;
 mod error;
 pub mod latency;
+pub mod metric;
 pub mod payload;
 pub mod record;
 pub mod secrets;

@@ -70,7 +70,8 @@ impl Permutation {
         assert!(position < self.len);
         let mut value = position;
         loop {
-            let (mut high, mut low) = (value >> self.low_bits, value & self.low_mask);
+            let mut high = value >> self.low_bits;
+            let mut low = value & self.low_mask;
             high ^= mix(low ^ self.keys[0]) & self.high_mask;
             low ^= mix(high ^ self.keys[1]) & self.low_mask;
             high ^= mix(low ^ self.keys[2]) & self.high_mask;

@@ -31,7 +31,8 @@ struct Command {
 fn send(device: &File, mut command: Command, data: &mut [u8]) -> Result<()> {
     const ADMIN_COMMAND: u32 = rustix::ioctl::opcode::read_write::<Command>(b'N', 0x41);
     if !data.is_empty() {
-        (command.address, command.data_len) = (data.as_mut_ptr() as u64, data.len() as u32);
+        command.address = data.as_mut_ptr() as u64;
+        command.data_len = data.len() as u32;
     }
     // SAFETY: the command has the kernel's layout, and points at `data`, which outlives the call.
     match unsafe { libc::ioctl(device.as_raw_fd(), ADMIN_COMMAND as _, &raw mut command) } {
@@ -62,7 +63,8 @@ pub struct Format {
 impl Format {
     /// Only asks. Without `block_bytes` the present size stays.
     pub fn plan(device: &File, namespace: u32, block_bytes: Option<u64>) -> Result<Self> {
-        let (controller, own) = (identify(device, 0, 1)?, identify(device, namespace, 0)?);
+        let controller = identify(device, 0, 1)?;
+        let own = identify(device, namespace, 0)?;
         if controller[256] & 0b10 == 0 {
             return Err(Error::input("its controller has no Format command"));
         }

@@ -121,8 +121,8 @@ impl Block {
     }
 
     fn mounted_at(&self) -> Option<String> {
-        let (number, table) =
-            (setting(self.folder().join("dev"))?, procfs::text("/proc/self/mountinfo")?);
+        let number = setting(self.folder().join("dev"))?;
+        let table = procfs::text("/proc/self/mountinfo")?;
         let fields = table.lines().map(|line| line.split(' ').collect::<Vec<_>>());
         fields
             .filter(|fields| fields.get(2) == Some(&number.as_str()))
@@ -147,7 +147,8 @@ impl Block {
 
     /// What can be named of its use. An exclusive open shows the rest.
     fn known_user(&self) -> Option<String> {
-        let (node, holders) = (self.node(), names_in(self.folder().join("holders")));
+        let node = self.node();
+        let holders = names_in(self.folder().join("holders"));
         let shown = node.display();
         if let Some(place) = self.mounted_at() {
             Some(format!("{shown} is mounted at {place}"))
@@ -182,7 +183,8 @@ impl Block {
     }
 
     fn try_claim(&self, above: Option<&Self>) -> Result<File, String> {
-        let (node, mut parts) = (self.node(), [self.clone()].into_iter().chain(self.partitions()));
+        let node = self.node();
+        let mut parts = [self.clone()].into_iter().chain(self.partitions());
         parts.find_map(|part| part.known_user()).map_or(Ok(()), Err)?;
         let shown = node.display();
         let file = File::options().read(true).custom_flags(OFlags::EXCL.bits() as i32).open(&node);

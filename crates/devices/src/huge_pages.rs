@@ -1,6 +1,7 @@
 //! The pool of huge pages, from which user-space drivers take their memory.
 
 use crate::journal::Journal;
+use crate::metric;
 use crate::{set, setting};
 use feedbench_core::record::Metrics;
 use feedbench_core::units::{KIB, show_count, show_size};
@@ -16,9 +17,9 @@ fn figure(label: &str) -> Option<u64> {
 
 pub fn metrics() -> Metrics {
     Metrics::default()
-        .with("huge_pages", figure("HugePages_Total:"))
-        .with("huge_pages_free", figure("HugePages_Free:"))
-        .with("huge_page_bytes", figure("Hugepagesize:").map(|kib| kib * KIB))
+        .with(metric::HUGE_PAGES, figure("HugePages_Total:"))
+        .with(metric::HUGE_PAGES_FREE, figure("HugePages_Free:"))
+        .with(metric::HUGE_PAGE_BYTES, figure("Hugepagesize:").map(|kib| kib * KIB))
 }
 
 /// Whether ordinary memory gets huge pages when it asks.
@@ -28,15 +29,16 @@ pub fn are_transparent() -> bool {
 
 /// Refuses a count that would starve the host.
 pub fn check(count: u64) -> Result<()> {
-    let (page, present) = (figure("Hugepagesize:"), figure("HugePages_Total:").unwrap_or(0));
-    let page = page.ok_or_else(|| Error::input("this kernel has no huge pages"))? * KIB;
+    let summary = figure("Hugepagesize:");
+    let present = figure("HugePages_Total:").unwrap_or(0);
+    let summary = summary.ok_or_else(|| Error::input("this kernel has no huge pages"))? * KIB;
     let room = memory::available_bytes().unwrap_or(0) / 10 * 9;
-    if count.saturating_sub(present) > room / page {
+    if count.saturating_sub(present) > room / summary {
         return Err(Error::input(format!(
             "{} pages of {} do not fit into the available memory; give at most {}",
             show_count(count),
-            show_size(page as f64),
-            present + room / page
+            show_size(summary as f64),
+            present + room / summary
         )));
     }
     Ok(())

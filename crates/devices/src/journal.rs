@@ -61,8 +61,8 @@ impl Journal {
     }
 
     fn save(&self) -> Result<()> {
-        let (draft, text) =
-            (self.path.with_extension("part"), serde_json::json!(self.stored).to_string());
+        let draft = self.path.with_extension("part");
+        let text = serde_json::json!(self.stored).to_string();
         let saved = match self.stored.changes.is_empty() {
             true => fs::remove_file(&self.path),
             false => fs::write(&draft, text).and_then(|()| fs::rename(draft, &self.path)),

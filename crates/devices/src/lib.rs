@@ -5,6 +5,7 @@ pub mod admin;
 mod block;
 pub mod huge_pages;
 mod journal;
+pub mod metric;
 mod pci;
 pub mod signatures;
 pub mod topology;

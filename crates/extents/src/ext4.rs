@@ -92,8 +92,8 @@ impl Layout {
         let extents = (number(root, 0, 2) == EXTENT_MAGIC && number(root, 6, 2) == 0).then(|| {
             let mut builder = Builder::new(size, self.block_bytes);
             for record in root[12..].chunks(12).take(number(root, 2, 2) as usize) {
-                let (len, start) =
-                    (number(record, 4, 2), number(record, 6, 2) << 32 | number(record, 8, 4));
+                let len = number(record, 4, 2);
+                let start = number(record, 6, 2) << 32 | number(record, 8, 4);
                 let is_written = len <= LONGEST_EXTENT;
                 let blocks = [
                     number(record, 0, 4),

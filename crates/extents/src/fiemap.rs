@@ -61,7 +61,8 @@ pub struct Placed {
 /// An error of the kind `InvalidData` completes the sentence "the file …".
 pub fn resolve(file: &File, block_bytes: u64) -> io::Result<Placed> {
     let found = file.metadata()?;
-    let (mut builder, mut offset) = (Builder::new(found.len(), block_bytes), 0);
+    let mut builder = Builder::new(found.len(), block_bytes);
+    let mut offset = 0;
     while offset < found.len() {
         let mut request = Request {
             offset,

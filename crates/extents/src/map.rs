@@ -45,7 +45,9 @@ impl Builder {
         let ends = |back: usize| {
             self.extents.len().checked_sub(back).map_or(0, |index| self.extents[index].file_end)
         };
-        let (reached, last_len, file_end) = (ends(1), ends(1) - ends(2), file_end.min(self.end));
+        let reached = ends(1);
+        let last_len = ends(1) - ends(2);
+        let file_end = file_end.min(self.end);
         match self.extents.last_mut() {
             _ if file_end <= reached => {}
             Some(last) if last.start.saturating_add(last_len) == start => last.file_end = file_end,
@@ -113,12 +115,14 @@ impl Map {
 
     /// The pieces of `len` bytes from `offset` of a file: each one's start and length.
     pub fn pieces(&self, file: u64, offset: u64, len: u64) -> impl Iterator<Item = (u64, u64)> {
-        let (all, end) = (self.extents(file), offset + len);
+        let all = self.extents(file);
+        let end = offset + len;
         let first = all.partition_point(|extent| extent.file_end <= offset);
         let mut begins = first.checked_sub(1).map_or(0, |before| all[before].file_end);
         all[first..].iter().map_while(move |extent| {
             let begin = std::mem::replace(&mut begins, extent.file_end);
-            let (from, to) = (begin.max(offset), extent.file_end.min(end));
+            let from = begin.max(offset);
+            let to = extent.file_end.min(end);
             (from < to).then(|| (extent.start.saturating_add(from - begin), to - from))
         })
     }

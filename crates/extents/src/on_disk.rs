@@ -79,7 +79,8 @@ impl Superblock {
         // Which is also their order on the device.
         files.sort_unstable_by_key(|&file| map.inodes[file as usize].0);
         for (file, checked) in files.into_iter().map(u64::from).zip(0..) {
-            let ((number, changed), extents) = (map.inodes[file as usize], map.extents(file));
+            let (number, changed) = map.inodes[file as usize];
+            let extents = map.extents(file);
             let found = match &mut self.layout {
                 Layout::Xfs(layout) => layout.inode(number, disk)?,
                 Layout::Ext4(layout) => layout.inode(number, disk)?,

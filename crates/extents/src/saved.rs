@@ -49,7 +49,8 @@ impl<R: Read> Summed<R> {
 
     /// Nothing is set aside for a count before its bytes have been seen.
     fn get_files(&mut self, files: u64, map: &mut Map) -> Option<()> {
-        let (mut name, mut room) = (Vec::new(), MOST_BYTES);
+        let mut name = Vec::new();
+        let mut room = MOST_BYTES;
         for file in 0..files {
             let [name_bytes, count, size, inode, changed] = self.get_numbers()?;
             name.resize(u16::try_from(name_bytes).ok()?.into(), 0);
@@ -78,12 +79,14 @@ fn is_in_range(extent: &Extent) -> bool {
 
 impl Map {
     pub fn write(&self, out: impl Write) -> io::Result<()> {
-        let (mut out, files) = (Summed::new(BufWriter::new(out)), self.index.names.count());
+        let mut out = Summed::new(BufWriter::new(out));
+        let files = self.index.names.count();
         let heading = Heading { feedbench_extent_map: FORMAT, files, origin: self.origin.clone() };
         out.put((serde_json::to_string(&heading)? + "\n").as_bytes())?;
         for (file, &(inode, changed)) in (0..files).zip(&self.inodes) {
-            let (name, extents, size) =
-                (self.index.names.name(file), self.extents(file), self.index.sizes[file as usize]);
+            let name = self.index.names.name(file);
+            let extents = self.extents(file);
+            let size = self.index.sizes[file as usize];
             out.put_numbers([
                 name.len() as u64,
                 extents.len() as u64,
@@ -101,7 +104,8 @@ impl Map {
     }
 
     pub fn read(from: impl Read) -> Result<Self> {
-        let (mut from, mut line) = (Summed::new(BufReader::new(from)), Vec::new());
+        let mut from = Summed::new(BufReader::new(from));
+        let mut line = Vec::new();
         let _ = (&mut from.0).take(LONGEST_HEADING).read_until(b'\n', &mut line);
         from.1.update(&line);
         let heading: serde_json::Value = serde_json::from_slice(&line).unwrap_or_default();
@@ -129,7 +133,8 @@ mod tests {
 
     #[test]
     fn a_map_comes_back_whole_or_not_at_all() {
-        let (map, mut bytes) = (crate::map::tests::example(), Vec::new());
+        let map = crate::map::tests::example();
+        let mut bytes = Vec::new();
         map.write(&mut bytes).unwrap();
         assert_eq!(Map::read(&bytes[..]), Ok(map));
         for at in 0..bytes.len() {

@@ -49,7 +49,8 @@ impl Layout {
 
     /// A block's number has its group's in the high bits.
     fn offset_of(&self, block: u64) -> u64 {
-        let (group, within) = (block >> self.group_bits, block & ((1 << self.group_bits) - 1));
+        let group = block >> self.group_bits;
+        let within = block & ((1 << self.group_bits) - 1);
         group
             .saturating_mul(self.group_blocks)
             .saturating_add(within)
@@ -58,8 +59,8 @@ impl Layout {
 
     /// Fails unless the log's last record is an unmount: else the inodes may be out of date.
     pub fn check_clean(&self, disk: &mut Disk) -> Result<()> {
-        let (start, sectors) =
-            (self.offset_of(self.log_block), self.log_blocks * self.block_bytes / SECTOR_BYTES);
+        let start = self.offset_of(self.log_block);
+        let sectors = self.log_blocks * self.block_bytes / SECTOR_BYTES;
         if self.log_block == 0 || sectors == 0 {
             return Err(Error::input(
                 "its XFS has an external log, so a map can be checked only while it is mounted",
@@ -72,7 +73,9 @@ impl Layout {
         // The log is a ring, and each sector bears the number of the round that wrote it.
         let is_heading = |bytes: &[u8]| number(bytes, 0, 4) == RECORD_MAGIC;
         let round = |bytes: Vec<u8>| number(&bytes, if is_heading(&bytes) { 4 } else { 0 }, 4);
-        let (latest, mut last, mut beyond) = (round(sector(0)?), 0, sectors);
+        let latest = round(sector(0)?);
+        let mut last = 0;
+        let mut beyond = sectors;
         while beyond - last > 1 {
             let middle = last.midpoint(beyond);
             *(if round(sector(middle)?) == latest { &mut last } else { &mut beyond }) = middle;

@@ -1,12 +1,15 @@
 //! Configuration files: YAML and DLIO's keys, TOML, host files and workflows.
 
 use crate::{assert_figures, reader_and_file};
-use feedbench_plan::dataset::Shape;
-use feedbench_plan::dlio::{self, Benchmark};
+use feedbench_plan::foreign::dlio::{self, Benchmark};
 use feedbench_plan::io::DeviceConfig;
 use feedbench_plan::system::System;
-use feedbench_plan::{checkpointing, hosts, kvcache, settings, training};
+use feedbench_plan::{hosts, settings};
 use feedbench_workflow::Document;
+use feedbench_workloads::checkpointing::plan as checkpointing;
+use feedbench_workloads::dataset::plan::Shape;
+use feedbench_workloads::kvcache::plan as kvcache;
+use feedbench_workloads::training::plan as training;
 
 pub fn check(input: &[u8]) -> Option<()> {
     let (reader, file) = reader_and_file(input)?;

@@ -15,7 +15,8 @@ pub fn check(input: &[u8]) -> Option<()> {
     let (name, file) = reader_and_file(input).filter(|(name, _)| NAMES.contains(name))?;
     let note = read(name, file).ok()??;
     let mut stored = note.clone();
-    (stored["format"], stored["bytes"]) = (1.into(), 0.into());
+    stored["format"] = 1.into();
+    stored["bytes"] = 0.into();
     assert_eq!(read(name, stored.to_string().as_bytes()), Ok(Some(note)));
     Some(())
 }

@@ -2,16 +2,16 @@
 
 use crate::reader_and_file;
 use feedbench_core::record::Record;
+use feedbench_mlperf::{self as mlperf, SUMMARY, Validation};
 use feedbench_report::compare::{self, Comparison, Side};
-use feedbench_report::mlperf::{self, SUMMARY, Validation};
-use feedbench_report::{Collection, Entry, html, terminal, text};
+use feedbench_report::{Collection, html, terminal, text};
 use std::path::Path;
 
 pub fn read(input: &[u8]) -> Option<Collection> {
     let collection = match reader_and_file(input)? {
         ("result.json", file) => {
             let record: Record = serde_json::from_slice(file).ok()?;
-            let entry = Entry { source: "r".into(), record, system: Default::default() };
+            let entry = feedbench_workloads::entry("r".into(), record);
             Collection { entries: vec![entry], problems: Vec::new() }
         }
         (model @ ("unet3d" | "llama3-8b"), file) => {
@@ -27,13 +27,13 @@ pub fn read(input: &[u8]) -> Option<Collection> {
 
 pub fn check(input: &[u8]) -> Option<()> {
     let collection = read(input)?;
-    terminal::render(&collection.entries[0].record);
+    terminal::render(&collection.entries[0].record, collection.entries[0].description);
     text::csv(&collection);
     Validation::of(&collection).text();
     text::markdown(&collection);
     html::render(&collection);
     mlperf::export(&collection, "o");
-    if compare::is_comparable(&collection.entries[0].record) {
+    if compare::is_comparable(&collection.entries[0]) {
         let side = |Collection { entries, problems }| Side { name: "s".into(), entries, problems };
         Comparison::of(&[side(collection), side(read(input)?)]).text();
     }

@@ -3,7 +3,7 @@
 use crate::{assert_figures, reader_and_file};
 use feedbench_core::Result;
 use feedbench_plan::IoMode;
-use feedbench_plan::io::{AxisWords, Job, Run, Targets};
+use feedbench_plan::io::{AxisWords, Options, Run, Targets};
 use feedbench_tools::{Figures, Order, dcgmi, filperf, nvbandwidth};
 
 const DEVICES: [&str; 2] = ["0000:4b:00.0", "0000:4c:00.0"];
@@ -12,7 +12,7 @@ const DEVICES: [&str; 2] = ["0000:4b:00.0", "0000:4c:00.0"];
 pub fn read(engine: &str, output: &str) -> Result<Figures> {
     let names = if ["fio", "gdsio-direct"].contains(&engine) { &["file"] } else { &DEVICES[..] };
     let names: Vec<String> = names.iter().map(|&name| name.into()).collect();
-    let job = Job {
+    let options = Options {
         targets: Targets { names: names.clone(), ..Targets::default() },
         read_percent: 50,
         seconds: 5.0,
@@ -24,9 +24,9 @@ pub fn read(engine: &str, output: &str) -> Result<Figures> {
         cpu_list: None,
     };
     let words = AxisWords { engine: vec![engine.into()], ..AxisWords::default() };
-    let run = Run::new(job, &words).expect("a valid run");
+    let run = Run::new(options, &words).expect("a valid run");
     let targets = names.into_iter().map(|name| (name, 1 << 30)).collect();
-    Order { job: &run.job, point: &run.point, targets, cpus: &[0], gpu: 0 }.parse(output)
+    Order { options: &run.options, point: &run.point, targets, cpus: &[0], gpu: 0 }.parse(output)
 }
 
 pub fn check(input: &[u8]) -> Option<()> {

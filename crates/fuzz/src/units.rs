@@ -5,7 +5,9 @@ use feedbench_plan::io::AxisWords;
 
 pub fn check(input: &[u8]) -> Option<()> {
     let text = str::from_utf8(input).ok()?;
-    let (size, count, seconds) = (parse_size(text), parse_count(text), parse_seconds(text));
+    let size = parse_size(text);
+    let count = parse_count(text);
+    let seconds = parse_seconds(text);
     if let Ok(size) = size {
         assert!(size <= 1 << 53);
     }

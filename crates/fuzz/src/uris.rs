@@ -5,7 +5,8 @@ use feedbench_plan::{IoMode, StorageOptions};
 
 pub fn check(input: &[u8]) -> Option<()> {
     let mut lines = str::from_utf8(input).ok()?.lines();
-    let (text, words) = (lines.next()?, lines.map(String::from).collect::<Vec<_>>());
+    let text = lines.next()?;
+    let words = lines.map(String::from).collect::<Vec<_>>();
     let options = StorageOptions { data_dirs: vec![text.into()], ..StorageOptions::default() };
     let storage = options.resolve(IoMode::Direct);
     let Ok(uri) = Uri::without_credentials(text) else { return storage.ok().map(drop) };

@@ -2,7 +2,7 @@
 
 use crate::{reader_and_file, with_file};
 use feedbench_core::Result;
-use feedbench_plan::vectordb::Metric;
+use feedbench_plan::vectors::Metric;
 use feedbench_vectors::Watch;
 use feedbench_vectors::files::VectorFile;
 

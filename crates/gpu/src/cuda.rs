@@ -70,7 +70,8 @@ pub struct Device {
 
 impl Device {
     pub fn find(gpu: u32) -> Result<Self> {
-        let (api, mut handle) = (API.as_ref().map_err(Error::clone)?, 0);
+        let api = API.as_ref().map_err(Error::clone)?;
+        let mut handle = 0;
         // SAFETY: it takes no pointer, and may be called again.
         api.check(unsafe { (api.cuInit)(0) }, "start").map_err(refusal)?;
         // SAFETY: the pointer is to a live integer.
@@ -114,7 +115,8 @@ unsafe impl Sync for Context {}
 
 impl Context {
     pub fn open(gpu: u32) -> Result<Arc<Self>> {
-        let (device, mut handle) = (Device::find(gpu)?, null_mut());
+        let device = Device::find(gpu)?;
+        let mut handle = null_mut();
         // SAFETY: the pointer is to a live handle.
         let status = unsafe { (device.api.cuDevicePrimaryCtxRetain)(&mut handle, device.handle) };
         device.api.check(status, &format!("use GPU {gpu}")).map_err(refusal)?;
@@ -148,7 +150,8 @@ pub struct Memory {
 
 impl Memory {
     pub fn new(context: &Arc<Context>, len: usize) -> io::Result<Self> {
-        let (what, mut address) = (format!("allocate {len} bytes of GPU memory"), 0);
+        let what = format!("allocate {len} bytes of GPU memory");
+        let mut address = 0;
         // SAFETY: the pointer is to a live integer.
         context.call(&what, |api| unsafe { (api.cuMemAlloc_v2)(&mut address, len) })?;
         Ok(Self { context: context.clone(), address, len })
@@ -223,7 +226,8 @@ impl Stream {
             })?;
             self.spare.push(event);
         }
-        let (to, event) = (to.address(offset, host.len()), self.spare[self.spare.len() - 1]);
+        let to = to.address(offset, host.len());
+        let event = self.spare[self.spare.len() - 1];
         // SAFETY: both ranges outlive the copy, by the caller's promise; the handles are ours.
         self.context.call("copy to the GPU", |api| unsafe {
             match (api.cuMemcpyHtoDAsync_v2)(to, host.as_ptr().cast(), host.len(), self.handle) {

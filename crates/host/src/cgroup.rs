@@ -4,8 +4,8 @@ use crate::procfs;
 use std::path::{Path, PathBuf};
 
 fn folders(controller: &str) -> Vec<PathBuf> {
-    let (groups, root) =
-        (procfs::text("/proc/self/cgroup").unwrap_or_default(), Path::new("/sys/fs/cgroup"));
+    let groups = procfs::text("/proc/self/cgroup").unwrap_or_default();
+    let root = Path::new("/sys/fs/cgroup");
     let own = groups.lines().filter_map(|line| match line.split_once(':')?.1.split_once(":/")? {
         ("", group) => Some((root.to_path_buf(), group)),
         (name, group) => (name == controller).then(|| (root.join(name), group)),

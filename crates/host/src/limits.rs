@@ -50,7 +50,7 @@ pub fn spawn_in<'scope, T: Send + 'scope>(
 }
 
 /// Tries again for a moment: threads and rings count against their limits until after their end.
-pub fn patiently<T>(mut take: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+pub fn retry<T>(mut take: impl FnMut() -> io::Result<T>) -> io::Result<T> {
     for _ in 0..RETRIES {
         match take() {
             Err(error)

@@ -46,3 +46,23 @@ pub fn may_drop_caches() -> bool {
 pub fn drop_caches() -> std::io::Result<()> {
     std::fs::write(DROP_CACHES, "3")
 }
+
+/// Follows how much the kernel has yet to write back to storage.
+#[derive(Default)]
+pub struct Writeback {
+    least_bytes: Option<u64>,
+}
+
+impl Writeback {
+    /// Whether less is left than at any earlier look. Other programs make the amount rise and
+    /// fall, which must not pass for progress on a dead mount.
+    pub fn has_advanced(&mut self) -> bool {
+        let left = meminfo("Dirty:").zip(meminfo("Writeback:")).map(|(dirty, busy)| dirty + busy);
+        let has_advanced =
+            left.is_some_and(|left| self.least_bytes.is_none_or(|least| left < least));
+        if has_advanced {
+            self.least_bytes = left;
+        }
+        has_advanced
+    }
+}

@@ -13,17 +13,18 @@ const WINDOW_BYTES: u64 = 1 << 30;
 /// The filesystem type that `statfs` gives for ZFS.
 const ZFS: u32 = 0x2fc1_2fc1;
 
-/// Returns the bytes that are still cached; `None` where the kernel does not tell.
-pub fn evict(path: &Path) -> io::Result<Option<u64>> {
+/// Returns the open file, so that `cached_bytes` can tell whether that worked.
+pub fn evict(path: &Path) -> io::Result<File> {
     let file = File::open(path)?;
-    // A filesystem that takes no advice shows in the count.
+    // A filesystem that takes no advice shows in the evidence.
     let _ = fadvise(&file, 0, None, Advice::DontNeed);
-    Ok(cached_bytes(&file))
+    Ok(file)
 }
 
 /// `None` where the kernel does not tell.
 pub fn cached_bytes(file: &File) -> Option<u64> {
-    let (found, user) = (file.metadata().ok()?, rustix::process::geteuid());
+    let found = file.metadata().ok()?;
+    let user = rustix::process::geteuid();
     // To anyone else, mincore claims that every page is cached.
     if !user.is_root() && user.as_raw() != found.uid() {
         return None;
@@ -32,7 +33,8 @@ pub fn cached_bytes(file: &File) -> Option<u64> {
     if rustix::fs::fstatfs(file).ok()?.f_type as u32 == ZFS {
         return None;
     }
-    let (size, page) = (found.len(), rustix::param::page_size());
+    let size = found.len();
+    let page = rustix::param::page_size();
     let mut pages = 0;
     for offset in (0..size).step_by(WINDOW_BYTES as usize) {
         let len = (size - offset).min(WINDOW_BYTES) as usize;

@@ -41,11 +41,7 @@ impl Counter {
     fn best_for(filesystem: &Filesystem) -> Option<Self> {
         // Btrfs files carry a made-up device number; the mount's source names a real one.
         let source = std::fs::metadata(&filesystem.mount.source).map_or(0, |node| node.rdev());
-        let device = [filesystem.device, source].into_iter().find_map(|number| {
-            let (major, minor) = (rustix::fs::major(number), rustix::fs::minor(number));
-            Some(PathBuf::from(format!("/sys/dev/block/{major}:{minor}/stat")))
-                .filter(|stat| stat.exists())
-        });
+        let device = [filesystem.device, source].into_iter().find_map(block_stat_of);
         let candidates = match (filesystem.mount.filesystem.as_str(), filesystem.backing()) {
             ("nfs" | "nfs4", _) => {
                 vec![Self::Nfs { mount_point: filesystem.mount.mount_point.clone() }]
@@ -94,6 +90,12 @@ impl Counter {
             }
         }
     }
+}
+
+/// The file with the statistics of the block device that has this number, if there is one.
+fn block_stat_of(number: u64) -> Option<PathBuf> {
+    let [major, minor] = [rustix::fs::major(number), rustix::fs::minor(number)];
+    Some(PathBuf::from(format!("/sys/dev/block/{major}:{minor}/stat"))).filter(|stat| stat.exists())
 }
 
 /// A block device that the user named.
@@ -203,6 +205,22 @@ fn rdma_bytes(adapters: &Path) -> Option<Bytes> {
 pub struct Meter {
     counters: Vec<(Counter, Bytes)>,
     own_at_start: Option<Bytes>,
+    /// Where the counter is the process's own: the devices that may take its writes.
+    write_devices: Vec<(Counter, Bytes)>,
+}
+
+/// An overlay's writes go to the device of its upper folder. Where that is not known, any device
+/// may take them. Stacked devices then count a write again, so their sum is an upper bound.
+fn write_devices_of(filesystem: &Filesystem) -> Vec<(Counter, Bytes)> {
+    let upper = filesystem.mount.options.split(',').find_map(|it| it.strip_prefix("upperdir="));
+    let upper =
+        upper.and_then(|folder| block_stat_of(std::fs::metadata(unescape(folder)).ok()?.dev()));
+    let all = || {
+        let devices = std::fs::read_dir("/sys/block").into_iter().flatten().flatten();
+        devices.map(|device| device.path().join("stat")).collect()
+    };
+    let counters = upper.map_or_else(all, |stat| vec![stat]).into_iter().map(Counter::BlockDevice);
+    counters.filter_map(|counter| counter.total().map(|total| (counter, total))).collect()
 }
 
 impl Meter {
@@ -220,7 +238,16 @@ impl Meter {
             }
         }
         let on_disk = matches!(counters.first()?.0, Counter::BlockDevice(_));
-        Some(Self { counters, own_at_start: Counter::Process.total().filter(|_| on_disk) })
+        let is_own = counters[0].0 == Counter::Process;
+        Some(Self {
+            counters,
+            own_at_start: Counter::Process.total().filter(|_| on_disk),
+            write_devices: filesystems
+                .iter()
+                .filter(|_| is_own)
+                .flat_map(write_devices_of)
+                .collect(),
+        })
     }
 
     /// By the kernel's names.
@@ -230,13 +257,17 @@ impl Meter {
             counter.total().map(|total| (counter, total))
         };
         let counters = names.iter().map(start).collect::<Option<_>>()?;
-        Some(Self { counters, own_at_start: Counter::Process.total() })
+        Some(Self { counters, own_at_start: Counter::Process.total(), write_devices: Vec::new() })
     }
 
     /// For a storage that is reached by sockets.
     pub fn of_network() -> Option<Self> {
         let counter = Counter::Network;
-        Some(Self { counters: vec![(counter.clone(), counter.total()?)], own_at_start: None })
+        Some(Self {
+            counters: vec![(counter.clone(), counter.total()?)],
+            own_at_start: None,
+            write_devices: Vec::new(),
+        })
     }
 
     pub fn source(&self) -> &'static str {
@@ -259,6 +290,12 @@ impl Meter {
         // Other programs' reads of the same device must not vouch for ours.
         if let Some(own) = self.own_at_start.and_then(|start| since(&Counter::Process, start)) {
             moved.read = moved.read.min(own.read);
+        }
+        // A process is charged for a write when it dirties the page, whether or not that is written back.
+        if !self.write_devices.is_empty() {
+            let devices =
+                self.write_devices.iter().filter_map(|(counter, start)| since(counter, *start));
+            moved.written = moved.written.min(devices.sum::<Bytes>().written);
         }
         Some(moved)
     }

@@ -25,12 +25,24 @@ pub fn children_cpu_seconds() -> Option<f64> {
     Some(ticks? / rustix::param::clock_ticks_per_second() as f64)
 }
 
-/// Busy time of all processors since boot, interrupts included.
-pub fn host_cpu_seconds() -> Option<f64> {
-    let ticks = procfs::numbers(procfs::text("/proc/stat")?.lines().next()?);
+/// The busy time in a line of `/proc/stat`, interrupts included.
+fn busy_seconds(line: &str) -> Option<f64> {
+    let ticks = procfs::numbers(line.split_once(' ')?.1);
     let [user, nice, system, _idle, _iowait, irq, softirq, ..] = ticks[..] else { return None };
     let busy = user + nice + system + irq + softirq;
     Some(busy as f64 / rustix::param::clock_ticks_per_second() as f64)
+}
+
+/// The busy time of all processors since boot.
+pub fn host_cpu_seconds() -> Option<f64> {
+    busy_seconds(procfs::text("/proc/stat")?.lines().next()?)
+}
+
+/// The busy time of these processors since boot.
+pub fn busy_seconds_of(cpus: &[usize]) -> f64 {
+    let stat = procfs::text("/proc/stat").unwrap_or_default();
+    let line_of = |cpu| stat.lines().find(|line| line.starts_with(&format!("cpu{cpu} ")));
+    cpus.iter().filter_map(|cpu| busy_seconds(line_of(cpu)?)).sum()
 }
 
 /// The processors that `host_cpu_seconds` covers.

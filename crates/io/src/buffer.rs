@@ -101,7 +101,7 @@ pub struct BufferPool {
 impl BufferPool {
     /// `bytes` is a multiple of the alignment that the buffers need, and at most 1 GiB.
     pub fn new(count: usize, bytes: usize) -> io::Result<Self> {
-        assert!((1..=LARGEST_REGION).contains(&bytes));
+        assert!(count == 0 || (1..=LARGEST_REGION).contains(&bytes));
         let mut pool = Self::default();
         while pool.free.len() < count {
             let pieces = (count - pool.free.len()).min(LARGEST_REGION / bytes);

@@ -58,11 +58,13 @@ impl Sizes {
                 done.read_bytes =
                     done.size.saturating_sub(transfer.offset).min(transfer.len as u64);
                 at_end = transfer.offset + done.read_bytes >= done.size;
-                (done.buffer, done.transfer_time) = (Some(transfer.buffer), Some(0));
+                done.buffer = Some(transfer.buffer);
+                done.transfer_time = Some(0);
             }
             Action::Write(transfer) => {
                 done.written_bytes = transfer.len as u64;
-                (done.buffer, done.transfer_time) = (Some(transfer.buffer), Some(0));
+                done.buffer = Some(transfer.buffer);
+                done.transfer_time = Some(0);
             }
             Action::Sync => done.sync_time = Some(0),
             _ => {}

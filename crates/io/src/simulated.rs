@@ -220,7 +220,9 @@ impl Store for SimulatedStore {
         let mut done = Completion::default();
         self.sizes.answer(request, &mut done);
         if failure.is_some() {
-            (done.failure, done.read_bytes, done.written_bytes) = (failure, 0, 0);
+            done.failure = failure;
+            done.read_bytes = 0;
+            done.written_bytes = 0;
         }
         ledger.read_bytes += done.read_bytes;
         ledger.written_bytes += done.written_bytes;

@@ -4,7 +4,7 @@ use crate::connection::{Refusal, Server};
 use crate::messages::{self as m, Reply, pairs, value_of};
 use feedbench_core::units::{MIB, show_seconds};
 use feedbench_core::{Error, Result};
-use feedbench_plan::vectordb::{Graph, IndexType, Metric};
+use feedbench_plan::vectors::{Graph, IndexType, Metric};
 use feedbench_vectors::Watch;
 use feedbench_vectors::files::VectorFile;
 use prost::Message;

@@ -4,7 +4,7 @@ use crate::messages::{Nothing, RATE_LIMITED, Reply, Version};
 use base64::Engine;
 use feedbench_core::units::show_seconds;
 use feedbench_core::{Error, Result};
-use feedbench_plan::vectordb::Milvus;
+use feedbench_plan::vectors::Milvus;
 use prost::Message;
 use std::time::Duration;
 use tokio::runtime::Runtime;

@@ -17,7 +17,9 @@ const NAMESPACE: Namespace =
 /// Reads at random, with one ring and one reap for each `batch` commands.
 #[inline(never)]
 fn counted_reads(queue: &mut Queue, blocks: u32, batch: u16) {
-    let (mut random, mut slot, mut succeeded) = (1u64, 0, 0);
+    let mut random = 1u64;
+    let mut slot = 0;
+    let mut succeeded = 0;
     for _ in 0..IOS / u64::from(batch) {
         for _ in 0..batch {
             random = random.wrapping_mul(6364136223846793005).wrapping_add(1);

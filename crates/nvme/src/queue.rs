@@ -33,7 +33,8 @@ impl Buffers {
         mut allocate: impl FnMut(usize) -> Result<Block>,
     ) -> Result<Self> {
         let pages = bytes.div_ceil(page_bytes);
-        let (stride, list_bytes) = (pages * page_bytes, prp::list_bytes(pages));
+        let stride = pages * page_bytes;
+        let list_bytes = prp::list_bytes(pages);
         let data = allocate(count * stride)?;
         let lists = allocate(count * list_bytes)?;
         let describe = |slot: usize| {
@@ -57,7 +58,7 @@ pub struct Queue {
     namespace: Namespace,
     fake: Option<Fake>,
     /// The controller completed a command that was not in flight.
-    betrayed: bool,
+    spurious_completion: bool,
     /// In a row. Reading a register is slow, so that is done only when this wraps.
     idle_looks: u16,
 }
@@ -70,7 +71,7 @@ impl Queue {
         namespace: Namespace,
         fake: Option<Fake>,
     ) -> Self {
-        Self { lease, rings, buffers, namespace, fake, betrayed: false, idle_looks: 0 }
+        Self { lease, rings, buffers, namespace, fake, spurious_completion: false, idle_looks: 0 }
     }
 
     /// Queues a transfer to or from the start of the slot's buffer. It begins at the next `ring`.
@@ -116,7 +117,7 @@ impl Queue {
             match self.buffers.slots.get_mut(usize::from(completion.id)) {
                 Some(slot) if slot.in_flight => slot.in_flight = false,
                 _ => {
-                    self.betrayed = true;
+                    self.spurious_completion = true;
                     break;
                 }
             }
@@ -142,7 +143,7 @@ impl Queue {
     /// Fails if the controller can no longer be relied on. For when `reap` has found nothing.
     pub fn check(&mut self) -> Result<()> {
         self.idle_looks = self.idle_looks.wrapping_add(1);
-        let problem = if self.betrayed {
+        let problem = if self.spurious_completion {
             "completed a command that it was not given"
         } else if self.idle_looks == 0 && self.lease.controller_is_dead() {
             "reports a fatal error, or has left the bus"

@@ -41,7 +41,10 @@ impl Rings {
     pub fn new(commands: Block, completions: Block, doorbells: Doorbells) -> Self {
         let entries = commands.memory().len() / COMMAND_BYTES;
         assert_eq!(completions.memory().len(), entries * COMPLETION_BYTES);
-        let (tail, rung_tail, head, phase) = (0, 0, 0, PHASE);
+        let tail = 0;
+        let rung_tail = 0;
+        let head = 0;
+        let phase = PHASE;
         Self { commands, completions, doorbells, entries, tail, rung_tail, head, phase }
     }
 
@@ -66,7 +69,8 @@ impl Rings {
 
     #[inline(always)]
     pub fn pop(&mut self) -> Option<Completion> {
-        let (memory, entry) = (self.completions.memory(), self.head * COMPLETION_BYTES);
+        let memory = self.completions.memory();
+        let entry = self.head * COMPLETION_BYTES;
         let outcome = memory.read(entry + OUTCOME);
         if outcome & PHASE != self.phase {
             return None;

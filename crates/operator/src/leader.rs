@@ -42,7 +42,8 @@ impl Candidate {
         let mut lease = found
             .clone()
             .unwrap_or_else(|| DynamicObject::new(OPERATOR, &leases()).data(json!({})));
-        let (spec, now) = (&mut lease.data["spec"], format!("{:.6}", jiff::Timestamp::now()));
+        let spec = &mut lease.data["spec"];
+        let now = format!("{:.6}", jiff::Timestamp::now());
         if seen.0 != *spec {
             *seen = (spec.clone(), Instant::now());
         }
@@ -56,11 +57,11 @@ impl Candidate {
             }
             spec["leaseTransitions"] =
                 spec["leaseTransitions"].as_u64().map_or(0, |count| count + 1).into();
-            (spec["holderIdentity"], spec["acquireTime"]) =
-                (self.identity.as_str().into(), now.as_str().into());
+            spec["holderIdentity"] = self.identity.as_str().into();
+            spec["acquireTime"] = now.as_str().into();
         }
-        (spec["renewTime"], spec["leaseDurationSeconds"]) =
-            (now.into(), self.length.as_secs().into());
+        spec["renewTime"] = now.into();
+        spec["leaseDurationSeconds"] = self.length.as_secs().into();
         match found {
             Some(_) => self.leases.replace(OPERATOR, &PostParams::default(), &lease).await,
             None => self.leases.create(&PostParams::default(), &lease).await,
@@ -83,10 +84,12 @@ impl Candidate {
 
     /// Returns well before another replica can take over.
     pub async fn hold(&self) -> Error {
-        let (mut seen, mut renewed) = ((Value::Null, Instant::now()), Instant::now());
+        let mut seen = (Value::Null, Instant::now());
+        let mut renewed = Instant::now();
         loop {
             sleep(self.length / 8).await;
-            let (began, deadline) = (Instant::now(), renewed + self.length * 2 / 3);
+            let began = Instant::now();
+            let deadline = renewed + self.length * 2 / 3;
             match timeout_at(deadline, self.claim(&mut seen)).await {
                 Ok(Ok(true)) => renewed = began,
                 Ok(Err(error)) if Instant::now() < deadline => {

@@ -47,8 +47,8 @@ fn check(flag: &str, text: &str, also: &str) -> Result<()> {
 
 /// The webhook, and the Secret with its certificate.
 fn self_signed(flags: &Flags) -> Result<[String; 2]> {
-    let (mut names, mut webhook) =
-        (vec![format!("{OPERATOR}.{}.svc", flags.namespace)], in_namespace(WEBHOOK, flags));
+    let mut names = vec![format!("{OPERATOR}.{}.svc", flags.namespace)];
+    let mut webhook = in_namespace(WEBHOOK, flags);
     if let Some(url) = &flags.webhook_url {
         check("--webhook-url", url, ":/._-[]")?;
         let parsed = url.parse::<hyper::Uri>().ok().filter(|uri| uri.scheme_str() == Some("https"));

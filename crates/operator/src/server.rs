@@ -56,10 +56,8 @@ impl Counters {
             ("refused_total", "Requests that it refused", self.refused.load(Relaxed)),
         ];
         let lines = all.map(|(name, help, value)| {
-            let (kind, name) = (
-                if name.ends_with("_total") { "counter" } else { "gauge" },
-                format!("feedbench_operator_{name}"),
-            );
+            let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
+            let name = format!("feedbench_operator_{name}");
             format!("# HELP {name} {help}\n# TYPE {name} {kind}\n{name} {value}\n")
         });
         lines.concat()
@@ -177,7 +175,8 @@ pub async fn serve_webhook(
         .with_cert_resolver(certificate);
     let acceptor = tokio_rustls::TlsAcceptor::from(Arc::new(config));
     let serve = move |stream| {
-        let (handshake, counters) = (timeout(PATIENCE, acceptor.accept(stream)), counters.clone());
+        let handshake = timeout(PATIENCE, acceptor.accept(stream));
+        let counters = counters.clone();
         async move {
             if let Ok(Ok(stream)) = handshake.await {
                 converse(stream, move |request| admit(request, counters.clone())).await;

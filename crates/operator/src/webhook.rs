@@ -35,7 +35,8 @@ async fn check_line(words: &[String]) -> Result<()> {
 
 /// Returns the warnings.
 async fn judge(request: &Value) -> Result<Vec<String>> {
-    let (object, old) = (&request["object"], &request["oldObject"]);
+    let object = &request["object"];
+    let old = &request["oldObject"];
     // Or an object from before the webhook could not even lose a finalizer.
     if object.is_null() || object["spec"] == old["spec"] {
         return Ok(Vec::new());

@@ -117,7 +117,8 @@ impl Hosts {
 
     /// Fails unless every host gets at least one of `total`, and those with a count get that.
     pub fn check(&self, total: u64, noun: &str) -> Result<()> {
-        let (least, is_fixed) = (self.least_total(), self.counts.iter().all(Option::is_some));
+        let least = self.least_total();
+        let is_fixed = self.counts.iter().all(Option::is_some);
         let [total_shown, least_shown] = [total, least].map(|count| show_plural(count, noun));
         if is_fixed && total != least {
             return Err(Error::input(format!(
@@ -142,7 +143,8 @@ impl Hosts {
         let block = |count: &Option<u64>| {
             let count = count.unwrap_or_else(|| {
                 let share = left.div_ceil(sharing);
-                (left, sharing) = (left - share, sharing - 1);
+                left -= share;
+                sharing -= 1;
                 share
             });
             end += count;

@@ -15,6 +15,7 @@ pub struct Key<W> {
 }
 
 /// A table row for a field whose text is read by `$parse`.
+#[macro_export]
 macro_rules! key {
     ($name:literal, $division:ident, $($field:ident).+, $parse:expr) => {
         $crate::keys::Key {
@@ -28,7 +29,7 @@ macro_rules! key {
         }
     };
 }
-pub(crate) use key;
+pub use key;
 
 pub fn find<'a, W>(keys: &'a [Key<W>], name: &str) -> Result<&'a Key<W>> {
     keys.iter().find(|key| key.name == name).ok_or_else(|| {

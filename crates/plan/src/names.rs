@@ -12,6 +12,7 @@ pub fn choose<T: Copy>(what: &str, typed: &str, choices: &[(&str, T)]) -> Result
 }
 
 /// An enum that is typed, shown and stored by these names. One after a `|` can only be typed.
+#[macro_export]
 macro_rules! named {
     ($what:literal, $(#[$about:meta])* $kind:ident {
         $($(#[$note:meta])* $value:ident = $name:literal $(| $alias:literal)*,)*
@@ -42,4 +43,4 @@ macro_rules! named {
         }
     };
 }
-pub(crate) use named;
+pub use named;

@@ -56,8 +56,8 @@ pub fn scalars_of(bytes: &[u8], origin: &str) -> Result<Vec<Setting>> {
             entries.values_mut().for_each(prune);
         }
     }
-    let (mut tree, mut settings) =
-        (parse(bytes).map_err(|error| error.within(origin))?, Vec::new());
+    let mut tree = parse(bytes).map_err(|error| error.within(origin))?;
+    let mut settings = Vec::new();
     prune(&mut tree);
     flatten(&tree, "", origin, &mut settings).map(|()| settings)
 }

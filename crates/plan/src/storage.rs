@@ -3,7 +3,7 @@
 use crate::names::named;
 use crate::uri::{Bucket, Parameters, Uri};
 use feedbench_core::{Error, Result, units};
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use std::path::PathBuf;
 
 const NULL_URI: &str = "null://";
@@ -93,6 +93,13 @@ impl Serialize for Location {
     }
 }
 
+impl<'de> Deserialize<'de> for Location {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::parse(Vec::deserialize(deserializer)?, &BucketAccess::default())
+            .map_err(serde::de::Error::custom)
+    }
+}
+
 /// Serde refuses a path that is not UTF-8, which must not cost the record.
 pub fn serialize_paths<S: Serializer>(paths: &[PathBuf], serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_seq(paths.iter().map(|path| path.to_string_lossy()))
@@ -138,7 +145,7 @@ pub struct StorageOptions {
     pub buffer_memory_bytes: Option<u64>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Storage {
     #[serde(rename = "data_dirs")]
     pub location: Location,
@@ -195,10 +202,10 @@ impl Storage {
         self.io_mode == IoMode::Direct || self.location.bucket().is_some()
     }
 
-    pub(crate) fn refuse_bucket(self, command: &str) -> Result<Self> {
+    pub fn refuse_bucket(self, command: &str) -> Result<Self> {
         if self.location.bucket().is_some() {
             return Err(Error::input(format!(
-                "{command} needs a filesystem; a bucket serves training, checkpointing and kvcache"
+                "{command} needs a filesystem, and cannot work on a bucket"
             )));
         }
         Ok(self)

@@ -40,10 +40,12 @@ pub fn encoding_error(line: u64) -> Error {
 pub fn parse_yaml<T: DeserializeOwned>(text: &str) -> Result<T> {
     let mut options = serde_saphyr::Options::default();
     // "off" and "no" are values of their own here, and "010" is ten.
-    (options.strict_booleans, options.leading_zero_numbers_as_strings) = (true, true);
+    options.strict_booleans = true;
+    options.leading_zero_numbers_as_strings = true;
     options.with_snippet = false;
     if let Some(budget) = &mut options.budget {
-        (budget.max_depth, budget.max_nodes) = (DEEPEST_NESTING, MOST_NODES);
+        budget.max_depth = DEEPEST_NESTING;
+        budget.max_nodes = MOST_NODES;
         budget.max_total_scalar_bytes = MOST_TEXT_BYTES;
         // A workflow's thousand steps may well share one anchor.
         budget.enforce_alias_anchor_ratio = false;

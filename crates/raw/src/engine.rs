@@ -7,7 +7,7 @@ use std::fs::File;
 use std::sync::Arc;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Way {
+pub enum EngineKind {
     Null,
     Psync,
     Ring { polled: bool },
@@ -15,7 +15,7 @@ pub enum Way {
     Driver,
 }
 
-impl Way {
+impl EngineKind {
     pub fn name(self) -> &'static str {
         match self {
             Self::Null => "null",

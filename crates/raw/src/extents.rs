@@ -1,7 +1,7 @@
 //! A store that reads files straight from their device, with no call of the filesystem.
 
 use crate::driver::Driver;
-use crate::engine::{Completions, Device, Fault, QueueLayout, Way};
+use crate::engine::{Completions, Device, EngineKind, Fault, QueueLayout};
 use crate::passthrough::Passthrough;
 use crate::reader::{Blocking, Reader, SharedBuffer};
 use crate::ring::{ReadWrite, Ring};
@@ -25,7 +25,7 @@ const LONGEST_WAIT: Nanos = MILLISECOND;
 #[derive(Clone)]
 pub struct ByExtents {
     pub map: Arc<Map>,
-    pub way: Way,
+    pub kind: EngineKind,
     pub device: Device,
     /// The offset at which the filesystem starts on the device.
     pub start_bytes: u64,
@@ -43,13 +43,17 @@ impl ByExtents {
         pool: &BufferPool,
     ) -> feedbench_core::Result<Box<dyn Reader>> {
         let layout = QueueLayout { queues: vec![&self.device], depth, buffer_bytes };
-        Ok(match self.way {
-            Way::Null | Way::Psync => Box::new(Blocking::new(self.device.file().clone())),
-            Way::Ring { polled } => Box::new(Ring::reading_into(pool, ReadWrite, &layout, polled)?),
-            Way::Passthrough { polled } => {
+        Ok(match self.kind {
+            EngineKind::Null | EngineKind::Psync => {
+                Box::new(Blocking::new(self.device.file().clone()))
+            }
+            EngineKind::Ring { polled } => {
+                Box::new(Ring::reading_into(pool, ReadWrite, &layout, polled)?)
+            }
+            EngineKind::Passthrough { polled } => {
                 Box::new(Ring::reading_into(pool, Passthrough::new(&layout), &layout, polled)?)
             }
-            Way::Driver => Box::new(Driver::new(&layout)?),
+            EngineKind::Driver => Box::new(Driver::new(&layout)?),
         })
     }
 
@@ -106,7 +110,8 @@ impl ByExtents {
 impl Backend for ByExtents {
     fn connect(&self, capacity: &Capacity, waker: Waker) -> io::Result<Box<dyn Store>> {
         let buffers = BufferPool::new(capacity.buffers, capacity.buffer_bytes)?;
-        let depth = if self.way == Way::Psync { 1 } else { capacity.requests.min(self.most_depth) };
+        let depth =
+            if self.kind == EngineKind::Psync { 1 } else { capacity.requests.min(self.most_depth) };
         let step = capacity.buffer_bytes.min(self.most_transfer_bytes as usize);
         let reader = self.open_reader(depth, step, &buffers).map_err(io::Error::other)?;
         Ok(Box::new(ExtentStore {

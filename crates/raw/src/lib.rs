@@ -12,12 +12,12 @@ mod passthrough;
 mod psync;
 mod reader;
 mod ring;
-mod team;
 #[cfg(test)]
 mod tests;
 mod worker;
+mod workers;
 
-pub use engine::{Device, Endpoint, Way};
+pub use engine::{Device, Endpoint, EngineKind};
 pub use extents::ByExtents;
-pub use team::{Setup, Team};
-pub use worker::{Account, Contents, Load, Order};
+pub use worker::{Contents, Load, Order, Stats};
+pub use workers::{Setup, Workers};

@@ -17,9 +17,10 @@ use std::time::Duration;
 /// No multiple of the transfers.
 const BYTES: u64 = 100 * 4096 + 512;
 
-fn ways() -> Vec<Way> {
-    let ring = feedbench_io::local::uring_availability().ok().map(|()| Way::Ring { polled: false });
-    [Way::Psync].into_iter().chain(ring).collect()
+fn ways() -> Vec<EngineKind> {
+    let ring =
+        feedbench_io::local::uring_availability().ok().map(|()| EngineKind::Ring { polled: false });
+    [EngineKind::Psync].into_iter().chain(ring).collect()
 }
 
 fn devices() -> Vec<Device> {
@@ -36,11 +37,11 @@ fn load(order: Order, read_percent: u64, contents: Contents, most_commands: u64)
     Load { order, read_percent, block_bytes: 4096, seed: 1, contents, most_commands }
 }
 
-fn run(way: Way, devices: &[Device], queues: usize, load: Load) -> (Team, Result<()>) {
+fn run(kind: EngineKind, devices: &[Device], queues: usize, load: Load) -> (Workers, Result<()>) {
     let devices = devices.to_vec();
     let cpus = Vec::new();
     let setup = Setup {
-        way,
+        kind,
         devices,
         queues,
         depth: 3,
@@ -49,11 +50,11 @@ fn run(way: Way, devices: &[Device], queues: usize, load: Load) -> (Team, Result
         payload_seed: 9,
         io_timeout: 60 * SECOND,
     };
-    let mut team = Team::new(setup).unwrap();
-    team.start(0..NEVER);
+    let mut workers = Workers::new(setup).unwrap();
+    workers.start(0..NEVER);
     loop {
-        if let Some(result) = team.wait(clock::now() + SECOND) {
-            return (team, result);
+        if let Some(result) = workers.wait(clock::now() + SECOND) {
+            return (workers, result);
         }
     }
 }
@@ -68,24 +69,24 @@ fn one_pass_covers_every_byte_once_and_a_changed_one_is_found() {
     let payload = Payload::new(1, 2);
     let mut expected = vec![0; BYTES as usize];
     payload.fill(0, &mut expected);
-    for way in ways() {
+    for kind in ways() {
         let devices = devices();
         let known = Contents::Known(payload);
-        let (team, result) = run(way, &devices, 5, load(Order::Once, 0, known, u64::MAX));
-        assert_eq!((result, team.totals().written_bytes), (Ok(()), 2 * BYTES));
+        let (workers, result) = run(kind, &devices, 5, load(Order::Once, 0, known, u64::MAX));
+        assert_eq!((result, workers.totals().written_bytes), (Ok(()), 2 * BYTES));
         assert!(devices.iter().all(|device| contents_of(device) == expected));
 
         devices[1].file().write_at(&[!expected[70_001]], 70_001).unwrap();
-        let (_, result) = run(way, &devices, 2, load(Order::Once, 100, known, u64::MAX));
+        let (_, result) = run(kind, &devices, 2, load(Order::Once, 100, known, u64::MAX));
         assert!(result.unwrap_err().to_string().starts_with("b: the byte at offset 70001 "));
     }
 }
 
 #[test]
 fn random_writes_reach_every_block_and_never_repeat_one() {
-    for way in ways() {
+    for kind in ways() {
         let devices = devices();
-        run(way, &devices, 2, load(Order::Random, 0, Contents::Fresh, 3000)).1.unwrap();
+        run(kind, &devices, 2, load(Order::Random, 0, Contents::Fresh, 3000)).1.unwrap();
         let all: Vec<u8> = devices.iter().flat_map(contents_of).collect();
         assert_eq!(all.chunks(4096).collect::<std::collections::HashSet<_>>().len(), 200);
     }
@@ -95,21 +96,22 @@ fn random_writes_reach_every_block_and_never_repeat_one() {
 fn a_mix_has_its_share_of_reads() {
     let null =
         [Device { name: "null".into(), endpoint: Endpoint::Null, bytes: 1 << 40, block_bytes: 1 }];
-    let (team, _) = run(Way::Null, &null, 1, load(Order::Random, 70, Contents::Fresh, 100_000));
-    let Account { reads, writes, .. } = &team.accounts[0];
+    let (workers, _) =
+        run(EngineKind::Null, &null, 1, load(Order::Random, 70, Contents::Fresh, 100_000));
+    let Stats { reads, writes, .. } = &workers.accounts[0];
     assert_eq!(reads.count() + writes.count(), 100_000);
     // Four deviations of the binomial distribution.
     assert!(reads.count().abs_diff(70_000) < 580);
-    assert_eq!(team.totals().read_bytes, 4096 * reads.count());
+    assert_eq!(workers.totals().read_bytes, 4096 * reads.count());
 }
 
 #[test]
 fn a_file_that_ends_early_is_an_error_and_counts_nothing() {
-    for way in ways() {
-        let (team, result) =
-            run(way, &devices(), 2, load(Order::Sequential, 100, Contents::Fresh, 9));
+    for kind in ways() {
+        let (workers, result) =
+            run(kind, &devices(), 2, load(Order::Sequential, 100, Contents::Fresh, 9));
         assert!(result.unwrap_err().to_string().contains("only 0 bytes"));
-        assert_eq!(team.totals().read_bytes, 0);
+        assert_eq!(workers.totals().read_bytes, 0);
     }
 }
 
@@ -122,10 +124,10 @@ fn stalled_device() -> Option<(Device, PipeWriter)> {
     Some((Device { name: "stalled".into(), endpoint, bytes: BYTES, block_bytes: 512 }, input))
 }
 
-fn by_extents(way: Way, device: Device) -> ByExtents {
+fn by_extents(kind: EngineKind, device: Device) -> ByExtents {
     ByExtents {
         map: Arc::default(),
-        way,
+        kind,
         device,
         start_bytes: 0,
         most_transfer_bytes: 4096,
@@ -138,7 +140,7 @@ fn by_extents(way: Way, device: Device) -> ByExtents {
 fn a_request_that_outlasts_the_measured_time_has_a_latency_and_no_share_in_the_rate() {
     let Some((device, mut input)) = stalled_device() else { return };
     let setup = Setup {
-        way: Way::Ring { polled: false },
+        kind: EngineKind::Ring { polled: false },
         devices: vec![device],
         queues: 1,
         depth: 1,
@@ -147,16 +149,16 @@ fn a_request_that_outlasts_the_measured_time_has_a_latency_and_no_share_in_the_r
         payload_seed: 9,
         io_timeout: 60 * SECOND,
     };
-    let mut team = Team::new(setup).unwrap();
-    while !team.is_ready() {
-        team.wait(clock::now() + SECOND);
+    let mut workers = Workers::new(setup).unwrap();
+    while !workers.is_ready() {
+        workers.wait(clock::now() + SECOND);
     }
     let start = clock::now();
-    team.start(start..start + SECOND);
-    assert_eq!(team.wait(start + 1500 * MILLISECOND), None);
+    workers.start(start..start + SECOND);
+    assert_eq!(workers.wait(start + 1500 * MILLISECOND), None);
     input.write_all(&[1; 4096]).unwrap();
-    while team.wait(clock::now() + SECOND).is_none() {}
-    let account = &team.accounts[0];
+    while workers.wait(clock::now() + SECOND).is_none() {}
+    let account = &workers.accounts[0];
     assert_eq!(account.credited_reads, 0);
     assert!(account.reads.percentile_seconds(100.0).unwrap() >= 0.5);
 }
@@ -187,7 +189,7 @@ fn a_buffer_is_out_of_reach_while_the_kernel_may_write_to_it() {
 #[test]
 fn a_reader_that_timed_out_starts_no_other_read() {
     let Some((device, _input)) = stalled_device() else { return };
-    let backend = by_extents(Way::Ring { polled: false }, device);
+    let backend = by_extents(EngineKind::Ring { polled: false }, device);
     let mut read = backend.reader(4096, Duration::from_millis(1)).unwrap();
     for _ in 0..2 {
         assert_eq!(read(0).unwrap_err().to_string(), "cannot read stalled: it did not answer");
@@ -198,7 +200,7 @@ fn a_reader_that_timed_out_starts_no_other_read() {
 fn the_extent_store_refuses_everything_but_reading() {
     let capacity =
         Capacity { requests: 1, workers: 1, buffers: 1, buffer_bytes: 4096, cpus: Vec::new() };
-    let backend = by_extents(Way::Psync, devices().remove(0));
+    let backend = by_extents(EngineKind::Psync, devices().remove(0));
     let mut store = backend.connect(&capacity, Waker::new().unwrap()).unwrap();
     let open = Object::Open(Handle(0));
     let write = Action::Write(Transfer { offset: 0, len: 4096, buffer: store.buffers().take() });

@@ -50,7 +50,7 @@ pub struct Load {
 
 /// One device's statistics of the measured time.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Account {
+pub struct Stats {
     /// The latencies include the requests that were still in flight at the end of the measured
     /// time, so that a stall which outlasts it is seen.
     pub reads: Latencies,
@@ -63,7 +63,7 @@ pub struct Account {
     counts: Counts,
 }
 
-impl Account {
+impl Stats {
     pub fn add(&mut self, more: &Self) {
         self.reads.merge(&more.reads);
         self.writes.merge(&more.writes);
@@ -152,7 +152,7 @@ pub struct Worker<'a> {
     /// The next write of fresh contents takes the payload from this offset.
     fresh_offset: u64,
     /// Each queue has an account.
-    accounts: Vec<Account>,
+    accounts: Vec<Stats>,
     /// The bytes that were read, and those that were written.
     moved: [u64; 2],
     progress: &'a Progress,
@@ -172,7 +172,7 @@ impl<'a> Worker<'a> {
             submitted: NEVER,
         };
         let slots = (0..streams.len() * depth).map(slot).collect();
-        let accounts = vec![Account::default(); streams.len()];
+        let accounts = vec![Stats::default(); streams.len()];
         Self {
             load,
             devices,
@@ -188,7 +188,7 @@ impl<'a> Worker<'a> {
     }
 
     /// Returns each queue's device and account.
-    pub fn into_accounts(self) -> Vec<(usize, Account)> {
+    pub fn into_accounts(self) -> Vec<(usize, Stats)> {
         self.streams.iter().map(|stream| stream.device).zip(self.accounts).collect()
     }
 

@@ -92,7 +92,8 @@ impl Client {
 
     /// Fills `out` from `offset` on, or as far as the object goes.
     pub async fn read(&self, name: &str, offset: u64, out: &mut [u8]) -> Outcome<Piece> {
-        let (key, mut tries) = (self.bucket.key(name), self.link.tries());
+        let key = self.bucket.key(name);
+        let mut tries = self.link.tries();
         loop {
             match self.read_once(&key, offset, out).await {
                 Ok(piece) => return Ok(piece),
@@ -166,7 +167,9 @@ impl Client {
         receipts: &[String],
         bytes: u64,
     ) -> Outcome<()> {
-        let (key, mut tries, mut is_repeat) = (self.bucket.key(name), self.link.tries(), false);
+        let key = self.bucket.key(name);
+        let mut tries = self.link.tries();
+        let mut is_repeat = false;
         while let Err(fault) = self.objects.complete_upload(&key, upload, receipts).await {
             // A try whose answer was lost may have ended the upload.
             if is_repeat && fault.kind == Kind::Missing && self.size(name).await? == bytes {

@@ -1,11 +1,13 @@
 //! What crossed a GPU's link, beside the payload that a run counted.
 
+use crate::charts::Stack;
 use crate::sweep;
+use feedbench_core::metric;
 use feedbench_core::record::{Metrics, Phase, Record, SweepPoint};
+use feedbench_core::units::show_rate;
 
 /// More than a table or chart has room for.
 const MOST_POINTS: usize = 24;
-const RECEIVED: &str = "gpu_pcie_rx_bytes_per_second";
 
 /// In bytes a second.
 pub struct Traffic {
@@ -21,8 +23,13 @@ impl Traffic {
     }
 
     fn of(name: &str, metrics: &Metrics, received: Option<f64>) -> Option<Self> {
-        let payload = metrics.get("read_bytes_per_second").or(metrics.get("bytes_per_second"))?;
-        Some(Self { name: name.into(), payload, received: metrics.get(RECEIVED).or(received)? })
+        let payload =
+            metrics.get(metric::READ_BYTES_PER_SECOND).or(metrics.get(metric::BYTES_PER_SECOND))?;
+        Some(Self {
+            name: name.into(),
+            payload,
+            received: metrics.get(metric::GPU_PCIE_RX_BYTES_PER_SECOND).or(received)?,
+        })
     }
 }
 
@@ -46,8 +53,10 @@ fn crosses_the_link(record: &Record, engine: Option<&str>) -> bool {
 fn of_phase(phase: &Phase) -> Option<Traffic> {
     let whole = Traffic::of(&phase.name, &phase.metrics, None)?;
     // filperf's own clock leaves its start out already.
-    let share =
-        phase.metrics.get("gpu_transferring_percent").filter(|_| !phase.name.starts_with("aisio"));
+    let share = phase
+        .metrics
+        .get(metric::GPU_TRANSFERRING_PERCENT)
+        .filter(|_| !phase.name.starts_with("aisio"));
     Some(Traffic { payload: whole.payload * 100.0 / share.unwrap_or(100.0), ..whole })
 }
 
@@ -69,7 +78,8 @@ pub fn traffic(record: &Record) -> Vec<Traffic> {
     let phases = record.phases.iter().filter(|_| crosses).filter_map(of_phase);
     let parts: Vec<Traffic> = points.chain(phases).take(MOST_POINTS).collect();
     // The headline figures of these are of one part, and the whole's telemetry is not.
-    let is_mixed = record.points.len() + record.trials.len() > 1 || backends(record).count() > 0;
+    let is_mixed =
+        record.points.len() + record.trials.len() > 1 || record.phases_of("backend").count() > 0;
     if !parts.is_empty() || is_mixed || !crosses {
         return parts;
     }
@@ -77,7 +87,18 @@ pub fn traffic(record: &Record) -> Vec<Traffic> {
     Traffic::of("the run", &record.metrics, received).into_iter().collect()
 }
 
-/// The phases of `dataset load`.
-pub fn backends(record: &Record) -> impl Iterator<Item = &Phase> {
-    record.phases.iter().filter(|phase| phase.kind == "backend")
+pub(crate) fn link_chart(record: &Record) -> Stack {
+    let bar = |part: Traffic| {
+        let doubt = if part.overhead().is_none() { ", which is less than the payload" } else { "" };
+        let name = format!("{}: {} received{doubt}", part.name, show_rate(part.received));
+        (name, vec![part.payload, part.overhead().unwrap_or(0.0)])
+    };
+    let mut bars: Vec<_> = traffic(record).into_iter().map(bar).collect();
+    let mut legend = vec!["Payload", "Overhead"];
+    if let Some(rate) = reference(record).filter(|_| !bars.is_empty()) {
+        bars.push((format!("nvbandwidth: {}", show_rate(rate)), vec![0.0, 0.0, rate]));
+        legend.push("Reference");
+    }
+    let note = "Overhead is what the GPU received on PCIe while transferring, less the payload.";
+    Stack::new("The GPU's link", note, legend).with_bars(bars, show_rate)
 }

@@ -1,18 +1,21 @@
-//! Renders result records, and reads nothing else. Internal: no stable API.
+//! Lays out what a workload's [`Description`] says of its records, and knows no workload by name.
+//! Internal: no stable API.
 
+pub mod charts;
 pub mod compare;
-pub mod glossary;
-mod gpu;
+mod description;
+pub mod gpu;
 pub mod html;
-mod limit;
-pub mod mlperf;
+pub mod limit;
 pub mod sheet;
-mod sweep;
+pub mod summary;
+pub mod sweep;
 pub mod terminal;
-#[cfg(test)]
-mod tests;
 pub mod text;
-mod words;
+mod warnings;
+pub mod words;
+
+pub use description::{Card, Description, GENERATED, Housekeeping};
 
 use feedbench_core::record::Record;
 use feedbench_plan::system::System;
@@ -23,6 +26,7 @@ pub struct Entry {
     /// Where it was found.
     pub source: String,
     pub record: Record,
+    pub description: &'static dyn Description,
     pub system: System,
 }
 

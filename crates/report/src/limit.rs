@@ -1,10 +1,9 @@
 //! What stopped a run from doing more, inferred from its record, with the evidence.
 
-use crate::gpu;
-use crate::mlperf::is_imported;
-use crate::sweep::moves_no_data;
-use feedbench_core::record::{Histogram, Metrics, Record, Status};
-use feedbench_core::units::{show_number, show_plural, show_rate, show_seconds};
+use crate::Description;
+use feedbench_core::metric::{self, Metric};
+use feedbench_core::record::{Code, Doubt, Histogram, Metrics, Record, Status, Warning};
+use feedbench_core::units::{show_number, show_rate, show_seconds};
 use serde::Serialize;
 
 /// A median this many times the fastest transfer is mostly time in a queue.
@@ -13,8 +12,6 @@ const QUEUEING_FACTOR: f64 = 4.0;
 const FULL_DEVICE_QUEUE: f64 = 256.0;
 /// With this many buffered streams, each with its read-ahead, latency is hidden.
 const MANY_STREAMS: f64 = 16.0;
-/// With this share of its reference, a GPU's link is full.
-const FULL_LINK: f64 = 0.9;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub enum Cause {
@@ -55,227 +52,119 @@ pub struct Limit {
     pub evidence: String,
 }
 
-/// The part of a record that is about one subject.
-struct View<'a> {
-    record: &'a Record,
-    metrics: &'a Metrics,
-    prefix: &'a str,
-    /// `read` or `write`.
-    direction: &'a str,
-    /// How the client's warning about this subject starts.
-    warned_as: &'a str,
+/// A cause, and the evidence for it.
+pub type Finding = (Cause, String);
+
+impl Limit {
+    pub fn new(subject: &str, (cause, evidence): Finding) -> Self {
+        Self { subject: subject.into(), cause, evidence }
+    }
 }
 
-pub fn limits(record: &Record) -> Vec<Limit> {
-    let subjects: &[(&str, &str, &str, &str)] =
-        match (record.workload.as_str(), record.command.as_str()) {
-            _ if record.status != Status::Completed || record.dry_run || is_imported(record) => &[],
-            ("io", "run") => return of_raw_io(record).into_iter().collect(),
-            ("dataset", "load") => return of_backends(record),
-            ("quick", _) => &[
-                ("RetinaNet", "retinanet_", "read", ""),
-                ("Unet3D", "unet3d_", "read", ""),
-                ("Checkpoint", "checkpoint_", "write", ""),
-                ("KV cache", "kvcache_", "read", ""),
-                ("Vector search", "vectordb_", "read", ""),
-            ],
-            ("checkpointing", "run") => {
-                &[("Writes", "", "write", "Writes"), ("Reads", "", "read", "Reads")]
-            }
-            ("kvcache", "run") if record.trials.is_empty() => return of_options(record),
-            (_, "run" | "search") => &[("", "", "read", "")],
-            _ => &[],
-        };
-    let limit = |&(subject, prefix, direction, warned_as)| {
-        View { record, metrics: &record.metrics, prefix, direction, warned_as }.limit(subject)
-    };
-    subjects.iter().filter_map(limit).collect()
+/// The signs of a limit in the part of a record that is about one subject.
+#[derive(Clone, Copy)]
+pub struct Signs<'a> {
+    pub record: &'a Record,
+    pub metrics: &'a Metrics,
+    /// What stands before the names of the subject's metrics and histograms.
+    pub prefix: &'static str,
+    pub is_of_writes: bool,
+    /// The subject of its warnings, or empty if all warnings are about it.
+    pub subject: &'a str,
 }
 
-fn of_raw_io(record: &Record) -> Option<Limit> {
-    let view =
-        View { record, metrics: &record.metrics, prefix: "", direction: "read", warned_as: "" };
-    let (iops, rate) = (view.metric("iops")?, view.metric("bytes_per_second")?);
-    let cached = view.warning("page_cache", "").or(view.warning("memory_filesystem", ""));
-    let only_writes = record.plan["pattern"].as_str().is_some_and(|name| name.ends_with("write"));
-    let (cause, evidence) = match (cached, view.client()) {
-        (Some(message), _) => (if only_writes { Cause::WriteCache } else { Cause::Cache }, message),
-        (None, Some(client)) => client,
-        _ if moves_no_data(record) => {
-            (Cause::ClientCpu, "null:// moves no data, so this is the client's own cost.".into())
-        }
-        _ => {
-            let (iops, rate) = (show_number(iops), show_rate(rate));
-            let doubt = if record.has_warning("unfilled") {
-                " Some blocks held no data, so this is an upper bound."
-            } else {
-                ""
-            };
-            let moved = format!("It did {iops} IOPS at {rate}, and the client was not saturated.");
-            (Cause::Storage, moved + doubt)
-        }
-    };
-    Some(Limit { subject: String::new(), cause, evidence })
+pub fn limits(record: &Record, description: &dyn Description) -> Vec<Limit> {
+    let is_measured =
+        record.status == Status::Completed && !record.dry_run && !record.is_imported();
+    if is_measured { description.limits(record) } else { Vec::new() }
 }
 
-fn of_backends(record: &Record) -> Vec<Limit> {
-    let is_alone = gpu::backends(record).count() == 1;
-    let limit = |phase: &feedbench_core::record::Phase| {
-        let (name, metrics) = (phase.name.as_str(), &phase.metrics);
-        let view = View { record, metrics, prefix: "", direction: "read", warned_as: "" };
-        let files = show_number(view.metric("files_per_second")?);
-        // Of several back ends, a warning is about the one that it names.
-        let warning = |code: &str| {
-            let mut own =
-                record.warnings.iter().filter(|found| is_alone || found.message.contains(name));
-            own.find(|found| found.code == code).map(|found| found.message.clone())
-        };
-        let cached = warning("page_cache").or(view.warning("memory_filesystem", ""));
-        let link = view.metric("gpu_pcie_rx_bytes_per_second").zip(gpu::reference(record));
-        let (cause, evidence) = match (cached, warning("client_limited"), link) {
-            (Some(message), ..) => (Cause::Cache, message),
-            (.., Some((received, most))) if received >= FULL_LINK * most => {
-                let [received, most] = [received, most].map(show_rate);
-                (Cause::GpuLink, format!("It carried {received}, and nvbandwidth got {most}."))
-            }
-            (_, Some(message), _) => (Cause::ClientCpu, message),
-            _ if ["posix", "cufile"].contains(&name) => {
-                (Cause::Serial, format!("Each read waited for the last, at {files} files/s."))
-            }
-            // What held an outside program back is not in the record.
-            _ if name.starts_with("aisio") => return None,
-            _ => {
-                (Cause::Storage, format!("It gave {files} files/s, with no sign of another limit."))
-            }
-        };
-        Some(Limit { subject: name.into(), cause, evidence })
-    };
-    gpu::backends(record).filter_map(limit).collect()
-}
+impl<'a> Signs<'a> {
+    /// The signs of the whole record's reads.
+    pub fn of(record: &'a Record) -> Self {
+        Self { record, metrics: &record.metrics, prefix: "", is_of_writes: false, subject: "" }
+    }
 
-fn of_options(record: &Record) -> Vec<Limit> {
-    let limit = |phase: &feedbench_core::record::Phase| {
-        let warned_as = &format!("In option {}", phase.metrics.get("option")?);
-        View { record, metrics: &phase.metrics, prefix: "", direction: "read", warned_as }
-            .limit(&phase.name)
-    };
-    record.phases.iter().filter(|phase| phase.kind == "option").filter_map(limit).collect()
-}
+    pub fn metric(&self, metric: Metric) -> Option<f64> {
+        self.metrics.get(metric.behind(self.prefix))
+    }
 
-impl View<'_> {
-    fn metric(&self, name: &str) -> Option<f64> {
-        self.metrics.get(&format!("{}{name}", self.prefix))
+    pub fn rate(&self) -> Option<f64> {
+        self.metric(if self.is_of_writes {
+            metric::WRITE_BYTES_PER_SECOND
+        } else {
+            metric::READ_BYTES_PER_SECOND
+        })
+    }
+
+    /// Tries each cause in turn. `headroom` is the workload's own sign that the storage kept up.
+    pub fn diagnose(&self, headroom: Option<Finding>) -> Option<Finding> {
+        self.cache().or(headroom).or_else(|| self.client()).or_else(|| self.storage())
+    }
+
+    /// The sign that a search has found a count that held, and none that did not.
+    pub fn never_failed(&self, most: Metric, failed_at: Metric) -> Option<Finding> {
+        let never_failed = self.metric(most).is_some() && self.metric(failed_at).is_none();
+        never_failed
+            .then(|| (Cause::Nothing, "The largest count that was tried still held.".into()))
+    }
+
+    fn direction(&self) -> &'static str {
+        if self.is_of_writes { "write" } else { "read" }
     }
 
     fn histogram(&self, name: &str) -> Option<&Histogram> {
         self.record.histograms.get(&format!("{}{name}_latency", self.prefix))
     }
 
-    fn warning(&self, code: &str, start: &str) -> Option<String> {
-        let mut warnings = self.record.warnings.iter().filter(|_| self.prefix.is_empty());
-        warnings
-            .find(|found| found.code == code && found.message.starts_with(start))
-            .map(|found| found.message.clone())
+    /// A part of `quick` has its verdicts among its metrics instead.
+    fn warnings(&self) -> impl Iterator<Item = &Warning> {
+        self.record.warnings.iter().filter(|it| self.prefix.is_empty() && it.concerns(self.subject))
     }
 
-    fn limit(&self, subject: &str) -> Option<Limit> {
-        self.diagnose().map(|(cause, evidence)| Limit { subject: subject.into(), cause, evidence })
+    pub fn warning(&self, code: Code) -> Option<String> {
+        self.warnings().find(|found| found.code == code).map(|found| found.message.clone())
     }
 
-    fn diagnose(&self) -> Option<(Cause, String)> {
-        let rate = self.metric(&format!("{}_bytes_per_second", self.direction));
-        rate.or(self.metric("queries_per_second"))?;
-        let cached = self
-            .warning("page_cache", "")
-            .or(self.warning("memory_filesystem", ""))
-            .filter(|_| self.direction == "read");
-        if cached.is_some() || self.metric("flattered") == Some(1.0) {
-            return Some((Cause::Cache, cached.unwrap_or("See the warnings.".into())));
-        }
-        self.headroom()
-            .or_else(|| self.client())
-            .or_else(|| self.straggler())
-            .or_else(|| self.storage(rate))
+    pub fn cache(&self) -> Option<Finding> {
+        let warning = self.warnings().find(|it| it.code.doubt() == Doubt::NotTheStorage);
+        let is_of_writes =
+            self.is_of_writes || warning.is_some_and(|it| it.code == Code::WriteCache);
+        let cause = if is_of_writes { Cause::WriteCache } else { Cause::Cache };
+        let used_cache =
+            (self.metric(metric::FLATTERED) == Some(1.0)).then(|| "See the warnings.".into());
+        warning.map(|it| it.message.clone()).or(used_cache).map(|evidence| (cause, evidence))
     }
 
-    fn headroom(&self) -> Option<(Cause, String)> {
-        let share = |part: &str, whole: &str| Some(self.metric(part)? / self.metric(whole)?);
-        let never_failed = |what: &str| {
-            self.metric(&format!("max_{what}")).is_some()
-                && self.metric(&format!("failed_at_{what}")).is_none()
-        };
-        let evidence = match (self.record.workload.as_str(), self.record.command.as_str()) {
-            _ if never_failed("accelerators") || never_failed("users") => {
-                "The largest count that was tried still held.".into()
-            }
-            ("training", "run")
-                if self.record.passed.is_none() && self.record.has_warning("read_ahead") =>
-            {
-                return Some((
-                    Cause::ReadAhead,
-                    "The epoch was too short to tell; see the warnings.".into(),
-                ));
-            }
-            ("training", "run") if self.record.passed == Some(true) => {
-                let [waited, computed] = ["storage_wait_seconds", "compute_seconds"]
-                    .map(|name| self.metric(name).map(show_seconds));
-                format!("An accelerator waited {} for data in {} of compute.", waited?, computed?)
-            }
-            ("kvcache", _)
-                if self.record.plan["load"]["kind"] != "closed_loop"
-                    && self.record.trials.is_empty() =>
-            {
-                let served = share("requests_completed", "requests_offered")
-                    .filter(|&share| share >= 0.98)?;
-                format!("{:.0}% of the requests that were offered completed.", 100.0 * served)
-            }
-            _ => return None,
-        };
-        Some((Cause::Nothing, evidence))
-    }
-
-    fn client(&self) -> Option<(Cause, String)> {
-        if let Some(message) = self.warning("client_limited", self.warned_as) {
+    pub fn client(&self) -> Option<Finding> {
+        if let Some(message) = self.warning(Code::ClientLimited) {
             return Some((Cause::ClientCpu, message));
         }
         if let Some(message) = self
-            .warning("concurrency_cut", "")
-            .filter(|_| self.metric("limited_by_client") != Some(0.0))
+            .warning(Code::ConcurrencyCut)
+            .filter(|_| self.metric(metric::LIMITED_BY_CLIENT) != Some(0.0))
         {
             return Some((Cause::ClientLimits, message));
         }
         let cores = self
-            .metric("cpu_cores")
+            .metric(metric::CPU_CORES)
             .map_or(String::new(), |cores| format!(" It used {} cores.", show_number(cores)));
         let evidence =
             format!("The client could not ask for more, so the storage may do better.{cores}");
-        (self.metric("limited_by_client") == Some(1.0)).then_some((Cause::ClientCpu, evidence))
+        (self.metric(metric::LIMITED_BY_CLIENT) == Some(1.0))
+            .then_some((Cause::ClientCpu, evidence))
     }
 
-    fn straggler(&self) -> Option<(Cause, String)> {
-        let figure = |name: &str| self.metric(&format!("{}_{name}", self.direction));
-        // Where many lag, they are sharing a full storage unevenly.
-        let few = (self.record.ranks.len() as f64 / 20.0).max(1.0);
-        let count = figure("stragglers").filter(|count| (1.0..=few).contains(count))?;
-        let [slowest, median] =
-            ["rank_max_seconds", "rank_median_seconds"].map(|name| figure(name).map(show_seconds));
-        let ranks = show_plural(count as u64, "rank");
-        Some((
-            Cause::Straggler,
-            format!("{ranks} lagged. The slowest took {}, and the median {}.", slowest?, median?),
-        ))
-    }
-
-    fn storage(&self, rate: Option<f64>) -> Option<(Cause, String)> {
-        let Some(transfers) = self.histogram(self.direction) else {
+    pub fn storage(&self) -> Option<Finding> {
+        let rate = self.rate();
+        let Some(transfers) = self.histogram(self.direction()) else {
             let moved = rate.map_or("The client was not saturated.".into(), |rate| {
                 format!("It moved {}, and the client was not saturated.", show_rate(rate))
             });
             return Some((Cause::Storage, moved));
         };
         let total = |times: &Histogram| times.count as f64 * times.mean_seconds;
-        let syncing =
-            self.histogram("fsync").filter(|_| self.direction == "write").map_or(0.0, total);
+        let syncing = self.histogram("fsync").filter(|_| self.is_of_writes).map_or(0.0, total);
         // On io_uring, new requests wait in the ring behind a full device, and that counts as their open.
         let on_ring = self
             .record
@@ -284,7 +173,7 @@ impl View<'_> {
             .and_then(|host| host.engine.as_ref())
             .is_some_and(|engine| engine.name == "io-uring");
         if let Some(waiting) = self
-            .metric("requests_in_flight_mean")
+            .metric(metric::REQUESTS_IN_FLIGHT_MEAN)
             .filter(|&count| on_ring && count >= FULL_DEVICE_QUEUE)
         {
             let evidence = format!(
@@ -296,8 +185,9 @@ impl View<'_> {
         }
         // The fastest buffered transfer only met the page cache, and says nothing of the storage.
         let is_buffered = self.record.plan["storage"]["io_mode"] == "buffered"
-            && self.record.metrics.get("http_requests").is_none();
-        let (fastest, median) = (transfers.buckets.first()?.0, transfers.p50_seconds);
+            && self.record.metrics.get(metric::HTTP_REQUESTS).is_none();
+        let fastest = transfers.buckets.first()?.0;
+        let median = transfers.p50_seconds;
         let has_queued = !is_buffered && median > QUEUEING_FACTOR * fastest;
         // Behind queued transfers, opens are slow too, and not the cause.
         // They are not kept by direction, so they are held against all transfers.
@@ -309,8 +199,8 @@ impl View<'_> {
         if let Some(opens) =
             self.histogram("open").filter(|opens| !has_queued && total(opens) > moving)
         {
-            let (share, median) =
-                (100.0 * total(opens) / (total(opens) + moving), show_seconds(opens.p50_seconds));
+            let share = 100.0 * total(opens) / (total(opens) + moving);
+            let median = show_seconds(opens.p50_seconds);
             return Some((
                 Cause::Metadata,
                 format!(
@@ -327,7 +217,7 @@ impl View<'_> {
             ));
         }
         if is_buffered {
-            let in_flight = self.metric("requests_in_flight_mean")?;
+            let in_flight = self.metric(metric::REQUESTS_IN_FLIGHT_MEAN)?;
             let cause = if in_flight >= MANY_STREAMS { Cause::Bandwidth } else { Cause::Storage };
             let in_flight = show_number(in_flight);
             return Some((
@@ -339,7 +229,7 @@ impl View<'_> {
         }
         let times = format!(
             "At {rate}, the median {} took {} and the fastest {}",
-            self.direction,
+            self.direction(),
             show_seconds(median),
             show_seconds(fastest)
         );

@@ -1,6 +1,6 @@
 //! The variables and figures of raw I/O, and which points of a sweep are worth a row.
 
-use crate::glossary::show;
+use feedbench_core::metric::{self, Metric};
 use feedbench_core::record::{Metrics, Record, SweepPoint};
 use feedbench_core::units::{show_count, show_plural, show_size};
 use serde_json::Value;
@@ -29,12 +29,12 @@ pub const VARIABLES: [Variable; 12] = [
 ];
 
 /// The headings and metrics of a table of points or devices.
-const COLUMNS: [(&str, &str); 5] = [
-    ("IOPS", "iops"),
-    ("±", "iops_stdev"),
-    ("Bandwidth", "bytes_per_second"),
-    ("P99", "latency_p99_seconds"),
-    ("CPU per I/O", "cpu_seconds_per_io"),
+const COLUMNS: [(&str, Metric); 5] = [
+    ("IOPS", metric::IOPS),
+    ("±", metric::IOPS_STDEV),
+    ("Bandwidth", metric::BYTES_PER_SECOND),
+    ("P99", metric::LATENCY_P99_SECONDS),
+    ("CPU per I/O", metric::CPU_SECONDS_PER_IO),
 ];
 
 impl Variable {
@@ -76,12 +76,8 @@ pub fn exact_size(bytes: u64) -> String {
     format!("{} {unit}", show_count(bytes >> shift))
 }
 
-pub fn is_sweep(record: &Record) -> bool {
-    record.workload == "io" && record.command == "sweep"
-}
-
 pub fn is_knee(metrics: &Metrics) -> bool {
-    metrics.get("is_knee") == Some(1.0)
+    metrics.get(metric::IS_KNEE) == Some(1.0)
 }
 
 /// Whether every target is `null://`.
@@ -122,7 +118,7 @@ pub fn varying<'a>(all: impl Iterator<Item = &'a Settings> + Clone) -> Vec<&'sta
 }
 
 fn bandwidth(point: &SweepPoint) -> f64 {
-    point.metrics.get("bytes_per_second").unwrap_or(-1.0)
+    point.metrics.get(metric::BYTES_PER_SECOND).unwrap_or(-1.0)
 }
 
 /// The first with the highest bandwidth.
@@ -160,15 +156,7 @@ pub fn remark(point: &SweepPoint, best: Option<&SweepPoint>) -> String {
     .into()
 }
 
-/// The headings, then each row's own cells and its figures. Unknown columns are left out.
+/// A table of points or devices.
 pub fn table(headings: &[&str], rows: Vec<(Vec<String>, &Metrics)>) -> Vec<Vec<String>> {
-    let is_known = |name| rows.iter().any(|row| row.1.get(name).is_some());
-    let columns: Vec<_> = COLUMNS.into_iter().filter(|column| is_known(column.1)).collect();
-    let headings = headings.iter().copied().chain(columns.iter().map(|column| column.0));
-    let rows = rows.into_iter().map(|(mut cells, metrics)| {
-        let figure = |name| metrics.get(name).map_or("-".into(), |value| show(name, value));
-        cells.extend(columns.iter().map(|column| figure(column.1)));
-        cells
-    });
-    std::iter::once(headings.map(String::from).collect()).chain(rows).collect()
+    crate::summary::grid(headings, &COLUMNS, rows)
 }

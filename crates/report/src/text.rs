@@ -23,8 +23,8 @@ fn inert(text: &str) -> String {
 }
 
 pub fn csv(collection: &Collection) -> String {
-    let (sheet, mut writer) =
-        (Sheet::of(&collection.entries), csv::Writer::from_writer(Vec::new()));
+    let sheet = Sheet::of(&collection.entries);
+    let mut writer = csv::Writer::from_writer(Vec::new());
     let field = |cell: &Cell| match cell {
         Cell::Empty => String::new(),
         Cell::Text(text) => inert(text),

@@ -47,7 +47,8 @@ impl Cgroup {
         read_bytes_per_second: Option<u64>,
         write_bytes_per_second: Option<u64>,
     ) -> Self {
-        let (device, mut group) = (disk.number(), Self::new("blkio"));
+        let device = disk.number();
+        let mut group = Self::new("blkio");
         for (direction, rate) in
             [("read", read_bytes_per_second), ("write", write_bytes_per_second)]
         {

@@ -69,8 +69,8 @@ impl Disk {
 
     pub fn new(mib: u64, sector_bytes: u32, mkfs: &[&str]) -> Self {
         let memory = Mounted::new(&["-t", "tmpfs", &format!("-osize={mib}m"), "none"]);
-        let (image, option) =
-            (memory.path().join("image"), format!("--sector-size={sector_bytes}"));
+        let image = memory.path().join("image");
+        let option = format!("--sector-size={sector_bytes}");
         Self::in_image(&image, mib, &option, Some(memory), mkfs)
     }
 

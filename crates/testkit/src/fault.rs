@@ -50,14 +50,14 @@ impl Fault {
 
 pub(crate) type Answer = Box<dyn FnOnce() + Send>;
 
-pub struct Saboteur {
+pub struct FaultInjector {
     fault: Option<Fault>,
     matched: AtomicUsize,
     /// `None` once released.
     held: Mutex<Option<Vec<Answer>>>,
 }
 
-impl Saboteur {
+impl FaultInjector {
     pub(crate) fn new(fault: Option<Fault>) -> Self {
         Self { fault, matched: 0.into(), held: Mutex::new(Some(Vec::new())) }
     }

@@ -1,6 +1,6 @@
 //! A FUSE mount that shows a folder with the latency and faults of a file server. Needs root.
 
-use crate::fault::{Answer, Call, Effect, Fault, Saboteur};
+use crate::fault::{Answer, Call, Effect, Fault, FaultInjector};
 use crate::write_once::{Uploads, refusal};
 use fuser::{
     BackgroundSession, Config, FileAttr, FileHandle, FileType, Filesystem, FopenFlags, Generation,
@@ -62,7 +62,7 @@ struct Server {
     unlinked: Mutex<HashMap<u64, File>>,
     /// Set if it `writes_once`.
     uploads: Option<Arc<Uploads>>,
-    saboteur: Arc<Saboteur>,
+    injector: Arc<FaultInjector>,
     delayed: Sender<(Instant, Answer)>,
     load: Arc<Load>,
 }
@@ -141,14 +141,14 @@ impl Server {
         work: impl FnOnce() -> io::Result<T>,
         answer: impl FnOnce(io::Result<T>) + Send + 'static,
     ) {
-        let effect = self.saboteur.effect_on(call, path);
+        let effect = self.injector.effect_on(call, path);
         let result = match effect {
             Some(Effect::Fail(errno)) => Err(errno.into()),
             _ => work(),
         };
         let answer: Answer = Box::new(move || answer(result));
         match (effect, call) {
-            (Some(Effect::Stall), _) => self.saboteur.hold(answer),
+            (Some(Effect::Stall), _) => self.injector.hold(answer),
             (_, Call::Lookup | Call::Open | Call::Read) => {
                 let held = self.load.held.fetch_add(1, Ordering::Relaxed) + 1;
                 self.load.most_held.fetch_max(held, Ordering::Relaxed);
@@ -224,7 +224,8 @@ impl Filesystem for Server {
     }
 
     fn open(&self, _: &Request, ino: INodeNo, flags: OpenFlags, _: bool, reply: ReplyOpen) {
-        let (path, truncates) = (self.path(ino), flags.0 & libc::O_TRUNC != 0);
+        let path = self.path(ino);
+        let truncates = flags.0 & libc::O_TRUNC != 0;
         let reads_only = flags.0 & libc::O_ACCMODE == libc::O_RDONLY;
         let open = || {
             self.check_upload(|it| {
@@ -342,7 +343,8 @@ impl Filesystem for Server {
         _: Option<LockOwner>,
         reply: ReplyWrite,
     ) {
-        let (path, len) = (self.path(ino), data.len() as u32);
+        let path = self.path(ino);
+        let len = data.len() as u32;
         let write = || {
             self.check_upload(|uploads| uploads.write(ino.0, offset, len.into()))?;
             File::options().write(true).open(&path)?.write_all_at(data, offset)
@@ -431,7 +433,7 @@ impl Filesystem for Server {
 pub struct SlowMount {
     _session: BackgroundSession,
     point: TempDir,
-    pub saboteur: Arc<Saboteur>,
+    pub injector: Arc<FaultInjector>,
     uploads: Arc<Uploads>,
     load: Arc<Load>,
 }
@@ -456,21 +458,22 @@ impl SlowMount {
             }
         });
         let paths = Mutex::new(HashMap::from([(INodeNo::ROOT.0, backing.to_path_buf())]));
-        let (saboteur, unlinked) = (Arc::new(Saboteur::new(behaviour.fault)), Mutex::default());
+        let injector = Arc::new(FaultInjector::new(behaviour.fault));
+        let unlinked = Mutex::default();
         let uploads = Arc::<Uploads>::default();
         let server = Server {
             uploads: behaviour.writes_once.then(|| uploads.clone()),
             behaviour,
             paths,
             unlinked,
-            saboteur: saboteur.clone(),
+            injector: injector.clone(),
             delayed,
             load: load.clone(),
         };
         let mut point = tempfile::Builder::new().prefix("feedbench-fuse-").tempdir().unwrap();
         point.disable_cleanup(true);
         let session = fuser::spawn_mount(server, point.path(), &Config::default()).unwrap();
-        Self { _session: session, point, saboteur, uploads, load }
+        Self { _session: session, point, injector, uploads, load }
     }
 
     pub fn path(&self) -> &Path {
@@ -495,7 +498,7 @@ impl SlowMount {
 
 impl Drop for SlowMount {
     fn drop(&mut self) {
-        self.saboteur.release();
+        self.injector.release();
         let _ = std::process::Command::new("umount").arg("--lazy").arg(self.path()).status();
         let _ = fs::remove_dir(self.path());
     }

@@ -11,7 +11,7 @@ mod write_once;
 
 pub use cgroup::Cgroup;
 pub use disk::{Disk, Mounted};
-pub use fault::{Call, Effect, Fault, Saboteur};
+pub use fault::{Call, Effect, Fault, FaultInjector};
 pub use fuse::{Behaviour, SlowMount};
 pub use program::{Ended, Feedbench, run_tool};
 pub use recall::recall_of_answers;

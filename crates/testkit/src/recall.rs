@@ -14,7 +14,9 @@ pub fn recall_of_answers(dataset: &Path, answers: &Path) -> f64 {
     let [vectors, queries] =
         ["vectors.fbin", "queries.fbin"].map(|name| read_fbin(&dataset.join(name)));
     let dot = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>();
-    let (text, mut found, mut due) = (std::fs::read_to_string(answers).unwrap(), 0, 0);
+    let text = std::fs::read_to_string(answers).unwrap();
+    let mut found = 0;
+    let mut due = 0;
     let top_k = text.lines().next().unwrap().matches(',').count();
     for line in text.lines().skip(1) {
         let numbers: Vec<usize> = line.split(',').map(|number| number.parse().unwrap()).collect();

@@ -58,13 +58,15 @@ impl Request {
             let (line, (_, value)) = row.ok_or_else(|| format!("has no {label}"))?;
             Ok(figures::<1>(&[value.trim()], line)?[0])
         };
-        let (seconds, files_per_second) = (figure("Total time")?, figure("File/s")?);
-        let (iops, requests) = (figure("IOPS")?, figure("Number of IOs")?);
+        let seconds = figure("Total time")?;
+        let files_per_second = figure("File/s")?;
+        let iops = figure("IOPS")?;
+        let requests = figure("Number of IOs")?;
         if (iops * seconds - requests).abs() > requests * TOLERANCE {
             return Err(format!("has {iops} IOPS, which is not its requests over its time"));
         }
-        let (files, due) =
-            (files_per_second * seconds, self.batch_size as f64 * self.batches as f64);
+        let files = files_per_second * seconds;
+        let due = self.batch_size as f64 * self.batches as f64;
         if files < due * (1.0 - TOLERANCE) {
             return Err(format!("covers {files:.0} files of the {due} that were asked for"));
         }

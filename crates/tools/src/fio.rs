@@ -7,9 +7,10 @@ use feedbench_plan::io::NULL_TARGET;
 use serde_json::Value;
 
 pub fn invocation(order: &Order) -> Invocation {
-    let (job, point) = (order.job, order.point);
-    let (depth, [run, ramp]) =
-        (point.queue_depth, [job.seconds, job.warm_up_seconds].map(|s| (s * 1e3).round()));
+    let options = order.options;
+    let point = order.point;
+    let depth = point.queue_depth;
+    let [run, ramp] = [options.seconds, options.warm_up_seconds].map(|s| (s * 1e3).round());
     let is_null = order.targets[0].0 == NULL_TARGET;
     let mut arguments = words(&format!(
         "--output-format=json --thread --time_based --runtime={run}ms --ramp_time={ramp}ms --rw={} \
@@ -17,16 +18,17 @@ pub fn invocation(order: &Order) -> Invocation {
          --allow_file_create=0 --iodepth={depth} --iodepth_batch_submit={depth} \
          --iodepth_batch_complete_min=1 --iodepth_batch_complete_max={depth} --ioengine={}",
         point.pattern.name(),
-        point.pattern.read_percent(job.read_percent),
+        point.pattern.read_percent(options.read_percent),
         point.block_bytes,
-        u8::from(job.io_mode == IoMode::Direct),
+        u8::from(options.io_mode == IoMode::Direct),
         if is_null { "null" } else { "io_uring --fixedbufs --registerfiles" },
     ));
-    arguments.extend(job.writes(point.pattern).then(|| "--refill_buffers".into()));
-    let (queues, devices) = (point.all_queues() as usize, order.targets.len());
+    arguments.extend(options.writes(point.pattern).then(|| "--refill_buffers".into()));
+    let queues = point.all_queues() as usize;
+    let devices = order.targets.len();
     for queue in 0..queues {
-        let ((path, bytes), cpu) =
-            (&order.targets[queue % devices], order.cpus[queue % order.cpus.len()]);
+        let (path, bytes) = &order.targets[queue % devices];
+        let cpu = order.cpus[queue % order.cpus.len()];
         let parts = if point.pattern.is_random() {
             1
         } else {
@@ -55,12 +57,15 @@ pub fn parse(order: &Order, output: &str) -> Parsed<Figures> {
     };
     let mut figures =
         Figures { iops_of_targets: vec![0.0; order.targets.len()], ..Figures::default() };
-    let (mut waiting, mut cores, mut active) = (0.0, 0.0, Vec::new());
+    let mut waiting = 0.0;
+    let mut cores = 0.0;
+    let mut active = Vec::new();
     for (queue, job) in jobs.ok_or("has not one job for each queue")?.iter().enumerate() {
         if number(job, "/error")? != 0.0 {
             return Err(format!("shows the error {}", job["error"]));
         }
         cores += (number(job, "/usr_cpu")? + number(job, "/sys_cpu")?) / 100.0;
+        *figures.write_iops.get_or_insert(0.0) += number(job, "/write/iops")?;
         for direction in [&job["read"], &job["write"]] {
             let iops = number(direction, "/iops")?;
             figures.iops += iops;

@@ -18,17 +18,18 @@ fn mode(pattern: Pattern) -> Option<(u8, &'static str)> {
 }
 
 pub fn invocation(order: &Order) -> Result<Invocation> {
-    let (job, point) = (order.job, order.point);
+    let options = order.options;
+    let point = order.point;
     let refuse = |why: &str| Err(Error::input(why));
     let [(path, bytes)] = &order.targets[..] else { return refuse("it takes one target") };
     let Some((mode, _)) = mode(point.pattern) else { return refuse("it has no pattern randrw") };
     if std::fs::metadata(path).is_ok_and(|found| !found.is_file()) {
         return refuse("its target must be a file");
     }
-    if job.seconds.fract() != 0.0 {
+    if options.seconds.fract() != 0.0 {
         return refuse("it takes a --duration of whole seconds");
     }
-    if job.io_mode == IoMode::Buffered && point.engine != Engine::GdsioPageCache {
+    if options.io_mode == IoMode::Buffered && point.engine != Engine::GdsioPageCache {
         return refuse("it has no buffered --io-mode; gdsio-page-cache has");
     }
     if !point.block_bytes.is_multiple_of(1024) {
@@ -46,7 +47,7 @@ pub fn invocation(order: &Order) -> Result<Invocation> {
         point.queue_depth,
         (bytes - bytes % round) / 1024,
         point.block_bytes / 1024,
-        job.seconds,
+        options.seconds,
         point.engine.transfer_type().unwrap_or_default(),
     )));
     Ok(Invocation { arguments, config: None })
@@ -79,7 +80,8 @@ pub fn parse(order: &Order, output: &str) -> Parsed<Figures> {
         ],
         line,
     )?;
-    let (point, block) = (order.point, kibibytes * 1024.0);
+    let point = order.point;
+    let block = kibibytes * 1024.0;
     let way = after("XferType:")?;
     let is_our_way = match point.engine {
         Engine::GdsioDirect => way == "GPUD",

@@ -10,11 +10,11 @@ mod table;
 mod xnvme;
 
 use feedbench_core::{Error, Result};
-use feedbench_plan::io::{Engine, Job, Point};
+use feedbench_plan::io::{Engine, Options, Point};
 
 /// One measurement, as a program is to make it.
 pub struct Order<'a> {
-    pub job: &'a Job,
+    pub options: &'a Options,
     pub point: &'a Point,
     /// Paths or PCI addresses, and the bytes to use of each.
     pub targets: Vec<(String, u64)>,
@@ -36,6 +36,8 @@ pub const CONFIG: &str = "CONFIG";
 #[derive(Debug, Default, PartialEq)]
 pub struct Figures {
     pub iops: f64,
+    /// The writes among those. A program that tells them makes its requests through the kernel.
+    pub write_iops: Option<f64>,
     pub latency_mean_seconds: Option<f64>,
     pub latency_p50_seconds: Option<f64>,
     pub latency_p99_seconds: Option<f64>,
@@ -85,13 +87,13 @@ impl Order<'_> {
 
     /// For the programs that know only whole seconds and whole devices.
     fn whole_seconds(&self) -> Result<u64> {
-        if self.job.seconds.fract() != 0.0 {
+        if self.options.seconds.fract() != 0.0 {
             return Err(Error::input("it takes a --duration of whole seconds"));
         }
-        if self.job.targets.size_bytes.is_some() {
+        if self.options.targets.size_bytes.is_some() {
             return Err(Error::input("it takes no --size"));
         }
-        Ok(self.job.seconds as u64)
+        Ok(self.options.seconds as u64)
     }
 }
 

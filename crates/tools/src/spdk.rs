@@ -11,10 +11,13 @@ fn common(order: &Order) -> Result<String> {
     if point.queues.is_some() {
         return Err(Error::input("it chooses its own queues, so leave out --queues"));
     }
-    let (depth, size, seconds) = (point.queue_depth, point.block_bytes, order.whole_seconds()?);
+    let depth = point.queue_depth;
+    let size = point.block_bytes;
+    let seconds = order.whole_seconds()?;
     let mut text = format!("-q {depth} -o {size} -t {seconds} -w {}", point.pattern.name());
     text.extend(
-        (point.pattern == Pattern::RandomMix).then(|| format!(" -M {}", order.job.read_percent)),
+        (point.pattern == Pattern::RandomMix)
+            .then(|| format!(" -M {}", order.options.read_percent)),
     );
     Ok(text)
 }
@@ -33,8 +36,8 @@ pub fn bdevperf(order: &Order) -> Result<Invocation> {
 
 pub fn perf(order: &Order) -> Result<Invocation> {
     let mut arguments = words(&format!("-c {} {}", order.cpu_mask(), common(order)?));
-    if order.job.warm_up_seconds > 0.0 {
-        arguments.extend(words(&format!("-a {}", order.job.warm_up_seconds.ceil())));
+    if order.options.warm_up_seconds > 0.0 {
+        arguments.extend(words(&format!("-a {}", order.options.warm_up_seconds.ceil())));
     }
     for (address, _) in &order.targets {
         arguments.extend(["-r".into(), format!("trtype:PCIe traddr:{address}")]);

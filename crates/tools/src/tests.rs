@@ -20,7 +20,7 @@ const PERF: &str = "Device Information : IOPS MiB/s Average min max\n\
 
 fn with_order<T>(engine: &str, names: &[&str], work: impl FnOnce(&Order) -> T) -> T {
     let names: Vec<String> = names.iter().map(|name| name.to_string()).collect();
-    let job = Job {
+    let options = Options {
         targets: Targets { names: names.clone(), ..Targets::default() },
         read_percent: 50,
         seconds: 5.0,
@@ -31,20 +31,18 @@ fn with_order<T>(engine: &str, names: &[&str], work: impl FnOnce(&Order) -> T) -
         io_timeout_seconds: 1.0,
         cpu_list: None,
     };
-    let run =
-        Run::new(job, &AxisWords { engine: vec![engine.into()], ..Default::default() }).unwrap();
+    let run = Run::new(options, &AxisWords { engine: vec![engine.into()], ..Default::default() })
+        .unwrap();
     let targets = names.into_iter().map(|name| (name, 1 << 30)).collect();
-    work(&Order { job: &run.job, point: &run.point, targets, cpus: &[0, 5], gpu: 1 })
+    work(&Order { options: &run.options, point: &run.point, targets, cpus: &[0, 5], gpu: 1 })
 }
 
 #[test]
 fn the_command_lines_are_aisios() {
     let line =
         |engine| with_order(engine, &PAIR, |order| order.invocation().unwrap().arguments.join(" "));
-    let (spdk, xnvme) = (
-        "-q 128 -o 4096 -t 5 -w randread",
-        "--qdepth 128 --iosize 4096 --runtime 5 --iopattern randread",
-    );
+    let spdk = "-q 128 -o 4096 -t 5 -w randread";
+    let xnvme = "--qdepth 128 --iosize 4096 --runtime 5 --iopattern randread";
     assert_eq!(line("bdevperf"), format!("-c CONFIG -m 0x21 {spdk}"));
     assert_eq!(
         line("spdk_nvme_perf"),

@@ -7,7 +7,9 @@ use feedbench_plan::io::{Engine, Pattern};
 
 pub fn invocation(order: &Order) -> Result<Invocation> {
     let point = order.point;
-    let (depth, size, seconds) = (point.queue_depth, point.block_bytes, order.whole_seconds()?);
+    let depth = point.queue_depth;
+    let size = point.block_bytes;
+    let seconds = order.whole_seconds()?;
     if !depth.is_power_of_two() || !size.is_power_of_two() {
         return Err(Error::input("it takes only powers of two as depth and block size"));
     }

@@ -7,7 +7,7 @@ use diskann_providers::model::MAX_PQ_TRAINING_SET_SIZE;
 use feedbench_core::Result;
 use feedbench_core::units::MIB;
 use feedbench_diskann::Build;
-use feedbench_plan::vectordb::Graph;
+use feedbench_plan::vectors::Graph;
 use std::sync::Arc;
 
 pub use feedbench_diskann::{BLOCK_BYTES, CODES, LINKS, NODES, PIVOTS, VECTORS};

@@ -5,7 +5,7 @@ use diskann_vector::Half;
 use feedbench_core::units::show_count;
 use feedbench_core::{Error, Result};
 use feedbench_io::Operation;
-use feedbench_plan::vectordb::{DIMENSIONS, Metric};
+use feedbench_plan::vectors::{DIMENSIONS, Metric};
 use std::fs::File;
 use std::io::{Cursor, Read};
 use std::ops::Range;

@@ -2,10 +2,10 @@
 
 pub mod build;
 pub mod codes;
-pub mod exam;
 pub mod files;
 pub mod index;
 mod provider;
+pub mod query_run;
 pub mod seal;
 pub mod synthetic;
 #[cfg(test)]

@@ -1,7 +1,7 @@
 //! Seeded vectors, each a function of its number.
 
 use feedbench_core::seed::{derive, normal_pair, unit_interval};
-use feedbench_plan::vectordb::Distribution;
+use feedbench_plan::vectors::Distribution;
 
 /// Embeddings gather by topic, and vary along far fewer directions than they have.
 const CLUSTERS: u64 = 256;

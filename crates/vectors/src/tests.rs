@@ -14,7 +14,7 @@ use diskann_disk::search::provider::disk_vertex_provider_factory::DiskVertexProv
 use diskann_disk::search::search_mode::SearchMode;
 use diskann_disk::storage::disk_index_reader::DiskIndexReader;
 use diskann_providers::storage::FileStorageProvider;
-use feedbench_plan::vectordb::{Distribution, Graph, Metric};
+use feedbench_plan::vectors::{Distribution, Graph, Metric};
 use std::path::Path;
 use std::sync::Arc;
 

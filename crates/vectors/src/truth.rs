@@ -8,7 +8,7 @@ use crate::{Watch, keep_nearest, squared_distance};
 use diskann_linalg::{Transpose, sgemm};
 use feedbench_core::{Error, Result};
 use feedbench_io::Operation;
-use feedbench_plan::vectordb::TRUTH_DEPTH;
+use feedbench_plan::vectors::TRUTH_DEPTH;
 use std::io::Write;
 use std::path::Path;
 use std::sync::Mutex;

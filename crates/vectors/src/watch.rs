@@ -48,12 +48,16 @@ impl Watch {
 
     /// Makes a call that a dead mount could block.
     pub fn blocking<T>(&self, call: impl FnOnce() -> T) -> T {
-        self.last_activity.store(clock::now(), Relaxed);
+        self.note_activity();
         self.calls_in_flight.fetch_add(1, Relaxed);
         let result = call();
-        self.last_activity.store(clock::now(), Relaxed);
+        self.note_activity();
         self.calls_in_flight.fetch_sub(1, Relaxed);
         result
+    }
+
+    pub fn note_activity(&self) {
+        self.last_activity.store(clock::now(), Relaxed);
     }
 
     pub fn is_blocked_for(&self, time: Nanos) -> bool {

@@ -4,6 +4,7 @@
 
 mod config;
 mod document;
+pub mod metric;
 mod output;
 pub mod page;
 mod plan;

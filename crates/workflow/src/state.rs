@@ -110,8 +110,8 @@ impl State {
     pub(crate) fn tally(&mut self) {
         let mut sum = Status { started: self.status.started, ..Status::default() };
         for Step { outcome, status, .. } in &mut self.steps {
-            (status.passed, status.skipped) =
-                ((*outcome == Outcome::Passed).into(), (*outcome == Outcome::Skipped).into());
+            status.passed = (*outcome == Outcome::Passed).into();
+            status.skipped = (*outcome == Outcome::Skipped).into();
             status.failed = matches!(outcome, Outcome::Failed | Outcome::Interrupted).into();
             (sum.passed, sum.failed, sum.skipped) = (
                 sum.passed + status.passed,

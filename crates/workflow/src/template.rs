@@ -43,7 +43,8 @@ fn within_limits<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, minijinja::Error> + Send + 'static,
 ) -> Result<T, minijinja::Error> {
     let used = || (usage::process_cpu_seconds(), usage::peak_rss_bytes().unwrap_or(0));
-    let ((sender, done), mut before) = (std::sync::mpsc::channel(), None);
+    let (sender, done) = std::sync::mpsc::channel();
+    let mut before = None;
     feedbench_host::limits::spawn(move || drop(sender.send(work())))
         .map_err(|error| minijinja::Error::new(ErrorKind::InvalidOperation, error.to_string()))?;
     loop {
@@ -51,7 +52,8 @@ fn within_limits<T: Send + 'static>(
             Err(std::sync::mpsc::RecvTimeoutError::Timeout) => {}
             ended => return ended.unwrap_or(Err(ErrorKind::InvalidOperation.into())),
         }
-        let (now, before) = (used(), *before.get_or_insert_with(used));
+        let now = used();
+        let before = *before.get_or_insert_with(used);
         if now.0 - before.0 > MOST_CPU_SECONDS || now.1.saturating_sub(before.1) > MOST_MEMORY_BYTES
         {
             return Err(ErrorKind::OutOfFuel.into());
@@ -107,7 +109,8 @@ impl Templates {
             .collect();
         names.sort();
         names.iter().find_map(|name| {
-            let (mut table, mut path) = (self.roots.as_object()?, String::new());
+            let mut table = self.roots.as_object()?;
+            let mut path = String::new();
             for part in name.split('.') {
                 let Some(below) = table.get(part) else {
                     let known: Vec<&str> = table.keys().map(String::as_str).collect();
@@ -123,7 +126,8 @@ impl Templates {
                         guess.unwrap_or(advice.into())
                     )));
                 };
-                (table, path) = (below.as_object()?, format!("{path}{part}."));
+                table = below.as_object()?;
+                path = format!("{path}{part}.");
             }
             None
         })
@@ -152,8 +156,9 @@ impl Templates {
         if !is_template(template) {
             return Ok(template.into());
         }
-        let (engine, context, source) =
-            (self.engine.clone(), self.context.clone(), template.to_string());
+        let engine = self.engine.clone();
+        let context = self.context.clone();
+        let source = template.to_string();
         let render = move || {
             let mut out = Bounded(Vec::new());
             engine.template_from_str(&source)?.render_captured_to(&context, &mut out)?;

@@ -1,91 +1,59 @@
-//! The workloads. They take a plan and fill a record; they never print. Internal: no stable API.
+//! The workloads, each in a folder of its own, and their registry. They take a plan and fill a
+//! record; they never print. Internal: no stable API.
 
-mod bracket;
-mod budget;
-mod caches;
-mod checkpointing;
-mod chores;
-pub mod clean;
-mod dataset;
-pub mod doctor;
-mod effort;
-mod evidence;
-mod fleet;
-mod generating;
-mod kvcache;
-mod listing;
-mod owned;
+pub mod checkpointing;
+mod clean;
+pub mod dataset;
+mod device;
+mod doctor;
+mod io;
+pub mod kvcache;
 pub mod parsers;
-mod probe;
-mod program;
 mod quick;
-mod raw;
-mod requests;
-mod session;
-mod site;
-mod space;
 #[cfg(test)]
 mod testing;
-mod training;
-mod vectordb;
-mod volume;
-mod watching_gpu;
+#[cfg(test)]
+mod tests;
+pub mod training;
+pub mod vectordb;
 
-pub use feedbench_gpu::Source as TelemetrySource;
-pub use feedbench_io::local::uring_availability;
-pub use fleet::{Fleet, part_company};
-pub use session::{Observer, Progress, Session};
+use feedbench_core::record::Record;
+use feedbench_harness::Workload;
+use feedbench_report::{Description, Entry, Housekeeping};
 
-use feedbench_core::Result;
-use feedbench_plan::Plan;
+/// In the order in which the help lists them.
+pub static WORKLOADS: &[Workload] = &[
+    quick::WORKLOAD,
+    training::WORKLOAD,
+    checkpointing::WORKLOAD,
+    kvcache::WORKLOAD,
+    vectordb::WORKLOAD,
+    io::WORKLOAD,
+    dataset::WORKLOAD,
+    device::WORKLOAD,
+    clean::WORKLOAD,
+    doctor::WORKLOAD,
+];
 
-/// Carries out the plan. Whatever was measured is in the session's record, even after an error.
-pub fn run(plan: &Plan, session: &mut Session) -> Result<()> {
-    feedbench_host::limits::raise();
-    session.share_out(plan)?;
-    session.introduce_hosts()?;
-    match plan {
-        Plan::CheckpointingDatasize(plan) => checkpointing::datasize(plan, session),
-        Plan::CheckpointingRun(plan) => checkpointing::run::run(plan, session),
-        Plan::KvCacheDatasize(plan) => kvcache::datasize(plan, session),
-        Plan::Device(task) => raw::device::run(task, session),
-        Plan::DatasetGenerate(plan) => dataset::generate::run(plan, session),
-        Plan::DatasetLoad(plan) => dataset::load::run(plan, session),
-        Plan::IoRun(plan) => raw::run::run(plan, session),
-        Plan::IoSweep(plan) => raw::sweep::run(plan, session),
-        Plan::KvCacheRun(plan) => kvcache::run::run(plan, session),
-        Plan::Quick(plan) => quick::run(plan, session),
-        Plan::TrainingDatasize(plan) => training::datasize(plan, session),
-        Plan::TrainingDatagen(plan) => training::datagen::run(plan, session),
-        Plan::TrainingRun(plan) => training::run::run(plan, session),
-        Plan::TrainingSearch(plan) => training::search::run(plan, session),
-        Plan::VectorDbDatasize(plan) => vectordb::sizing::datasize(plan, session),
-        Plan::VectorDbDatagen(plan) => vectordb::datagen::run(plan, session),
-        Plan::VectorDbRun(plan) => vectordb::run::run(plan, session),
-    }
+const UNKNOWN: Housekeeping = Housekeeping {
+    metrics: &[],
+    summarize: |summary| {
+        let name = &summary.record.workload;
+        summary.answer(format!(
+            "This feedbench does not know the workload {name}; upgrade to read its result."
+        ));
+    },
+};
+
+pub fn find(name: &str) -> Option<&'static Workload> {
+    WORKLOADS.iter().find(|workload| workload.name == name)
 }
 
-/// Records what the plan would take, without changing the storage.
-pub fn preview(plan: &Plan, session: &mut Session) -> Result<()> {
-    session.record.dry_run = true;
-    session.share_out(plan)?;
-    match plan {
-        Plan::CheckpointingDatasize(plan) => checkpointing::datasize(plan, session),
-        Plan::CheckpointingRun(plan) => checkpointing::run::preview(plan, session),
-        Plan::KvCacheDatasize(plan) => kvcache::datasize(plan, session),
-        Plan::Device(task) => raw::device::run(task, session),
-        Plan::DatasetGenerate(plan) => dataset::generate::preview(plan, session),
-        Plan::DatasetLoad(plan) => dataset::load::preview(plan, session),
-        Plan::IoRun(plan) => raw::run::preview(plan, session),
-        Plan::IoSweep(plan) => raw::sweep::preview(plan, session),
-        Plan::KvCacheRun(plan) => kvcache::preview(plan, session),
-        Plan::Quick(plan) => quick::preview(plan, session),
-        Plan::TrainingDatasize(plan) => training::datasize(plan, session),
-        Plan::TrainingDatagen(plan) => training::datagen::preview(plan, session),
-        Plan::TrainingRun(plan) => training::run::preview(plan, session),
-        Plan::TrainingSearch(plan) => training::search::preview(plan, session),
-        Plan::VectorDbDatasize(plan) => vectordb::sizing::datasize(plan, session),
-        Plan::VectorDbDatagen(plan) => vectordb::sizing::preview_datagen(plan, session),
-        Plan::VectorDbRun(plan) => vectordb::sizing::preview_run(plan, session),
-    }
+pub fn description_of(record: &Record) -> &'static dyn Description {
+    find(&record.workload).map_or(&UNKNOWN, |workload| workload.description)
+}
+
+/// Makes a record, which was found at `source`, ready to be reported.
+pub fn entry(source: String, record: Record) -> Entry {
+    Entry { source, description: description_of(&record), record, system: Default::default() }
 }

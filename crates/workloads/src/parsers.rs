@@ -1,8 +1,9 @@
 //! The readers of traces, markers and manifests without a run around them, for the fuzz targets.
 
-use crate::volume::Volume;
-use crate::{Session, kvcache, owned, training, vectordb};
+use crate::{kvcache, training, vectordb};
 use feedbench_core::Result;
+use feedbench_harness::volume::Volume;
+use feedbench_harness::{Job, Process, owned};
 use serde_json::{Value, json};
 use std::path::Path;
 
@@ -20,9 +21,11 @@ pub fn trace(path: &Path) -> Result<Vec<Request>> {
 
 /// What the folder's marker or manifest says, after the first use that a run makes of it.
 pub fn note(folder: &Path) -> Result<Option<Value>> {
-    if let Some(purpose) = owned::read_marker(&Volume::Mounted, folder)? {
-        purpose.recogniser(folder, &mut Session::new(Box::new(())))?("train/img_0_of_1.npz");
-        return Ok(Some(json!(purpose)));
+    if let Some(marker) = owned::read_marker(&Volume::Mounted, folder)? {
+        let mut job = Job::new(Process { workloads: crate::WORKLOADS, ..Process::default() });
+        let (marker, purpose) = marker.understand(folder, &job)?;
+        purpose.recogniser(folder, &mut job)?("train/img_0_of_1.npz");
+        return Ok(Some(json!(marker)));
     }
     if let Some(recipe) = training::Recipe::from_manifest(&Volume::Mounted, folder)? {
         recipe.file_bytes(recipe.dataset.files - 1);

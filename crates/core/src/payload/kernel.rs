@@ -81,7 +81,8 @@ fn fill_avx2(key: u64, first: u64, blocks: &mut [Block]) {
 fn fill_blocks(key: u64, first: u64, blocks: &mut [Block]) {
     for (block, number) in blocks.iter_mut().zip(first..) {
         let stamp = stamp(key, number);
-        let (mut older, mut newer) = ([0; LANES], [0; LANES]);
+        let mut older = [0; LANES];
+        let mut newer = [0; LANES];
         for lane in 0..LANES {
             let spacing = GOLDEN_GAMMA.wrapping_mul(lane as u64 + 1);
             older[lane] = mix(stamp[0].wrapping_add(spacing));
@@ -90,7 +91,8 @@ fn fill_blocks(key: u64, first: u64, blocks: &mut [Block]) {
         let words = block.as_chunks_mut::<8>().0;
         for row in words.as_chunks_mut::<LANES>().0 {
             for lane in 0..LANES {
-                let (a, b) = (older[lane] ^ (older[lane] << 23), newer[lane]);
+                let a = older[lane] ^ (older[lane] << 23);
+                let b = newer[lane];
                 older[lane] = b;
                 newer[lane] = a ^ b ^ (a >> 18) ^ (b >> 5);
                 row[lane] = newer[lane].wrapping_add(b).to_le_bytes();

@@ -32,7 +32,8 @@ impl Diagnosis {
 
     pub fn limited_if(mut self, limited: bool, remedy: &str) -> Self {
         if limited {
-            (self.health, self.remedy) = (Health::Limited, Some(remedy.into()));
+            self.health = Health::Limited;
+            self.remedy = Some(remedy.into());
         }
         self
     }

@@ -9,6 +9,7 @@ mod gpu;
 mod host;
 mod metrics;
 mod series;
+mod warning;
 
 pub use conformance::{Check, Conformance, Departure, Division, Outcome, Severity};
 pub use device::{Device, SweepPoint};
@@ -17,12 +18,15 @@ pub use gpu::{Gpu, Spread};
 pub use host::{Engine, Host, Mount, Straggler};
 pub use metrics::{Figure, Metrics};
 pub use series::{Point, Series};
+pub use warning::{Code, Doubt, Warning};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
 pub const SCHEMA_VERSION: u32 = 1;
+/// The key, in an exported summary and in the plan that is read from it, of its record's start.
+pub const EXPORTED_FROM: &str = "record_started_at";
 
 /// What one feedbench command did and measured. An unknown figure is null, never 0.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -98,13 +102,6 @@ pub enum Status {
     Interrupted,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Warning {
-    /// Stable, for scripts.
-    pub code: String,
-    pub message: String,
-}
-
 /// What the whole command cost the client. Of several hosts, times are sums and memory the most.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Client {
@@ -165,18 +162,48 @@ pub struct Histogram {
 }
 
 impl Record {
-    /// Adds a warning, unless the same one is there. Returns whether it is new.
-    pub fn warn(&mut self, code: &str, message: String) -> bool {
-        let warning = Warning { code: code.into(), message: crate::secrets::mask(&message) };
-        let new = !self.warnings.contains(&warning);
-        if new {
+    /// Adds a warning, unless the same one is there.
+    pub fn add_warning(&mut self, mut warning: Warning) {
+        warning.message = crate::secrets::mask(&warning.message);
+        if !self.warnings.contains(&warning) {
             self.warnings.push(warning);
         }
-        new
     }
 
-    pub fn has_warning(&self, code: &str) -> bool {
+    /// Adds a warning about all of the work.
+    pub fn warn(&mut self, code: Code, message: impl Into<String>) {
+        self.add_warning(Warning::new(code, message));
+    }
+
+    pub fn has_warning(&self, code: Code) -> bool {
         self.warnings.iter().any(|warning| warning.code == code)
+    }
+
+    /// The most that any warning casts on the figures.
+    pub fn doubt(&self) -> Doubt {
+        self.warnings.iter().map(|warning| warning.code.doubt()).max().unwrap_or(Doubt::None)
+    }
+
+    /// True if it was read from a result tree of MLPerf's reference. Its plan then has only what
+    /// the tree tells.
+    pub fn is_imported(&self) -> bool {
+        self.plan["imported"].is_string()
+    }
+
+    /// If that tree is an export of feedbench's, returns the `started_at` of its record.
+    pub fn exported_from(&self) -> Option<&str> {
+        self.plan[EXPORTED_FROM].as_str()
+    }
+
+    /// The phases of one kind, in order.
+    pub fn phases_of<'a>(&'a self, kind: &'a str) -> impl Iterator<Item = &'a Phase> + Clone {
+        self.phases.iter().filter(move |phase| phase.kind == kind)
+    }
+
+    /// Fills in what an earlier release stored in another way.
+    pub fn upgraded(mut self) -> Self {
+        self.warnings.iter_mut().for_each(Warning::upgrade);
+        self
     }
 
     /// Sets the status from how the work ended. Unfinished work has no verdict.

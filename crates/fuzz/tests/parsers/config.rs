@@ -1,8 +1,8 @@
 use crate::{assert_refused, cases, saved};
-use feedbench_plan::dataset::Shape;
 use feedbench_plan::syntax::parse_toml;
 use feedbench_plan::system::System;
 use feedbench_plan::{hosts, settings};
+use feedbench_workloads::dataset::plan::Shape;
 use proptest::collection::btree_map;
 use proptest::prelude::*;
 
@@ -14,7 +14,9 @@ proptest! {
         sections in btree_map("s[a-z]{1,4}", btree_map("k[a-z_]{1,4}", "v[a-zé]{0,4}|0?[1-9][0-9]{0,8}|off", 1..4), 1..4),
         editor: u8,
     ) {
-        let (mut nested, mut dotted, mut due) = (String::new(), String::new(), Vec::new());
+        let mut nested = String::new();
+        let mut dotted = String::new();
+        let mut due = Vec::new();
         for (section, keys) in &sections {
             nested += &format!("{section}:\n");
             for (key, value) in keys {

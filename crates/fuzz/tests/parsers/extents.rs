@@ -20,7 +20,8 @@ fn saved(files: &[File]) -> Vec<u8> {
     let heading = format!("{{\"feedbench_extent_map\":1,\"files\":{count},\"origin\":{origin}}}\n");
     let mut bytes = heading.into_bytes();
     for (name, pieces) in files {
-        let (size, mut end) = (pieces.iter().map(|piece| piece.1).sum(), 0);
+        let size = pieces.iter().map(|piece| piece.1).sum();
+        let mut end = 0;
         let numbers = [name.len() as u64, pieces.len() as u64, size, 7, 9];
         bytes.extend(numbers.map(u64::to_le_bytes).as_flattened());
         bytes.extend(name);
@@ -37,7 +38,8 @@ proptest! {
 
     #[test]
     fn a_map_is_read_and_written_in_its_format(files in files()) {
-        let (map, mut again) = (Map::read(&saved(&files)[..]).unwrap(), Vec::new());
+        let map = Map::read(&saved(&files)[..]).unwrap();
+        let mut again = Vec::new();
         for (name, pieces) in &files {
             let file = map.index.names.find(name).unwrap();
             assert_eq!(&map.pieces(file, 0, u64::MAX).collect::<Vec<_>>(), pieces);

@@ -36,7 +36,8 @@ proptest! {
 
 #[test]
 fn excess_is_named() {
-    let (padding, nested) = (" ".repeat(2 << 20) + "}", "[".repeat(128));
+    let padding = " ".repeat(2 << 20) + "}";
+    let nested = "[".repeat(128);
     for (which, right, wrong, cause) in [
         ("vectors", r#""degree":16"#, r#""degree":18446744073709551615"#, "out of range"),
         ("npz", r#""npz","files":3"#, r#""files","files":0"#, "format 'files'"),

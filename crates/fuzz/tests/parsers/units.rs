@@ -48,7 +48,8 @@ proptest! {
 
     #[test]
     fn a_size_as_it_is_shown_reads_back_within_three_digits(bits in 0..1u64 << 52, shift in 0..52) {
-        let (bytes, shown) = (bits >> shift, show_size((bits >> shift) as f64));
+        let bytes = bits >> shift;
+        let shown = show_size((bits >> shift) as f64);
         match parse_size(&shown) {
             Ok(found) => assert!(found.abs_diff(bytes) <= bytes / 199, "{shown}"),
             // "1,010 MiB" could have a decimal comma.

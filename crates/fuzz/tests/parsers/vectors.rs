@@ -1,6 +1,6 @@
 use crate::{assert_refused, cases};
 use feedbench_fuzz::vectors::read;
-use feedbench_plan::vectordb::Metric::L2;
+use feedbench_plan::vectors::Metric::L2;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::Index;
@@ -42,7 +42,8 @@ fn files(rows: &[Vec<f32>], version: u8) -> Vec<(&'static str, Vec<u8>)> {
     let columns = (0..dimension).flat_map(|column| rows.iter().map(move |row| row[column]));
     for (order, values) in [("False", rows.concat()), ("True", columns.collect())] {
         for (end, width) in [('<', 2), ('<', 4), ('<', 8), ('>', 2), ('>', 4), ('>', 8)] {
-            let (kind, shape) = (format!("{end}f{width}"), format!("{count}, {dimension}"));
+            let kind = format!("{end}f{width}");
+            let shape = format!("{count}, {dimension}");
             let mut file = numpy(&header(&kind, order, &shape), version);
             for mut bytes in values.iter().map(|&value| float(value, width)) {
                 if end == '>' {

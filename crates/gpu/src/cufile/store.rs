@@ -60,12 +60,14 @@ impl Backend for Source {
 
 impl CufileStore {
     fn open(&mut self, name: &[u8], done: &mut Completion) -> Result<Handle, Failure> {
-        let (began, failed) = (clock::now(), |errno| Failure::System(Operation::Open, errno));
+        let began = clock::now();
+        let failed = |errno| Failure::System(Operation::Open, errno);
         let flags = OFlags::RDONLY | OFlags::DIRECT | OFlags::CLOEXEC;
         let fd =
             rustix::fs::openat(&*self.source.root, name, flags, Mode::empty()).map_err(failed)?;
         let status = rustix::fs::fstat(&fd).map_err(failed)?;
-        let (file, size) = (self.source.driver.register_file(fd)?, status.st_size as u64);
+        let file = self.source.driver.register_file(fd)?;
+        let size = status.st_size as u64;
         done.sparse =
             size >= SMALLEST_SPARSE_FILE && (status.st_blocks as u64) < size / 512 * 9 / 10;
         done.open_time = Some(clock::now() - began);
@@ -75,9 +77,11 @@ impl CufileStore {
     }
 
     fn read(&self, file: &File, transfer: &Transfer, done: &mut Completion) -> Result<(), Failure> {
-        let (began, Transfer { offset, len, buffer }) = (clock::now(), transfer);
+        let began = clock::now();
+        let Transfer { offset, len, buffer } = transfer;
         let due = done.size.saturating_sub(*offset).min(*len as u64) as usize;
-        let (end, mut moved) = (due.next_multiple_of(ALIGNMENT).min(buffer.len()), 0);
+        let end = due.next_multiple_of(ALIGNMENT).min(buffer.len());
+        let mut moved = 0;
         while moved < due {
             let at = offset + moved as u64;
             match file.read(at, &self.memory, buffer, moved..end) {
@@ -100,7 +104,8 @@ impl CufileStore {
             Target::Open(handle) => *handle,
         };
         let (file, size) = self.files[handle.0].as_ref().expect("a handle is of an open file");
-        (done.handle, done.size) = (Some(handle), *size);
+        done.handle = Some(handle);
+        done.size = *size;
         job.read.as_ref().map_or(Ok(()), |transfer| self.read(file, transfer, done))
     }
 
@@ -112,7 +117,8 @@ impl CufileStore {
             if self.source.copy_back && done.read_bytes > 0 {
                 self.memory.mirror().fetch(&mut transfer.buffer, done.read_bytes as usize)?;
             }
-            (reached, done.buffer) = (transfer.offset + done.read_bytes, Some(transfer.buffer));
+            reached = transfer.offset + done.read_bytes;
+            done.buffer = Some(transfer.buffer);
         }
         let stays_open = match job.then {
             // Other requests may be using a file that is to be kept open, so a failure leaves that be.

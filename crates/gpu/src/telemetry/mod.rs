@@ -4,7 +4,7 @@ mod dcgm;
 mod nvml;
 mod tally;
 
-use feedbench_core::record::{Gpu, Metrics, Warning};
+use feedbench_core::record::{Code, Gpu, Metrics, Warning};
 use feedbench_core::{Error, Result};
 use feedbench_tools::dcgmi::{Field, Sample};
 use nvml::Identity;
@@ -130,7 +130,8 @@ impl Telemetry {
         gpu: u32,
         identity: Identity,
     ) -> Result<Self> {
-        let (feed, index) = (Arc::<Feed>::default(), identity.index);
+        let feed = Arc::<Feed>::default();
+        let index = identity.index;
         let telemetry = Self { source, gpu, identity, feed: feed.clone() };
         std::thread::Builder::new()
             .name("gpu-telemetry".into())
@@ -162,10 +163,10 @@ impl Telemetry {
             .then(|| format!("no sample came for {:.1} s", state.longest_silence.as_secs_f64()));
         let mut warnings = state.whole.warnings(self.identity.link);
         warnings.extend(state.trouble.as_ref().map(Error::to_string).or(silence).map(|why| {
-            Warning {
-                code: "gpu_telemetry".into(),
-                message: format!("The GPU's figures cover only a part of the run: {why}."),
-            }
+            Warning::new(
+                Code::GpuTelemetry,
+                format!("The GPU's figures cover only a part of the run: {why}."),
+            )
         }));
         let gpu = Gpu {
             source: self.source.into(),

@@ -60,7 +60,8 @@ pub fn watch(index: u32, feed: &Feed) -> Result<()> {
         .map_err(|error| Error::input(format!("NVML cannot find GPU {index}: {error}")))?;
     let has_monitor = device.gpm_support().unwrap_or(false);
     let snapshot = || has_monitor.then(|| device.gpm_sample().ok()).flatten();
-    let (mut earlier, mut began) = (snapshot(), Instant::now());
+    let mut earlier = snapshot();
+    let mut began = Instant::now();
     loop {
         std::thread::sleep(
             Duration::from_millis(INTERVAL_MILLISECONDS).saturating_sub(began.elapsed()),

@@ -1,6 +1,7 @@
 //! Samples summed up as they come, by AiSIO's rule, in memory that does not grow with time.
 
-use feedbench_core::record::{Metrics, Spread, Warning};
+use feedbench_core::metric;
+use feedbench_core::record::{Code, Metrics, Spread, Warning};
 use feedbench_core::stats::ratio;
 use feedbench_tools::dcgmi::{FIELDS, Field, Sample};
 use std::collections::BTreeMap;
@@ -39,19 +40,22 @@ struct Values {
 
 impl Values {
     fn add(&mut self, value: f64) {
-        (self.count, self.sum) = (self.count + 1, self.sum + value);
+        self.count += 1;
+        self.sum += value;
         self.least = Some(self.least.map_or(value, |least| least.min(value)));
         let bucket = self.buckets.entry(value.abs().to_bits() >> BUCKET_SHIFT).or_default();
         *bucket = (bucket.0 + 1, bucket.1.max(value));
     }
 
     fn spread(&self) -> Option<Spread> {
-        let (rank, mut seen) = ((self.count * 95).div_ceil(100), 0);
+        let rank = (self.count * 95).div_ceil(100);
+        let mut seen = 0;
         let p95 = self.buckets.values().find(|bucket| {
             seen += bucket.0;
             seen >= rank
         });
-        let (min, max) = (self.least?, self.buckets.last_key_value()?.1.1);
+        let min = self.least?;
+        let max = self.buckets.last_key_value()?.1.1;
         Some(Spread { mean: self.sum / self.count as f64, p95: p95?.1, min, max })
     }
 }
@@ -100,9 +104,9 @@ impl Tally {
     pub fn metrics(&self) -> Metrics {
         let received = self.spread(Field::Received);
         Metrics::default()
-            .with("gpu_pcie_rx_bytes_per_second", received.map(|rate| rate.mean))
-            .with("gpu_pcie_rx_p95_bytes_per_second", received.map(|rate| rate.p95))
-            .with("gpu_transferring_percent", self.transferring_percent())
+            .with(metric::GPU_PCIE_RX_BYTES_PER_SECOND, received.map(|rate| rate.mean))
+            .with(metric::GPU_PCIE_RX_P95_BYTES_PER_SECOND, received.map(|rate| rate.p95))
+            .with(metric::GPU_TRANSFERRING_PERCENT, self.transferring_percent())
     }
 
     pub fn warnings(&self, best: Link) -> Vec<Warning> {
@@ -115,17 +119,15 @@ impl Tally {
             format!("The GPU's link repeated {} packets. Check its slot and riser.", last - first)
         });
         let all = [
-            ("gpu_idle", idle),
-            ("gpu_clock", self.sag(Field::SmClock, "SM")),
-            ("gpu_clock", self.sag(Field::MemoryClock, "memory")),
-            ("gpu_throttled", self.throttling()),
-            ("gpu_replays", replays),
-            ("gpu_link", self.downtraining(Field::Generation, "generation", best.generation)),
-            ("gpu_link", self.downtraining(Field::Lanes, "width", best.lanes)),
+            (Code::GpuIdle, idle),
+            (Code::GpuClock, self.sag(Field::SmClock, "SM")),
+            (Code::GpuClock, self.sag(Field::MemoryClock, "memory")),
+            (Code::GpuThrottled, self.throttling()),
+            (Code::GpuReplays, replays),
+            (Code::GpuLink, self.downtraining(Field::Generation, "generation", best.generation)),
+            (Code::GpuLink, self.downtraining(Field::Lanes, "width", best.lanes)),
         ];
-        let warning = |(code, message): (&str, Option<String>)| {
-            Some(Warning { code: code.into(), message: message? })
-        };
+        let warning = |(code, message): (Code, Option<String>)| Some(Warning::new(code, message?));
         all.into_iter().filter_map(warning).collect()
     }
 
@@ -192,7 +194,7 @@ mod tests {
         let codes = |field, values: [f64; 2]| {
             let all = tally(values.map(|value| vec![(Field::Received, 1e9), (field, value)]));
             let warnings = all.warnings(Link { generation: Some(5), lanes: None });
-            warnings.into_iter().map(|warning| warning.code).collect::<String>()
+            warnings.into_iter().map(|warning| warning.code.name().to_owned()).collect::<String>()
         };
         for (field, fine, bad, code) in [
             (Field::SmClock, [2e9, 1.9e9], [2e9, 1.5e9], "gpu_clock"),

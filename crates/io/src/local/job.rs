@@ -187,7 +187,8 @@ impl Job {
 
     pub fn conclude(&mut self, handle: Option<Handle>) -> Completion {
         let mut done = std::mem::take(&mut self.outcome);
-        (done.handle, done.size) = (handle, self.file.size);
+        done.handle = handle;
+        done.size = self.file.size;
         match self.direction {
             Some(Step::Read) => done.read_bytes = self.moved as u64,
             _ => done.written_bytes = self.moved as u64,
@@ -230,7 +231,9 @@ impl Job {
 
     /// The file offset and memory of the next read or write.
     pub fn extent(&mut self) -> (u64, &mut [u8]) {
-        let (start, due, alignment) = (self.resume_at(), self.due(), self.alignment());
+        let start = self.resume_at();
+        let due = self.due();
+        let alignment = self.alignment();
         let end = match self.step {
             Step::Read => due.next_multiple_of(alignment),
             _ => due - due % alignment,

@@ -52,7 +52,7 @@ impl Listers {
     pub fn start(&mut self, job: Box<Job>) -> io::Result<()> {
         let index = self.idle.pop().unwrap_or(self.threads.len());
         if index == self.threads.len() {
-            self.threads.push(limits::patiently(|| self.spawn()).map_err(limits::no_thread)?);
+            self.threads.push(limits::retry(|| self.spawn()).map_err(limits::no_thread)?);
         }
         self.threads[index].send(job).map_err(|_| io::Error::other("a listing thread panicked"))
     }

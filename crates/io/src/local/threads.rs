@@ -74,7 +74,7 @@ impl Pool {
     /// One worker for each job in flight, so that none waits for another.
     fn grow(&mut self) -> io::Result<()> {
         while self.workers < self.in_flight {
-            let spawned = limits::patiently(|| {
+            let spawned = limits::retry(|| {
                 let shared = self.shared.clone();
                 let thread = std::thread::Builder::new().name("io".into()).stack_size(STACK_BYTES);
                 thread.spawn(move || shared.work())

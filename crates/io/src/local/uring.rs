@@ -54,7 +54,7 @@ pub fn build_ring<S: squeue::EntryMarker, C: cqueue::EntryMarker>(
     plain: &Builder<S, C>,
     entries: u32,
 ) -> io::Result<IoUring<S, C>> {
-    let built = limits::patiently(|| {
+    let built = limits::retry(|| {
         // From Linux 6.1, completions can wait for our next call instead of interrupting us.
         let tuned = plain.clone().setup_single_issuer().setup_defer_taskrun().build(entries);
         tuned.or_else(|_| plain.build(entries))
@@ -126,7 +126,8 @@ impl Ring {
         let folder = Fd(job.file.folder());
         let path = job.file.path.as_ptr().cast();
         let fd = Fd(job.file.fd.unwrap_or(-1));
-        let (step, region) = (job.step, job.buffer_region());
+        let step = job.step;
+        let region = job.buffer_region();
         // A buffered transfer is a long copy, which must not hold up the reactor.
         let copies = job.caching == Caching::Buffered && matches!(step, Step::Read | Step::Write);
         let entry = match step {
@@ -142,7 +143,8 @@ impl Ring {
             }
             Step::Read | Step::Write => {
                 let (offset, memory) = job.extent();
-                let (at, len) = (memory.as_mut_ptr(), memory.len() as u32);
+                let at = memory.as_mut_ptr();
+                let len = memory.len() as u32;
                 match (step == Step::Read, self.registered) {
                     (true, true) => {
                         opcode::ReadFixed::new(fd, at, len, region).offset(offset).build()

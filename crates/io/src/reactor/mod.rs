@@ -127,7 +127,8 @@ impl Reactors {
         let control = Arc::new(Control { wakers: self.wakers(), stopping, first_error });
         let (report, reports) = mpsc::channel();
         for (index, (thread, mut task)) in self.threads.iter().zip(tasks).enumerate() {
-            let (control, report) = (control.clone(), report.clone());
+            let control = control.clone();
+            let report = report.clone();
             thread.pulse.store(clock::now(), Ordering::Relaxed);
             let work: Work = Box::new(move |io| {
                 match catch_unwind(AssertUnwindSafe(|| io.drive(&mut task, &control))) {
@@ -201,7 +202,9 @@ fn spawn(
     let (work, inbox) = mpsc::channel::<Work>();
     let (alive, ended) = mpsc::channel();
     let thread = Thread { work, waker: Waker::new()?, pulse: Arc::default(), ended };
-    let (setup, waker, pulse) = (setup.clone(), thread.waker.clone(), thread.pulse.clone());
+    let setup = setup.clone();
+    let waker = thread.waker.clone();
+    let pulse = thread.pulse.clone();
     let spawned = std::thread::Builder::new().name(format!("reactor-{index}")).spawn(move || {
         let _alive = alive;
         // The default slack of 50 µs is 1.4% of the shortest step.

@@ -59,9 +59,6 @@ impl Gauges {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Tally {
     pub totals: Totals,
-    /// In the tally of several hosts, what the others read.
-    #[serde(skip)]
-    pub read_elsewhere_bytes: u64,
     pub sparse_files: u64,
     pub open: Latencies,
     pub read: Latencies,
@@ -130,7 +127,6 @@ impl Tally {
 
     fn merge_counts(&mut self, other: &Self) {
         self.totals = self.totals.plus(other.totals);
-        self.read_elsewhere_bytes += other.read_elsewhere_bytes;
         self.sparse_files += other.sparse_files;
         self.request_time += other.request_time;
         self.open.merge(&other.open);

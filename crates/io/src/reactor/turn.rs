@@ -143,14 +143,16 @@ impl Io {
     }
 
     pub(super) fn drive(&mut self, task: &mut impl Task, control: &Control) -> Tally {
-        let (began, cpu_before) = (self.store.now(), usage::thread_cpu_seconds());
+        let began = self.store.now();
+        let cpu_before = usage::thread_cpu_seconds();
         self.now = began;
         if let Err(error) = self.serve(task, control) {
             control.stop(error);
         }
         self.now = self.store.now();
         task.finish(self);
-        let (active, cpu) = (self.now - began, usage::thread_cpu_seconds() - cpu_before);
+        let active = self.now - began;
+        let cpu = usage::thread_cpu_seconds() - cpu_before;
         self.tally.busiest_reactor_share = cpu / clock::seconds(active.max(1));
         if let Err(error) = self.drain(task, control) {
             control.stop(error);

@@ -17,7 +17,7 @@ use std::collections::VecDeque;
 use std::ops::{Index, IndexMut, Range};
 
 /// Without `--verify`, only this much of a read is checked.
-pub const GLANCE_BYTES: usize = 256;
+pub const SPOT_CHECK_BYTES: usize = 256;
 /// This ends a range wherever the file ends. It needs `Access::Read` and a depth of 1.
 pub const FILE_END: u64 = u64::MAX;
 

@@ -61,7 +61,8 @@ impl HugeFile {
     }
 
     fn shortage(&self, wanted: usize) -> Error {
-        let (free, all) = (pool_count(self.page_bytes, "free"), pool_count(self.page_bytes, "nr"));
+        let free = pool_count(self.page_bytes, "free");
+        let all = pool_count(self.page_bytes, "nr");
         let size = show_size(self.page_bytes as f64);
         let least = all + wanted.saturating_sub(free).max(1);
         Error::input(format!(

@@ -99,7 +99,8 @@ pub(super) fn region(device: &File, index: u32) -> Result<RegionInfo> {
 }
 
 pub(super) fn map(container: &File, memory: &Memory, bus_address: u64) -> Result<()> {
-    let (address, len) = (memory.start().expose_provenance() as u64, memory.len() as u64);
+    let address = memory.start().expose_provenance() as u64;
+    let len = memory.len() as u64;
     let mut map = Map { header: header::<Map>(READ_AND_WRITE), address, bus_address, len };
     // SAFETY: this is a `vfio_iommu_type1_dma_map`, of memory that is meant for a device.
     unsafe { call(container, IOMMU_MAP_DMA, &raw mut map).map(drop) }

@@ -101,7 +101,8 @@ impl Vfio {
         let device = ioctl::open_device(&membership.group().file, address)
             .map_err(failed("get the device from vfio"))?;
         let region = |index| ioctl::region(&device, index).map_err(failed("find its registers"));
-        let (registers, config) = (region(BAR_0)?, region(CONFIG_SPACE)?);
+        let registers = region(BAR_0)?;
+        let config = region(CONFIG_SPACE)?;
         Ok(Self { device, registers, config, membership })
     }
 

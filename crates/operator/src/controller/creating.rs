@@ -75,7 +75,8 @@ impl Context {
             }
             return Ok(None);
         }
-        let (name, jobs) = (object.name_any(), self.api(object, &super::jobs()));
+        let name = object.name_any();
+        let jobs = self.api(object, &super::jobs());
         Ok(match jobs.get_opt(&name).await? {
             Some(found) if is_owned(&found, object) => None,
             _ => obstacle(
@@ -87,7 +88,8 @@ impl Context {
     }
 
     pub(super) async fn start(&self, object: &DynamicObject) -> kube::Result<Option<Obstacle>> {
-        let (name, uid) = (object.name_any(), object.uid().unwrap_or_default());
+        let name = object.name_any();
+        let uid = object.uid().unwrap_or_default();
         let owner =
             Owner { name: &name, uid: &uid, generation: object.metadata.generation.unwrap_or(0) };
         let blueprint =

@@ -150,7 +150,8 @@ impl Context {
         self.api(object, &benchmark_jobs())
             .replace_status(&object.name_any(), &PostParams::default(), &changed)
             .await?;
-        let (now, before) = (&status.conditions[0], earlier.conditions.first());
+        let now = &status.conditions[0];
+        let before = earlier.conditions.first();
         let is_trouble = now.status == "False" || status.state == State::Failed;
         if before.is_some_and(|old| {
             old.reason == now.reason && (!is_trouble || old.message == now.message)

@@ -73,7 +73,8 @@ impl Status {
     }
 
     pub fn of_job(earlier: &Self, job: &DynamicObject, pods: &[Arc<DynamicObject>]) -> Self {
-        let (failed, own) = (condition(job, "Failed", "True"), &job.data["status"]);
+        let failed = condition(job, "Failed", "True");
+        let own = &job.data["status"];
         let state = match (failed, condition(job, "Complete", "True")) {
             (Some(_), _) => State::Failed,
             (None, Some(_)) => State::Completed,

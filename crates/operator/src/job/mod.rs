@@ -180,8 +180,9 @@ fn pod(image: &str, command: Vec<String>, arguments: Vec<String>, wirings: [&Wir
 /// Makes an Indexed Job of it, with one pod on each node, and returns the Service that names them.
 fn spread(job: &mut Value, owner: &Owner, service_name: &str, clients: u32) -> Value {
     let spec = &mut job["spec"];
-    (spec["completionMode"], spec["completions"], spec["parallelism"]) =
-        ("Indexed".into(), clients.into(), clients.into());
+    spec["completionMode"] = "Indexed".into();
+    spec["completions"] = clients.into();
+    spec["parallelism"] = clients.into();
     // A helper that missed the end must not keep the Job running.
     spec["successPolicy"] = json!({"rules": [{"succeededIndexes": "0"}]});
     let pod = &mut spec["template"]["spec"];
@@ -200,11 +201,9 @@ fn spread(job: &mut Value, owner: &Owner, service_name: &str, clients: u32) -> V
 pub fn build(spec: &Spec, owner: &Owner, image: &str) -> Result<Blueprint> {
     let output = Storage::new(&spec.output_location, Role::Output)
         .map_err(|error| error.within("invalid storage"))?;
-    let (clients, secret_name, service_name) = (
-        spec.clients(),
-        owner.name_for(owner.name, &owner.generation.to_string()),
-        owner.name_for("feedbench", ""),
-    );
+    let clients = spec.clients();
+    let secret_name = owner.name_for(owner.name, &owner.generation.to_string());
+    let service_name = owner.name_for("feedbench", "");
     owner.check_name(clients)?;
     let target =
         target(spec, owner, &secret_name).map_err(|error| error.within("invalid target"))?;
@@ -276,13 +275,12 @@ pub fn build(spec: &Spec, owner: &Owner, image: &str) -> Result<Blueprint> {
         .collect();
     let secret = (clients > 1 || !inline.is_empty()).then(|| {
         let mut secret = owner.object("v1", "Secret", &secret_name);
-        (secret["immutable"], secret["stringData"]) = (true.into(), inline.into());
+        secret["immutable"] = true.into();
+        secret["stringData"] = inline.into();
         secret
     });
-    let (helpers, warnings) = (
-        target.claim.into_iter().chain(service).collect(),
-        [output.warnings(), target.warnings].concat(),
-    );
+    let helpers = target.claim.into_iter().chain(service).collect();
+    let warnings = [output.warnings(), target.warnings].concat();
     Ok(Blueprint {
         job,
         preparation,

@@ -128,8 +128,8 @@ impl<'a> Storage<'a> {
         } else {
             ("data", DATA_VARIABLE)
         };
-        let (mut wiring, variable) =
-            (Wiring::default(), |key: &str| format!("{prefix}{}", key.to_uppercase()));
+        let mut wiring = Wiring::default();
+        let variable = |key: &str| format!("{prefix}{}", key.to_uppercase());
         let own = KEYS.iter().filter(|key| key.scheme == self.uri.scheme() && !key.is_secret);
         let mut public: Vec<(String, String)> = own
             .filter_map(|key| {
@@ -145,8 +145,8 @@ impl<'a> Storage<'a> {
             for key in self.secret_keys() {
                 let named = secret.keys.get(key).map(String::as_str);
                 if key == GOOGLE_KEY {
-                    let (name, folder) =
-                        (format!("{role}-credentials"), format!("/run/feedbench-{role}"));
+                    let name = format!("{role}-credentials");
+                    let folder = format!("/run/feedbench-{role}");
                     let items = [json!({"key": named.unwrap_or("key.json"), "path": "key.json"})];
                     wiring.volumes.push(json!({"name": name, "secret": {"secretName": secret.name, "items": items}}));
                     wiring

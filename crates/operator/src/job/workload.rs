@@ -5,31 +5,18 @@ use feedbench_core::{Error, Result, suggest};
 use feedbench_plan::uri::{KEYS, redact};
 use serde_json::{Map, Value};
 
-/// Each with the command that makes its data, and the options that the two must agree on.
-const COMMANDS: [(&str, &str, &[&str]); 12] = [
-    ("quick", "", &[]),
-    ("training datagen", "", &[]),
-    (
-        "training run",
-        "training datagen",
-        &["model", "seed", "config-file", "io-mode", "storage-scope"],
-    ),
-    (
-        "training search",
-        "training datagen",
-        &["model", "seed", "config-file", "io-mode", "storage-scope"],
-    ),
-    ("checkpointing run", "", &[]),
-    ("kvcache run", "", &[]),
-    ("vectordb datagen", "", &[]),
+const TRAINING_OPTIONS: &[&str] = &["model", "seed", "config-file", "io-mode", "storage-scope"];
+
+/// The commands that need data, each with the command that makes it, and the options that the two
+/// must agree on.
+const DATAGENS: [(&str, &str, &[&str]); 4] = [
+    ("training run", "training datagen", TRAINING_OPTIONS),
+    ("training search", "training datagen", TRAINING_OPTIONS),
     (
         "vectordb run",
         "vectordb datagen",
         &["preset", "num-vectors", "dimension", "collection", "milvus", "milvus-ca", "io-mode"],
     ),
-    ("io run", "", &[]),
-    ("io sweep", "", &[]),
-    ("dataset generate", "", &[]),
     ("dataset load", "dataset generate", &["io-mode"]),
 ];
 
@@ -49,6 +36,21 @@ const RESERVED: [(&str, &str); 5] = [
 pub struct Lines {
     pub datagen: Option<Vec<String>>,
     pub run: Vec<String>,
+}
+
+/// Returns the commands that save a record, which are those that a job can run.
+fn commands() -> Vec<String> {
+    let saves = |flags: &clap::Command| {
+        flags.get_arguments().any(|flag| flag.get_long() == Some("results-dir"))
+    };
+    let mut found = Vec::new();
+    for workload in feedbench_workloads::WORKLOADS {
+        let flags = workload.flags();
+        found.extend(saves(&flags).then(|| workload.name.into()));
+        let own = flags.get_subcommands().filter(|command| saves(command));
+        found.extend(own.map(|command| format!("{} {}", workload.name, command.get_name())));
+    }
+    found
 }
 
 /// From `numAccelerators`, `num_accelerators` or `num-accelerators`.
@@ -124,17 +126,17 @@ fn line(
 /// `place` is the storage under test, and `access` the options that reach it.
 pub fn lines(workload: &Workload, place: &str, access: &[String]) -> Result<Lines> {
     let typed = workload.command.replace('.', " ").split_whitespace().collect::<Vec<_>>().join(" ");
-    let found = COMMANDS.iter().find(|known| known.0 == typed);
-    let &(command, maker, shared) = found.ok_or_else(|| {
-        suggest::unknown("command", &workload.command, &COMMANDS.map(|known| known.0))
-    })?;
+    let commands = commands();
+    let known: Vec<&str> = commands.iter().map(String::as_str).collect();
+    let found = known.iter().find(|&&command| command == typed);
+    let &command = found.ok_or_else(|| suggest::unknown("command", &workload.command, &known))?;
     let Some(own) = &workload.datagen else {
         return line(command, &workload.options, place, access)
             .map(|run| Lines { datagen: None, run });
     };
-    if maker.is_empty() {
+    let Some(&(_, maker, shared)) = DATAGENS.iter().find(|known| known.0 == command) else {
         return Err(Error::input(format!("{command} needs no datagen")));
-    }
+    };
     let inherited =
         workload.options.iter().filter(|(key, _)| shared.contains(&flag_of(key).as_str()));
     let options: Map<String, Value> =

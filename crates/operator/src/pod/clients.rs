@@ -163,7 +163,9 @@ impl Clients {
 
     /// Waits until every pod can be reached.
     pub fn gather(&self, signalled: &AtomicBool) -> Result<()> {
-        let (began, mut missing, mut told) = (Instant::now(), self.hosts.clone(), 0);
+        let began = Instant::now();
+        let mut missing = self.hosts.clone();
+        let mut told = 0;
         loop {
             let failed = on_each(&missing, "true");
             let Some((host, why)) = failed.first() else { return Ok(()) };

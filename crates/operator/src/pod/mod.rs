@@ -23,6 +23,7 @@ const TERMINATION_LOG: &str = "/dev/termination-log";
 /// A termination message has at most 4,096 bytes.
 const LONGEST_TEXT: usize = 700;
 const LOOK_INTERVAL: Duration = Duration::from_millis(50);
+/// The status has these metrics wherever a record does, beside those of its workload's cards.
 const HEADLINES: &str = "au_percent samples_per_second max_accelerators retinanet_max_accelerators unet3d_max_accelerators \
     read_bytes_per_second write_bytes_per_second read_seconds write_seconds tokens_per_second read_p95_seconds max_users \
     queries_per_second recall_percent latency_p99_seconds iops bytes_per_second files_per_second files bytes";
@@ -91,8 +92,8 @@ fn benchmark(
     clients: Option<&Clients>,
     signalled: &AtomicBool,
 ) -> Result<(u8, Results)> {
-    let (mut command, failed) =
-        (Command::new(feedbench()), |error| Error::cannot("run feedbench", error));
+    let mut command = Command::new(feedbench());
+    let failed = |error| Error::cannot("run feedbench", error);
     command
         .args(arguments)
         .arg("--json")
@@ -103,10 +104,8 @@ fn benchmark(
     clients.inspect(|clients| clients.spread(&mut command));
     let mut child = command.spawn().map_err(failed)?;
     let (output, messages) = child.stdout.take().zip(child.stderr.take()).expect("both are pipes");
-    let (printed, told) = (
-        std::thread::spawn(|| std::io::read_to_string(output)),
-        std::thread::spawn(|| relay(messages)),
-    );
+    let printed = std::thread::spawn(|| std::io::read_to_string(output));
+    let told = std::thread::spawn(|| relay(messages));
     let mut was_told = false;
     let status = loop {
         if let Some(status) = child.try_wait().map_err(failed)? {
@@ -118,19 +117,19 @@ fn benchmark(
         }
         std::thread::sleep(LOOK_INTERVAL);
     };
-    let (printed, mut results) = (
-        printed.join().ok().and_then(Result::ok).unwrap_or_default(),
-        told.join().unwrap_or_default(),
-    );
+    let printed = printed.join().ok().and_then(Result::ok).unwrap_or_default();
+    let mut results = told.join().unwrap_or_default();
     if let Ok(record) = serde_json::from_str::<Record>(&printed) {
-        let _ = std::io::stdout().write_all(terminal::render(&record).as_bytes());
-        results.summary =
-            Some(shortened(&terminal::answer(&record))).filter(|answer| !answer.is_empty());
-        results.metrics = HEADLINES
-            .split(' ')
-            .filter_map(|name| Some((name.into(), record.metrics.get(name)?)))
-            .collect();
-        results.warnings = record.warnings.iter().map(|warning| warning.code.clone()).collect();
+        let description = feedbench_workloads::description_of(&record);
+        let _ = std::io::stdout().write_all(terminal::render(&record, description).as_bytes());
+        results.summary = Some(shortened(&terminal::answer(&record, description)))
+            .filter(|answer| !answer.is_empty());
+        let cards = description.cards(&record).into_iter().map(|(_, metric)| metric.key());
+        let names = HEADLINES.split(' ').map(String::from).chain(cards);
+        results.metrics =
+            names.filter_map(|name| Some((name.clone(), record.metrics.named(&name)?))).collect();
+        results.warnings =
+            record.warnings.iter().map(|warning| warning.code.name().into()).collect();
         results.warnings.sort();
         results.warnings.dedup();
         results.passed = record.passed;

@@ -4,7 +4,7 @@ use super::point::{Engine, Frequency, Pattern, Point};
 use crate::keys::in_range;
 use feedbench_core::units::{MIB, parse_count, parse_size, parse_switch, show_count};
 use feedbench_core::{Error, Result};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use std::ops::RangeInclusive;
 
 pub const MOST_POINTS: u64 = 1_000_000;
@@ -30,7 +30,7 @@ pub struct AxisWords {
     pub stress: Vec<String>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Axes {
     pub engine: Vec<Engine>,
     pub pattern: Vec<Pattern>,
@@ -77,7 +77,8 @@ fn numbers(
         return number(text).map(|only| vec![only]);
     };
     let (last, doubles) = rest.strip_suffix("x2").map_or((rest, doubles), |last| (last, true));
-    let (first, last) = (number(first)?, number(last)?);
+    let first = number(first)?;
+    let last = number(last)?;
     let next = |&value: &u64| Some(if doubles { 2 * value } else { value + 1 });
     let all: Vec<u64> =
         std::iter::successors(Some(first), next).take_while(|&v| v <= last).collect();
@@ -168,7 +169,8 @@ impl Axes {
     pub fn point(&self, mut group: usize, [cpus, queues, depth]: [usize; 3]) -> Point {
         let mut places = [0; 9];
         for (place, len) in places.iter_mut().zip(self.lengths()).rev() {
-            (*place, group) = (group % len, group / len);
+            *place = group % len;
+            group /= len;
         }
         let [engine, smt, turbo, frequency, siblings, stress, pattern, size, devices] = places;
         Point {

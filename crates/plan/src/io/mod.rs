@@ -1,4 +1,4 @@
-//! The plans of raw I/O, and of setting devices up for it.
+//! The options of raw I/O, which outside programs' command lines and workflows are made from too.
 
 mod axes;
 mod config;
@@ -11,14 +11,14 @@ pub use point::{Engine, Frequency, Pattern, Point, Reach};
 use crate::IoMode;
 use crate::keys::{in_range, positive_seconds};
 use feedbench_core::{Error, Result};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 pub const NULL_TARGET: &str = "null://";
 const MOST_TARGETS: u64 = 1024;
 const MOST_IN_FLIGHT: u64 = 1 << 20;
 
 /// The targets, and what may be done to them.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Targets {
     #[serde(rename = "targets")]
     pub names: Vec<String>,
@@ -55,8 +55,8 @@ impl Targets {
 }
 
 /// What all points have in common.
-#[derive(Clone, Debug, Serialize)]
-pub struct Job {
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Options {
     #[serde(flatten)]
     pub targets: Targets,
     /// Of `randrw`.
@@ -71,7 +71,7 @@ pub struct Job {
     pub cpu_list: Option<Vec<usize>>,
 }
 
-impl Job {
+impl Options {
     fn check(&self, axes: &Axes) -> Result<()> {
         positive_seconds("--duration", self.seconds)?;
         positive_seconds("--io-timeout", self.io_timeout_seconds)?;
@@ -116,30 +116,30 @@ impl Job {
     }
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Run {
     #[serde(flatten)]
-    pub job: Job,
+    pub options: Options,
     #[serde(flatten)]
     pub point: Point,
 }
 
 impl Run {
-    pub fn new(job: Job, words: &AxisWords) -> Result<Self> {
-        let axes = job.axes(words)?;
+    pub fn new(options: Options, words: &AxisWords) -> Result<Self> {
+        let axes = options.axes(words)?;
         if axes.product() > 1 {
             return Err(Error::input(
                 "`io run` takes one value for each setting; `io sweep` takes lists",
             ));
         }
-        Ok(Self { job, point: axes.point(0, [0; 3]) })
+        Ok(Self { options, point: axes.point(0, [0; 3]) })
     }
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Sweep {
     #[serde(flatten)]
-    pub job: Job,
+    pub options: Options,
     pub axes: Axes,
     pub repetitions: u64,
     pub find_knee: bool,
@@ -149,63 +149,19 @@ pub struct Sweep {
 
 impl Sweep {
     pub fn new(
-        job: Job,
+        options: Options,
         words: &AxisWords,
         repetitions: u64,
         find_knee: bool,
         resume: bool,
     ) -> Result<Self> {
         in_range(repetitions, 1..=1000).map_err(|error| error.within("--repetitions"))?;
-        let axes = job.axes(words)?;
+        let axes = options.axes(words)?;
         if find_knee && axes.cost_lengths() == [1; 3] {
             return Err(Error::input(
                 "--find-knee needs several --cpus, --queues or --queue-depth",
             ));
         }
-        Ok(Self { job, axes, repetitions, find_knee, resume })
-    }
-}
-
-/// A change to this host, or a look at it.
-#[derive(Clone, Debug, Serialize)]
-#[serde(untagged)]
-pub enum DeviceTask {
-    List {
-        blacklist: Vec<String>,
-    },
-    Bind {
-        #[serde(flatten)]
-        targets: Targets,
-        /// `None` is the safest that the host has.
-        driver: Option<String>,
-    },
-    Restore {},
-    HugePages {
-        count: Option<u64>,
-    },
-    Format {
-        #[serde(flatten)]
-        targets: Targets,
-        block_bytes: Option<u64>,
-        /// Made in place of an NVMe format.
-        filesystem: Option<String>,
-    },
-    Fill {
-        #[serde(flatten)]
-        targets: Targets,
-        io_timeout_seconds: f64,
-    },
-}
-
-impl DeviceTask {
-    pub fn name(&self) -> &'static str {
-        match self {
-            Self::List { .. } => "list",
-            Self::Bind { .. } => "bind",
-            Self::Restore {} => "restore",
-            Self::HugePages { .. } => "hugepages",
-            Self::Format { .. } => "format",
-            Self::Fill { .. } => "fill",
-        }
+        Ok(Self { options, axes, repetitions, find_knee, resume })
     }
 }

@@ -3,7 +3,7 @@
 use crate::names::named;
 use feedbench_core::units::{parse_number, show_plural, show_size};
 use feedbench_core::{Error, Result};
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 use std::fmt;
 use std::str::FromStr;
 
@@ -141,6 +141,12 @@ impl fmt::Display for Frequency {
     }
 }
 
+impl<'de> Deserialize<'de> for Frequency {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+    }
+}
+
 impl Serialize for Frequency {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(self)
@@ -148,7 +154,7 @@ impl Serialize for Frequency {
 }
 
 /// `None` leaves a setting as the host has it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Point {
     pub engine: Engine,
     pub pattern: Pattern,
@@ -201,7 +207,8 @@ impl Point {
 
 impl fmt::Display for Point {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (size, cpus) = (show_size(self.block_bytes as f64), show_plural(self.cpus, "CPU"));
+        let size = show_size(self.block_bytes as f64);
+        let cpus = show_plural(self.cpus, "CPU");
         let [pattern, engine] = [self.pattern.name(), self.engine.name()];
         write!(out, "{engine}, {pattern} of {size} at depth {}, {cpus}", self.queue_depth)?;
         write!(out, ", {}", show_plural(self.devices, "device"))?;

@@ -138,7 +138,8 @@ impl Bucket {
             parameters.get(key).map_or(Ok(()), |value| check_name(key, value, ""))?;
         }
         let endpoints = endpoints.iter().map(|text| check_endpoint(text)).collect::<Result<_>>()?;
-        let (name, prefix) = (name.into(), segments.join("/"));
+        let name = name.into();
+        let prefix = segments.join("/");
         Ok(Some(Self { service, name, prefix, parameters, endpoints }))
     }
 

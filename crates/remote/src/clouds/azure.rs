@@ -51,7 +51,8 @@ fn parse_connection_string(text: &str) -> Outcome<Account> {
         let protocol = field("DefaultEndpointsProtocol").unwrap_or("https".into());
         format!("{protocol}://{name}.blob.{suffix}")
     });
-    let (key, sas) = (field("AccountKey"), field("SharedAccessSignature"));
+    let key = field("AccountKey");
+    let sas = field("SharedAccessSignature");
     if key.is_none() && sas.is_none() {
         return Err(Fault::fatal(
             "the connection string has no AccountKey or SharedAccessSignature",
@@ -65,7 +66,8 @@ fn find_account(get: impl Fn(&str) -> Option<String>) -> Outcome<Option<Account>
     if let Some(text) = get("connection_string") {
         return parse_connection_string(&text).map(Some);
     }
-    let (key, sas) = (get("account_key").or_else(|| get("key")), get("sas_token"));
+    let key = get("account_key").or_else(|| get("key"));
+    let sas = get("sas_token");
     Ok((key.is_some() || sas.is_some()).then_some(Account { key, sas, ..Account::default() }))
 }
 

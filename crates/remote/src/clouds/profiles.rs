@@ -29,7 +29,8 @@ fn flatten(text: &str) -> String {
     let mut parent: Option<(usize, &str)> = None;
     let mut flat = String::new();
     for whole in text.lines() {
-        let (line, indent) = (whole.trim(), whole.len() - whole.trim_start().len());
+        let line = whole.trim();
+        let indent = whole.len() - whole.trim_start().len();
         if let Some((heading, _)) = line.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
             let words: Vec<&str> = heading.split_whitespace().collect();
             flat += &format!("[{}]", words.join(" ").replace(['"', '\''], ""));

@@ -132,7 +132,8 @@ fn failure(operation: Operation) -> impl Fn(Fault) -> Failure {
 impl Job {
     pub async fn run(self, tag: Tag, work: Work) -> Finished {
         let mut done = Completion { tag, ..Completion::default() };
-        let (name, client) = (&self.object.name, &self.clients[self.turn]);
+        let name = &self.object.name;
+        let client = &self.clients[self.turn];
         let mut at_end = false;
         let goes_by_name =
             matches!(work, Work::Delete | Work::Stat | Work::Rename { .. } | Work::List);
@@ -202,7 +203,8 @@ impl Job {
     }
 
     async fn read(&self, transfer: &mut Transfer, done: &mut Completion) -> Result<(), Failure> {
-        let (offset, known_size) = (transfer.offset, self.size());
+        let offset = transfer.offset;
+        let known_size = self.size();
         // Where the size is a guess, the last range goes on to the buffer's end.
         let expected = known_size.saturating_sub(offset).min(transfer.len as u64) as usize;
         let last_start = expected.saturating_sub(1) / RANGE_BYTES * RANGE_BYTES;
@@ -240,7 +242,8 @@ impl Job {
 
     async fn send(&self, offset: u64, data: Bytes, done: &mut Completion) -> Outcome<()> {
         let OpenObject { name, upload, size, home, .. } = &*self.object;
-        let (client, len) = (&self.clients[*home], data.len() as u64);
+        let client = &self.clients[*home];
+        let len = data.len() as u64;
         if self.opens && self.then != Then::KeepOpen {
             return client.put(name, data, Default::default()).await;
         }
@@ -265,7 +268,8 @@ impl Job {
     async fn complete(&self, done: &mut Completion) -> Outcome<()> {
         let OpenObject { name, upload, home, .. } = &*self.object;
         let Some(upload) = upload.get() else { return Ok(()) };
-        let (began, receipts) = (clock::now(), std::mem::take(&mut *self.object.receipts()));
+        let began = clock::now();
+        let receipts = std::mem::take(&mut *self.object.receipts());
         self.clients[*home].complete_upload(name, upload, &receipts, self.size()).await?;
         done.sync_time = Some(clock::now() - began);
         Ok(())

@@ -164,7 +164,8 @@ impl Store for BucketStore {
         let work = Work::of(action, object, then);
         self.turn = (self.turn + 1) % self.clients.len();
         let mut begin = |name: &[u8], size, is_new| {
-            let (key, name) = (self.open.acquire(), String::from_utf8_lossy(name).into());
+            let key = self.open.acquire();
+            let name = String::from_utf8_lossy(name).into();
             self.open[key] = Some(Arc::new(OpenObject::new(name, size, is_new, self.turn)));
             Handle(key)
         };
@@ -174,7 +175,9 @@ impl Store for BucketStore {
             Object::Open(handle) => (handle, false),
         };
         let object = self.open[handle.0].clone().expect("a handle is used only while it is open");
-        let (clients, turn, part_bytes) = (self.clients.clone(), self.turn, self.part_bytes);
+        let clients = self.clients.clone();
+        let turn = self.turn;
+        let part_bytes = self.part_bytes;
         let job =
             Job { clients, turn, part_bytes, object, handle, opens, then, began: clock::now() };
         self.running.spawn_on(job.run(tag, work), self.runtime.handle());

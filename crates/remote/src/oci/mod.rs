@@ -24,8 +24,9 @@ pub fn set_up(bucket: &Bucket, namespace: &str, issuers: Link) -> Outcome<Setup>
     let principal = Arc::new(Principal::find(&bucket.parameters, issuers)?);
     let path = format!("/n/{namespace}/b/{}", escape(&bucket.name));
     let open = Box::new(move |endpoint: Option<&str>, link| {
-        let (principal, path, endpoint) =
-            (principal.clone(), path.clone(), endpoint.map(String::from));
+        let principal = principal.clone();
+        let path = path.clone();
+        let endpoint = endpoint.map(String::from);
         Ok(Box::new(Oci { principal, endpoint, path, link }) as _)
     });
     Ok(Setup { endpoint: None, open })

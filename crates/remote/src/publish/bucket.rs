@@ -45,7 +45,9 @@ impl Prefix {
         let upload = self.client.begin_upload(&file.name).await?;
         self.unfinished.replace(Some((file.name.clone(), upload.clone())));
         let send = |index: usize| {
-            let (client, file, upload) = (self.client.clone(), file.clone(), upload.clone());
+            let client = self.client.clone();
+            let file = file.clone();
+            let upload = upload.clone();
             async move {
                 let data = file.read(index as u64 * part_bytes, part_bytes).await?;
                 let bytes = data.len() as u64;
@@ -54,7 +56,8 @@ impl Prefix {
             }
         };
         let mut receipts = vec![String::new(); file.bytes.div_ceil(part_bytes) as usize];
-        let (mut waiting, mut parts) = (0..receipts.len(), self.parts.lock().await);
+        let mut waiting = 0..receipts.len();
+        let mut parts = self.parts.lock().await;
         loop {
             for index in waiting.by_ref().take(PARTS_IN_FLIGHT - parts.len()) {
                 parts.spawn(send(index));

@@ -103,7 +103,8 @@ pub fn files_of(folder: &Path) -> Result<(Vec<File>, Vec<String>)> {
     }
     let unreadable =
         |error: walkdir::Error| Error::input(format!("cannot read the results: {error}"));
-    let (mut files, mut warnings) = (Vec::new(), Vec::new());
+    let mut files = Vec::new();
+    let mut warnings = Vec::new();
     for entry in walkdir::WalkDir::new(folder).min_depth(1).sort_by_file_name() {
         let entry = entry.map_err(unreadable)?;
         let shown = entry.path().display();

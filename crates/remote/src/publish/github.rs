@@ -188,7 +188,8 @@ impl Assets {
     async fn upload(&self, file: &File, asset_name: &str) -> Outcome<Asset> {
         let address = self.release().upload_url.split('{').next().unwrap_or_default();
         let request = self.request(Method::POST, &format!("{address}?name={asset_name}"));
-        let (len, source) = (file.bytes, file.clone());
+        let len = file.bytes;
+        let source = file.clone();
         let slice = move |offset| {
             let source = source.clone();
             async move { source.read(offset, MIB).await.map_err(std::io::Error::other) }
@@ -260,7 +261,8 @@ impl Target for Assets {
     }
 
     async fn store(&self, file: &File, only_new: bool, sent: &Sent) -> Outcome<Option<u64>> {
-        let (name, mut tries) = (self.asset_name(&file.name), self.link.tries());
+        let name = self.asset_name(&file.name);
+        let mut tries = self.link.tries();
         let asset = loop {
             if only_new && self.find_whole(&file.name).is_some() {
                 self.unfinished.take();

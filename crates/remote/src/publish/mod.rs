@@ -118,7 +118,8 @@ impl Publisher {
     /// For the result folder named `folder`. Reads credentials, but does not use the network.
     pub fn new(destination: &Destination, folder: &str, patience: Duration) -> Result<Self> {
         let policy = Policy { tries: TRIES, patience, counters: Arc::default() };
-        let (shown, counters) = (Self::describe(destination, folder), policy.counters.clone());
+        let shown = Self::describe(destination, folder);
+        let counters = policy.counters.clone();
         let refused =
             |fault: Fault| Error::input(format!("cannot publish to {destination}: {fault}"));
         let target: Box<dyn Target> = match destination {
@@ -195,7 +196,8 @@ impl Publisher {
 
     /// Proves, before a run, that its result can be published.
     pub fn prove(&mut self, watch: Watch) -> Result<()> {
-        let (target, sent) = (&self.target, Sent::default());
+        let target = &self.target;
+        let sent = Sent::default();
         let removed = self.drive(&sent, watch, async {
             target.open().await?;
             if if_allowed(target.peek().await)?.flatten().is_some() {
@@ -220,7 +222,8 @@ impl Publisher {
     /// `files` ends with the record, whose presence then says that the rest is whole. The error is
     /// one of input only if the name is taken.
     pub fn publish(&mut self, files: &[File], watch: Watch) -> Result<()> {
-        let (sent, mut warnings) = (Sent::default(), Vec::new());
+        let sent = Sent::default();
+        let mut warnings = Vec::new();
         let work = send_all(&*self.target, files, &sent, &mut warnings);
         let outcome = self.drive(&sent, watch, async {
             match work.await {

@@ -1,42 +1,44 @@
 //! Ratios between results with their uncertainty, and a refusal where the results are unlike.
 
-mod figures;
 mod likeness;
 mod suites;
 mod text;
 
+pub use likeness::spread;
+
 use crate::Entry;
-use crate::mlperf::is_imported;
-use crate::sweep::is_sweep;
-use feedbench_core::record::Record;
+use feedbench_core::metric::{Better, Metric, Unit};
+use feedbench_core::record::{Doubt, Phase};
 use feedbench_core::{Error, Result, stats};
-use figures::{ranked, repeats};
-use likeness::{have_one_recall, refusals, settings, spread, unlike_conditions};
+use likeness::{refusals, settings, unlike_conditions};
 use serde::Serialize;
 use std::collections::BTreeMap;
 
 /// Student's t for 95%, from one degree of freedom up; beyond these, 2.1 is close.
 const STUDENT: [f64; 10] = [12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26, 2.23];
-/// Warnings under which a figure says less about the storage.
-const DOUBTS: [&str; 17] = [
-    "limit_not_reached",
-    "small_dataset",
-    "does_not_add_up",
-    "unfilled",
-    "page_cache",
-    "memory_filesystem",
-    "read_ahead",
-    "client_limited",
-    "concurrency_cut",
-    "reads_skipped",
-    "queries_failed",
-    "gpu_clock",
-    "gpu_throttled",
-    "gpu_replays",
-    "gpu_link",
-    "gpu_idle",
-    "gpu_telemetry",
-];
+
+/// What a workload says of how its results are ranked.
+#[derive(Default)]
+pub struct Ranking {
+    pub metrics: Vec<Metric>,
+    /// The settings that decide what the work is. One counts by its whole dotted name, or by any
+    /// part of that.
+    pub defining: Vec<&'static str>,
+    /// Why these results cannot be ranked, beside any difference in those settings.
+    pub refusals: Vec<String>,
+    pub cautions: Vec<String>,
+}
+
+impl Ranking {
+    pub fn new(metrics: &[Metric], defining: &[&'static str]) -> Self {
+        Self { metrics: metrics.into(), defining: defining.into(), ..Self::default() }
+    }
+}
+
+/// The metric in those of the phases that count.
+pub fn repeats_in<'a>(phases: impl Iterator<Item = &'a Phase>, metric: Metric) -> Vec<f64> {
+    phases.filter(|phase| phase.counted).filter_map(|phase| phase.metrics.get(metric)).collect()
+}
 
 /// The results under one of the command's arguments: one, or repeats of one.
 pub struct Side {
@@ -60,6 +62,8 @@ pub struct Figure {
     /// Such as `training search retinanet`, where the sides hold several.
     pub benchmark: Option<String>,
     pub metric: String,
+    #[serde(skip)]
+    unit: Unit,
     pub higher_is_better: bool,
     /// One for each side.
     pub sides: Vec<Ratio>,
@@ -76,9 +80,10 @@ pub struct Comparison {
     pub cautions: Vec<String>,
 }
 
-/// A sweep counts, so that its refusal can say what to do instead.
-pub fn is_comparable(record: &Record) -> bool {
-    !record.dry_run && (is_sweep(record) || !ranked(record).is_empty())
+/// A result that is refused counts, so that its refusal can say what to do instead.
+pub fn is_comparable(entry: &Entry) -> bool {
+    let Ranking { metrics, refusals, .. } = entry.description.ranking(&[entry]);
+    !entry.record.dry_run && (!metrics.is_empty() || !refusals.is_empty())
 }
 
 impl Figure {
@@ -106,14 +111,14 @@ impl Side {
     }
 
     /// The figure, and half its 95% interval as a share of it.
-    fn estimate(&self, metric: &str) -> Option<(f64, Option<f64>)> {
+    fn estimate(&self, metric: Metric) -> Option<(f64, Option<f64>)> {
         let values: Vec<f64> = self
             .entries
             .iter()
             .map(|entry| entry.record.metrics.get(metric))
             .collect::<Option<_>>()?;
         let samples = if let [only] = &self.entries[..] {
-            repeats(&only.record, metric)
+            only.description.repeats(&only.record, metric)
         } else {
             values.clone()
         };
@@ -146,10 +151,10 @@ impl Comparison {
             .flat_map(BTreeMap::keys)
             .filter(|_| is_one_kind)
             .map(|key| (key.clone(), values(key)));
-        let figure = |metric: String| {
-            let (base, base_margin) = sides[0].estimate(&metric)?;
+        let figure = |metric: Metric| {
+            let (base, base_margin) = sides[0].estimate(metric)?;
             let ratio = |side: &Side| {
-                let (value, margin) = side.estimate(&metric).unzip();
+                let (value, margin) = side.estimate(metric).unzip();
                 let ratio = value.and_then(|value| stats::ratio(value, base));
                 let margins =
                     base_margin.zip(margin.flatten()).filter(|_| !std::ptr::eq(side, &sides[0]));
@@ -161,16 +166,17 @@ impl Comparison {
             };
             Some(Figure {
                 benchmark: None,
-                higher_is_better: !metric.ends_with("_seconds")
-                    && !metric.starts_with("cpu_seconds"),
+                metric: metric.key(),
+                unit: metric.unit,
+                higher_is_better: metric.better != Better::Lower,
                 sides: sides.iter().map(ratio).collect(),
-                metric,
             })
         };
         let cautions = entries.iter().flat_map(|entry| {
-            DOUBTS.iter().filter_map(|code| {
-                let warning = entry.record.warnings.iter().find(|one| one.code == *code)?;
-                Some(format!("{} has the warning {code}: {}", entry.source, warning.message))
+            let doubts = entry.record.warnings.iter().filter(|it| it.code.doubt() > Doubt::None);
+            let grouped = crate::warnings::grouped(doubts).into_iter();
+            grouped.map(|(code, message)| {
+                format!("{} has the warning {}: {message}", entry.source, code.name())
             })
         });
         let mut cautions: Vec<String> = cautions.chain(unlike_conditions(&entries)).collect();
@@ -180,47 +186,31 @@ impl Comparison {
                 .flat_map(|side| &side.problems)
                 .map(|problem| format!("left out: {problem}")),
         );
-        let pooled = sides
-            .iter()
-            .filter(|side| side.entries.len() > 1 && !is_sweep(&side.entries[0].record));
+        let first = entries[0];
+        let mut of_its_workload = entries.clone();
+        of_its_workload.retain(|entry| entry.record.workload == first.record.workload);
+        let mut ranking = first.description.ranking(&of_its_workload);
+        let is_ranked = !ranking.metrics.is_empty();
+        let pooled = sides.iter().filter(|side| is_ranked && side.entries.len() > 1);
         cautions
             .extend(pooled.map(|side| {
                 format!("{} is the mean of {} results", side.name, side.entries.len())
             }));
-        let mut metrics = ranked(&entries[0].record);
-        if let Some(imported) = entries.iter().find(|entry| is_imported(&entry.record)) {
+        if let Some(imported) = entries.iter().find(|entry| entry.record.is_imported()) {
             cautions.push(format!(
                 "{} is in the reference's form; settings that it does not tell are not compared",
                 imported.source
             ));
-            if imported.record.workload == "checkpointing" {
-                metrics.extend(
-                    ["write_rank0_bytes_per_second", "read_rank0_bytes_per_second"]
-                        .map(String::from),
-                );
-                metrics.retain(|metric| spread(&entries, metric).is_some());
-            }
         }
-        // `quick` sizes its index to the storage.
-        if entries[0].record.workload == "quick"
-            && !(spread(&entries, "vectordb_vectors") == Some(0.0)
-                && have_one_recall(&entries, "vectordb_recall_percent"))
-        {
-            metrics.retain(|metric| !metric.starts_with("vectordb_"));
-            cautions
-                .push("the vector searches differ in size or recall, and are not ranked".into());
-        }
-        let refusals: Vec<String> = match entries.iter().find(|entry| is_sweep(&entry.record)) {
-            Some(sweep) => vec![format!(
-                "{} is a sweep; overlay sweeps with `feedbench report DIR... -o sweeps.html`",
-                sweep.source
-            )],
-            None => sides.iter().filter_map(Side::mixture).chain(refusals(&entries)).collect(),
-        };
+        cautions.append(&mut ranking.cautions);
+        let unlike =
+            sides.iter().filter_map(Side::mixture).chain(refusals(&entries, &ranking.defining));
+        let refusals: Vec<String> = unlike.filter(|_| is_ranked).chain(ranking.refusals).collect();
         Self {
             schema: 1,
             sides: sides.iter().map(|side| side.name.clone()).collect(),
-            figures: metrics
+            figures: ranking
+                .metrics
                 .into_iter()
                 .filter(|_| refusals.is_empty())
                 .filter_map(figure)

@@ -1,7 +1,6 @@
 //! A comparison for the terminal.
 
 use super::Comparison;
-use crate::glossary::show;
 use crate::terminal::printable;
 
 impl Comparison {
@@ -27,7 +26,7 @@ impl Comparison {
             );
             for (place, side) in figure.sides.iter().enumerate() {
                 let value =
-                    side.value.map_or("not measured".into(), |value| show(&figure.metric, value));
+                    side.value.map_or("not measured".into(), |value| figure.unit.show(value));
                 let ratio = side.ratio.filter(|_| place > 0).map_or(String::new(), |ratio| {
                     let word =
                         if (ratio > 1.0) == figure.higher_is_better { "better" } else { "worse" };

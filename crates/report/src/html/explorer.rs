@@ -2,6 +2,7 @@
 
 use crate::Entry;
 use crate::sweep::{self, Settings, VARIABLES};
+use feedbench_core::metric::{self, Metric, Unit};
 use feedbench_core::record::{Metrics, Status};
 use minijinja::context;
 use serde_json::{Value, json};
@@ -10,20 +11,20 @@ use std::collections::HashMap;
 /// Shared by the sweeps, each of which gets at least its best point.
 const MOST_ROWS: usize = 40;
 
-/// Each one's name, label and unit, and the name of its deviation. Without a label, it is only exported.
-const METRICS: [(&str, &str, &str, Option<&str>); 12] = [
-    ("iops", "IOPS", "count", Some("iops_stdev")),
-    ("iops_stdev", "", "count", None),
-    ("bytes_per_second", "Bandwidth", "rate", Some("stdev_bytes_per_second")),
-    ("stdev_bytes_per_second", "", "rate", None),
-    ("latency_mean_seconds", "Mean latency", "seconds", None),
-    ("latency_p50_seconds", "Median latency", "seconds", None),
-    ("latency_p99_seconds", "P99 latency", "seconds", None),
-    ("cpu_seconds_per_io", "CPU per I/O", "seconds", None),
-    ("cpu_cores", "Cores busy", "count", None),
-    ("cpu_frequency_hertz", "CPU frequency", "hertz", None),
-    ("repetitions", "", "count", None),
-    ("is_knee", "", "count", None),
+/// Each one's label, and its deviation if it has one. A metric without a label is only exported.
+const METRICS: [(Metric, &str, Option<Metric>); 12] = [
+    (metric::IOPS, "IOPS", Some(metric::IOPS_STDEV)),
+    (metric::IOPS_STDEV, "", None),
+    (metric::BYTES_PER_SECOND, "Bandwidth", Some(metric::STDEV_BYTES_PER_SECOND)),
+    (metric::STDEV_BYTES_PER_SECOND, "", None),
+    (metric::LATENCY_MEAN_SECONDS, "Mean latency", None),
+    (metric::LATENCY_P50_SECONDS, "Median latency", None),
+    (metric::LATENCY_P99_SECONDS, "P99 latency", None),
+    (metric::CPU_SECONDS_PER_IO, "CPU per I/O", None),
+    (metric::CPU_CORES, "Cores busy", None),
+    (metric::CPU_FREQUENCY_HERTZ, "CPU frequency", None),
+    (metric::REPETITIONS, "", None),
+    (metric::IS_KNEE, "", None),
 ];
 
 struct Point<'a> {
@@ -71,10 +72,17 @@ fn columns(points: &[Point]) -> String {
         let column = points.iter().map(|point| variable.of(point.settings));
         coded(variable.key, variable.label, column, |v| [variable.text(v), variable.phrase(v)])
     });
-    let metrics = METRICS.iter().filter_map(|(key, label, unit, deviation)| {
-        let figures = points.iter().map(|point| point.metrics.get(key).map(rounded));
+    let metrics = METRICS.iter().filter_map(|&(metric, label, deviation)| {
+        let unit = match metric.unit {
+            Unit::BytesPerSecond => "rate",
+            Unit::Seconds => "seconds",
+            Unit::Hertz => "hertz",
+            _ => "count",
+        };
+        let deviation = deviation.map(Metric::key);
+        let figures = points.iter().map(|point| point.metrics.get(metric).map(rounded));
         let figures = Some(figures.collect::<Vec<_>>()).filter(|all| all.iter().any(Option::is_some))?;
-        Some(json!({"key": key, "label": label, "unit": unit, "deviation": deviation, "figures": figures}))
+        Some(json!({"key": metric.name, "label": label, "unit": unit, "deviation": deviation, "figures": figures}))
     });
     let data = json!({
         "variables": std::iter::once(sets).chain(settings).collect::<Vec<_>>(),
@@ -111,7 +119,8 @@ fn best_points(sweeps: &[(&&Entry, &Value)]) -> Vec<Vec<String>> {
     let headings: Vec<&str> = headings.chain(varying.iter().map(|v| v.label)).collect();
     let mut rows = Vec::new();
     for (entry, name) in sweeps {
-        let (points, name) = (&entry.record.points, name.as_str().filter(|_| is_merged));
+        let points = &entry.record.points;
+        let name = name.as_str().filter(|_| is_merged);
         let best = sweep::best(points);
         for point in sweep::notable(points, MOST_ROWS.div_ceil(sweeps.len())) {
             let mut cells = vec![sweep::remark(point, best)];
@@ -126,17 +135,15 @@ fn best_points(sweeps: &[(&&Entry, &Value)]) -> Vec<Vec<String>> {
 /// `None` without a sweep. Beside one, each completed `io run` is a result of one point.
 pub fn of(entries: &[Entry]) -> Option<minijinja::Value> {
     let joins = |entry: &&Entry| {
-        let record = &entry.record;
-        let is_run = record.command == "run" && record.status == Status::Completed;
-        record.workload == "io" && !record.dry_run && (is_run || !record.points.is_empty())
+        !entry.record.points.is_empty() || entry.description.as_point(&entry.record).is_some()
     };
     let sets: Vec<&Entry> = entries.iter().filter(joins).collect();
     sets.iter().find(|entry| !entry.record.points.is_empty())?;
     let names = names(&sets);
     let mut points = Vec::new();
-    for (Entry { record, .. }, set) in sets.iter().zip(&names) {
+    for (Entry { record, description, .. }, set) in sets.iter().zip(&names) {
         let swept = record.points.iter().map(|point| (&point.settings, &point.metrics));
-        let lone = record.plan.as_object().filter(|_| record.points.is_empty());
+        let lone = description.as_point(record);
         let all = swept.chain(lone.map(|plan| (plan, &record.metrics)));
         points.extend(all.map(|(settings, metrics)| Point { set, settings, metrics }));
     }

@@ -1,11 +1,8 @@
 //! Results as one page that needs no other file. Charts are drawn here, so it needs no script either.
 //! Only the sweep explorer does, and a table stands in for it.
 
-mod charts;
 mod explorer;
-mod plot;
 mod section;
-mod stacks;
 
 use crate::Collection;
 use crate::sheet::{Cell, Sheet};
@@ -40,7 +37,8 @@ pub fn render(collection: &Collection) -> String {
 
 /// `preface` is HTML, and is taken as it is.
 pub fn render_below(title: Option<&str>, preface: &str, collection: &Collection) -> String {
-    let (entries, problems) = (&collection.entries, &collection.problems);
+    let entries = &collection.entries;
+    let problems = &collection.problems;
     let sections: Vec<Section> =
         entries.iter().filter(|_| entries.len() <= MOST_SECTIONS).map(Section::of).collect();
     let tables = Sheet::by_workload(entries).into_iter().map(|(workload, sheet)| {

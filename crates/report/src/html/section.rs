@@ -1,12 +1,12 @@
 //! What the page says of one result, in the order in which it is read.
 
-use super::charts::{self, Bar};
-use super::plot::Plot;
-use super::stacks::{self, Stack};
-use crate::glossary::{definition, show};
+use crate::Entry;
+use crate::charts::{Plot, Stack};
+use crate::gpu::link_chart;
 use crate::limit::{Limit, limits};
+use crate::summary::{self, Block, Summary};
 use crate::words::{division_words, status_word};
-use crate::{Entry, terminal};
+use feedbench_core::metric::{Metric, Unit};
 use feedbench_core::record::{Host, Outcome, Record};
 use feedbench_core::suggest::shell_word;
 use feedbench_core::units::{show_seconds, show_size};
@@ -28,6 +28,30 @@ struct Rule<'a> {
 
 type Rows = Vec<(String, String)>;
 
+/// A stretch of the summary.
+#[derive(Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Figures {
+    Facts(Rows),
+    Grid(Vec<Vec<String>>),
+}
+
+fn figures(blocks: Vec<Block>) -> Vec<Figures> {
+    let mut all = Vec::new();
+    for block in blocks {
+        match (block, all.last_mut()) {
+            (Block::Row { label, value }, Some(Figures::Facts(rows))) => rows.push((label, value)),
+            (Block::Row { label, value }, _) => all.push(Figures::Facts(vec![(label, value)])),
+            (Block::Table { mut rows, is_on_page: true, .. }, _) => {
+                rows.retain(|row| !row.iter().all(String::is_empty));
+                all.push(Figures::Grid(rows));
+            }
+            _ => {}
+        }
+    }
+    all
+}
+
 #[derive(Serialize)]
 pub struct Section<'a> {
     pub title: String,
@@ -37,96 +61,17 @@ pub struct Section<'a> {
     answer: String,
     cards: Vec<Figure>,
     limits: Vec<Limit>,
-    summary: Rows,
-    /// The KV cache's options side by side.
-    options: Vec<Vec<String>>,
-    /// The targets of raw I/O or the back ends of a load, one below the other.
-    devices: Vec<Vec<String>>,
-    gpu_tables: Vec<Vec<Vec<String>>>,
+    figures: Vec<Figures>,
     stacks: Vec<Stack>,
-    warnings: Vec<&'a str>,
+    warnings: Vec<String>,
     division: Option<&'static str>,
     rules: Vec<Rule<'a>>,
     plots: Vec<Plot>,
-    tiers: Vec<Bar>,
     metrics: Vec<Figure>,
     hosts: Vec<Rows>,
     command: String,
     source: &'a str,
     version: &'a str,
-}
-
-/// The few figures that stand out, as labels and metrics.
-fn headline_figures(record: &Record) -> &'static [(&'static str, &'static str)] {
-    match (record.workload.as_str(), record.command.as_str()) {
-        ("quick", _) => &[
-            ("B200s fed, RetinaNet", "retinanet_max_accelerators"),
-            ("B200s fed, Unet3D", "unet3d_max_accelerators"),
-            ("8B checkpoint stall, extrapolated", "checkpoint_extrapolated_seconds"),
-            ("KV cache tokens/s, extrapolated", "kvcache_extrapolated_tokens_per_second"),
-            ("Vector queries/s", "vectordb_queries_per_second"),
-            ("Their recall", "vectordb_recall_percent"),
-        ],
-        ("dataset", "generate") => &[
-            ("Files", "files"),
-            ("Data", "bytes"),
-            ("Written at", "write_bytes_per_second"),
-            ("Fragmented", "fragmented_percent"),
-        ],
-        // The figures are the first back end's, which would pass for those of all.
-        ("dataset", _) if crate::gpu::backends(record).count() > 1 => {
-            &[("Files in the dataset", "dataset_files"), ("Its size", "dataset_bytes")]
-        }
-        ("dataset", _) => &[
-            ("Files/s", "files_per_second"),
-            ("Bandwidth", "read_bytes_per_second"),
-            ("IOPS", "iops"),
-            ("P99 batch latency", "batch_latency_p99_seconds"),
-            ("CPU per file", "cpu_seconds_per_file"),
-        ],
-        (_, "datagen") => {
-            &[("Files", "files"), ("Data", "bytes"), ("Written at", "write_bytes_per_second")]
-        }
-        ("io", "sweep") => &[
-            ("Points", "points"),
-            ("Best bandwidth", "bytes_per_second"),
-            ("Its IOPS", "iops"),
-            ("Its P99 latency", "latency_p99_seconds"),
-            ("Its CPU per I/O", "cpu_seconds_per_io"),
-        ],
-        ("io", _) => &[
-            ("IOPS", "iops"),
-            ("Bandwidth", "bytes_per_second"),
-            ("Mean latency", "latency_mean_seconds"),
-            ("P99 latency", "latency_p99_seconds"),
-            ("CPU per I/O", "cpu_seconds_per_io"),
-        ],
-        ("training", _) => &[
-            ("Accelerators fed", "max_accelerators"),
-            ("Accelerator utilization", "au_percent"),
-            ("Samples/s", "samples_per_second"),
-            ("Really read", "read_bytes_per_second"),
-        ],
-        ("checkpointing", _) => &[
-            ("Write takes", "write_seconds"),
-            ("Write rate", "write_bytes_per_second"),
-            ("Read takes", "read_seconds"),
-            ("Read rate", "read_bytes_per_second"),
-        ],
-        ("kvcache", _) => &[
-            ("Most users", "max_users"),
-            ("Tokens/s", "tokens_per_second"),
-            ("Read rate", "read_bytes_per_second"),
-            ("Write rate", "write_bytes_per_second"),
-            ("P95 read latency", "read_p95_seconds"),
-        ],
-        _ => &[
-            ("Queries/s", "queries_per_second"),
-            ("Recall", "recall_percent"),
-            ("P99 latency", "latency_p99_seconds"),
-            ("Read IOPS", "read_iops"),
-        ],
-    }
 }
 
 fn host_rows(host: &Host) -> Rows {
@@ -143,10 +88,11 @@ fn host_rows(host: &Host) -> Rows {
         ),
         ("Memory".into(), size(host.memory_limit_bytes.or(host.memory_bytes))),
     ];
-    rows.extend(terminal::hosts::share(host).map(|share| ("Share".into(), share)));
+    rows.extend(summary::hosts::share(host).map(|share| ("Share".into(), share)));
     let clock = host.clock_offset_seconds.zip(host.clock_uncertainty_seconds);
     rows.extend(clock.filter(|&(_, error)| error > 0.0).map(|(offset, error)| {
-        let (side, error) = (if offset < 0.0 { "behind" } else { "ahead of" }, show_seconds(error));
+        let side = if offset < 0.0 { "behind" } else { "ahead of" };
+        let error = show_seconds(error);
         ("Clock".into(), format!("{} ± {error} {side} rank 0's", show_seconds(offset.abs())))
     }));
     rows.extend(
@@ -155,7 +101,8 @@ fn host_rows(host: &Host) -> Rows {
             .map(|engine| ("Engine".into(), format!("{}: {}", engine.name, engine.reason))),
     );
     rows.extend(host.mounts.iter().map(|mount| {
-        let (free, total) = (size(mount.free_bytes), size(mount.total_bytes));
+        let free = size(mount.free_bytes);
+        let total = size(mount.total_bytes);
         let place = format!("{} on {} at {}", mount.filesystem, mount.source, mount.mount_point);
         ("Mount".into(), format!("{place}, {free} of {total} free ({})", mount.options))
     }));
@@ -172,7 +119,8 @@ fn with_units_attached(sentence: &str) -> String {
 
 /// Without the folder's name, which could not be used again.
 fn repeating_command(record: &Record) -> String {
-    let (mut words, mut kept) = (record.command_line.iter().skip(1), vec!["feedbench".to_string()]);
+    let mut words = record.command_line.iter().skip(1);
+    let mut kept = vec!["feedbench".to_string()];
     while let Some(word) = words.next() {
         if word == "--result-folder-name" {
             words.next();
@@ -185,14 +133,27 @@ fn repeating_command(record: &Record) -> String {
 
 impl<'a> Section<'a> {
     pub fn of(entry: &'a Entry) -> Self {
-        let record = &entry.record;
-        let figure = |label: &str, name: &str| Figure {
-            label: label.into(),
-            value: record.metrics.get(name).map_or("unknown".into(), |value| show(name, value)),
-            definition: definition(record, name).unwrap_or_default(),
+        let Entry { record, description, .. } = entry;
+        let card = |(label, metric): (&str, Metric)| {
+            let value = record.metrics.shown(metric)?;
+            Some(Figure {
+                label: label.into(),
+                value,
+                definition: metric.definition.replace('`', ""),
+            })
         };
-        let cards =
-            headline_figures(record).iter().filter(|(_, name)| record.metrics.get(name).is_some());
+        let figure = |name: &str| {
+            let metric = description.metric(name);
+            let unit = metric.map_or(Unit::Number, |metric| metric.unit);
+            Figure {
+                label: name.into(),
+                value: record
+                    .metrics
+                    .named(name)
+                    .map_or("unknown".into(), |value| unit.show(value)),
+                definition: metric.map_or("", |metric| metric.definition).replace('`', ""),
+            }
+        };
         let rules = record.conformance.iter().flat_map(|conformance| {
             conformance.checks.iter().map(|check| {
                 let departures =
@@ -205,16 +166,12 @@ impl<'a> Section<'a> {
         });
         let benchmark = format!("{} {}", record.workload, record.command);
         let benchmark = benchmark.trim_end_matches(" run");
-        let terminal::Digest { answer, rows: summary, table, gpu_tables } =
-            terminal::digest(record);
-        let (devices, options) = if ["io", "dataset"].contains(&record.workload.as_str()) {
-            (table, Vec::new())
-        } else {
-            (Vec::new(), table)
-        };
+        let summary = Summary::of(record, *description);
+        let answer = summary.as_ref().map(Summary::sentence).unwrap_or_default();
+        let stacks = description.stacks(record).into_iter().chain([link_chart(record)]);
         let minute = record.started_at.get(..16).unwrap_or(&record.started_at).replace('T', " ");
         // The reference notes neither its time zone, nor its command, nor much of its hosts.
-        let is_own = !crate::mlperf::is_imported(record);
+        let is_own = !record.is_imported();
         let zone = if is_own { " UTC" } else { "" };
         Self {
             title: record
@@ -224,20 +181,16 @@ impl<'a> Section<'a> {
             status: status_word(record),
             started: format!("{minute}{zone}, {}", show_seconds(record.elapsed_seconds)),
             error: record.error.as_deref(),
-            answer: with_units_attached(&answer),
-            options,
-            devices,
-            gpu_tables,
-            stacks: stacks::of(record),
-            cards: cards.map(|(label, name)| figure(label, name)).collect(),
-            limits: limits(record),
-            summary,
-            warnings: record.warnings.iter().map(|warning| warning.message.as_str()).collect(),
+            answer: with_units_attached(&crate::terminal::printable(&answer)),
+            stacks: stacks.filter(|stack| !stack.is_empty()).collect(),
+            cards: description.cards(record).into_iter().filter_map(card).collect(),
+            limits: limits(record, *description),
+            figures: figures(summary.map(|summary| summary.blocks).unwrap_or_default()),
+            warnings: crate::warnings::messages_of(&record.warnings),
             division: division_words(record),
             rules: rules.collect(),
-            plots: if is_own { charts::plots(record) } else { Vec::new() },
-            tiers: charts::tiers(record),
-            metrics: record.metrics.names().map(|name| figure(name, name)).collect(),
+            plots: if is_own { description.plots(record) } else { Vec::new() },
+            metrics: record.metrics.names().map(figure).collect(),
             hosts: record.hosts.iter().filter(|_| is_own).map(host_rows).collect(),
             command: repeating_command(record),
             source: &entry.source,

@@ -2,9 +2,11 @@
 
 mod row;
 
+pub use row::{PER_GIB, Row};
+
 use crate::Entry;
 use feedbench_core::units::show_count;
-use row::{Part, Row, row_of};
+use row::{Part, row_of};
 use serde::Serialize;
 
 const SIGNIFICANT_DIGITS: i32 = 4;

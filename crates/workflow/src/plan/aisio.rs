@@ -190,8 +190,8 @@ fn add_gpu(options: &mut Value, engine: &str, setting: &Setting) {
             .steps
             .iter()
             .any(|step| matches!(&step.body, Body::Uses(name) if name == LINK_STEP));
-        (options["gpu_telemetry"], options["link_reference"]) =
-            ("auto".into(), has_link_step.into());
+        options["gpu_telemetry"] = "auto".into();
+        options["link_reference"] = has_link_step.into();
         options["gpu"] = setting.config.get("dcgm.gpu").unwrap_or_default();
     }
 }
@@ -235,7 +235,8 @@ fn sweep(with: &mut With, setting: &Setting) -> Checked<Vec<Action>> {
         "repetitions": with.text("repetitions")?, "size": with.text("fio_size")?, "destroy": doomed(with, setting),
     });
     add_gpu(&mut options, &engine, setting);
-    let (smt, collection) = (switches(with, "smt")?, with.text("results_dir")?.map(PathBuf::from));
+    let smt = switches(with, "smt")?;
+    let collection = with.text("results_dir")?.map(PathBuf::from);
     let mut kinds: Vec<Option<bool>> =
         switches(with, "hyperthreads")?.into_iter().map(Some).collect();
     kinds.extend(kinds.is_empty().then_some(None));
@@ -250,7 +251,8 @@ fn sweep(with: &mut With, setting: &Setting) -> Checked<Vec<Action>> {
         let threads = cores.iter().flat_map(|&count| {
             if is_packed { vec![(2 * count).saturating_sub(1), 2 * count] } else { vec![count] }
         });
-        (options["cpus"], options["siblings"]) = (threads.collect(), siblings.into());
+        options["cpus"] = threads.collect();
+        options["siblings"] = siblings.into();
         options["smt"] = smt.iter().copied().filter(|&is_on| is_on || !is_packed).collect();
         Ok(Action::Feedbench(Invocation {
             collection: collection.clone(),
@@ -272,7 +274,8 @@ fn one_run(tool: &str, with: &mut With, setting: &Setting) -> Checked<Vec<Action
             .filter(|&count| count > 0)
             .map_or(usize::MAX, |count| count as usize),
     );
-    let (engine, mask) = (engine(tool, with)?, with.or("cpumask", "0x1")?);
+    let engine = engine(tool, with)?;
+    let mask = with.or("cpumask", "0x1")?;
     // YAML has made a number of a mask without quotes.
     let bits = mask
         .strip_prefix("0x")
@@ -303,11 +306,10 @@ fn folder_of(program: String) -> Option<String> {
 fn load(with: &mut With, setting: &Setting, usual_repetitions: u64) -> Checked<Vec<Action>> {
     let mut backends = [with.list("backend"), with.list("backends")].concat();
     backends.extend(backends.is_empty().then(|| "posix".into()));
-    let (dataset, device) = (with.or("dataset", "imagenetish")?, with.text("device")?);
-    let (programs, largest) = (
-        with.text("bin")?.and_then(folder_of),
-        with.text("max_file_size")?.filter(|size| size != "0"),
-    );
+    let dataset = with.or("dataset", "imagenetish")?;
+    let device = with.text("device")?;
+    let programs = with.text("bin")?.and_then(folder_of);
+    let largest = with.text("max_file_size")?.filter(|size| size != "0");
     let repetitions = with.counts("repetitions")?.pop().unwrap_or(usual_repetitions);
     if !(1..=MOST_REPETITIONS).contains(&repetitions) {
         return refuse("repetitions", format!("repetitions is from 1 to {MOST_REPETITIONS}"));
@@ -316,16 +318,17 @@ fn load(with: &mut With, setting: &Setting, usual_repetitions: u64) -> Checked<V
     let mut actions = Vec::new();
     for backend in backends.iter().map(|name| if name == "aisio" { "aisio-gpu" } else { name }) {
         let mut options = common.clone();
-        (options["backend"], options["destination"]) =
-            (backend.into(), if backend == "aisio-cpu" { "host" } else { "gpu" }.into());
+        options["backend"] = backend.into();
+        options["destination"] = if backend == "aisio-cpu" { "host" } else { "gpu" }.into();
         if backend.starts_with("aisio") {
-            (options["device"], options["data_dir"], options["max_file_size"]) =
-                (device.clone().into(), dataset.as_str().into(), largest.clone().into());
+            options["device"] = device.clone().into();
+            options["data_dir"] = dataset.as_str().into();
+            options["max_file_size"] = largest.clone().into();
         } else {
             options["data_dir"] =
                 format!("{}/{dataset}", configured(setting, "filesystems.dset.mountpoint")?).into();
-            (options["drop_caches"], options["io_mode"]) =
-                (true.into(), (backend == "posix").then_some("buffered").into());
+            options["drop_caches"] = true.into();
+            options["io_mode"] = (backend == "posix").then_some("buffered").into();
         }
         let invocation = Invocation {
             programs: programs.clone(),

@@ -100,11 +100,9 @@ fn require(with: &mut With, _: &Setting) -> Checked<Vec<Action>> {
 }
 
 fn repositories(with: &mut With, setting: &Setting) -> Checked<Vec<Action>> {
-    let (depth, single, recursive) = (
-        with.text("depth")?,
-        with.switch("single_branch")?,
-        with.text("recursive")?.map_or(Ok(true), |text| switch("recursive", &text))?,
-    );
+    let depth = with.text("depth")?;
+    let single = with.switch("single_branch")?;
+    let recursive = with.text("recursive")?.map_or(Ok(true), |text| switch("recursive", &text))?;
     let mut actions = Vec::new();
     for (name, table) in setting.config.values.as_object().into_iter().flatten() {
         let Some(repository) = table.get("repository") else { continue };

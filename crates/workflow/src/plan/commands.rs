@@ -74,12 +74,13 @@ impl Command {
             );
             return Err(Mistake::of_name(key, error.within(self.name())));
         }
-        let (mut invocation, mut positional) =
-            (Invocation { words: self.path.clone(), ..Invocation::default() }, Vec::new());
+        let mut invocation = Invocation { words: self.path.clone(), ..Invocation::default() };
+        let mut positional = Vec::new();
         for (key, value, flag) in
             with.iter().filter_map(|(key, value)| Some((key, value, self.flag(key)?)))
         {
-            let (name, values) = (flag.names[0].as_str(), texts_of(value));
+            let name = flag.names[0].as_str();
+            let values = texts_of(value);
             if values.len() > 1
                 && matches!(flag.kind, Kind::Switch | Kind::One)
                 && !name.ends_with("-list")
@@ -120,10 +121,8 @@ impl Command {
 impl Invocation {
     /// With more options, which come before any `--`.
     pub fn words_with(&self, options: impl IntoIterator<Item = String>) -> Vec<String> {
-        let (mut words, end) = (
-            self.words.clone(),
-            self.words.iter().position(|word| word == "--").unwrap_or(self.words.len()),
-        );
+        let mut words = self.words.clone();
+        let end = self.words.iter().position(|word| word == "--").unwrap_or(self.words.len());
         words.splice(end..end, options);
         words
     }

@@ -33,8 +33,8 @@ impl Plan {
         if let Some(name) = chosen.iter().find(|name| !names.contains(&name.as_str())) {
             return Err(suggest::unknown("step", name, &names).within(&document.origin));
         }
-        let (setting, templates) =
-            (Setting { document, config, catalog }, Templates::new(&config.values));
+        let setting = Setting { document, config, catalog };
+        let templates = Templates::new(&config.values);
         let write = |text: String| {
             NamedTempFile::new().and_then(|file| std::fs::write(&file, text).map(|()| file))
         };
@@ -45,7 +45,8 @@ impl Plan {
             .map_err(|error| Error::cannot("write a temporary file", error))?;
         let mut planner =
             Planner { config_file, setting, templates, is_lenient, unchecked: Vec::new() };
-        let (mut steps, mut mistakes) = (Vec::new(), Vec::new());
+        let mut steps = Vec::new();
+        let mut mistakes = Vec::new();
         for step in &document.steps {
             let is_chosen = chosen.is_empty() || chosen.contains(&step.name);
             planner.is_lenient = is_lenient || !is_chosen;
@@ -101,7 +102,8 @@ impl Planner<'_> {
             planned.timeout =
                 Some(duration(&text_of(&timeout)).map_err(|error| Mistake::at("timeout", error))?);
         }
-        let (mut values, mut is_whole) = (Map::new(), true);
+        let mut values = Map::new();
+        let mut is_whole = true;
         for (key, value) in &step.with {
             let filled = self.fill(key, value)?;
             is_whole &= filled.is_some();
@@ -170,8 +172,8 @@ impl Planner<'_> {
         if let (true, Ok(Some(script))) =
             (is_taken, Script::find(name, setting.document.folder.as_deref()))
         {
-            let (path, file) =
-                (script.path.display(), script.path.file_name().unwrap_or_default().display());
+            let path = script.path.display();
+            let file = script.path.file_name().unwrap_or_default().display();
             let why = format!(
                 "{name} is both feedbench's and the script {path}; write ./{file} for that, or rename it"
             );

@@ -97,7 +97,8 @@ impl Script {
                 .any(|step| strsim::damerau_levenshtein(step.0, name) <= 2);
             return if is_cijoes && !is_typo { Err(refusal(name)) } else { Ok(None) };
         };
-        let (mut saved, shown) = (Vec::new(), path.display());
+        let mut saved = Vec::new();
+        let shown = path.display();
         let read = std::fs::File::open(&path)
             .and_then(|file| file.take(LARGEST_BYTES + 1).read_to_end(&mut saved));
         if read.map_err(|error| Error::input(format!("cannot read {shown}: {error}")))? as u64

@@ -40,8 +40,8 @@ impl Runner<'_> {
     }
 
     pub(super) fn act(&mut self, step: usize, action: &Action) -> Result<()> {
-        let (watch, artifacts) =
-            (watcher(self.caller, self.deadline), self.folder.path.join(ARTIFACTS));
+        let watch = watcher(self.caller, self.deadline);
+        let artifacts = self.folder.path.join(ARTIFACTS);
         watch()?;
         match action {
             Action::Shell(command) => {
@@ -105,8 +105,8 @@ impl Runner<'_> {
         let watch = watcher(self.caller, self.deadline);
         self.target(step)?;
         let own = &mut self.state.steps[step];
-        let (stem, shown) =
-            (format!("{}/cmd_{:02}", own.id, own.commands.len() + 1), secrets::mask(shown));
+        let stem = format!("{}/cmd_{:02}", own.id, own.commands.len() + 1);
+        let shown = secrets::mask(shown);
         own.commands.push(Command {
             cmd: shown.clone(),
             begin: clock::unix_seconds(),
@@ -130,7 +130,8 @@ impl Runner<'_> {
 
         let command = self.state.steps[step].commands.last_mut().expect("it was just added");
         command.err = if let Ok(Ending::Code(code)) = ending { Some(code) } else { None };
-        (command.elapsed, command.is_done) = (began.elapsed().as_secs_f64(), true);
+        command.elapsed = began.elapsed().as_secs_f64();
+        command.is_done = true;
         self.folder.write(
             &format!("{stem}.state"),
             &serde_json::to_vec_pretty(command).expect("it is plain data"),
@@ -174,7 +175,8 @@ impl Runner<'_> {
 
     fn invoke(&mut self, step: usize, invocation: &Invocation) -> Result<()> {
         let watch = watcher(self.caller, self.deadline);
-        let (binary, mut options) = (self.target(step)?.binary(&watch)?, Vec::new());
+        let binary = self.target(step)?.binary(&watch)?;
+        let mut options = Vec::new();
         if let Some(text) = self.config.for_commands().filter(|_| invocation.takes_config) {
             options.push(format!(
                 "--config-file={}",
@@ -208,12 +210,11 @@ impl Runner<'_> {
     }
 
     fn wait(&mut self, step: usize, up: bool, limit: Duration) -> Result<()> {
-        let (watch, began) = (watcher(self.caller, self.deadline), Instant::now());
+        let watch = watcher(self.caller, self.deadline);
+        let began = Instant::now();
         loop {
-            let (answer, next) = (
-                self.targets.answers(&self.plan.steps[step].transport, &watch),
-                Instant::now() + PROBE_INTERVAL,
-            );
+            let answer = self.targets.answers(&self.plan.steps[step].transport, &watch);
+            let next = Instant::now() + PROBE_INTERVAL;
             watch()?;
             match answer {
                 Err(error) if error.kind == ErrorKind::Input => return Err(error),

@@ -146,8 +146,9 @@ impl<'a> Runner<'a> {
             }
         }
         self.take_over_files(earlier.written)?;
-        (self.state.id, self.state.tag, self.state.status.started) =
-            (earlier.id, earlier.tag, earlier.status.started);
+        self.state.id = earlier.id;
+        self.state.tag = earlier.tag;
+        self.state.status.started = earlier.status.started;
         self.caller.tell(&format!(
             "Resuming after {} of {} steps",
             self.first,
@@ -207,7 +208,8 @@ impl<'a> Runner<'a> {
     }
 
     fn step(&mut self, index: usize) -> Result<Outcome> {
-        let (step, began) = (&self.plan.steps[index], Instant::now());
+        let step = &self.plan.steps[index];
+        let began = Instant::now();
         let label = format!("[{}/{}] {}", index + 1, self.plan.steps.len(), step.name);
         let Some(actions) = &step.actions else {
             self.state.steps[index].outcome = Outcome::Skipped;
@@ -216,8 +218,9 @@ impl<'a> Runner<'a> {
         };
         self.caller.tell(&label);
         let own = &mut self.state.steps[index];
-        (own.outcome, own.status.started, self.deadline) =
-            (Outcome::Running, clock::unix_seconds(), step.timeout.map(|time| (began, time)));
+        own.outcome = Outcome::Running;
+        own.status.started = clock::unix_seconds();
+        self.deadline = step.timeout.map(|time| (began, time));
         let path = self.folder.path.join(&own.id);
         // An earlier try's output tells why it failed.
         let mut spare = (1..)
@@ -251,8 +254,8 @@ impl<'a> Runner<'a> {
             .err()
             .filter(|_| own.outcome == Outcome::Failed)
             .map(|error| secrets::mask(&error.to_string()));
-        let (outcome, why) =
-            (own.outcome, own.error.as_ref().map_or(String::new(), |why| format!(": {why}")));
+        let outcome = own.outcome;
+        let why = own.error.as_ref().map_or(String::new(), |why| format!(": {why}"));
         self.caller.tell(&format!(
             "{label}: {} after {}{why}",
             outcome.word(),

@@ -20,7 +20,8 @@ impl Runner<'_> {
         step: usize,
         invocation: &Invocation,
     ) -> Result<(String, String)> {
-        let (watch, own) = (watcher(self.caller, self.deadline), &mut self.state.steps[step]);
+        let watch = watcher(self.caller, self.deadline);
+        let own = &mut self.state.steps[step];
         own.results_begun += 1;
         let name = if own.results_begun == 1 {
             own.id.clone()
@@ -76,14 +77,13 @@ impl Runner<'_> {
         there: &str,
         collection: Option<&Path>,
     ) -> Result<()> {
-        let (caller, began) = (self.caller, Instant::now());
+        let caller = self.caller;
+        let began = Instant::now();
         let strictly = watcher(caller, self.deadline);
         let watch = || if began.elapsed() > LAST_FETCH { strictly() } else { Ok(()) };
         let stem = format!("{ARTIFACTS}/results/{}", there.rsplit('/').next().unwrap_or_default());
-        let (target, is_there) = (
-            self.targets.reach(&self.plan.steps[step].transport, &watch)?,
-            Path::new(there) == self.folder.path.join(&stem),
-        );
+        let target = self.targets.reach(&self.plan.steps[step].transport, &watch)?;
+        let is_there = Path::new(there) == self.folder.path.join(&stem);
         let mut name = stem.clone();
         if !(target.is_here() && is_there) {
             let mut names =
@@ -91,7 +91,8 @@ impl Runner<'_> {
             name = names.find(|name| !self.folder.path.join(name).exists()).unwrap_or_default();
             target.get(there, &self.folder.path.join(&name), &watch)?;
         }
-        let (here, is_remote) = (self.folder.path.join(&name), !target.is_here());
+        let here = self.folder.path.join(&name);
+        let is_remote = !target.is_here();
         self.state.steps[step].results.extend(here.is_dir().then_some(name));
         match collection.filter(|_| is_remote) {
             Some(collection) => Target::default().get(

@@ -21,10 +21,8 @@ impl Target {
         work: impl FnOnce(ChildStdin, &mut dyn BufRead) -> io::Result<T> + Send,
     ) -> Result<T> {
         let failed = |error| Error::cannot("run a shell", error);
-        let (mut shell, mut log) = (
-            self.shell_with(&format!("printf '\\n{MARK}\\n'; {code}")),
-            tempfile::tempfile().map_err(failed)?,
-        );
+        let mut shell = self.shell_with(&format!("printf '\\n{MARK}\\n'; {code}"));
+        let mut log = tempfile::tempfile().map_err(failed)?;
         shell.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log.try_clone().map_err(failed)?);
         let mut child = in_own_session(end_with_us(&mut shell)).spawn().map_err(failed)?;
         let (input, output) = child.stdin.take().zip(child.stdout.take()).expect("both are pipes");
@@ -46,7 +44,8 @@ impl Target {
             }
             Ok::<_, Error>((worker.join().expect("copying does not panic"), watched))
         })?;
-        let (status, mut said) = (child.wait().map_err(failed)?, String::new());
+        let status = child.wait().map_err(failed)?;
+        let mut said = String::new();
         let _ = log.rewind().and_then(|()| log.take(2000).read_to_string(&mut said));
         match (watched, done) {
             (Err(error), _) => Err(error),
@@ -77,8 +76,8 @@ impl Target {
         (mut bytes, len): (impl Read + Send, u64),
         watch: Watch,
     ) -> Result<()> {
-        let (folder, file) =
-            (shell_word(path.rsplit_once('/').map_or(".", |parts| parts.0)), shell_word(path));
+        let folder = shell_word(path.rsplit_once('/').map_or(".", |parts| parts.0));
+        let file = shell_word(path);
         let draft = format!("{file}.$$");
         let code = format!(
             "umask 077; mkdir -p {folder} && cat >{draft} && [ $(wc -c <{draft}) = {len} ] && chmod u+x {draft} && mv {draft} {file} || {{ rm -f {draft}; exit 1; }}"

@@ -108,14 +108,13 @@ impl Login {
         if text("port").is_some_and(|port| !port.parse::<u16>().is_ok_and(|port| port > 0)) {
             return Err(Error::input("give a number from 1 to 65535").within("port"));
         }
-        let (connecting, lost_after) = (
-            time("timeout", USUAL_TIMEOUT)? + time("banner_timeout", Duration::ZERO)?,
-            time("lost_after", USUAL_LOST_AFTER)?,
-        );
+        let connecting = time("timeout", USUAL_TIMEOUT)? + time("banner_timeout", Duration::ZERO)?;
+        let lost_after = time("lost_after", USUAL_LOST_AFTER)?;
         let (via, jump) = text("jump").map_or((None, None), |jump| {
             if all.contains_key(&jump) { (Some(jump), None) } else { (None, Some(jump)) }
         });
-        let (password, passphrase) = (text("password"), text("passphrase"));
+        let password = text("password");
+        let passphrase = text("passphrase");
         let mut options = vec![
             format!("ConnectTimeout={}", connecting.as_secs_f64().ceil()),
             format!("ServerAliveInterval={}", (lost_after / BEATS).as_secs_f64().ceil()),

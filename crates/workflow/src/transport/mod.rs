@@ -173,10 +173,8 @@ impl Target {
         if !installed.is_empty() {
             return Ok(installed);
         }
-        let (open, unreadable) = (
-            || File::open("/proc/self/exe"),
-            |error| Error::cannot("read feedbench's own binary", error),
-        );
+        let open = || File::open("/proc/self/exe");
+        let unreadable = |error| Error::cannot("read feedbench's own binary", error);
         let mut digest = Digest::new(CrcAlgorithm::Crc64Nvme);
         let len = open()
             .and_then(|mut file| std::io::copy(&mut file, &mut digest))

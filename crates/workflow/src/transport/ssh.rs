@@ -46,7 +46,8 @@ impl Connection {
             .map_err(|error| Error::cannot("make a temporary folder", error))?;
         let log = std::fs::File::create(folder.path().join("log"))
             .map_err(|error| Error::cannot("write a temporary file", error))?;
-        let (mut ssh, socket) = (Command::new("ssh"), folder.path().join("socket"));
+        let mut ssh = Command::new("ssh");
+        let socket = folder.path().join("socket");
         ssh.args(login.options.iter().flat_map(|option| ["-o", option])).stdin(Stdio::null());
         ssh.args(["-M", "-N", "-o", "ControlPersist=no", "-o", "ClearAllForwardings=yes", "-S"])
             .arg(&socket);
@@ -66,7 +67,8 @@ impl Connection {
         }
         ssh.args(["--", &login.hostname]).stdout(Stdio::null()).stderr(log);
         let master = in_own_session(end_with_us(&mut ssh)).spawn().map_err(cannot_start)?;
-        let (mut connection, began) = (Self { master, folder }, Instant::now());
+        let mut connection = Self { master, folder };
+        let began = Instant::now();
         // The socket appears once it has logged in.
         while !socket.exists() {
             if !connection.is_alive() || began.elapsed() > login.patience {

@@ -48,8 +48,8 @@ fn hold(
     script: String,
     lost_after: Option<Duration>,
 ) -> std::io::Result<Sender<()>> {
-    let ((tether, released), interval) =
-        (channel(), lost_after.map_or(Duration::MAX, |time| time / BEATS));
+    let (tether, released) = channel();
+    let interval = lost_after.map_or(Duration::MAX, |time| time / BEATS);
     // If nobody reads the line, the exit code tells why.
     feedbench_host::limits::spawn(move || -> std::io::Result<()> {
         line.write_all(script.as_bytes())?;
@@ -76,7 +76,9 @@ pub fn run(
     drop(shell);
     let line = child.stdin.take().expect("it is a pipe");
     let tether = hold(line, script(body, lost_after), lost_after).map_err(failed)?;
-    let (mut tether, mut chunk, mut stop) = (Some(tether), vec![0; CHUNK_BYTES], None);
+    let mut tether = Some(tether);
+    let mut chunk = vec![0; CHUNK_BYTES];
+    let mut stop = None;
     let status = loop {
         let ended = child.try_wait().map_err(failed)?;
         let wait = if ended.is_some() { Timespec::default() } else { TICK };

@@ -1,10 +1,12 @@
 //! The figures of the checkpoints that were written, or of those that were read.
 
+use super::metric;
+use super::metric::OfDirection;
 use super::pass::RankTime;
-use crate::effort::Effort;
 use feedbench_core::clock::{self, Nanos};
 use feedbench_core::record::{Metrics, Phase};
 use feedbench_core::stats::{self, ratio};
+use feedbench_harness::effort::Effort;
 use std::collections::HashMap;
 
 /// Ranks whose bytes differ by less are peers. The layout gives some a third more than others.
@@ -13,8 +15,7 @@ const PEER_BYTES_FACTOR: f64 = 1.1;
 const STRAGGLER_FACTOR: f64 = 1.2;
 
 pub struct Figures {
-    /// `write` or `read`.
-    direction: &'static str,
+    direction: &'static OfDirection,
     checkpoint_bytes: u64,
     rank_bytes: Vec<u64>,
     /// For each checkpoint: until the slowest rank ended, and until rank 0 did.
@@ -31,7 +32,7 @@ fn seconds_of(times: &[RankTime], part: fn(&RankTime) -> Nanos) -> Vec<f64> {
 }
 
 impl Figures {
-    pub fn new(direction: &'static str, rank_bytes: Vec<u64>) -> Self {
+    pub fn new(direction: &'static OfDirection, rank_bytes: Vec<u64>) -> Self {
         let checkpoint_bytes = rank_bytes.iter().sum();
         let (seconds, rank0_seconds, ranks, effort) = Default::default();
         Self { direction, checkpoint_bytes, rank_bytes, seconds, rank0_seconds, ranks, effort }
@@ -52,20 +53,20 @@ impl Figures {
         self.seconds.push(seconds);
         self.rank0_seconds.push(totals[0]);
         let mut metrics = Metrics::default()
-            .with("step", step)
-            .with("bytes_per_second", ratio(self.checkpoint_bytes as f64, seconds))
-            .with("rank0_seconds", totals[0])
-            .with("rank_min_seconds", stats::min(&totals))
-            .with("rank_median_seconds", stats::median(&totals))
+            .with(metric::STEP, step)
+            .with(metric::BYTES_PER_SECOND, ratio(self.checkpoint_bytes as f64, seconds))
+            .with(metric::RANK0_SECONDS, totals[0])
+            .with(metric::RANK_MIN_SECONDS, stats::min(&totals))
+            .with(metric::RANK_MEDIAN_SECONDS, stats::median(&totals))
             .with(
-                "slowest_rank",
+                metric::SLOWEST_RANK,
                 totals.iter().position(|&total| total == seconds).map(|rank| rank as u64),
             );
-        if self.direction == "write" {
-            metrics.set("fsync_seconds", stats::mean(&seconds_of(times, |time| time.sync)));
+        if self.direction.kind == "write" {
+            metrics.set(metric::FSYNC_SECONDS, stats::mean(&seconds_of(times, |time| time.sync)));
         }
-        let name = format!("{} {}", self.direction, self.seconds.len());
-        Phase { kind: self.direction.into(), name, counted: true, seconds, metrics }
+        let name = format!("{} {}", self.direction.kind, self.seconds.len());
+        Phase { kind: self.direction.kind.into(), name, counted: true, seconds, metrics }
     }
 
     /// Each rank's mean over the checkpoints.
@@ -113,20 +114,18 @@ impl Figures {
             median.map(|_| self.stragglers().into_iter().filter(|&lags| lags).count() as u64);
         let rate =
             stats::mean(&self.seconds).and_then(|mean| ratio(self.checkpoint_bytes as f64, mean));
-        let own = Metrics::default()
-            .with("seconds", stats::mean(&self.seconds))
-            .with("stdev_seconds", spread(&self.seconds))
-            .with("bytes_per_second", rate)
-            .with("stdev_bytes_per_second", spread(&rates(&self.seconds)))
-            .with("rank0_seconds", stats::mean(&self.rank0_seconds))
-            .with("rank0_bytes_per_second", stats::mean(&rates(&self.rank0_seconds)))
-            .with("rank_min_seconds", stats::min(&ranks))
-            .with("rank_median_seconds", median)
-            .with("rank_max_seconds", stats::max(&ranks))
-            .with("stragglers", stragglers);
-        let mut metrics = Metrics::default();
-        metrics.extend(&format!("{}_", self.direction), own);
-        metrics
+        let of = self.direction;
+        Metrics::default()
+            .with(of.seconds, stats::mean(&self.seconds))
+            .with(of.stdev_seconds, spread(&self.seconds))
+            .with(of.bytes_per_second, rate)
+            .with(of.stdev_bytes_per_second, spread(&rates(&self.seconds)))
+            .with(of.rank0_seconds, stats::mean(&self.rank0_seconds))
+            .with(of.rank0_bytes_per_second, stats::mean(&rates(&self.rank0_seconds)))
+            .with(of.rank_min_seconds, stats::min(&ranks))
+            .with(of.rank_median_seconds, median)
+            .with(of.rank_max_seconds, stats::max(&ranks))
+            .with(of.stragglers, stragglers)
     }
 }
 
@@ -136,12 +135,12 @@ mod tests {
 
     #[test]
     fn one_fast_checkpoint_lifts_only_the_references_rate() {
-        let mut figures = Figures::new("write", vec![100]);
+        let mut figures = Figures::new(&metric::WRITES, vec![100]);
         for seconds in [1, 9] {
             figures.add(1, &[RankTime { total: seconds * clock::SECOND, ..RankTime::default() }]);
         }
-        assert_eq!(figures.metrics().get("write_bytes_per_second"), Some(200.0 / 10.0));
+        assert_eq!(figures.metrics().named("write_bytes_per_second"), Some(200.0 / 10.0));
         let mean_of_rates = (100.0 + 100.0 / 9.0) / 2.0;
-        assert_eq!(figures.metrics().get("write_rank0_bytes_per_second"), Some(mean_of_rates));
+        assert_eq!(figures.metrics().named("write_rank0_bytes_per_second"), Some(mean_of_rates));
     }
 }

@@ -1,21 +1,22 @@
 //! The untimed work on a folder of checkpoints: claiming, sealing, checking, evicting, deleting.
 
 use super::placement::Placement;
+use super::plan::{Layout, Run};
+use super::recipe::FOLDER;
 use super::recipe::{Recipe, Seal, expected_of, seal_name, step_folder};
-use crate::Session;
-use crate::evidence::FILES_SAMPLED;
-use crate::owned::{self, Expected, Lock, OwnedFolder, Purpose};
-use crate::site::Site;
-use crate::space::{self, Need};
-use crate::volume::Volume;
+use super::rules::Observed;
 use feedbench_core::clock::unix_seconds;
 use feedbench_core::{Error, Result};
+use feedbench_harness::Job;
+use feedbench_harness::evidence::FILES_SAMPLED;
+use feedbench_harness::owned::{self, Expected, Lock, OwnedFolder};
+use feedbench_harness::site::Site;
+use feedbench_harness::space::{self, Need};
+use feedbench_harness::volume::Volume;
 use feedbench_host::lookups::distrust_absence;
 use feedbench_host::page_cache;
 use feedbench_io::Operation;
-use feedbench_plan::checkpointing::{Layout, Run};
 use feedbench_plan::hosts::Scope;
-use feedbench_plan::rules::checkpointing::Observed;
 use std::ops::{Range, RangeInclusive};
 use std::path::{Path, PathBuf};
 
@@ -58,15 +59,15 @@ impl Folder {
         name: &str,
         placement: &Placement,
         site: &mut Site,
-        session: &mut Session,
+        job: &mut Job,
     ) -> Result<Self> {
         let mut recipe = Recipe::new(plan);
         let writes = recipe.writes > 0;
-        let is_shared = session.fleet.hosts.storage_scope == Scope::Shared;
-        let names = session.record.hosts.iter().map(|host| host.name.clone());
+        let is_shared = job.comm.hosts.storage_scope == Scope::Shared;
+        let names = job.record.hosts.iter().map(|host| host.name.clone());
         recipe.writers = names.zip(placement.ends()).collect();
-        recipe.seed = session.agree(recipe.seed, |_, _| ())?;
-        session.check_scope(site, writes)?;
+        recipe.seed = job.try_all_reduce(recipe.seed, |_, _| ())?;
+        job.check_scope(site, writes)?;
         let mut folder = Self {
             held: if is_shared { 0..recipe.layout.ranks } else { placement.writers() },
             written: placement.writers().collect(),
@@ -86,34 +87,33 @@ impl Folder {
             let ranks = if plan.remap_command.is_some() { &folder.written } else { &folder.read };
             let shards = folder.shards_of(ranks.iter().copied());
             let first = shards[0].clone();
-            folder.find_checkpoints(plan, &path, &shards, session)?;
+            folder.find_checkpoints(plan, &path, &shards, job)?;
             let first = Path::new(name).join(step_folder(folder.step_for_read(0))).join(first);
-            site.check_reading(&first, session)?;
+            site.check_reading(&first, job)?;
             site.holds_generated_data = folder.seed.is_some();
             return Ok(folder);
         }
-        let is_keeper = session.fleet.keeps_folder();
+        let is_keeper = job.comm.keeps_folder();
         let inspected =
-            is_keeper.then(|| inspect(&path, name, &recipe, folder.held.clone(), site, session));
+            is_keeper.then(|| inspect(&path, name, &recipe, folder.held.clone(), site, job));
         let earlier = inspected.transpose()?.flatten();
         // Earlier checkpoints are replaced only once no host can refuse the run.
-        session.meet()?;
+        job.barrier()?;
         if let Some(earlier) = earlier {
             let shown = path.display();
-            session.notice(format!("Replacing the checkpoints of an earlier run in {shown}"));
-            earlier.remove(session, true)?;
+            job.notice(format!("Replacing the checkpoints of an earlier run in {shown}"));
+            earlier.remove(job, true)?;
         }
         if is_keeper {
-            let owned =
-                OwnedFolder::create(&site.volume(), &path, Purpose::Checkpoints(recipe), session)?;
-            if let Err(error) = site.check_writing(name, session) {
-                return Err(owned.give_up(error, session));
+            let owned = OwnedFolder::create(&site.volume(), &path, &FOLDER.marker(&recipe), job)?;
+            if let Err(error) = site.check_writing(name, job) {
+                return Err(owned.give_up(error, job));
             }
             folder.access = Access::Writing(owned);
         }
-        session.meet()?;
+        job.barrier()?;
         if !is_keeper {
-            site.check_writing(name, session)?;
+            site.check_writing(name, job)?;
         }
         Ok(folder)
     }
@@ -124,14 +124,14 @@ impl Folder {
         plan: &Run,
         path: &Path,
         shards: &[String],
-        session: &mut Session,
+        job: &mut Job,
     ) -> Result<()> {
         let volume = &self.volume;
-        self.access = Access::Reading { _lock: Lock::for_reading(volume, path, session)? };
+        self.access = Access::Reading { _lock: Lock::for_reading(volume, path, job)? };
         let shown = path.display();
         self.earlier_writers = Some(Vec::new());
-        match owned::read_marker(volume, path)? {
-            Some(Purpose::Checkpoints(recipe)) => {
+        match owned::read_purpose::<Recipe>(volume, path, &FOLDER)? {
+            Some(recipe) => {
                 if let Some(difference) = plan.workload.difference_from(&recipe.layout) {
                     return Err(Error::input(format!(
                         "the checkpoints in {shown} were written with {difference}; give the options that wrote them"
@@ -145,7 +145,8 @@ impl Folder {
                 {
                     last -= 1;
                 }
-                (self.seed, self.readable) = (Some(recipe.seed), last - recipe.kept + 1..=last);
+                self.seed = Some(recipe.seed);
+                self.readable = last - recipe.kept + 1..=last;
                 let seal: Option<Seal> =
                     owned::read_note(volume, &path.join(seal_name(recipe.writes)))?;
                 self.observed.gap_seconds =
@@ -153,7 +154,7 @@ impl Folder {
                 self.observed.written_and_kept = Some((recipe.writes, recipe.kept));
                 self.earlier_writers = Some(recipe.writers);
             }
-            Some(_) => {
+            None if owned::read_marker(volume, path)?.is_some() => {
                 return Err(Error::input(format!("{shown} holds no checkpoints; check --model")));
             }
             None if plan.verify && volume.has_folder(path)? => {
@@ -164,8 +165,8 @@ impl Folder {
         for step in self.readable.clone().take(plan.workload.reads as usize) {
             let folder = path.join(step_folder(step));
             let unsealed = self.seed.is_some() && !volume.has_file(&path.join(seal_name(step)))?;
-            session.begin_stage(format!("looking for checkpoint {step}"));
-            let absent = session.in_parallel(shards.to_vec(), |shard| {
+            job.begin_stage(format!("looking for checkpoint {step}"));
+            let absent = job.in_parallel(shards.to_vec(), |shard| {
                 Ok((!volume.has_file(&folder.join(&shard))?).then_some(shard))
             })?;
             let problem = match absent.into_iter().flatten().min() {
@@ -188,10 +189,10 @@ impl Folder {
     }
 
     /// Deletes the checkpoint that must make room, and makes the new one's folder.
-    pub fn prepare(&self, step: u64, kept: u64, session: &mut Session) -> Result<()> {
+    pub fn prepare(&self, step: u64, kept: u64, job: &mut Job) -> Result<()> {
         if let (Access::Writing(owned), Some(seed)) = (&self.access, self.seed) {
             if let Some(oldest) = step.checked_sub(kept).filter(|&oldest| oldest > 0) {
-                self.delete(owned, seed, oldest, session)?;
+                self.delete(owned, seed, oldest, job)?;
             }
             // Another program may have begun to use the folder since the run did.
             OwnedFolder::check_unused(&self.volume, &owned.path.join(step_folder(step)))?;
@@ -201,18 +202,12 @@ impl Folder {
             .try_for_each(|path| self.volume.make_folder(&path.join(step_folder(step))))
     }
 
-    fn delete(
-        &self,
-        owned: &OwnedFolder,
-        seed: u64,
-        step: u64,
-        session: &mut Session,
-    ) -> Result<()> {
-        session.begin_stage(format!("deleting checkpoint {step}"));
+    fn delete(&self, owned: &OwnedFolder, seed: u64, step: u64, job: &mut Job) -> Result<()> {
+        job.begin_stage(format!("deleting checkpoint {step}"));
         owned.discard(&seal_name(step), Expected::Note)?;
         let folder = step_folder(step);
         let shards = self.held.clone().flat_map(|rank| self.layout.shards(rank));
-        session.in_parallel(shards.collect(), |shard| {
+        job.in_parallel(shards.collect(), |shard| {
             owned.discard(&format!("{folder}/{}", shard.name), expected_of(seed, step, &shard))
         })?;
         self.volume.remove_folder(&owned.path.join(folder));
@@ -237,8 +232,8 @@ impl Folder {
         ranks: impl Iterator<Item = u64>,
         mounts: &[PathBuf],
     ) -> Vec<PathBuf> {
-        let (shards, folders) =
-            (self.shards_of(ranks), mounts.iter().map(|path| path.join(step_folder(step))));
+        let shards = self.shards_of(ranks);
+        let folders = mounts.iter().map(|path| path.join(step_folder(step)));
         folders.flat_map(|folder| shards.iter().map(move |shard| folder.join(shard))).collect()
     }
 
@@ -257,22 +252,23 @@ impl Folder {
 
     /// Evicts what this host writes, or what it reads. Returns the bytes that stay in the page
     /// cache, if the kernel tells.
-    pub fn evict(&self, step: u64, written: bool, session: &mut Session) -> Result<Option<u64>> {
+    pub fn evict(&self, step: u64, written: bool, job: &mut Job) -> Result<Option<u64>> {
         let ranks = if written { &self.written } else { &self.read }.iter().copied();
         if self.paths.is_empty() || self.volume.is_bucket() {
             return Ok(None);
         }
-        session.begin_stage(format!("evicting checkpoint {step}"));
-        let cached = session.in_parallel(self.files_of(step, ranks, &self.paths), |path| {
+        job.begin_stage(format!("evicting checkpoint {step}"));
+        let cached = job.in_parallel(self.files_of(step, ranks, &self.paths), |path| {
             distrust_absence(&path, || page_cache::evict(&path))
+                .map(|file| page_cache::cached_bytes(&file))
                 .map_err(|error| Operation::Open.error(path.display(), &error))
         })?;
         Ok(cached.into_iter().sum())
     }
 
-    pub fn remove(self, session: &mut Session) -> Result<()> {
+    pub fn remove(self, job: &mut Job) -> Result<()> {
         match self.access {
-            Access::Writing(owned) => owned.remove(session, false).map(drop),
+            Access::Writing(owned) => owned.remove(job, false).map(drop),
             _ => Ok(()),
         }
     }
@@ -285,13 +281,11 @@ fn inspect(
     recipe: &Recipe,
     held: Range<u64>,
     site: &mut Site,
-    session: &mut Session,
+    job: &mut Job,
 ) -> Result<Option<OwnedFolder>> {
-    let earlier = OwnedFolder::open(&site.volume(), path, session)?;
+    let earlier = OwnedFolder::open(&site.volume(), path, job)?;
     let reclaimed = match &earlier {
-        Some(earlier) if matches!(earlier.purpose, Purpose::Checkpoints(_)) => {
-            earlier.survey(session)?
-        }
+        Some(earlier) if earlier.marker.is(&FOLDER) => earlier.survey(job)?,
         _ => OwnedFolder::check_unused(&site.volume(), path).map(|()| Default::default())?,
     };
     if let Some(example) = &reclaimed.example_kept {
@@ -317,7 +311,7 @@ fn inspect(
         space::check(&filesystem, need, &remedy)?;
     }
     if earlier.is_some() {
-        site.check_writing(name, session)?;
+        site.check_writing(name, job)?;
     }
     Ok(earlier)
 }

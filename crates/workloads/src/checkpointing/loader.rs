@@ -4,7 +4,7 @@ use super::pass::{File, Pass, Progress, RankTime, Ranks};
 use feedbench_core::units::show_count;
 use feedbench_core::{Error, Result};
 use feedbench_io::reactor::{Io, Next, Task};
-use feedbench_io::stream::{Access, GLANCE_BYTES, Slices, StreamId};
+use feedbench_io::stream::{Access, SPOT_CHECK_BYTES, Slices, StreamId};
 use feedbench_io::{Completion, Failure, Tag, Transfer};
 use std::sync::Arc;
 
@@ -84,7 +84,7 @@ impl Task for Loader {
         self.progress.streams.outcome(id, done)?;
         if let Some(buffer) = done.buffer.take() {
             let len = done.read_bytes as usize;
-            let len = if self.progress.pass.verify { len } else { len.min(GLANCE_BYTES) };
+            let len = if self.progress.pass.verify { len } else { len.min(SPOT_CHECK_BYTES) };
             self.progress.streams[id].busy += 1;
             self.to_check.waiting.push_back((id, Transfer { offset, len, buffer }));
         } else if done.handle.is_none() {

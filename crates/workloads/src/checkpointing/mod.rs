@@ -1,33 +1,58 @@
 //! The checkpointing benchmark: ranks that stream their shards out, and later back in.
 
+mod description;
 mod figures;
+mod flags;
 mod folder;
 mod loader;
+pub mod metric;
 mod pass;
 mod placement;
+pub mod plan;
 mod recipe;
+pub mod rules;
 pub mod run;
 mod saver;
+mod summary;
 #[cfg(test)]
 mod tests;
 
-pub use recipe::Recipe;
-
-use crate::Session;
 use feedbench_core::Result;
-use feedbench_core::record::Metrics;
-use feedbench_plan::checkpointing::Workload;
+use feedbench_harness::{Actors, Job, Workload};
+use serde::{Deserialize, Serialize};
 
-pub fn datasize(workload: &Workload, session: &mut Session) -> Result<()> {
-    let layout = &workload.layout;
-    let (files, bytes) = layout.size();
-    let of_rank = |rank| layout.rank_bytes(rank);
-    session.record.metrics = Metrics::default()
-        .with("files", files)
-        .with("bytes", bytes)
-        .with("parameters", layout.parameters())
-        .with("rank_min_bytes", (0..layout.ranks).map(of_rank).min())
-        .with("rank_max_bytes", (0..layout.ranks).map(of_rank).max())
-        .with("space_bytes", bytes.saturating_mul(workload.writes));
-    Ok(())
+pub const WORKLOAD: Workload =
+    Workload::new::<flags::Command>("checkpointing", &description::Records, &[recipe::FOLDER]);
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Plan {
+    Datasize(plan::Workload),
+    Run(Box<plan::Run>),
+}
+
+impl feedbench_harness::Plan for Plan {
+    fn preview(&self, job: &mut Job) -> Result<()> {
+        match self {
+            Self::Datasize(plan) => run::datasize(plan, job),
+            Self::Run(plan) => run::preview(plan, job),
+        }
+    }
+
+    fn run(&self, job: &mut Job) -> Result<()> {
+        match self {
+            Self::Datasize(plan) => run::datasize(plan, job),
+            Self::Run(plan) => run::run(plan, job),
+        }
+    }
+
+    fn io_timeout_seconds(&self) -> Option<f64> {
+        let Self::Run(plan) = self else { return None };
+        Some(plan.storage.io_timeout_seconds)
+    }
+
+    fn actors(&self) -> Option<Actors> {
+        let Self::Run(plan) = self else { return None };
+        Some(Actors { count: plan.workload.layout.ranks, noun: "rank", metric: metric::RANKS })
+    }
 }

@@ -1,11 +1,11 @@
 //! What writing and reading one checkpoint have in common: the ranks' files, and their clock.
 
+use super::plan::Shard;
 use super::recipe::payload_of;
 use feedbench_core::clock::Nanos;
 use feedbench_core::payload::Payload;
 use feedbench_io::reactor::{Io, Rendezvous, Task};
 use feedbench_io::stream::{Access, Spec, StreamId, Streams};
-use feedbench_plan::checkpointing::Shard;
 use std::sync::Arc;
 
 /// One write or read of one checkpoint, as all reactors see it.

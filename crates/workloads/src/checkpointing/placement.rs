@@ -1,11 +1,11 @@
 //! Which host plays which ranks, and the command that moves storage between the two phases.
 
-use crate::Session;
+use super::plan::{ReadBack, Run};
 use feedbench_core::clock::{self, Nanos};
 use feedbench_core::units::show_seconds;
 use feedbench_core::{Error, Result};
+use feedbench_harness::Job;
 use feedbench_io::reactor::Totals;
-use feedbench_plan::checkpointing::{ReadBack, Run};
 use std::ops::Range;
 use std::process::{Command, Stdio};
 use std::time::Duration;
@@ -21,10 +21,10 @@ pub struct Placement {
 }
 
 impl Placement {
-    pub fn new(plan: &Run, session: &Session) -> Self {
+    pub fn new(plan: &Run, job: &Job) -> Self {
         Self {
-            blocks: session.fleet.hosts.split(plan.workload.layout.ranks),
-            host: session.fleet.rank(),
+            blocks: job.comm.hosts.split(plan.workload.layout.ranks),
+            host: job.comm.rank(),
             shift: usize::from(plan.read_back == ReadBack::OtherHost),
         }
     }
@@ -60,9 +60,9 @@ impl Placement {
     }
 
     /// Runs the command on every host. Returns the seconds until it had ended on all.
-    pub fn remap(&self, command: &str, timeout: Nanos, session: &mut Session) -> Result<f64> {
-        session.meet()?;
-        session.begin_stage("remapping");
+    pub fn remap(&self, command: &str, timeout: Nanos, job: &mut Job) -> Result<f64> {
+        job.barrier()?;
+        job.begin_stage("remapping");
         let began = clock::now();
         let failed = |why: String| Error::failed(format!("--remap-command {why}"));
         let mut shell = Command::new("sh");
@@ -88,16 +88,15 @@ impl Placement {
                 }
                 Ok(None) => std::thread::sleep(LOOK_INTERVAL),
             }
-            session.report(Totals::default(), None);
-            if let Err(error) = session.check_interrupt() {
+            job.report(Totals::default(), None);
+            if let Err(error) = job.check_interrupt() {
                 break Err(error);
             }
         };
         // It may be stuck on a mount, so it is not waited for.
         let _ = child.kill();
-        session.share_outcome(outcome)?;
-        session
-            .agree(clock::now() - began, |most, more| *most = more.max(*most))
+        job.share_outcome(outcome)?;
+        job.try_all_reduce(clock::now() - began, |most, more| *most = more.max(*most))
             .map(clock::seconds)
     }
 }

@@ -1,13 +1,16 @@
 //! What a folder of checkpoints was written with, and the names in it. Markers store it.
 
-use crate::owned::{DRAFT_SUFFIX, Expected, Recogniser};
-use crate::training::{Contents, plain_framing};
+use super::plan::{Layout, MOST_CHECKPOINTS, Run, Shard};
 use feedbench_core::payload::Payload;
 use feedbench_core::{Error, Result, seed};
-use feedbench_plan::checkpointing::{Layout, MOST_CHECKPOINTS, Run, Shard};
+use feedbench_harness::Job;
+use feedbench_harness::contents::{Contents, Framing};
+use feedbench_harness::owned::{DRAFT_SUFFIX, Expected, Recogniser};
+use feedbench_harness::owned::{Kind, Purpose};
 use serde::{Deserialize, Serialize};
 use std::collections::{HashMap, HashSet};
 use std::ops::RangeInclusive;
+use std::path::Path;
 
 const STEP_PREFIX: &str = "global_epoch1_step";
 
@@ -44,22 +47,46 @@ pub fn payload_of(seed: u64, step: u64, shard: &Shard) -> Payload {
 }
 
 pub fn expected_of(seed: u64, step: u64, shard: &Shard) -> Expected {
-    Contents::new(payload_of(seed, step, shard), plain_framing(shard.bytes)).into()
+    Contents::new(payload_of(seed, step, shard), Framing::plain(shard.bytes)).into()
 }
 
 impl Recipe {
     pub fn new(plan: &Run) -> Self {
-        let (layout, writes) = (plan.workload.layout.clone(), plan.workload.writes);
+        let layout = plan.workload.layout.clone();
+        let writes = plan.workload.writes;
         Self {
             layout,
             writes,
             kept: plan.kept(),
-            seed: crate::owned::fresh_number(),
+            seed: feedbench_harness::owned::fresh_number(),
             writers: Vec::new(),
         }
     }
 
-    pub fn check(&self) -> Result<()> {
+    /// The checkpoints that are there once all were written.
+    pub fn steps_kept(&self) -> RangeInclusive<u64> {
+        self.writes - self.kept + 1..=self.writes
+    }
+}
+
+pub const FOLDER: Kind = Kind::of::<Recipe>("checkpoints");
+
+impl Purpose for Recipe {
+    fn recogniser(&self, _: &Path, _: &mut Job) -> Result<Recogniser> {
+        let shards: HashMap<String, Shard> =
+            self.layout.all_shards().map(|shard| (shard.name.clone(), shard)).collect();
+        let steps: HashMap<String, u64> =
+            (1..=self.writes).map(|step| (step_folder(step), step)).collect();
+        let seals: HashSet<String> = self.seals().into_iter().collect();
+        let seed = self.seed;
+        Ok(Box::new(move |name| match name.split_once('/') {
+            Some((folder, file)) => Some(expected_of(seed, *steps.get(folder)?, shards.get(file)?)),
+            None if steps.contains_key(name) => Some(Expected::Folder),
+            None => seals.contains(name.trim_end_matches(DRAFT_SUFFIX)).then_some(Expected::Note),
+        }))
+    }
+
+    fn check(&self) -> Result<()> {
         if !(1..=MOST_CHECKPOINTS).contains(&self.writes) || !(1..=self.writes).contains(&self.kept)
         {
             return Err(Error::input("its count of checkpoints is out of range"));
@@ -67,27 +94,7 @@ impl Recipe {
         self.layout.check()
     }
 
-    /// The checkpoints that are there once all were written.
-    pub fn steps_kept(&self) -> RangeInclusive<u64> {
-        self.writes - self.kept + 1..=self.writes
-    }
-
-    pub fn seals(&self) -> Vec<String> {
+    fn seals(&self) -> Vec<String> {
         (1..=self.writes).map(seal_name).collect()
-    }
-
-    /// Tells the checkpoints' own files and folders from others.
-    pub fn recogniser(&self) -> Recogniser {
-        let shards: HashMap<String, Shard> =
-            self.layout.all_shards().map(|shard| (shard.name.clone(), shard)).collect();
-        let steps: HashMap<String, u64> =
-            (1..=self.writes).map(|step| (step_folder(step), step)).collect();
-        let seals: HashSet<String> = self.seals().into_iter().collect();
-        let seed = self.seed;
-        Box::new(move |name| match name.split_once('/') {
-            Some((folder, file)) => Some(expected_of(seed, *steps.get(folder)?, shards.get(file)?)),
-            None if steps.contains_key(name) => Some(Expected::Folder),
-            None => seals.contains(name.trim_end_matches(DRAFT_SUFFIX)).then_some(Expected::Note),
-        })
     }
 }

@@ -3,22 +3,25 @@
 use super::figures::Figures;
 use super::folder::Folder;
 use super::loader::Loader;
+use super::metric;
 use super::pass::{Pass, RankTime, Ranks};
 use super::placement::Placement;
+use super::plan::{ReadBack, Run, Workload};
 use super::recipe::step_folder;
+use super::rules::{self, Observed};
 use super::saver::Saver;
-use crate::Session;
-use crate::budget::{Budget, Demand};
-use crate::effort::{Effort, client_limit_message};
-use crate::evidence::{HARMLESS_CACHED_SHARE, Origin, Witness};
-use crate::site::Site;
-use feedbench_core::record::{Metrics, Phase};
+use feedbench_core::record::{Code, Metrics, Phase, Warning};
 use feedbench_core::units::{MIB, show_plural, show_rate, show_seconds, show_size};
 use feedbench_core::{Error, Result, stats};
+use feedbench_harness::Job;
+use feedbench_harness::budget::{Budget, Demand};
+use feedbench_harness::effort::Effort;
+use feedbench_harness::evidence::{HARMLESS_CACHED_SHARE, Meters, Origin};
+use feedbench_harness::measure::{Measured, Measurement};
+use feedbench_harness::site::Site;
+use feedbench_host::mounts::Filesystem;
 use feedbench_io::reactor::{Reactors, Totals};
-use feedbench_plan::checkpointing::{ReadBack, Run, Workload};
 use feedbench_plan::rules::Surroundings;
-use feedbench_plan::rules::checkpointing::{self as rules, Observed};
 use feedbench_plan::{IoMode, Location};
 use std::collections::HashMap;
 use std::ops::Range;
@@ -27,6 +30,9 @@ use std::sync::Arc;
 /// Transfers shrink to this before ranks get fewer buffers.
 const SMALLEST_CUT_TRANSFER: u64 = MIB;
 const NOTABLE_STALL_PERCENT: f64 = 1.0;
+/// The subjects of evidence and warnings.
+pub const WRITES: &str = "checkpoint writes";
+pub const READS: &str = "checkpoint reads";
 
 fn largest_shard(workload: &Workload) -> u64 {
     workload.layout.all_shards().map(|shard| shard.bytes).max().unwrap_or(1)
@@ -43,21 +49,32 @@ fn demand(workload: &Workload, ranks: u64, alignment: usize) -> Demand {
     }
 }
 
+fn check_alignment(workload: &Workload, site: &Site) -> Result<()> {
+    if !(workload.transfer_bytes as usize).is_multiple_of(site.alignment()) {
+        return Err(Error::input(format!(
+            "checkpoint.transfer_size must be a multiple of {} for direct I/O here",
+            site.alignment()
+        )));
+    }
+    Ok(())
+}
+
 /// Fits the buffers into their memory. Smaller transfers disturb the load less than idle ranks
 /// would. The change goes into the plan, so that the record and the rules show it.
-fn afford(plan: &Run, session: &mut Session) -> Result<Run> {
-    let (storage, largest) = (&plan.storage, largest_shard(&plan.workload));
+fn fit_to_budget(plan: &Run, job: &mut Job) -> Result<Run> {
+    let storage = &plan.storage;
+    let largest = largest_shard(&plan.workload);
     let mut plan = plan.clone();
     let part_bytes = storage.write_size(plan.workload.transfer_bytes, largest);
     if std::mem::replace(&mut plan.workload.transfer_bytes, part_bytes) < part_bytes {
-        session.notice(format!(
+        job.notice(format!(
             "Transfers are raised to {}, to be parts of an upload",
             show_size(part_bytes as f64)
         ));
     }
-    let wanted = demand(&plan.workload, Placement::new(&plan, session).most(), 1);
-    let each_rank = Budget::buffer_memory(&plan.storage)? / wanted.actors;
-    let each_rank = session.agree(each_rank, |least, more| *least = more.min(*least))?;
+    let wanted = demand(&plan.workload, Placement::new(&plan, job).most(), 1);
+    let each_rank = Budget::buffer_memory(&plan.storage, &job.share)? / wanted.actors;
+    let each_rank = job.try_all_reduce(each_rank, |least, more| *least = more.min(*least))?;
     if plan.storage.location == Location::Null || wanted.memory_bytes() / wanted.actors <= each_rank
     {
         return Ok(plan);
@@ -76,66 +93,76 @@ fn afford(plan: &Run, session: &mut Session) -> Result<Run> {
         show_size(workload.transfer_bytes as f64),
         show_size(wanted.memory_bytes() as f64)
     );
-    session.warn("transfer_cut", message);
+    job.warn(Code::TransferCut, message);
     Ok(plan)
 }
 
-pub fn preview(plan: &Run, session: &mut Session) -> Result<()> {
-    let plan = &afford(plan, session)?;
-    session.set_plan(plan);
-    let (workload, real_storage) = (&plan.workload, plan.storage.location != Location::Null);
-    let (files, bytes) = workload.layout.size();
-    let buffer_bytes = demand(workload, Placement::new(plan, session).most(), 1).memory_bytes();
-    session.record.metrics = Metrics::default()
-        .with("files", files)
-        .with("bytes", bytes)
-        .with("space_bytes", bytes.saturating_mul(plan.kept()))
-        .with("buffer_bytes", if real_storage { buffer_bytes } else { 0 })
-        .with("pause_seconds", (workload.writes + workload.reads) as f64 * workload.pause_seconds);
-    let place =
-        Surroundings { real_storage, on_a_host: session.on_a_host, ..Surroundings::default() };
-    session.record.conformance = Some(rules::check(plan, &place, Observed::default()));
+pub fn datasize(workload: &Workload, job: &mut Job) -> Result<()> {
+    let layout = &workload.layout;
+    let (files, bytes) = layout.size();
+    let of_rank = |rank| layout.rank_bytes(rank);
+    job.record.metrics = Metrics::default()
+        .with(metric::FILES, files)
+        .with(metric::BYTES, bytes)
+        .with(metric::PARAMETERS, layout.parameters())
+        .with(metric::RANK_MIN_BYTES, (0..layout.ranks).map(of_rank).min())
+        .with(metric::RANK_MAX_BYTES, (0..layout.ranks).map(of_rank).max())
+        .with(metric::SPACE_BYTES, bytes.saturating_mul(workload.writes));
     Ok(())
 }
 
-pub fn run(plan: &Run, session: &mut Session) -> Result<()> {
-    let plan = &afford(plan, session)?;
-    session.set_plan(plan);
-    measure(plan, &mut Site::open(&plan.storage, &plan.workload.model, session)?, session)
+pub fn preview(plan: &Run, job: &mut Job) -> Result<()> {
+    let plan = &fit_to_budget(plan, job)?;
+    job.set_plan(plan);
+    let workload = &plan.workload;
+    let real_storage = plan.storage.location != Location::Null;
+    let (files, bytes) = workload.layout.size();
+    let buffer_bytes = demand(workload, Placement::new(plan, job).most(), 1).memory_bytes();
+    job.record.metrics = Metrics::default()
+        .with(metric::FILES, files)
+        .with(metric::BYTES, bytes)
+        .with(metric::SPACE_BYTES, bytes.saturating_mul(plan.kept()))
+        .with(metric::BUFFER_BYTES, if real_storage { buffer_bytes } else { 0 })
+        .with(
+            metric::PAUSE_SECONDS,
+            (workload.writes + workload.reads) as f64 * workload.pause_seconds,
+        );
+    let place = Surroundings { real_storage, on_a_host: job.on_a_host, ..Surroundings::default() };
+    job.record.conformance = Some(rules::check(plan, &place, Observed::default()));
+    Ok(())
 }
 
-pub(super) fn measure(plan: &Run, site: &mut Site, session: &mut Session) -> Result<()> {
-    let mut runner = Runner::start(plan, &plan.workload.model, site, session)?;
-    let place = runner.site.surroundings(session);
+pub fn run(plan: &Run, job: &mut Job) -> Result<()> {
+    let plan = &fit_to_budget(plan, job)?;
+    job.set_plan(plan);
+    measure(plan, &mut Site::open(&plan.storage, &plan.workload.model, job)?, job)
+}
+
+pub(super) fn measure(plan: &Run, site: &mut Site, job: &mut Job) -> Result<()> {
+    let mut runner = Runner::start(plan, &plan.workload.model, site, job)?;
+    let place = runner.site.surroundings(job);
     let mut observed = runner.folder.observed;
-    session.announce_rules(rules::check(plan, &place, observed));
-    let result = runner.write_all(session).and_then(|()| {
-        observed.reads_were_cold = runner.read_all(session)?;
+    job.announce_rules(rules::check(plan, &place, observed));
+    let result = runner.write_all(job).result.and_then(|()| {
+        observed.reads_were_cold = runner.read_all(job)?;
         Ok(())
     });
-    let result = session.share_outcome(result);
-    runner.record_figures(session);
-    // Only it has the times of all ranks.
-    if session.fleet.rank() == 0 {
-        runner.warn_of_client(session);
-    }
-    session.record.conformance = Some(rules::check(plan, &place, observed));
+    let result = job.share_outcome(result);
+    runner.record_figures(job);
+    job.record.conformance = Some(rules::check(plan, &place, observed));
     result
 }
 
 /// Writes the plan's checkpoints into the folder `name`, removes them, and returns their figures.
-pub fn write_and_remove(
-    plan: &Run,
-    name: &str,
-    site: &mut Site,
-    session: &mut Session,
-) -> Result<Metrics> {
-    let plan = &afford(plan, session)?;
-    let mut runner = Runner::start(plan, name, site, session)?;
-    let result = runner.write_all(session);
-    let by_client = Runner::client_limit(&runner.writes).is_some() || runner.site.answers_at_once();
-    let metrics = runner.writes.metrics().with("limited_by_client", u64::from(by_client));
-    result.and(runner.folder.remove(session)).map(|()| metrics)
+pub fn write_and_remove(plan: &Run, name: &str, site: &mut Site, job: &mut Job) -> Result<Metrics> {
+    let plan = &fit_to_budget(plan, job)?;
+    let mut runner = Runner::start(plan, name, site, job)?;
+    let measured = runner.write_all(job);
+    let by_client = measured.client_limit.is_some() || runner.site.answers_at_once();
+    let metrics = (runner.writes.metrics())
+        .with(metric::LIMITED_BY_CLIENT, u64::from(by_client))
+        .with(metric::FLATTERED, u64::from(measured.used_cache()));
+    measured.result.and(runner.folder.remove(job)).map(|()| metrics)
 }
 
 struct Runner<'a> {
@@ -156,33 +183,26 @@ struct Runner<'a> {
 }
 
 impl<'a> Runner<'a> {
-    fn start(
-        plan: &'a Run,
-        name: &'a str,
-        site: &'a mut Site,
-        session: &mut Session,
-    ) -> Result<Self> {
+    fn start(plan: &'a Run, name: &'a str, site: &'a mut Site, job: &mut Job) -> Result<Self> {
         site.leave_eviction_to_the_workload();
         // First, so that a refusal comes before earlier checkpoints are replaced.
         let workload = &plan.workload;
-        if !(workload.transfer_bytes as usize).is_multiple_of(site.alignment()) {
-            return Err(Error::input(format!(
-                "checkpoint.transfer_size must be a multiple of {} for direct I/O here",
-                site.alignment()
-            )));
-        }
-        let placement = Placement::new(plan, session);
+        check_alignment(workload, site)?;
+        let placement = Placement::new(plan, job);
         site.check_budget(&demand(workload, placement.most(), site.alignment()))?;
-        let folder = Folder::open(plan, name, &placement, site, session)?;
+        let folder = Folder::open(plan, name, &placement, site, job)?;
+        // Trying the folder may have shown that it needs more.
+        check_alignment(workload, site)?;
         let demand = demand(workload, placement.most(), site.alignment());
         let (files, checkpoint_bytes) = workload.layout.size();
-        let (ranks, bytes_of) = (0..workload.layout.ranks, |rank| workload.layout.rank_bytes(rank));
+        let ranks = 0..workload.layout.ranks;
+        let bytes_of = |rank| workload.layout.rank_bytes(rank);
         Ok(Self {
-            reactors: site.reactors(&demand, session)?,
+            reactors: site.reactors(&demand, job)?,
             transfer_bytes: demand.buffer_bytes as u64,
-            writes: Figures::new("write", ranks.clone().map(bytes_of).collect()),
+            writes: Figures::new(&metric::WRITES, ranks.clone().map(bytes_of).collect()),
             reads: Figures::new(
-                "read",
+                &metric::READS,
                 ranks.map(|rank| bytes_of(workload.writer_for(rank))).collect(),
             ),
             most_cached_bytes: None,
@@ -207,14 +227,14 @@ impl<'a> Runner<'a> {
         &mut self,
         (stage, step): (String, u64),
         (ranks, writer_of): (Range<u64>, impl Fn(u64) -> u64),
-        session: &mut Session,
+        measurement: &mut Measurement,
+        job: &mut Job,
     ) -> (Effort, Result<Vec<RankTime>>) {
         let pause = self.plan.workload.pause_seconds;
-        if let Err(error) = session.pause(format!("waiting to {stage}"), pause, &mut self.reactors)
-        {
+        if let Err(error) = job.pause(format!("waiting to {stage}"), pause, &mut self.reactors) {
             return (Effort::default(), Err(error));
         }
-        let meeting = session.meeting(&self.reactors, 0, true);
+        let meeting = job.step_barrier(&self.reactors, 0, true);
         let pass = Arc::new(Pass {
             step,
             folder: format!("{}/{}/", self.name, step_folder(step)),
@@ -233,131 +253,135 @@ impl<'a> Runner<'a> {
             .collect();
         let bytes = self.checkpoint_bytes as f64;
         let fraction = |done: Totals, _| (done.read_bytes + done.written_bytes) as f64 / bytes;
-        let driven = session.drive(stage, &mut self.reactors, tasks, fraction);
+        let driven = measurement.drive(stage, &mut self.reactors, tasks, fraction, job);
         let all = driven.result.and_then(|()| {
             let own: Vec<(u64, RankTime)> =
                 ranks.zip(driven.tasks.iter().flat_map(T::times)).collect();
             let slowest = own.iter().map(|(_, time)| time.total).max();
-            session.add_delay("busy_seconds", slowest.unwrap_or(0));
-            let mut all = session.collect(own, |all, more| all.extend(more));
+            job.add_delay(metric::BUSY_SECONDS, slowest.unwrap_or(0));
+            let mut all = job.reduce(own, |all, more| all.extend(more));
             all.sort_by_key(|(rank, _)| *rank);
-            session.trouble().map(|()| all.into_iter().map(|(_, time)| time).collect())
+            job.check_hosts().map(|()| all.into_iter().map(|(_, time)| time).collect())
         });
         (driven.effort, all)
     }
 
-    fn report(&self, phase: Phase, session: &mut Session) {
+    fn report(&self, phase: Phase, job: &mut Job) {
         let rate = phase
             .metrics
-            .get("bytes_per_second")
+            .get(metric::BYTES_PER_SECOND)
             .map_or(String::new(), |rate| format!(", {}", show_rate(rate)));
-        session.notice(format!("checkpoint {}: {}{rate}", phase.name, show_seconds(phase.seconds)));
-        session.record.phases.push(phase);
-        session.save();
+        job.notice(format!("checkpoint {}: {}{rate}", phase.name, show_seconds(phase.seconds)));
+        job.record.phases.push(phase);
+        job.save();
     }
 
-    fn write_all(&mut self, session: &mut Session) -> Result<()> {
+    fn write_all(&mut self, job: &mut Job) -> Measured<()> {
         let writes = self.plan.workload.writes;
-        let witness = Witness::start(self.site);
-        let result = (1..=writes).try_for_each(|step| {
-            self.folder.prepare(step, self.plan.kept(), session)?;
-            let (stage, ranks) = (format!("write {step} of {writes}"), self.placement.writers());
-            let (effort, times) = self.pass::<Saver>((stage, step), (ranks, |rank| rank), session);
-            self.writes.effort.add(&effort);
-            let phase = self.writes.add(step, &times?);
-            self.report(phase, session);
-            self.folder.seal(step)?;
-            // Otherwise the next write would pay for reclaiming these pages.
-            self.evict(step, true, session).map(drop)
-        });
-        let result = session.share_outcome(result);
-        if writes > 0 {
-            witness.testify_to_writes("checkpoint writes", &self.writes.effort.tally, session);
-        }
-        result
+        job.measure(WRITES, Meters::of_site(self.site), |measurement, job| {
+            let result = (1..=writes).try_for_each(|step| self.write(step, measurement, job));
+            measurement.judge_client(Self::client_limit(&self.writes));
+            result
+        })
     }
 
-    fn evict(&self, step: u64, written: bool, session: &mut Session) -> Result<Option<u64>> {
-        let own =
-            if self.is_buffered() { self.folder.evict(step, written, session)? } else { None };
-        session.agree(own, |all, more| *all = all.zip(more).map(|(a, b)| a + b))
+    fn write(&mut self, step: u64, measurement: &mut Measurement, job: &mut Job) -> Result<()> {
+        self.folder.prepare(step, self.plan.kept(), job)?;
+        let stage = format!("write {step} of {}", self.plan.workload.writes);
+        let ranks = (self.placement.writers(), |rank| rank);
+        let (effort, times) = self.pass::<Saver>((stage, step), ranks, measurement, job);
+        self.writes.effort.add(&effort);
+        let phase = self.writes.add(step, &times?);
+        self.report(phase, job);
+        self.folder.seal(step)?;
+        // Otherwise the next write would pay for reclaiming these pages.
+        self.evict(step, true, job).map(drop)
+    }
+
+    fn evict(&self, step: u64, written: bool, job: &mut Job) -> Result<Option<u64>> {
+        let own = if self.is_buffered() { self.folder.evict(step, written, job)? } else { None };
+        job.try_all_reduce(own, |all, more| *all = all.zip(more).map(|(a, b)| a + b))
     }
 
     /// Returns whether the reads came from the storage, if that is known.
-    fn read_all(&mut self, session: &mut Session) -> Result<Option<bool>> {
-        let (workload, reads) = (&self.plan.workload, self.plan.workload.reads);
+    fn read_all(&mut self, job: &mut Job) -> Result<Option<bool>> {
+        let workload = &self.plan.workload;
+        let reads = self.plan.workload.reads;
         if reads == 0 {
             return Ok(None);
         }
-        let (mut witness, mut cached) = (Witness::start(self.site), Vec::new());
+        let mut meters = Meters::of_site(self.site);
         if let Some(command) = &self.plan.remap_command {
             self.folder.let_go();
             self.remap_seconds =
-                Some(self.placement.remap(command, self.site.io_timeout(), session)?);
-            witness = Witness::start_afresh(self.site);
+                Some(self.placement.remap(command, self.site.io_timeout(), job)?);
+            // The command may have mounted other filesystems.
+            if !self.site.filesystems().is_empty() {
+                let found =
+                    self.site.roots().iter().filter_map(|root| Filesystem::holding(root).ok());
+                meters = Meters::of_filesystems(found.collect());
+            }
         }
-        let witness =
-            witness.watching(self.folder.sample_of_reads(), self.plan.storage.io_mode, true);
-        let result = (0..reads).try_for_each(|read| {
-            let step = self.folder.step_for_read(read);
-            cached.push(self.evict(step, false, session)?);
-            let stage = format!("read {} of {reads}", read + 1);
-            let ranks = (self.placement.readers(), |rank| workload.writer_for(rank));
-            let (effort, times) = self.pass::<Loader>((stage, step), ranks, session);
-            self.reads.effort.add(&effort);
-            let phase = self.reads.add(step, &times?);
-            self.report(phase, session);
-            self.evict(step, false, session).map(drop)
+        let meters =
+            meters.watching(self.folder.sample_of_reads(), self.plan.storage.io_mode, true);
+        let mut cached = Vec::new();
+        let measured = job.measure(READS, meters, |measurement, job| {
+            (0..reads).try_for_each(|read| {
+                let step = self.folder.step_for_read(read);
+                cached.push(self.evict(step, false, job)?);
+                let stage = format!("read {} of {reads}", read + 1);
+                let ranks = (self.placement.readers(), |rank| workload.writer_for(rank));
+                let (effort, times) = self.pass::<Loader>((stage, step), ranks, measurement, job);
+                self.reads.effort.add(&effort);
+                let phase = self.reads.add(step, &times?);
+                self.report(phase, job);
+                self.evict(step, false, job).map(drop)
+            })
         });
-        let result = session.share_outcome(result);
         self.most_cached_bytes =
             cached.into_iter().collect::<Option<Vec<u64>>>().and_then(|all| all.into_iter().max());
-        let origin = witness.testify_to_reads(
-            "checkpoint reads",
-            &self.reads.effort.tally,
-            self.site,
-            session,
-        );
+        let origin = measured.reads;
         let harmless =
             |cached: u64| cached as f64 <= HARMLESS_CACHED_SHARE * self.checkpoint_bytes as f64;
         if let Some(cached) =
             self.most_cached_bytes.filter(|&cached| !harmless(cached) && origin != Origin::Cache)
         {
             let cached = show_size(cached as f64);
-            session.warn(
-                "page_cache",
-                format!("{cached} stayed in the page cache before a read, which flatters it."),
-            );
+            let message =
+                format!("{cached} stayed in the page cache before a read, which flatters it.");
+            job.warn_once(Warning::new(Code::PageCache, message).about(READS));
         }
-        result?;
+        measured.result?;
         // An empty page cache says nothing of a filesystem's own cache; only a counter does.
         Ok(if self.most_cached_bytes.is_none_or(harmless) { origin.is_cold() } else { Some(false) })
     }
 
-    fn record_figures(&self, session: &mut Session) {
+    fn record_figures(&self, job: &mut Job) {
         let mut effort = self.writes.effort.clone();
         effort.add(&self.reads.effort);
         let syncs = self.writes.rank_means(|time| time.sync);
         let mut metrics = (effort.metrics())
-            .with("files", self.files)
-            .with("checkpoint_bytes", self.checkpoint_bytes)
-            .with("write_bytes", effort.tally.totals.written_bytes)
-            .with("read_bytes", effort.tally.totals.read_bytes)
-            .with("fsync_seconds", stats::mean(&syncs))
-            .with("payload_stall_percent", self.writes.stall_percent())
-            .with("cached_before_read_bytes", self.most_cached_bytes);
-        self.remap_seconds.into_iter().for_each(|seconds| metrics.set("remap_seconds", seconds));
+            .with(metric::FILES, self.files)
+            .with(metric::CHECKPOINT_BYTES, self.checkpoint_bytes)
+            .with(metric::WRITE_BYTES, effort.tally.totals.written_bytes)
+            .with(metric::READ_BYTES, effort.tally.totals.read_bytes)
+            .with(metric::FSYNC_SECONDS, stats::mean(&syncs))
+            .with(metric::PAYLOAD_STALL_PERCENT, self.writes.stall_percent())
+            .with(metric::CACHED_BEFORE_READ_BYTES, self.most_cached_bytes);
+        self.remap_seconds
+            .into_iter()
+            .for_each(|seconds| metrics.set(metric::REMAP_SECONDS, seconds));
         metrics.extend("", self.writes.metrics());
         metrics.extend("", self.reads.metrics());
-        session.record.metrics = metrics;
-        effort.record_histograms("", &mut session.record);
+        job.record.metrics = metrics;
+        effort.record_histograms("", &mut job.record);
 
         let workload = &self.plan.workload;
         let [writes, reads] =
             [&self.writes, &self.reads].map(|figures| figures.rank_means(|time| time.total));
         let [slow_writers, slow_readers] = [&self.writes, &self.reads].map(Figures::stragglers);
         // An earlier invocation may have had other hosts, or these in another order.
-        let hosts = session.record.hosts.iter().zip(0..);
+        let hosts = job.record.hosts.iter().zip(0..);
         let places: HashMap<&str, u64> =
             hosts.map(|(host, place)| (host.name.as_str(), place)).collect();
         let writer_of = |rank: u64| match &self.folder.earlier_writers {
@@ -371,44 +395,37 @@ impl<'a> Runner<'a> {
             let flag = |flags: &[bool]| flags.get(rank as usize).copied().map(u64::from);
             let of_rank = |values: &[f64]| values.get(rank as usize).copied();
             Metrics::default()
-                .with("bytes", workload.layout.rank_bytes(rank))
-                .with("write_seconds", of_rank(&writes))
-                .with("fsync_seconds", of_rank(&syncs))
-                .with("read_seconds", of_rank(&reads))
-                .with("write_straggler", flag(&slow_writers))
-                .with("read_straggler", flag(&slow_readers))
-                .with("reads_from_rank", workload.writer_for(rank))
-                .with("host", writer_of(rank))
-                .with("read_by_host", self.placement.host_reading_as(workload.reader_of(rank)))
+                .with(metric::BYTES, workload.layout.rank_bytes(rank))
+                .with(metric::WRITE_SECONDS, of_rank(&writes))
+                .with(metric::FSYNC_SECONDS, of_rank(&syncs))
+                .with(metric::READ_SECONDS, of_rank(&reads))
+                .with(metric::WRITE_STRAGGLER, flag(&slow_writers))
+                .with(metric::READ_STRAGGLER, flag(&slow_readers))
+                .with(metric::READS_FROM_RANK, workload.writer_for(rank))
+                .with(metric::HOST, writer_of(rank))
+                .with(
+                    metric::READ_BY_HOST,
+                    self.placement.host_reading_as(workload.reader_of(rank)),
+                )
         };
-        session.record.ranks = (0..workload.layout.ranks).map(describe).collect();
-        let is_own = |rank: &&Metrics| rank.get("host") == rank.get("read_by_host");
-        let own = session.record.ranks.iter().filter(is_own).count() as u64;
-        if own > 0 && self.plan.read_back == ReadBack::OtherHost && session.fleet.rank() == 0 {
+        job.record.ranks = (0..workload.layout.ranks).map(describe).collect();
+        let is_own = |rank: &&Metrics| rank.get(metric::HOST) == rank.get(metric::READ_BY_HOST);
+        let own = job.record.ranks.iter().filter(is_own).count() as u64;
+        if own > 0 && self.plan.read_back == ReadBack::OtherHost && job.comm.rank() == 0 {
             let message = format!(
                 "The files of {} were read on the host that wrote them, whose cache may have \
                  helped. Read with the hosts in the order in which they wrote.",
                 show_plural(own, "rank")
             );
-            session.warn("read_by_writer", message);
+            job.warn(Code::ReadByWriter, message);
         }
     }
 
+    /// Only rank 0 has the times of all ranks.
     fn client_limit(figures: &Figures) -> Option<String> {
         let stall = figures.stall_percent().filter(|&percent| percent >= NOTABLE_STALL_PERCENT);
         let stall = stall
             .map(|percent| format!("ranks waited for payload for {percent:.1}% of their time"));
         figures.effort.saturation().or(stall)
-    }
-
-    fn warn_of_client(&self, session: &mut Session) {
-        for (direction, figures) in [("Writes", &self.writes), ("Reads", &self.reads)] {
-            if let Some(sign) = Self::client_limit(figures) {
-                session.warn(
-                    "client_limited",
-                    format!("{direction}: {}", client_limit_message(&sign)),
-                );
-            }
-        }
     }
 }

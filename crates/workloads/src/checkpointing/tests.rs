@@ -1,14 +1,14 @@
 //! Checkpointing on the simulated store, against figures worked out by hand.
 
+use super::plan::{Run, Selection};
 use super::run;
-use crate::Session;
-use crate::site::Site;
 use crate::testing::assert_figure;
 use feedbench_core::clock::SECOND;
 use feedbench_core::record::{Record, Status};
+use feedbench_harness::Job;
+use feedbench_harness::site::Site;
 use feedbench_io::Operation;
 use feedbench_io::simulated::{Errno, Fault, Simulator};
-use feedbench_plan::checkpointing::{Run, Selection};
 use feedbench_plan::{StorageOptions, settings};
 
 const BYTES_8B: f64 = 112_425_623_552.0;
@@ -25,9 +25,9 @@ fn simulate(store: &Simulator, model: &str, [writes, reads]: [u64; 2], params: &
         Selection { params: params.collect(), ..Selection::of(model) }.resolve().unwrap();
     let storage = StorageOptions { data_dirs: vec!["/simulated".into()], ..Default::default() };
     let plan = Run::new(workload, storage, None, None, false).unwrap();
-    let mut session = Session::new(Box::new(()));
-    let outcome = run::measure(&plan, &mut Site::simulated(store, &plan.storage), &mut session);
-    session.conclude(outcome).0
+    let mut job = Job::default();
+    let outcome = run::measure(&plan, &mut Site::simulated(store, &plan.storage), &mut job);
+    job.conclude(outcome).0
 }
 
 #[test]
@@ -61,8 +61,8 @@ fn the_headline_waits_for_the_slowest_rank_and_rank_0_is_shown_apart() {
     // Among ranks that write weights too, the first and last stages lag.
     assert_figure(&record, "write_stragglers", 16.0);
     assert_figure(&record, "fsync_seconds", 2072.0 / 1024.0);
-    assert_eq!(record.phases[0].metrics.get("slowest_rank"), Some(504.0));
-    assert_eq!(record.metrics.get("read_seconds"), None);
+    assert_eq!(record.phases[0].metrics.named("slowest_rank"), Some(504.0));
+    assert_eq!(record.metrics.named("read_seconds"), None);
 }
 
 #[test]

@@ -1,9 +1,9 @@
 //! Which files each batch has, and the memory that they take.
 
+use super::plan::Load;
 use feedbench_core::seed::{self, Permutation};
 use feedbench_core::units::MIB;
 use feedbench_extents::Index;
-use feedbench_plan::dataset::Load;
 
 /// cuFile cuts larger reads to this size itself.
 const LARGEST_TRANSFER: u64 = 16 * MIB;
@@ -26,8 +26,8 @@ pub struct Batches {
 
 impl Batches {
     pub fn new(plan: &Load, index: &Index, alignment: u64) -> Self {
-        let (files, largest) =
-            (index.names.count(), index.sizes.iter().copied().max().unwrap_or(0));
+        let files = index.names.count();
+        let largest = index.sizes.iter().copied().max().unwrap_or(0);
         // One rare large file must not make every buffer large.
         let usual =
             (2 * (index.sizes.iter().sum::<u64>() / files)).max(SPARE_BYTES / plan.batch_size);

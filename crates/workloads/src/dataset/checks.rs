@@ -2,15 +2,15 @@
 
 use super::batches::Batches;
 use super::classes::payload_of;
-use crate::Session;
-use crate::volume::refusal;
+use super::plan::Load;
 use crc_fast::CrcAlgorithm;
 use feedbench_core::payload::first_difference;
 use feedbench_core::{Error, Result, seed};
 use feedbench_extents::Map;
+use feedbench_harness::Job;
+use feedbench_harness::volume::refusal;
 use feedbench_io::Operation;
-use feedbench_io::stream::GLANCE_BYTES;
-use feedbench_plan::dataset::Load;
+use feedbench_io::stream::SPOT_CHECK_BYTES;
 use std::ffi::OsStr;
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
@@ -37,7 +37,10 @@ fn digest(offset: u64, data: &[u8]) -> u64 {
 }
 
 fn digest_of_file(path: &Path, transfer_bytes: u64) -> std::io::Result<u64> {
-    let (file, mut data, mut offset, mut sum) = (std::fs::File::open(path)?, Vec::new(), 0, 0u64);
+    let file = std::fs::File::open(path)?;
+    let mut data = Vec::new();
+    let mut offset = 0;
+    let mut sum = 0u64;
     while (&file).take(transfer_bytes).read_to_end(&mut data)? > 0 {
         sum = sum.wrapping_add(digest(offset, &data));
         offset += data.len() as u64;
@@ -47,12 +50,7 @@ fn digest_of_file(path: &Path, transfer_bytes: u64) -> std::io::Result<u64> {
 }
 
 impl Checks {
-    pub fn prepare(
-        plan: &Load,
-        map: &Map,
-        batches: &Batches,
-        session: &mut Session,
-    ) -> Result<Self> {
+    pub fn prepare(plan: &Load, map: &Map, batches: &Batches, job: &mut Job) -> Result<Self> {
         let folder = plan.data_dir.as_ref().filter(|_| plan.device.is_none());
         match (map.origin.payload_seed, plan.verify, folder) {
             (Some(seed), true, _) => Ok(Self::Payload(seed)),
@@ -62,8 +60,8 @@ impl Checks {
                 "on a filesystem that is not mounted, --verify needs a dataset of `dataset generate`",
             )),
             (None, true, Some(folder)) => {
-                session.begin_stage("reading the files plainly, to compare with");
-                let found = session.in_parallel(batches.different_files().collect(), |file| {
+                job.begin_stage("reading the files plainly, to compare with");
+                let found = job.in_parallel(batches.different_files().collect(), |file| {
                     let path = folder.join(OsStr::from_bytes(map.index.names.name(file)));
                     let sum = digest_of_file(&path, batches.transfer_bytes);
                     Ok((file, sum.map_err(|error| refusal(Operation::Read, &path, &error))?))
@@ -90,7 +88,7 @@ impl Checks {
     ) -> Result<(), String> {
         let (seed, data) = match self {
             Self::Payload(seed) => (*seed, data),
-            Self::Glance(seed) if offset == 0 => (*seed, &data[..data.len().min(GLANCE_BYTES)]),
+            Self::Glance(seed) if offset == 0 => (*seed, &data[..data.len().min(SPOT_CHECK_BYTES)]),
             Self::Digests(_) => {
                 *sum = sum.wrapping_add(digest(offset, data));
                 return Ok(());

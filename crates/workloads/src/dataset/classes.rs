@@ -1,15 +1,19 @@
 //! The names and sizes of an AiSIO dataset, by its generator's arithmetic.
 
-use crate::generating::{Files, OWN_FILES};
-use crate::owned::{DRAFT_SUFFIX, Expected, OwnedFolder, Purpose, Recogniser};
-use crate::space::Need;
-use crate::training::{Contents, MANIFEST, plain_framing};
+use super::plan::Shape;
 use crc_fast::{CrcAlgorithm, Digest};
 use feedbench_core::payload::Payload;
 use feedbench_core::{Result, seed};
-use feedbench_plan::dataset::Shape;
+use feedbench_harness::Job;
+use feedbench_harness::contents::{Contents, Framing};
+use feedbench_harness::generating::{Files, OWN_FILES};
+use feedbench_harness::owned::{
+    DRAFT_SUFFIX, Expected, Kind, MANIFEST, Marker, OwnedFolder, Purpose, Recogniser,
+};
+use feedbench_harness::space::Need;
 use serde::{Deserialize, Serialize};
 use std::io::Write;
+use std::path::Path;
 
 /// A step of the linear congruential generator: its factor and its summand.
 const STEP: (u32, u32) = (1_664_525, 1_013_904_223);
@@ -28,7 +32,8 @@ pub struct Manifest {
 
 /// As POSIX's `cksum`, which ends the text with its length.
 fn cksum(text: &str) -> u32 {
-    let (mut digest, len) = (Digest::new(CrcAlgorithm::Crc32Cksum), text.len());
+    let mut digest = Digest::new(CrcAlgorithm::Crc32Cksum);
+    let len = text.len();
     digest.update(text.as_bytes());
     digest.update(&len.to_le_bytes()[..(usize::BITS - len.leading_zeros()).div_ceil(8) as usize]);
     digest.finalize() as u32
@@ -119,13 +124,28 @@ impl Classes {
     }
 }
 
-/// Tells the dataset's own files and folders from others.
-pub fn recogniser(shape: &Shape) -> Recogniser {
-    let classes = Classes::new(shape, "");
-    Box::new(move |name| match name.trim_end_matches(DRAFT_SUFFIX) {
-        MANIFEST => Some(Expected::Note),
-        _ => classes.expected_at(name),
-    })
+pub const FOLDER: Kind = Kind::of::<Shape>("classes");
+
+impl Purpose for Shape {
+    fn recogniser(&self, _: &Path, _: &mut Job) -> Result<Recogniser> {
+        let classes = Classes::new(self, "");
+        Ok(Box::new(move |name| match name.trim_end_matches(DRAFT_SUFFIX) {
+            MANIFEST => Some(Expected::Note),
+            _ => classes.expected_at(name),
+        }))
+    }
+
+    fn check(&self) -> Result<()> {
+        Shape::check(self)
+    }
+
+    fn seals(&self) -> Vec<String> {
+        vec![MANIFEST.into()]
+    }
+
+    fn conflict(&self) -> String {
+        format!("{} with other settings or another --scale;", self.name)
+    }
 }
 
 impl Files for Classes {
@@ -137,8 +157,8 @@ impl Files for Classes {
         &self.folder
     }
 
-    fn purpose(&self) -> Purpose {
-        Purpose::Classes(self.shape.clone())
+    fn marker(&self) -> Marker {
+        FOLDER.marker(&self.shape)
     }
 
     fn folders(&self) -> Vec<String> {
@@ -158,11 +178,12 @@ impl Files for Classes {
     fn contents(&self, object: u64) -> Contents {
         let (class, nth) = self.locate(object);
         let payload = payload_of(payload_seed(&self.shape), file_name(class, nth).as_bytes());
-        Contents::new(payload, plain_framing(self.file_bytes(object)))
+        Contents::new(payload, Framing::plain(self.file_bytes(object)))
     }
 
     fn need(&self) -> Need {
-        let (files, sized) = (self.samples(), self.samples().min(MOST_FILES_SIZED));
+        let files = self.samples();
+        let sized = self.samples().min(MOST_FILES_SIZED);
         let bytes: u128 = (0..sized).map(|file| u128::from(self.file_bytes(file))).sum();
         let bytes =
             u64::try_from(bytes * u128::from(files) / u128::from(sized)).unwrap_or(u64::MAX);
@@ -205,7 +226,10 @@ mod tests {
 
     #[test]
     fn only_its_own_names_are_recognised() {
-        let is_own = recogniser(&Shape::preset("tiktokish").unwrap());
+        let is_own = Shape::preset("tiktokish")
+            .unwrap()
+            .recogniser("".as_ref(), &mut Job::default())
+            .unwrap();
         assert!(
             ["class032", "class032/class032_00000014.bin"]
                 .iter()

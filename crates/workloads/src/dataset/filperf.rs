@@ -1,10 +1,11 @@
 //! AiSIO's own back ends, through filperf. It finds a dataset by its folder's name, and shuffles in its own way.
 
-use crate::Session;
-use crate::program::Call;
+use super::metric;
+use super::plan::{Backend, Load};
 use feedbench_core::Result;
 use feedbench_core::record::Metrics;
-use feedbench_plan::dataset::{Backend, Load};
+use feedbench_harness::Job;
+use feedbench_harness::program::Call;
 use feedbench_tools::filperf::Request;
 use std::path::Path;
 
@@ -21,7 +22,7 @@ pub fn load(
     plan: &Load,
     backend: Backend,
     dataset: &Dataset,
-    session: &mut Session,
+    job: &mut Job,
 ) -> Result<(Metrics, f64)> {
     let request = Request {
         device: plan.device.clone().unwrap_or_default(),
@@ -32,21 +33,21 @@ pub fn load(
         queue_depth: plan.queue_depth,
         max_file_bytes: plan.max_file_bytes.or(dataset.largest_file_bytes).unwrap_or(0),
     };
-    session.begin_stage(backend.name());
-    session.gpu_stretch();
+    job.begin_stage(backend.name());
+    job.gpu_stretch();
     let call = Call {
         name: PROGRAM,
         arguments: request.arguments(),
         seconds: None,
         patience_seconds: plan.io_timeout_seconds,
     };
-    let (found, cores) = call.run(session, |_| (), |output| request.parse(output))?;
+    let (found, cores) = call.run(job, |_| (), |output| request.parse(output))?;
     let metrics = Metrics::default()
-        .with("files_read", request.batches * request.batch_size)
-        .with("read_bytes", (found.bytes_per_second * found.seconds).round() as u64)
-        .with("files_per_second", found.files_per_second)
-        .with("read_bytes_per_second", found.bytes_per_second)
-        .with("iops", found.iops)
-        .with("cpu_cores", cores);
+        .with(metric::FILES_READ, request.batches * request.batch_size)
+        .with(metric::READ_BYTES, (found.bytes_per_second * found.seconds).round() as u64)
+        .with(metric::FILES_PER_SECOND, found.files_per_second)
+        .with(metric::READ_BYTES_PER_SECOND, found.bytes_per_second)
+        .with(metric::IOPS, found.iops)
+        .with(metric::CPU_CORES, cores);
     Ok((metrics, found.seconds))
 }

@@ -3,11 +3,50 @@
 mod batches;
 mod checks;
 mod classes;
+mod description;
 mod filperf;
-pub mod generate;
-pub mod load;
+mod flags;
+mod generate;
+mod load;
 mod loader;
-pub mod mapping;
+mod metric;
+pub mod plan;
 mod source;
+mod summary;
 
-pub use classes::recogniser;
+use feedbench_core::Result;
+use feedbench_harness::{Job, Workload};
+use serde::{Deserialize, Serialize};
+
+pub const WORKLOAD: Workload =
+    Workload::new::<flags::Command>("dataset", &description::Records, &[classes::FOLDER]);
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Plan {
+    Generate(plan::Generate),
+    Load(plan::Load),
+}
+
+impl feedbench_harness::Plan for Plan {
+    fn preview(&self, job: &mut Job) -> Result<()> {
+        match self {
+            Self::Generate(plan) => generate::preview(plan, job),
+            Self::Load(plan) => load::preview(plan, job),
+        }
+    }
+
+    fn run(&self, job: &mut Job) -> Result<()> {
+        match self {
+            Self::Generate(plan) => generate::run(plan, job),
+            Self::Load(plan) => load::run(plan, job),
+        }
+    }
+
+    fn io_timeout_seconds(&self) -> Option<f64> {
+        Some(match self {
+            Self::Generate(plan) => plan.storage.io_timeout_seconds,
+            Self::Load(plan) => plan.io_timeout_seconds,
+        })
+    }
+}

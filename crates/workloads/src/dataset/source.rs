@@ -1,17 +1,18 @@
 //! The files to load: listed in a folder, or taken from a saved extent map. None of it is timed with them.
 
 use super::classes::{Manifest, payload_seed};
-use super::mapping::{Mounted, Unmounted, read_map, save_map};
-use crate::Session;
-use crate::listing::Listing;
-use crate::owned::{self, Lock, Purpose};
-use crate::training::MANIFEST;
-use crate::volume::{Volume, refusal, require_folder};
+use super::plan::Shape;
+use super::plan::{Backend, Load};
 use feedbench_core::units::{show_count, show_plural};
 use feedbench_core::{Error, Result, clock};
 use feedbench_extents::{Map, Names};
+use feedbench_harness::Job;
+use feedbench_harness::listing::Listing;
+use feedbench_harness::owned::MANIFEST;
+use feedbench_harness::owned::{self, Lock};
+use feedbench_harness::targets::mapping::{Mounted, Unmounted, read_map, save_map};
+use feedbench_harness::volume::{Volume, refusal, require_folder};
 use feedbench_io::Operation;
-use feedbench_plan::dataset::{Backend, Load};
 use feedbench_raw::ByExtents;
 use std::path::Path;
 use std::sync::Arc;
@@ -33,9 +34,9 @@ pub struct Source {
 
 /// `None` unless `dataset generate` made the folder.
 fn read_manifest(folder: &Path) -> Result<Option<Manifest>> {
-    let Some(Purpose::Classes(_)) = owned::read_marker(&Volume::Mounted, folder)? else {
+    if owned::read_purpose::<Shape>(&Volume::Mounted, folder, &super::classes::FOLDER)?.is_none() {
         return Ok(None);
-    };
+    }
     let unfinished = || {
         Error::input(format!(
             "the dataset in {} is unfinished; repeat its `dataset generate`",
@@ -52,15 +53,15 @@ fn lies_in(file: &Path, folder: &Path) -> bool {
         .is_some_and(|(parent, folder)| parent.starts_with(folder))
 }
 
-fn sizes_of(folder: &Path, names: Names, session: &mut Session) -> Result<Map> {
-    session.begin_stage("looking at the files' sizes");
+fn sizes_of(folder: &Path, names: Names, job: &mut Job) -> Result<Map> {
+    job.begin_stage("looking at the files' sizes");
     let mut map = Map::default();
     let size_of = |path: &Path| {
         path.metadata()
             .map(|found| found.len())
             .map_err(|error| refusal(Operation::Open, path, &error))
     };
-    session.for_each_file(folder, &names, size_of, |_, size| {
+    job.for_each_file(folder, &names, size_of, |_, size| {
         map.index.sizes.push(size);
         Ok(())
     })?;
@@ -89,28 +90,28 @@ fn check_whole(map: &Map, manifest: &Manifest, folder: &Path) -> Result<()> {
 }
 
 impl Source {
-    pub fn find(plan: &Load, session: &mut Session) -> Result<Self> {
+    pub fn find(plan: &Load, job: &mut Job) -> Result<Self> {
         let began = clock::now();
         let mut source = match (&plan.device, &plan.extent_map, &plan.data_dir) {
-            (Some(device), Some(map_path), _) => Self::on_device(plan, device, map_path, session)?,
+            (Some(device), Some(map_path), _) => Self::on_device(plan, device, map_path, job)?,
             (.., folder) => Self::in_folder(
                 plan,
                 folder.as_deref().expect("the plan has one or the other"),
-                session,
+                job,
             )?,
         };
         source.index_seconds = clock::seconds(clock::now() - began);
         Ok(source)
     }
 
-    fn on_device(plan: &Load, name: &str, map_path: &Path, session: &mut Session) -> Result<Self> {
+    fn on_device(plan: &Load, name: &str, map_path: &Path, job: &mut Job) -> Result<Self> {
         let map = Arc::new(read_map(map_path)?);
         let device = Unmounted::find(name, map.origin.start_bytes, &plan.blacklist)?;
         device.confirm(
             &device.open(&map, plan.engine)?,
             map_path,
             clock::from_seconds(plan.io_timeout_seconds),
-            session,
+            job,
         )?;
         Ok(Self {
             map,
@@ -120,9 +121,9 @@ impl Source {
         })
     }
 
-    fn in_folder(plan: &Load, folder: &Path, session: &mut Session) -> Result<Self> {
+    fn in_folder(plan: &Load, folder: &Path, job: &mut Job) -> Result<Self> {
         require_folder(folder)?;
-        let _lock = Lock::for_reading(&Volume::Mounted, folder, session)?;
+        let _lock = Lock::for_reading(&Volume::Mounted, folder, job)?;
         let manifest = read_manifest(folder)?;
         if let Some(path) = plan.extent_map.as_deref().filter(|path| lies_in(path, folder)) {
             return Err(Error::input(format!(
@@ -136,7 +137,7 @@ impl Source {
             .contains(&Backend::Extent)
             .then(|| Mounted::of(folder, plan.engine, timeout))
             .transpose()?;
-        let names = Listing::of(&Volume::Mounted, folder, session)?;
+        let names = Listing::of(&Volume::Mounted, folder, job)?;
         if names.count() == 0 {
             return Err(Error::input(format!(
                 "{} holds no files; check --data-dir",
@@ -145,11 +146,11 @@ impl Source {
         }
         let saved = plan.extent_map.as_deref().filter(|path| path.exists());
         let mut map = match (&mounted, saved) {
-            (None, _) => sizes_of(folder, names, session)?,
-            (Some(mounted), None) => mounted.resolve(names, session)?,
+            (None, _) => sizes_of(folder, names, job)?,
+            (Some(mounted), None) => mounted.resolve(names, job)?,
             (Some(mounted), Some(path)) => {
                 let map = read_map(path)?;
-                mounted.confirm(&map, &names, path, session).map(|()| map)?
+                mounted.confirm(&map, &names, path, job).map(|()| map)?
             }
         };
         if let Some(manifest) = &manifest {
@@ -158,7 +159,7 @@ impl Source {
         map.origin.payload_seed = manifest.map(|manifest| payload_seed(&manifest.classes));
         if let Some(path) = plan.extent_map.as_deref().filter(|_| saved.is_none()) {
             save_map(&map, path)?;
-            session.notice(format!("Saved the extent map as {}", path.display()));
+            job.notice(format!("Saved the extent map as {}", path.display()));
         }
         let (map, device) = match mounted {
             None => (Arc::new(map), Device::Unused),

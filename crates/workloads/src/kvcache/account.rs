@@ -1,5 +1,6 @@
 //! What the server and the cache count during a trial.
 
+use super::moves::{Kind, Moved};
 use feedbench_core::latency::Latencies;
 use serde::{Deserialize, Serialize};
 
@@ -26,6 +27,9 @@ pub struct CacheAccount {
     pub load_device: Latencies,
     pub store: Latencies,
     pub store_device: Latencies,
+    /// How long the loads and stores had taken that ended, or were cut off, after the trial's end.
+    pub late_load: Latencies,
+    pub late_store: Latencies,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -55,6 +59,14 @@ pub struct ServerAccount {
 }
 
 impl CacheAccount {
+    pub fn count_late(&mut self, moved: &Moved) {
+        match moved.order.kind {
+            Kind::Load => self.late_load.record(moved.time),
+            Kind::Store => self.late_store.record(moved.time),
+            Kind::Delete | Kind::Recall | Kind::Fill => {}
+        }
+    }
+
     /// Adds another host's.
     pub fn add(&mut self, more: &Self) {
         for tier in 0..self.reads.len() {
@@ -73,6 +85,8 @@ impl CacheAccount {
         self.load.merge(&more.load);
         self.load_device.merge(&more.load_device);
         self.store.merge(&more.store);
+        self.late_load.merge(&more.late_load);
+        self.late_store.merge(&more.late_store);
         self.store_device.merge(&more.store_device);
     }
 }

@@ -68,7 +68,7 @@ enum Step {
 
 /// What one worker has asked for.
 #[derive(Default)]
-struct Errand {
+struct Pending {
     /// Its own step first, and on it those that make room.
     steps: Vec<(ObjectId, Step)>,
     /// As its write to the storage began: whether the tier was empty, and how often it had been full.
@@ -90,13 +90,13 @@ pub struct Sizes {
 pub struct Cache {
     levels: [Level; 3],
     objects: Slab<Object>,
-    errands: Vec<Errand>,
+    pending: Vec<Pending>,
     free_blocks: Vec<Buffer>,
     block_bytes: Option<u64>,
     serials: u64,
     uses: u64,
     runnable: VecDeque<Worker>,
-    /// The object that each finished errand was about, unless it is gone.
+    /// The object that each finished lookup was about, unless it is gone.
     answers: VecDeque<(Worker, Option<ObjectId>)>,
     pub orders: Vec<Move>,
     pub account: CacheAccount,
@@ -112,7 +112,7 @@ impl Cache {
                 level(sizes.storage_bytes, sizes.storage_files),
             ],
             objects: Slab::default(),
-            errands: (0..workers).map(|_| Errand::default()).collect(),
+            pending: (0..workers).map(|_| Pending::default()).collect(),
             block_bytes: sizes.blocks.first().map(|block| block.len() as u64),
             free_blocks: sizes.blocks,
             serials: 0,
@@ -157,7 +157,8 @@ impl Cache {
         self.serials += 1;
         let id = ObjectId { slot: self.objects.acquire(), serial: self.serials };
         let object = &mut self.objects[id.slot];
-        (object.serial, object.bytes) = (id.serial, bytes);
+        object.serial = id.serial;
+        object.bytes = bytes;
         self.begin(worker, id, Step::Create(self.first_tier_from(Tier::Gpu, bytes)));
     }
 
@@ -166,7 +167,7 @@ impl Cache {
         self.begin(worker, id, Step::Discard);
     }
 
-    /// Carries errands on until one has ended, or all wait for moves.
+    /// Advances the pending lookups until one has ended, or all wait for moves.
     pub fn next_answer(&mut self) -> Option<(Worker, Option<ObjectId>)> {
         while self.answers.is_empty() {
             let worker = self.runnable.pop_front()?;
@@ -176,12 +177,12 @@ impl Cache {
     }
 
     fn begin(&mut self, worker: Worker, id: ObjectId, step: Step) {
-        self.errands[worker as usize].steps.push((id, step));
+        self.pending[worker as usize].steps.push((id, step));
         self.runnable.push_back(worker);
     }
 
     fn current_step(&mut self, worker: Worker) -> &mut (ObjectId, Step) {
-        self.errands[worker as usize].steps.last_mut().expect("the worker has an errand")
+        self.pending[worker as usize].steps.last_mut().expect("the worker has a lookup")
     }
 
     /// The first tier, from `tier` down, that takes an object of this size.
@@ -222,7 +223,8 @@ impl Cache {
         if *object.holder.get_or_insert(worker) != worker {
             return object.waiting.push_back(worker);
         }
-        let (tier, bytes) = (object.tier, object.bytes);
+        let tier = object.tier;
+        let bytes = object.bytes;
         match step {
             Step::Read => {
                 let kinds = [None, Some(Kind::Recall), Some(Kind::Load)];
@@ -269,10 +271,11 @@ impl Cache {
     }
 
     fn enter(&mut self, worker: Worker, id: ObjectId, tier: Tier) {
-        let (bytes, level) = (self.objects[id.slot].bytes, &mut self.levels[tier as usize]);
-        let errand = &mut self.errands[worker as usize];
-        (errand.began_alone, errand.times_full_before) =
-            (level.objects == 0, self.account.times_full);
+        let bytes = self.objects[id.slot].bytes;
+        let level = &mut self.levels[tier as usize];
+        let pending = &mut self.pending[worker as usize];
+        pending.began_alone = level.objects == 0;
+        pending.times_full_before = self.account.times_full;
         level.used += bytes;
         level.objects += 1;
         match tier {
@@ -335,13 +338,13 @@ impl Cache {
 
     /// Has the worker try again with a lower capacity. False if that cannot help.
     fn shrink_storage(&mut self, worker: Worker, bytes: u64) -> bool {
-        let (errand, level) =
-            (&self.errands[worker as usize], &mut self.levels[Tier::Storage as usize]);
-        if errand.began_alone && level.objects == 1 {
+        let pending = &self.pending[worker as usize];
+        let level = &mut self.levels[Tier::Storage as usize];
+        if pending.began_alone && level.objects == 1 {
             return false;
         }
         // Writes that were under way together fail together, and tell the same thing.
-        if errand.times_full_before == self.account.times_full {
+        if pending.times_full_before == self.account.times_full {
             self.account.times_full += 1;
             level.limit = (SHARE_AFTER_FULL * level.used.min(level.limit) as f64) as u64;
         }
@@ -369,7 +372,8 @@ impl Cache {
                 self.account.evictions += u64::from(step == Step::Evict);
                 self.leave(id.slot);
                 let object = &mut self.objects[id.slot];
-                (object.serial, object.holder) = (0, None);
+                object.serial = 0;
+                object.holder = None;
                 self.runnable.extend(object.waiting.drain(..));
                 self.objects.release(id.slot);
                 return self.end_step(worker, None);
@@ -382,7 +386,8 @@ impl Cache {
     }
 
     fn settle(&mut self, slot: u32, tier: Tier) {
-        let (object, level) = (&mut self.objects[slot], &mut self.levels[tier as usize]);
+        let object = &mut self.objects[slot];
+        let level = &mut self.levels[tier as usize];
         object.tier = tier;
         level.by_use.insert(object.last_use, slot);
         self.runnable.extend(level.waiting_for_room.drain(..));
@@ -390,7 +395,8 @@ impl Cache {
 
     fn leave(&mut self, slot: u32) {
         let object = &mut self.objects[slot];
-        let (tier, bytes) = (object.tier, object.bytes);
+        let tier = object.tier;
+        let bytes = object.bytes;
         if tier == Tier::Memory {
             self.free_blocks.extend(std::mem::take(&mut object.blocks));
         }
@@ -406,7 +412,7 @@ impl Cache {
     }
 
     fn end_step(&mut self, worker: Worker, found: Option<ObjectId>) {
-        let steps = &mut self.errands[worker as usize].steps;
+        let steps = &mut self.pending[worker as usize].steps;
         steps.pop();
         match steps.is_empty() {
             true => self.answers.push_back((worker, found)),

@@ -1,9 +1,9 @@
 //! The documents of retrieval-augmented generation, each kept as chunks in the cache.
 
 use super::cache::ObjectId;
-use super::request::Dice;
+use super::plan::{Configuration, Span};
+use super::request::Rng;
 use feedbench_core::units::MIB;
-use feedbench_plan::kvcache::{Configuration, Span};
 
 const CHUNK_TOKENS: u64 = 512;
 const LARGEST_CHUNK_BYTES: u64 = 256 * MIB;
@@ -29,9 +29,9 @@ pub fn draw_all(configuration: &Configuration, seed: u64) -> Vec<Document> {
     let architecture = &configuration.architecture;
     let length = if architecture.is_large() { Span(1024u64, 4096) } else { Span(4000, 12_000) };
     let each = (LARGEST_CHUNK_BYTES / architecture.bytes_per_token()).clamp(1, CHUNK_TOKENS);
-    let mut dice = Dice(!seed);
+    let mut rng = Rng(!seed);
     let document = |_| {
-        let tokens = length.draw(dice.bits());
+        let tokens = length.draw(rng.bits());
         let chunk = |start| Chunk { tokens: each.min(tokens - start), ..Chunk::default() };
         Document {
             chunks: (0..tokens).step_by(each as usize).map(chunk).collect(),
@@ -43,11 +43,11 @@ pub fn draw_all(configuration: &Configuration, seed: u64) -> Vec<Document> {
 
 impl Document {
     /// Distinct chunks. The n-th is 1/n as likely as the first.
-    pub fn retrieve(&self, dice: &mut Dice) -> impl Iterator<Item = Chunk> + use<> {
+    pub fn retrieve(&self, rng: &mut Rng) -> impl Iterator<Item = Chunk> + use<> {
         // The earliest of exponential clocks that run at these rates make such a sample.
         let mut race: Vec<(f64, Chunk)> = (self.chunks.iter().zip(1..))
             .map(|(chunk, place)| {
-                (-(1.0 - Span(0.0, 1.0).draw(dice.bits())).ln() * f64::from(place), *chunk)
+                (-(1.0 - Span(0.0, 1.0).draw(rng.bits())).ln() * f64::from(place), *chunk)
             })
             .collect();
         race.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
@@ -62,10 +62,11 @@ mod tests {
     #[test]
     fn five_distinct_chunks_are_drawn_by_the_inverse_of_their_place() {
         let chunks = (1..=8).map(|tokens| Chunk { tokens, ..Chunk::default() }).collect();
-        let (document, mut dice) = (Document { chunks, ..Document::default() }, Dice(1));
+        let document = Document { chunks, ..Document::default() };
+        let mut rng = Rng(1);
         let mut firsts = [0.0; 9];
         for _ in 0..20_000 {
-            let drawn: Vec<u64> = document.retrieve(&mut dice).map(|chunk| chunk.tokens).collect();
+            let drawn: Vec<u64> = document.retrieve(&mut rng).map(|chunk| chunk.tokens).collect();
             assert_eq!(drawn.iter().collect::<std::collections::HashSet<_>>().len(), 5);
             firsts[drawn[0] as usize] += 1.0 / 20_000.0;
         }

@@ -2,16 +2,13 @@
 //! on the worst host.
 
 use super::cache::Tier;
+use super::metric::{self, Metric};
+use super::plan::Qos;
 use super::trial::Outcome;
-use crate::effort::Effort;
 use feedbench_core::latency::Latencies;
 use feedbench_core::record::{Metrics, Record};
 use feedbench_core::stats::{self, ratio};
-use feedbench_plan::kvcache::Qos;
-
-/// The columns of MLPerf's table.
-pub const COLUMNS: [&str; 4] =
-    ["tokens_per_second", "read_bytes_per_second", "write_bytes_per_second", "read_p95_seconds"];
+use feedbench_harness::effort::Effort;
 
 #[derive(Clone, Copy)]
 pub struct Trials<'a>(pub &'a [Outcome]);
@@ -23,10 +20,6 @@ impl Trials<'_> {
 
     fn rates(self, count: impl Fn(&Outcome) -> u64) -> Vec<f64> {
         self.0.iter().filter_map(|trial| ratio(count(trial) as f64, trial.seconds)).collect()
-    }
-
-    fn worst(self, name: &str) -> Option<f64> {
-        self.0.iter().filter_map(|trial| trial.percentiles.get(name).copied()).reduce(f64::max)
     }
 
     /// Whether so many objects were evicted while in use that the tokens came too cheaply.
@@ -42,34 +35,47 @@ impl Trials<'_> {
     }
 
     pub fn metrics(self) -> Metrics {
-        let (effort, tokens) = (self.effort(), self.rates(|trial| trial.server.tokens));
+        let effort = self.effort();
+        let tokens = self.rates(|trial| trial.server.tokens);
         let io_rate =
             |trial: &Outcome| ratio(trial.server.tokens as f64, trial.cache.io_time as f64 / 1e9);
         let mut metrics = (effort.metrics())
-            .with("tokens_per_second", stats::mean(&tokens))
-            .with("tokens_stdev_per_second", stats::stdev(&tokens).filter(|_| tokens.len() > 1))
+            .with(metric::TOKENS_PER_SECOND, stats::mean(&tokens))
             .with(
-                "offered_tokens_per_second",
+                metric::TOKENS_STDEV_PER_SECOND,
+                stats::stdev(&tokens).filter(|_| tokens.len() > 1),
+            )
+            .with(
+                metric::OFFERED_TOKENS_PER_SECOND,
                 stats::mean(&self.rates(|t| t.server.offered_tokens)),
             )
             .with(
-                "tokens_per_io_second",
+                metric::TOKENS_PER_IO_SECOND,
                 stats::mean(&self.0.iter().filter_map(io_rate).collect::<Vec<_>>()),
             )
-            .with("read_bytes_per_second", stats::mean(&self.rates(|trial| trial.read_bytes)))
-            .with("write_bytes_per_second", stats::mean(&self.rates(|t| t.cache.stored_bytes)))
-            .with("read_bytes", effort.tally.totals.read_bytes)
-            .with("write_bytes", effort.tally.totals.written_bytes)
-            .with("storage_peak_bytes", self.0.iter().map(|t| t.cache.storage_peak_bytes).max())
-            .with("cached_before_read_bytes", self.0.iter().filter_map(|t| t.cached_bytes).max());
-        for (name, _) in percentiles(&Outcome::default()) {
-            metrics.set(&name, self.worst(&name));
-        }
+            .with(metric::READ_BYTES_PER_SECOND, stats::mean(&self.rates(|trial| trial.read_bytes)))
+            .with(
+                metric::WRITE_BYTES_PER_SECOND,
+                stats::mean(&self.rates(|t| t.cache.stored_bytes)),
+            )
+            .with(metric::READ_BYTES, effort.tally.totals.read_bytes)
+            .with(metric::WRITE_BYTES, effort.tally.totals.written_bytes)
+            .with(
+                metric::STORAGE_PEAK_BYTES,
+                self.0.iter().map(|t| t.cache.storage_peak_bytes).max(),
+            )
+            .with(
+                metric::CACHED_BEFORE_READ_BYTES,
+                self.0.iter().filter_map(|t| t.cached_bytes).max(),
+            );
+        let mut worst = percentiles(&Outcome::default());
+        self.0.iter().for_each(|trial| worst.keep_largest(&trial.percentiles));
+        metrics.extend("", worst);
         for (name, count) in COUNTS {
             metrics.set(name, self.total(count));
         }
         for qos in Qos::ALL {
-            metrics.extend(&format!("{}_", qos.name()), self.class_metrics(qos));
+            metrics.extend(metric::CLASSES[qos as usize], self.class_metrics(qos));
         }
         metrics
     }
@@ -79,10 +85,10 @@ impl Trials<'_> {
         let offered: u64 = classes().map(|class| class.latency.count()).sum();
         let within: u64 = classes().map(|class| class.within_target).sum();
         Metrics::default()
-            .with("requests_offered", offered)
-            .with("requests_completed", classes().map(|class| class.completed).sum::<u64>())
-            .with("requests_dropped", classes().map(|class| class.dropped).sum::<u64>())
-            .with("within_target_percent", ratio(100.0 * within as f64, offered as f64))
+            .with(metric::REQUESTS_OFFERED, offered)
+            .with(metric::REQUESTS_COMPLETED, classes().map(|class| class.completed).sum::<u64>())
+            .with(metric::REQUESTS_DROPPED, classes().map(|class| class.dropped).sum::<u64>())
+            .with(metric::WITHIN_TARGET_PERCENT, ratio(100.0 * within as f64, offered as f64))
     }
 
     /// Pooled over the trials.
@@ -94,7 +100,7 @@ impl Trials<'_> {
                 .histograms
                 .extend(all.summary().map(|summary| (format!("{prefix}{name}"), summary)));
         };
-        for (name, of) in DISTRIBUTIONS {
+        for (name, _, of) in DISTRIBUTIONS {
             pool(name.into(), &of);
         }
         for qos in Qos::ALL {
@@ -105,54 +111,71 @@ impl Trials<'_> {
     }
 }
 
-/// Those of one host's trial, by their metrics' names.
-pub fn percentiles(trial: &Outcome) -> impl Iterator<Item = (String, Option<f64>)> {
-    let overall = DISTRIBUTIONS
-        .map(|(name, of)| (format!("{name}_p95_seconds"), of(trial).percentile_seconds(95.0)));
-    let of_class = |qos: Qos| {
-        let latency = &trial.server.classes[qos as usize].latency;
-        [("50", 50.0), ("95", 95.0), ("99", 99.0), ("999", 99.9), ("9999", 99.99)].map(
-            |(name, percent)| {
-                (
-                    format!("{}_request_p{name}_seconds", qos.name()),
-                    latency.percentile_seconds(percent),
-                )
-            },
-        )
-    };
-    overall.into_iter().chain(Qos::ALL.into_iter().flat_map(of_class))
+/// The percentiles of one host's trial.
+pub fn percentiles(trial: &Outcome) -> Metrics {
+    let mut metrics = Metrics::default();
+    for (_, p95, of) in DISTRIBUTIONS {
+        metrics.set(p95, of(trial).percentile_seconds(95.0));
+    }
+    for (class, prefix) in trial.server.classes.iter().zip(metric::CLASSES) {
+        for (metric, percent) in [
+            (metric::REQUEST_P50_SECONDS, 50.0),
+            (metric::REQUEST_P95_SECONDS, 95.0),
+            (metric::REQUEST_P99_SECONDS, 99.0),
+            (metric::REQUEST_P999_SECONDS, 99.9),
+            (metric::REQUEST_P9999_SECONDS, 99.99),
+        ] {
+            metrics.set(metric.behind(prefix), class.latency.percentile_seconds(percent));
+        }
+    }
+    metrics
 }
 
-type Named<T> = (&'static str, fn(&Outcome) -> T);
+/// Moves that the trial's end overtook count where they show a stall. Most were merely cut short,
+/// and would make the storage look faster.
+fn with_stalls(whole: &Latencies, late: &Latencies) -> Latencies {
+    let mut all = whole.clone();
+    if late.percentile_seconds(100.0) > whole.percentile_seconds(100.0) {
+        all.merge(late);
+    }
+    all
+}
 
-const DISTRIBUTIONS: [Named<Latencies>; 6] = [
-    ("read", |trial| trial.cache.load.clone()),
-    ("read_device", |trial| trial.cache.load_device.clone()),
-    ("write", |trial| trial.cache.store.clone()),
-    ("write_device", |trial| trial.cache.store_device.clone()),
-    ("request", |trial| trial.server.latency()),
-    ("queue_wait", |trial| trial.server.wait.clone()),
+type Of<T> = fn(&Outcome) -> T;
+
+/// Each one's histogram, and the metric of its 95th percentile.
+const DISTRIBUTIONS: [(&str, Metric, Of<Latencies>); 6] = [
+    ("read", metric::READ_P95_SECONDS, |trial| {
+        with_stalls(&trial.cache.load, &trial.cache.late_load)
+    }),
+    ("read_device", metric::READ_DEVICE_P95_SECONDS, |trial| trial.cache.load_device.clone()),
+    ("write", metric::WRITE_P95_SECONDS, |trial| {
+        with_stalls(&trial.cache.store, &trial.cache.late_store)
+    }),
+    ("write_device", metric::WRITE_DEVICE_P95_SECONDS, |trial| trial.cache.store_device.clone()),
+    ("request", metric::REQUEST_P95_SECONDS, |trial| trial.server.latency()),
+    ("queue_wait", metric::QUEUE_WAIT_P95_SECONDS, |trial| trial.server.wait.clone()),
 ];
 
-const COUNTS: [Named<u64>; 20] = [
-    ("requests_offered", |trial| trial.server.offered()),
-    ("requests_completed", |trial| trial.server.sum(|class| class.completed)),
-    ("requests_unfinished", |trial| trial.server.sum(|class| class.unfinished)),
-    ("requests_dropped", |trial| trial.server.sum(|class| class.dropped)),
-    ("gpu_reads", |trial| trial.cache.reads[Tier::Gpu as usize]),
-    ("memory_reads", |trial| trial.cache.reads[Tier::Memory as usize]),
-    ("storage_reads", |trial| trial.cache.reads[Tier::Storage as usize]),
-    ("missed_reads", |trial| trial.cache.misses),
-    ("skipped_reads", |trial| trial.server.skipped_reads),
-    ("history_reads", |trial| trial.server.history_reads),
-    ("retrieval_reads", |trial| trial.server.retrieval_reads),
-    ("prefix_hits", |trial| trial.server.prefix_hits),
-    ("gpu_writes", |trial| trial.cache.new_objects[Tier::Gpu as usize]),
-    ("memory_writes", |trial| trial.cache.new_objects[Tier::Memory as usize]),
-    ("storage_writes", |trial| trial.cache.new_objects[Tier::Storage as usize]),
-    ("demotions_to_memory", |trial| trial.cache.demotions_to[Tier::Memory as usize]),
-    ("demotions_to_storage", |trial| trial.cache.demotions_to[Tier::Storage as usize]),
-    ("demoted_to_storage_bytes", |trial| trial.cache.demoted_to_storage_bytes),
-    ("memory_read_bytes", |trial| trial.cache.memory_read_bytes),
-    ("evictions", |trial| trial.cache.evictions),
+const COUNTS: [(Metric, Of<u64>); 20] = [
+    (metric::REQUESTS_OFFERED, |trial| trial.server.offered()),
+    (metric::REQUESTS_COMPLETED, |trial| trial.server.sum(|class| class.completed)),
+    (metric::REQUESTS_UNFINISHED, |trial| trial.server.sum(|class| class.unfinished)),
+    (metric::REQUESTS_DROPPED, |trial| trial.server.sum(|class| class.dropped)),
+    (metric::GPU_READS, |trial| trial.cache.reads[Tier::Gpu as usize]),
+    (metric::MEMORY_READS, |trial| trial.cache.reads[Tier::Memory as usize]),
+    (metric::STORAGE_READS, |trial| trial.cache.reads[Tier::Storage as usize]),
+    (metric::MISSED_READS, |trial| trial.cache.misses),
+    (metric::SKIPPED_READS, |trial| trial.server.skipped_reads),
+    (metric::HISTORY_READS, |trial| trial.server.history_reads),
+    (metric::RETRIEVAL_READS, |trial| trial.server.retrieval_reads),
+    (metric::PREFIX_HITS, |trial| trial.server.prefix_hits),
+    (metric::GPU_WRITES, |trial| trial.cache.new_objects[Tier::Gpu as usize]),
+    (metric::MEMORY_WRITES, |trial| trial.cache.new_objects[Tier::Memory as usize]),
+    (metric::STORAGE_WRITES, |trial| trial.cache.new_objects[Tier::Storage as usize]),
+    (metric::DEMOTIONS_TO_MEMORY, |trial| trial.cache.demotions_to[Tier::Memory as usize]),
+    (metric::DEMOTIONS_TO_STORAGE, |trial| trial.cache.demotions_to[Tier::Storage as usize]),
+    (metric::DEMOTED_TO_STORAGE_BYTES, |trial| trial.cache.demoted_to_storage_bytes),
+    (metric::MEMORY_READ_BYTES, |trial| trial.cache.memory_read_bytes),
+    (metric::EVICTIONS, |trial| trial.cache.evictions),
 ];

@@ -1,16 +1,18 @@
 //! The untimed work on a run's folder: claiming it, sizing the storage tier, and emptying it.
 
 use super::cache::MOST_OBJECTS;
-use crate::Session;
-use crate::owned::{self, Expected, Lock, OwnedFolder, Purpose, scratch_name, scratch_prefix};
-use crate::site::Site;
-use crate::volume::{Volume, refusal};
+use super::plan::{Capacity, FULL_SHARE};
 use feedbench_core::units::{show_plural, show_size};
 use feedbench_core::{Error, Result};
+use feedbench_harness::Job;
+use feedbench_harness::owned::{
+    self, Expected, Kind, Lock, OwnedFolder, Purpose, Recogniser, scratch_name, scratch_prefix,
+};
+use feedbench_harness::site::Site;
+use feedbench_harness::volume::{Volume, refusal};
 use feedbench_host::mounts::Filesystem;
 use feedbench_host::page_cache;
 use feedbench_io::Operation;
-use feedbench_plan::kvcache::{Capacity, FULL_SHARE};
 use std::fmt::Write;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -24,8 +26,22 @@ pub fn write_file_name(serial: u64, out: &mut String) {
     let _ = write!(out, "{serial}{FILE_SUFFIX}");
 }
 
+/// The marker of a run's folder.
+#[derive(serde::Serialize, serde::Deserialize)]
+struct Owner {
+    host: String,
+}
+
+pub const FOLDER: Kind = Kind::of::<Owner>("kv_cache");
+
+impl Purpose for Owner {
+    fn recogniser(&self, _: &Path, _: &mut Job) -> Result<Recogniser> {
+        Ok(Box::new(recognise))
+    }
+}
+
 /// What a run makes under a name in its marked folder.
-pub fn recognise(name: &str) -> Option<Expected> {
+fn recognise(name: &str) -> Option<Expected> {
     let is_number = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
     let (folder, file) = name.split_once('/').map_or((name, None), |(a, b)| (a, Some(b)));
     folder.strip_prefix("rank_").filter(|rank| is_number(rank))?;
@@ -60,17 +76,19 @@ impl Folder {
         capacity: Capacity,
         largest_bytes: u64,
         site: &mut Site,
-        session: &mut Session,
+        job: &mut Job,
     ) -> Result<Self> {
-        let (name, roots, volume) = (scratch_name(WHAT), site.roots().to_vec(), site.volume());
+        let name = scratch_name(WHAT);
+        let roots = site.roots().to_vec();
+        let volume = site.volume();
         if let Some(root) = roots.first() {
-            remove_leftovers(&volume, root, session)?;
+            remove_leftovers(&volume, root, job)?;
         }
-        session.meet()?;
+        job.barrier()?;
         let inspect = |root: &PathBuf| {
             let mut found =
                 Filesystem::holding(root).map_err(|e| refusal(Operation::Open, root, &e))?;
-            let (hosts, _) = session.fleet.sharing();
+            let (hosts, _) = job.comm.sharing();
             found.mount.free_bytes = found.mount.free_bytes.map(|free| free / hosts);
             found.free_inodes = found.free_inodes.map(|free| free / hosts);
             Ok(found)
@@ -79,17 +97,16 @@ impl Folder {
             roots.first().filter(|_| !volume.is_bucket()).map(inspect).transpose();
         let room = measure_room(capacity, largest_bytes, filesystem?.as_ref())?;
         let capacity_of_all_bytes =
-            session.agree(room.bytes, |all, more| *all = all.saturating_add(more))?;
-        let purpose = Purpose::KvCache { host: session.host().name.clone() };
-        let create =
-            |root: &PathBuf| OwnedFolder::create(&volume, &root.join(&name), purpose, session);
+            job.try_all_reduce(room.bytes, |all, more| *all = all.saturating_add(more))?;
+        let marker = FOLDER.marker(&Owner { host: job.host().name.clone() });
+        let create = |root: &PathBuf| OwnedFolder::create(&volume, &root.join(&name), &marker, job);
         let mut owned = roots.first().map(create).transpose()?;
-        if let Err(error) = site.check_writing(&name, session)
+        if let Err(error) = site.check_writing(&name, job)
             && let Some(owned) = owned.take()
         {
-            return Err(owned.give_up(error, session));
+            return Err(owned.give_up(error, job));
         }
-        let rank_folder = format!("rank_{}", session.fleet.rank());
+        let rank_folder = format!("rank_{}", job.comm.rank());
         Ok(Self { owned, name, rank_folder, roots, room, capacity_of_all_bytes })
     }
 
@@ -99,10 +116,10 @@ impl Folder {
     }
 
     /// Removes an earlier trial's files.
-    pub fn prepare(&self, site: &Site, session: &mut Session) -> Result<()> {
+    pub fn prepare(&self, site: &Site, job: &mut Job) -> Result<()> {
         let Some(owned) = &self.owned else { return Ok(()) };
         // A trial could write over what is left.
-        if let Some(example) = owned.empty(session, true)?.example_kept {
+        if let Some(example) = owned.empty(job, true)?.example_kept {
             return Err(owned::not_ours(&owned.path, &example));
         }
         site.make_folder(&Path::new(&self.name).join(&self.rank_folder))?;
@@ -129,8 +146,8 @@ impl Folder {
         files.map(|path| page_cache::cached_bytes(&std::fs::File::open(path).ok()?)).sum()
     }
 
-    pub fn remove(self, session: &mut Session) -> Result<()> {
-        self.owned.map_or(Ok(()), |owned| owned.remove(session, false).map(drop))
+    pub fn remove(self, job: &mut Job) -> Result<()> {
+        self.owned.map_or(Ok(()), |owned| owned.remove(job, false).map(drop))
     }
 }
 
@@ -141,33 +158,33 @@ fn is_another_users(folder: &Path) -> bool {
 }
 
 /// Only this host's: on a mount whose locks do not reach other hosts, their runs may be alive.
-fn remove_leftovers(volume: &Volume, root: &Path, session: &mut Session) -> Result<()> {
+fn remove_leftovers(volume: &Volume, root: &Path, job: &mut Job) -> Result<()> {
     let names = volume.names_in(root).map_while(Result::ok);
     for name in names.filter(|name| name.starts_with(&scratch_prefix(WHAT))) {
         let path = root.join(name);
-        let host = match owned::read_marker(volume, &path) {
-            Ok(Some(Purpose::KvCache { host })) => host,
+        let host = match owned::read_purpose(volume, &path, &FOLDER) {
+            Ok(Some(Owner { host })) => host,
             Ok(None) if !path.is_symlink() => {
-                if let Ok(Some(bare)) = OwnedFolder::open_abandoned(volume, &path, session) {
-                    bare.remove(session, true)?;
+                if let Ok(Some(bare)) = OwnedFolder::open_abandoned(volume, &path, job) {
+                    bare.remove(job, true)?;
                 }
                 continue;
             }
             _ => continue,
         };
-        if host != session.host().name {
-            session.notice(format!(
+        if host != job.host().name {
+            job.notice(format!(
                 "{} belongs to a run on {host}; if that has ended, `feedbench clean` removes it",
                 path.display()
             ));
         } else if is_another_users(&path) {
-            Lock::for_reading(volume, &path, session)?;
-            session.notice(format!("{} was left by another user's run", path.display()));
+            Lock::for_reading(volume, &path, job)?;
+            job.notice(format!("{} was left by another user's run", path.display()));
         } else if !path.is_symlink()
-            && let Some(leftover) = OwnedFolder::open(volume, &path, session)?
+            && let Some(leftover) = OwnedFolder::open(volume, &path, job)?
         {
-            let files = show_plural(leftover.remove(session, true)?.files, "file");
-            session.notice(format!("Removed {files} that a killed run left in {}", path.display()));
+            let files = show_plural(leftover.remove(job, true)?.files, "file");
+            job.notice(format!("Removed {files} that a killed run left in {}", path.display()));
         }
     }
     Ok(())

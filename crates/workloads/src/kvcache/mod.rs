@@ -6,24 +6,63 @@
 mod account;
 mod cache;
 mod conversations;
-mod desk;
+mod description;
+mod dispatcher;
 mod documents;
 mod figures;
+mod flags;
 mod folder;
+pub mod metric;
 mod mover;
 mod moves;
+pub mod plan;
 mod replay;
 mod request;
+pub mod rules;
 pub mod run;
 mod search;
 mod server;
 mod sizing;
+mod summary;
 #[cfg(test)]
 mod tests;
 mod trace;
 mod trial;
 mod users;
 
-pub use folder::recognise;
-pub use sizing::{datasize, preview};
 pub use trace::read_file as read_trace;
+
+use feedbench_core::Result;
+use feedbench_harness::{Job, Workload};
+use serde::{Deserialize, Serialize};
+
+pub const WORKLOAD: Workload =
+    Workload::new::<flags::Command>("kvcache", &description::Records, &[folder::FOLDER]);
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Plan {
+    Datasize(plan::Datasize),
+    Run(Box<plan::Run>),
+}
+
+impl feedbench_harness::Plan for Plan {
+    fn preview(&self, job: &mut Job) -> Result<()> {
+        match self {
+            Self::Datasize(plan) => sizing::datasize(plan, job),
+            Self::Run(plan) => sizing::preview(plan, job),
+        }
+    }
+
+    fn run(&self, job: &mut Job) -> Result<()> {
+        match self {
+            Self::Datasize(plan) => sizing::datasize(plan, job),
+            Self::Run(plan) => run::run(plan, job),
+        }
+    }
+
+    fn io_timeout_seconds(&self) -> Option<f64> {
+        let Self::Run(plan) = self else { return None };
+        Some(plan.storage.io_timeout_seconds)
+    }
+}

@@ -1,6 +1,6 @@
 //! The reactor task that streams whole objects through small buffers, and copies the memory tier.
 
-use super::desk::{Desk, Seat};
+use super::dispatcher::{Dispatcher, Port};
 use super::folder::write_file_name;
 use super::moves::{Kind, Move, Moved};
 use feedbench_core::Result;
@@ -8,14 +8,14 @@ use feedbench_core::clock::Nanos;
 use feedbench_core::payload::Payload;
 use feedbench_core::units::show_count;
 use feedbench_io::reactor::{Io, Next, Task};
-use feedbench_io::stream::{Access, GLANCE_BYTES, SLICE_BYTES, Spec, StreamId, Streams};
+use feedbench_io::stream::{Access, SLICE_BYTES, SPOT_CHECK_BYTES, Spec, StreamId, Streams};
 use feedbench_io::{Buffer, Completion, Tag, Then};
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 /// What all movers of a trial share.
 pub struct Setting {
-    pub desk: Desk,
+    pub dispatcher: Dispatcher,
     /// Of the files, under the data directory; ends in a slash.
     pub folder: String,
     /// What stands before that in a message.
@@ -38,7 +38,7 @@ struct Moving {
 
 pub struct Mover {
     setting: Arc<Setting>,
-    seat: Seat,
+    port: Port,
     /// The moves to and from the storage. They go first, or copies would pass for storage latency.
     streams: Streams<Moving>,
     /// The moves within memory, each with the bytes that it has copied.
@@ -52,7 +52,8 @@ pub struct Mover {
 
 /// Copies the object's bytes from `offset` on out of its blocks.
 fn gather(blocks: &[Buffer], offset: usize, out: &mut [u8]) {
-    let (block_bytes, mut done) = (blocks[0].len(), 0);
+    let block_bytes = blocks[0].len();
+    let mut done = 0;
     while done < out.len() {
         let rest = &blocks[(offset + done) / block_bytes][(offset + done) % block_bytes..];
         let len = rest.len().min(out.len() - done);
@@ -66,7 +67,7 @@ impl Mover {
         Self {
             streams: Streams::new(&setting.prefix),
             setting,
-            seat: Seat { reactor, ..Seat::default() },
+            port: Port { reactor, ..Port::default() },
             copying: VecDeque::new(),
             name: String::new(),
             scratch: Vec::new(),
@@ -106,7 +107,7 @@ impl Mover {
     }
 
     fn hand_in(&mut self, moving: Moving, now: Nanos) {
-        self.seat.finished.push(Moved { time: now - moving.began, ..moving.moved });
+        self.port.finished.push(Moved { time: now - moving.began, ..moving.moved });
     }
 
     fn end_stream(&mut self, id: StreamId, now: Nanos) {
@@ -117,7 +118,7 @@ impl Mover {
 
     fn copy_slice(&mut self, io: &mut Io) {
         let Some((mut moving, start)) = self.copying.pop_front() else { return };
-        if moving.moved.order.blocks.is_empty() || self.seat.is_over {
+        if moving.moved.order.blocks.is_empty() || self.port.is_over {
             return self.hand_in(moving, io.now());
         }
         let payload = self.payload(&moving);
@@ -143,14 +144,14 @@ impl Mover {
     fn submit_next(&mut self, io: &mut Io) {
         let Some(id) = self.streams.dequeue() else { return };
         let stream = &mut self.streams[id];
-        if self.seat.is_over {
+        if self.port.is_over {
             // A store is still committed, so that the bytes that were counted reach the storage.
             stream.spec.range = 0..0;
         }
         if !stream.can_submit() {
             return;
         }
-        if self.seat.is_over && !stream.is_open() {
+        if self.port.is_over && !stream.is_open() {
             return self.end_stream(id, io.now());
         }
         if stream.state.moved.order.kind == Kind::Load && stream.spec.range.is_empty() {
@@ -171,7 +172,7 @@ impl Mover {
             return Err(self.streams.corrupt(id, &format!("it has {found} of its {due} bytes")));
         }
         let len = done.read_bytes as usize;
-        let len = if self.setting.verify { len } else { len.min(GLANCE_BYTES) };
+        let len = if self.setting.verify { len } else { len.min(SPOT_CHECK_BYTES) };
         let Some(found) = done.buffer.as_ref().and_then(|buffer| buffer.get(..len)) else {
             return Ok(());
         };
@@ -179,26 +180,31 @@ impl Mover {
         self.streams.check(id, self.payload(&self.streams[id].state), offset, found)
     }
 
+    fn count_late_moves(&mut self) {
+        let account = &mut self.setting.dispatcher.lock().server.cache.account;
+        self.port.finished.drain(..).for_each(|moved| account.count_late(&moved));
+    }
+
     fn count_reads(&mut self, io: &mut Io) {
         if !std::mem::replace(&mut self.has_counted, true) {
-            self.setting.desk.lock().read_bytes += io.totals().read_bytes;
+            self.setting.dispatcher.lock().read_bytes += io.totals().read_bytes;
         }
     }
 }
 
 impl Task for Mover {
     fn advance(&mut self, io: &mut Io) -> Result<Next> {
-        if self.seat.is_over {
-            self.seat.finished.clear();
+        if self.port.is_over {
+            self.count_late_moves();
         } else {
-            self.setting.desk.visit(&mut self.seat, io.now())?;
+            self.setting.dispatcher.exchange(&mut self.port, io.now())?;
         }
-        if self.seat.is_over {
+        if self.port.is_over {
             self.count_reads(io);
-            self.seat.orders.clear();
+            self.port.orders.clear();
         }
         while self.moves_under_way() < io.capacity()
-            && let Some(order) = self.seat.orders.pop_front()
+            && let Some(order) = self.port.orders.pop_front()
         {
             self.start(order, io.now());
         }
@@ -215,11 +221,11 @@ impl Task for Mover {
         }
         let has_work = self.streams.has_ready(io)
             || !self.copying.is_empty()
-            || !self.seat.finished.is_empty();
-        Ok(match self.seat.is_over {
+            || !self.port.finished.is_empty();
+        Ok(match self.port.is_over {
             true if self.moves_under_way() == 0 => Next::Done,
             _ if has_work => Next::NOW,
-            _ => Next::At(self.seat.due),
+            _ => Next::At(self.port.due),
         })
     }
 
@@ -254,8 +260,9 @@ impl Task for Mover {
 
     fn finish(&mut self, io: &mut Io) {
         self.count_reads(io);
+        self.count_late_moves();
         // Only a run that is failing already ends here.
-        let _ = self.setting.desk.lock().server.stop(io.now());
+        let _ = self.setting.dispatcher.lock().server.stop(io.now());
     }
 
     fn name_of(&self, tag: Tag) -> String {

@@ -1,10 +1,10 @@
 //! A trace's rows as requests, each at its time.
 
+use super::plan::{Configuration, Qos, Trace};
 use super::request::{Request, Source, Subject};
 use super::trace::{Row, Rows};
 use feedbench_core::clock::{self, NEVER, Nanos};
 use feedbench_core::{Result, seed};
-use feedbench_plan::kvcache::{Configuration, Qos, Trace};
 
 enum Pace {
     Timestamps { speedup: f64 },
@@ -59,7 +59,8 @@ impl Source for Replay {
     }
 
     fn take(&mut self) -> Result<Request> {
-        let (row, arrived) = (self.next.expect("a request is due"), self.due());
+        let row = self.next.expect("a request is due");
+        let arrived = self.due();
         self.requests += 1;
         self.conversations += u64::from(row.starts_conversation == Some(true));
         if row.ends_cycle {

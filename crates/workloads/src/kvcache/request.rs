@@ -1,8 +1,8 @@
 //! What is asked of the server, and where it comes from.
 
+use super::plan::Qos;
 use feedbench_core::clock::Nanos;
 use feedbench_core::{Result, seed};
-use feedbench_plan::kvcache::Qos;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Request {
@@ -50,9 +50,9 @@ pub trait Source: Send {
 
 /// A seeded stream of random values.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Dice(pub u64);
+pub struct Rng(pub u64);
 
-impl Dice {
+impl Rng {
     #[inline]
     pub fn bits(&mut self) -> u64 {
         self.0 = seed::derive(self.0, 0);

@@ -1,56 +1,58 @@
 //! `kvcache run`: each configuration's trials, and what is known of them.
 
-use super::figures::{COLUMNS, Trials};
+use super::figures::Trials;
 use super::folder::Folder;
+use super::metric;
+use super::metric::COLUMNS;
+use super::plan::{Configuration, Load, Run};
 use super::replay::Replay;
 use super::request::Source;
+use super::rules::{self, Observed};
 use super::search;
 use super::sizing::{largest_object, option_phase};
 use super::trace::Survey;
 use super::trial::{self, Bench, Outcome};
 use super::users::Users;
-use crate::Session;
-use crate::effort::{Effort, client_limit_message};
-use crate::evidence::{HARMLESS_CACHED_SHARE, Origin, Witness};
-use crate::site::Site;
-use feedbench_core::record::{Metrics, Phase};
+use feedbench_core::record::{Code, Metrics, Phase, Warning};
 use feedbench_core::units::{show_number, show_plural, show_rate, show_size};
 use feedbench_core::{Error, Result};
-use feedbench_host::memory;
-use feedbench_plan::kvcache::{Configuration, Load, Run};
-use feedbench_plan::rules::kvcache::{self as rules, Observed};
+use feedbench_harness::Job;
+use feedbench_harness::effort::Effort;
+use feedbench_harness::evidence::{HARMLESS_CACHED_SHARE, Meters, Origin};
+use feedbench_harness::measure::Measured;
+use feedbench_harness::site::Site;
 
 /// Below this many in a trial, a request more or less moves the figures by over 1%.
 const ENOUGH_REQUESTS: u64 = 100;
 
-pub fn run(plan: &Run, session: &mut Session) -> Result<()> {
-    measure(plan, &mut Site::open(&plan.storage, "", session)?, session)
+pub fn run(plan: &Run, job: &mut Job) -> Result<()> {
+    measure(plan, &mut Site::open(&plan.storage, "", job)?, job)
 }
 
-pub(super) fn measure(plan: &Run, site: &mut Site, session: &mut Session) -> Result<()> {
-    let mut runner = Runner::start(plan, site, session)?;
+pub(super) fn measure(plan: &Run, site: &mut Site, job: &mut Job) -> Result<()> {
+    let mut runner = Runner::start(plan, site, job)?;
     let result = match plan.target {
-        Some(target) => search::find_users(&mut runner, target, session),
-        None => runner.run_options(session),
+        Some(target) => search::find_users(&mut runner, target, job),
+        None => runner.run_options(job),
     };
-    let result = session.share_outcome(result);
-    runner.record_totals(session);
-    result.and(runner.folder.remove(session))
+    let result = job.share_outcome(result);
+    runner.record_totals(job);
+    result.and(runner.folder.remove(job))
 }
 
 /// One trial of the plan's first configuration, for `quick`.
-pub fn sample(plan: &Run, site: &mut Site, session: &mut Session) -> Result<Metrics> {
-    let mut runner = Runner::start(plan, site, session)?;
-    let (trials, result) = runner.run_trials(&plan.configurations[0], "KV cache", false, session);
+pub fn sample(plan: &Run, site: &mut Site, job: &mut Job) -> Result<Metrics> {
+    let mut runner = Runner::start(plan, site, job)?;
+    let (trials, result) = runner.run_trials(&plan.configurations[0], "KV cache", false, job);
     let by_client = runner.client_limit(&trials).is_some() || runner.site.answers_at_once();
-    let metrics = Trials(&trials).metrics().with("limited_by_client", u64::from(by_client));
-    let metrics = metrics.with("flattered", u64::from(runner.origin == Origin::Cache));
-    result.and(runner.folder.remove(session)).map(|()| metrics)
+    let metrics = Trials(&trials).metrics().with(metric::LIMITED_BY_CLIENT, u64::from(by_client));
+    let metrics = metrics.with(metric::FLATTERED, u64::from(runner.used_cache));
+    result.and(runner.folder.remove(job)).map(|()| metrics)
 }
 
-pub(super) fn survey_trace(plan: &Run, session: &mut Session) -> Result<Option<Survey>> {
+pub(super) fn survey_trace(plan: &Run, job: &mut Job) -> Result<Option<Survey>> {
     let Load::Trace(trace) = &plan.load else { return Ok(None) };
-    Survey::of(trace, session).map(Some)
+    Survey::of(trace, job).map(Some)
 }
 
 pub(super) struct Runner<'a> {
@@ -61,13 +63,15 @@ pub(super) struct Runner<'a> {
     effort: Effort,
     early_evictions: u64,
     /// The worst of all trials' reads.
-    pub origin: Origin,
+    origin: Origin,
+    /// True if this host's memory did some of the storage's work in any trial.
+    pub used_cache: bool,
 }
 
 impl<'a> Runner<'a> {
     /// Refuses what cannot work, before the first trial.
-    fn start(plan: &'a Run, site: &'a mut Site, session: &mut Session) -> Result<Self> {
-        let trace = survey_trace(plan, session)?;
+    fn start(plan: &'a Run, site: &'a mut Site, job: &mut Job) -> Result<Self> {
+        let trace = survey_trace(plan, job)?;
         let mut most_bytes = 0;
         for configuration in &plan.configurations {
             let longest = trace.as_ref().map(|trace| trace.longest_context);
@@ -78,12 +82,21 @@ impl<'a> Runner<'a> {
                 largest_bytes,
                 site.alignment(),
             ))?;
-            check_memory(configuration, buffer_bytes, site)?;
+            check_memory(configuration, buffer_bytes, site, job)?;
             most_bytes = most_bytes.max(largest_bytes);
         }
-        let folder = Folder::create(plan.capacity, most_bytes, site, session)?;
+        let folder = Folder::create(plan.capacity, most_bytes, site, job)?;
         let effort = Effort::default();
-        Ok(Self { plan, site, folder, trace, effort, early_evictions: 0, origin: Origin::Storage })
+        Ok(Self {
+            plan,
+            site,
+            folder,
+            trace,
+            effort,
+            early_evictions: 0,
+            origin: Origin::Storage,
+            used_cache: false,
+        })
     }
 
     fn source(&self, configuration: &Configuration, seed: u64) -> Result<Box<dyn Source>> {
@@ -101,19 +114,20 @@ impl<'a> Runner<'a> {
         })
     }
 
-    fn run_options(&mut self, session: &mut Session) -> Result<()> {
-        let (plan, place) = (self.plan, self.site.surroundings(session));
-        session.announce_rules(rules::check(plan, &place, Observed::default()));
-        session.notice(format!(
+    fn run_options(&mut self, job: &mut Job) -> Result<()> {
+        let plan = self.plan;
+        let place = self.site.surroundings(job);
+        job.announce_rules(rules::check(plan, &place, Observed::default()));
+        job.notice(format!(
             "Storage tier: up to {}",
             show_size(self.folder.capacity_of_all_bytes as f64)
         ));
         let result =
             plan.configurations.iter().enumerate().try_for_each(|(place, configuration)| {
                 let subject = format!("option {}", configuration.option);
-                let (trials, result) = self.run_trials(configuration, &subject, place > 0, session);
+                let (trials, result) = self.run_trials(configuration, &subject, place > 0, job);
                 if !trials.is_empty() {
-                    self.record_option(configuration, &subject, &trials, place == 0, session);
+                    self.record_option(configuration, &subject, &trials, place == 0, job);
                 }
                 result
             });
@@ -122,7 +136,7 @@ impl<'a> Runner<'a> {
                 .filter(|&count| count > 0 || result.is_ok()),
             reads_were_cold: self.origin.is_cold().filter(|&cold| !cold || result.is_ok()),
         };
-        session.record.conformance = Some(rules::check(plan, &place, observed));
+        job.record.conformance = Some(rules::check(plan, &place, observed));
         result
     }
 
@@ -132,88 +146,79 @@ impl<'a> Runner<'a> {
         configuration: &Configuration,
         subject: &str,
         pause_first: bool,
-        session: &mut Session,
+        job: &mut Job,
     ) -> (Vec<Outcome>, Result<()>) {
-        let (mut witness, mut trials, mut effort) =
-            (Witness::start(self.site), Vec::new(), Effort::default());
+        let mut trials = Vec::new();
+        let mut effort = Effort::default();
         let longest = self.trace.as_ref().map(|trace| trace.longest_context);
         let largest_bytes = largest_object(configuration, &self.plan.load, longest);
-        let bench =
-            Bench::new(self.plan, configuration, largest_bytes, (self.site, &self.folder), session);
-        let result = bench.and_then(|mut bench| {
-            let mut prepare = |session: &mut Session| {
-                witness.leaving_out(|| self.folder.prepare(self.site, session))
-            };
+        let measured = job.measure(subject, Meters::of_site(self.site), |measurement, job| {
+            if self.plan.target.is_some() {
+                // Only the trial that bounds a search's answer says something of the client.
+                measurement.judge_client(None);
+            }
+            let place = (self.site, &self.folder);
+            let mut bench = Bench::new(self.plan, configuration, largest_bytes, place, job)?;
             if pause_first {
                 // This comes first, so that the storage has the pause to recover from it too.
-                prepare(session)?;
-                bench.pause(format!("waiting for {subject}"), session)?;
+                measurement.leaving_out(|| self.folder.prepare(self.site, job))?;
+                bench.pause(format!("waiting for {subject}"), job)?;
             }
             (1..=self.plan.trials).try_for_each(|number| {
                 let name = match self.plan.trials {
                     1 => subject.into(),
                     count => format!("{subject}, trial {number} of {count}"),
                 };
-                let source = self.source(configuration, trial::seed_of(self.plan, session))?;
-                prepare(session)?;
-                let (outcome, result) = bench.run(name.clone(), source, session)?;
+                let source = self.source(configuration, trial::seed_of(self.plan, job))?;
+                measurement.leaving_out(|| self.folder.prepare(self.site, job))?;
+                let (outcome, result) = bench.run(name.clone(), source, measurement, job)?;
                 effort.add(&outcome.effort);
-                record_trial(name, configuration, &outcome, result.is_ok(), session);
+                record_trial(name, configuration, &outcome, result.is_ok(), job);
                 if result.is_ok() || trials.is_empty() {
                     trials.push(outcome);
                 }
                 result
             })
         });
-        let result = session.share_outcome(result);
         self.effort.add(&effort);
-        self.check_trials(subject, &trials, &witness, &effort, session);
-        (trials, result)
+        self.check_trials(subject, &trials, &measured, job);
+        (trials, measured.result)
     }
 
     fn check_trials(
         &mut self,
         subject: &str,
         trials: &[Outcome],
-        witness: &Witness,
-        effort: &Effort,
-        session: &mut Session,
+        measured: &Measured<()>,
+        job: &mut Job,
     ) {
-        if effort.tally.totals.written_bytes > 0 {
-            witness.testify_to_writes(&format!("{subject} writes"), &effort.tally, session);
-        }
-        if effort.tally.totals.read_bytes > 0 {
-            let mut origin = witness.testify_to_reads(
-                &format!("{subject} reads"),
-                &effort.tally,
-                self.site,
-                session,
-            );
-            let cached = Trials(trials).total(|trial| trial.cached_bytes.unwrap_or(0));
-            let checked = Trials(trials).total(|trial| trial.checked_bytes);
-            if origin != Origin::Cache && cached as f64 > HARMLESS_CACHED_SHARE * checked as f64 {
-                let cached = show_size(cached as f64);
-                session.warn(
-                    "page_cache",
-                    format!(
-                        "{cached} stayed in the page cache after eviction, which flatters reads."
-                    ),
-                );
-                origin = Origin::Cache;
-            }
-            self.origin = self.origin.max(origin);
+        self.origin = self.origin.max(measured.reads);
+        self.used_cache |= measured.used_cache();
+        let cached = Trials(trials).total(|trial| trial.cached_bytes.unwrap_or(0));
+        let checked = Trials(trials).total(|trial| trial.checked_bytes);
+        let has_read = Trials(trials).effort().tally.totals.read_bytes > 0;
+        if has_read
+            && measured.reads != Origin::Cache
+            && cached as f64 > HARMLESS_CACHED_SHARE * checked as f64
+        {
+            let cached = show_size(cached as f64);
+            let message =
+                format!("{cached} stayed in the page cache after eviction, which flatters reads.");
+            job.warn_once(Warning::new(Code::PageCache, message).about(subject));
+            self.origin = Origin::Cache;
+            self.used_cache = true;
         }
         if Trials(trials).skipped_many_reads() {
-            session.warn(
-                "reads_skipped",
+            job.warn(
+                Code::ReadsSkipped,
                 "Objects were evicted while requests were decoding from them. Those reads were not made and \
                  yet the tokens count, as in the reference, which flatters tokens/s; raise --storage-capacity.",
             );
         }
         let times_full = Trials(trials).total(|trial| trial.cache.times_full);
         if times_full > 0 {
-            session.warn(
-                "storage_full",
+            job.warn(
+                Code::StorageFull,
                 "The storage was full before the tier's capacity was, so writes were repeated and older objects \
                  deleted. Something else may be using the space, or a quota applies; lower --storage-capacity.",
             );
@@ -233,50 +238,52 @@ impl<'a> Runner<'a> {
         subject: &str,
         trials: &[Outcome],
         leads: bool,
-        session: &mut Session,
+        job: &mut Job,
     ) {
-        let (metrics, prefix) =
-            (Trials(trials).metrics(), format!("option{}_", configuration.option));
+        let metrics = Trials(trials).metrics();
+        let prefix = metric::OPTIONS[configuration.option as usize - 1];
         if leads {
-            session.record.metrics = metrics.clone();
+            job.record.metrics = metrics.clone();
         }
         for column in COLUMNS {
-            session.record.metrics.set(&format!("{prefix}{column}"), metrics.get(column));
+            job.record.metrics.set(column.behind(prefix), metrics.get(column));
         }
-        Trials(trials).record_histograms(&prefix, &mut session.record);
+        Trials(trials).record_histograms(prefix, &mut job.record);
         let seconds = trials.iter().map(|trial| trial.seconds).sum();
-        session.record.phases.push(option_phase(configuration, seconds, metrics));
-        if let Some(sign) = self.client_limit(trials) {
-            session
-                .warn("client_limited", format!("In {subject}: {}", client_limit_message(&sign)));
-        }
+        job.record.phases.push(option_phase(configuration, seconds, metrics));
         let completed = |trial: &Outcome| trial.server.sum(|class| class.completed);
         let cut_short = trials.iter().filter(|trial| completed(trial) < trial.server.offered());
         if let Some(fewest) =
             cut_short.map(completed).min().filter(|&fewest| fewest < ENOUGH_REQUESTS)
         {
             let message = format!(
-                "In {subject}, a trial completed only {}, too few for steady figures; raise --duration, or \
+                "A trial completed only {}, too few for steady figures; raise --duration, or \
                  shrink the objects with --scale.",
                 show_plural(fewest, "request")
             );
-            session.warn("few_requests", message);
+            job.warn_once(Warning::new(Code::FewRequests, message).about(subject));
         }
-        session.save();
+        job.save();
     }
 
-    fn record_totals(&self, session: &mut Session) {
-        let (totals, metrics) = (self.effort.tally.totals, &mut session.record.metrics);
-        metrics.set("read_bytes", totals.read_bytes);
-        metrics.set("write_bytes", totals.written_bytes);
-        metrics.set("storage_capacity_bytes", self.folder.capacity_of_all_bytes);
+    fn record_totals(&self, job: &mut Job) {
+        let totals = self.effort.tally.totals;
+        let metrics = &mut job.record.metrics;
+        metrics.set(metric::READ_BYTES, totals.read_bytes);
+        metrics.set(metric::WRITE_BYTES, totals.written_bytes);
+        metrics.set(metric::STORAGE_CAPACITY_BYTES, self.folder.capacity_of_all_bytes);
         metrics.extend("", self.trace.as_ref().map(Survey::metrics).unwrap_or_default());
-        self.effort.record_histograms("", &mut session.record);
+        self.effort.record_histograms("", &mut job.record);
     }
 }
 
-fn check_memory(configuration: &Configuration, buffer_bytes: u64, site: &Site) -> Result<()> {
-    let available = memory::available_bytes().map(|all| all.saturating_sub(buffer_bytes));
+fn check_memory(
+    configuration: &Configuration,
+    buffer_bytes: u64,
+    site: &Site,
+    job: &Job,
+) -> Result<()> {
+    let available = job.share.available_memory().map(|all| all.saturating_sub(buffer_bytes));
     match available.filter(|_| site.root().is_some()) {
         Some(available) if configuration.memory_bytes > available => Err(Error::input(format!(
             "the memory tier of option {} takes {}, and {} is available beside the buffers; give a smaller --cpu-mem-gb, or --scale",
@@ -293,26 +300,27 @@ fn record_trial(
     configuration: &Configuration,
     outcome: &Outcome,
     whole: bool,
-    session: &mut Session,
+    job: &mut Job,
 ) {
     let metrics = Trials(std::slice::from_ref(outcome)).metrics();
     let [tokens, read, written] =
         [0, 1, 2].map(|column| metrics.get(COLUMNS[column]).unwrap_or(0.0));
     if whole {
-        session.notice(format!(
+        job.notice(format!(
             "{name}: {} tokens/s, read {}, wrote {}",
             show_number(tokens),
             show_rate(read),
             show_rate(written)
         ));
     }
-    let metrics = metrics.with("option", configuration.option).with("users", configuration.users);
-    session.record.phases.push(Phase {
+    let metrics =
+        metrics.with(metric::OPTION, configuration.option).with(metric::USERS, configuration.users);
+    job.record.phases.push(Phase {
         kind: "trial".into(),
         name,
         counted: whole,
         seconds: outcome.seconds,
         metrics,
     });
-    session.save();
+    job.save();
 }

@@ -1,15 +1,15 @@
 //! `--find-users`: the most users whose latency meets a target.
 
 use super::figures::Trials;
+use super::metric;
+use super::plan::{Configuration, Latency, MOST_USERS, Target};
 use super::run::Runner;
 use super::trial::Outcome;
-use crate::Session;
-use crate::bracket::Bracket;
-use crate::effort::client_limit_message;
 use feedbench_core::Result;
-use feedbench_core::record::{Metrics, Trial};
+use feedbench_core::record::{Code, Metrics, Trial};
 use feedbench_core::units::{show_plural, show_seconds};
-use feedbench_plan::kvcache::{Configuration, Latency, MOST_USERS, Target};
+use feedbench_harness::Job;
+use feedbench_harness::bracket::Bracket;
 
 /// The search ends once the answer is known to this share of it.
 const PRECISION: f64 = 0.05;
@@ -18,12 +18,12 @@ const LONGEST_BACKLOG: f64 = 0.02;
 
 /// The p95 that is held to the target; `None` if no request completed.
 fn judged_seconds(metrics: &Metrics, latency: Latency) -> Option<f64> {
-    metrics.get("requests_completed").filter(|&count| count > 0.0)?;
+    metrics.get(metric::REQUESTS_COMPLETED).filter(|&count| count > 0.0)?;
     match latency {
-        Latency::Request => metrics.get("request_p95_seconds"),
+        Latency::Request => metrics.get(metric::REQUEST_P95_SECONDS),
         // Reads stay fast while the queue before them grows, so that must be short too.
         Latency::Read => {
-            let both = ["read_p95_seconds", "queue_wait_p95_seconds"];
+            let both = [metric::READ_P95_SECONDS, metric::QUEUE_WAIT_P95_SECONDS];
             both.into_iter().filter_map(|name| metrics.get(name)).reduce(f64::max)
         }
     }
@@ -56,29 +56,30 @@ fn next_guess(passed: u64, failed: u64, served: f64) -> u64 {
     near_the_limit.map_or(halfway, |guess| guess.min(halfway))
 }
 
-pub fn find_users(runner: &mut Runner, target: Target, session: &mut Session) -> Result<()> {
+pub fn find_users(runner: &mut Runner, target: Target, job: &mut Job) -> Result<()> {
     let base = &runner.plan.configurations[0];
     let mut bracket = Bracket::new(base.users, MOST_USERS, PRECISION);
-    let (mut best, mut limit) = (None::<Vec<Outcome>>, None::<Vec<Outcome>>);
+    let mut best = None::<Vec<Outcome>>;
+    let mut limit = None::<Vec<Outcome>>;
     let mut served = 0.0;
     while let Some(users) = bracket.next() {
         let subject = show_plural(users, "user");
         let (trials, result) =
-            runner.run_trials(&Configuration { users, ..base.clone() }, &subject, false, session);
+            runner.run_trials(&Configuration { users, ..base.clone() }, &subject, false, job);
         result?;
-        let metrics = Trials(&trials).metrics().with("users", users);
+        let metrics = Trials(&trials).metrics().with(metric::USERS, users);
         let seconds = judged_seconds(&metrics, target.latency);
         let shortfall = shortfall(&trials, seconds, target);
         let passed = shortfall.is_none();
         let shown =
             seconds.map_or("no request completed".into(), |s| format!("p95 {}", show_seconds(s)));
-        session.notice(format!("{subject}: {shown}, {}", shortfall.unwrap_or("met")));
-        let metrics = metrics.with("judged_p95_seconds", seconds);
+        job.notice(format!("{subject}: {shown}, {}", shortfall.unwrap_or("met")));
+        let metrics = metrics.with(metric::JUDGED_P95_SECONDS, seconds);
         if passed || best.is_none() {
-            session.record.metrics = metrics.clone();
-            Trials(&trials).record_histograms("", &mut session.record);
+            job.record.metrics = metrics.clone();
+            Trials(&trials).record_histograms("", &mut job.record);
         }
-        session.record.trials.push(Trial { subject: base.model.clone(), passed, metrics });
+        job.record.trials.push(Trial { subject: base.model.clone(), passed, metrics });
         if passed {
             bracket.pass(users, bracket.failed.map(|failed| next_guess(users, failed, served)));
             best = Some(trials);
@@ -87,29 +88,30 @@ pub fn find_users(runner: &mut Runner, target: Target, session: &mut Session) ->
             bracket.fail(users, next_guess(bracket.passed, users, served));
             limit = Some(trials);
         }
-        session.save();
+        job.save();
     }
     let sign = limit.as_ref().map(|trials| runner.client_limit(trials));
-    let flattered = runner.origin.is_cold() == Some(false);
-    let (metrics, hosts) = (&mut session.record.metrics, session.fleet.size() as u64);
+    let used_cache = runner.used_cache;
+    let metrics = &mut job.record.metrics;
+    let hosts = job.comm.size() as u64;
     if hosts > 1 {
-        metrics.set("max_users_all_hosts", bracket.passed * hosts);
+        metrics.set(metric::MAX_USERS_ALL_HOSTS, bracket.passed * hosts);
     }
-    metrics.set("max_users", bracket.passed);
-    metrics.set("failed_at_users", bracket.failed);
-    metrics.set("flattered", u64::from(flattered));
+    metrics.set(metric::MAX_USERS, bracket.passed);
+    metrics.set(metric::FAILED_AT_USERS, bracket.failed);
+    metrics.set(metric::FLATTERED, u64::from(used_cache));
     metrics.set(
-        "limited_by_client",
+        metric::LIMITED_BY_CLIENT,
         sign.as_ref().map(|sign| u64::from(sign.is_some() || runner.site.answers_at_once())),
     );
-    session.record.passed = (!flattered || best.is_none()).then_some(best.is_some());
+    job.record.passed = (!used_cache || best.is_none()).then_some(best.is_some());
     match sign {
-        Some(Some(sign)) => session.warn("client_limited", client_limit_message(&sign)),
+        Some(Some(sign)) => job.warn_of_client("", &sign),
         Some(None) => {}
         None => {
             let most = show_plural(MOST_USERS, "user");
-            session.warn(
-                "limit_not_reached",
+            job.warn(
+                Code::LimitNotReached,
                 format!("{most}, the most tried, still met the target."),
             );
         }

@@ -5,10 +5,10 @@ use super::cache::{Cache, ObjectId};
 use super::conversations::Conversations;
 use super::documents::{self, Document};
 use super::moves::Worker;
-use super::request::{Dice, Request, Source, Subject};
+use super::plan::{Configuration, Load, Span};
+use super::request::{Request, Rng, Source, Subject};
 use feedbench_core::Result;
 use feedbench_core::clock::{self, NEVER, Nanos};
-use feedbench_plan::kvcache::{Configuration, Span};
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
@@ -17,7 +17,7 @@ const CHANCE_OF_PREFIX: f64 = 0.2;
 const PREFIX_TOKENS: Span<u64> = Span(5, 9);
 const CHANCE_OF_RETRIEVAL: f64 = 0.1;
 const TOKENS_PER_DECODE_READ: u32 = 32;
-/// The reference does not decode from a context this long.
+/// The reference's own users do not decode from a context this long. Any other load does.
 const UNDECODED_TOKENS: u32 = 10_000;
 /// For each class. Beyond it a request is dropped as it arrives, which bounds the memory.
 const LONGEST_QUEUE: usize = 250_000;
@@ -44,7 +44,7 @@ enum Stage {
 struct Job {
     stage: Stage,
     request: Request,
-    dice: Dice,
+    rng: Rng,
     tokens: u64,
     document: Option<usize>,
     own: ObjectId,
@@ -62,6 +62,7 @@ pub struct Server {
     pub account: ServerAccount,
     configuration: Configuration,
     closed_loop: bool,
+    skips_long_contexts: bool,
     source: Box<dyn Source>,
     queues: [VecDeque<Request>; 3],
     jobs: Vec<Job>,
@@ -82,12 +83,13 @@ pub struct Server {
 impl Server {
     pub fn new(
         configuration: &Configuration,
-        closed_loop: bool,
+        load: &Load,
         seed: u64,
         length: Nanos,
         source: Box<dyn Source>,
         cache: Cache,
     ) -> Self {
+        let closed_loop = matches!(load, Load::ClosedLoop);
         let workers = configuration.workers() as Worker;
         let documents = documents::draw_all(configuration, seed);
         let chunks = documents.iter().enumerate().flat_map(|(number, document)| {
@@ -98,6 +100,8 @@ impl Server {
             account: ServerAccount::default(),
             configuration: configuration.clone(),
             closed_loop,
+            skips_long_contexts: matches!(load, Load::OpenLoop)
+                && configuration.personas.have_usual_contexts(),
             source,
             queues: Default::default(),
             jobs: (0..workers).map(|_| Job::default()).collect(),
@@ -234,25 +238,30 @@ impl Server {
 
     fn take_up(&mut self, worker: Worker, request: Request) {
         let job = &mut self.jobs[worker as usize];
-        (job.request, job.dice, job.document) = (request, Dice(request.seed), None);
-        (job.tokens, job.own) = (request.context_tokens.into(), ObjectId::default());
-        (job.waited, job.has_decoded) = (self.now - request.arrived, false);
+        job.request = request;
+        job.rng = Rng(request.seed);
+        job.document = None;
+        job.tokens = request.context_tokens.into();
+        job.own = ObjectId::default();
+        job.waited = self.now - request.arrived;
+        job.has_decoded = false;
         let batches = request.output_tokens.div_ceil(TOKENS_PER_DECODE_READ).max(1);
         job.decode_reads = match request.context_tokens {
             _ if self.closed_loop => batches,
-            UNDECODED_TOKENS.. => 0,
+            UNDECODED_TOKENS.. if self.skips_long_contexts => 0,
             _ => 1 + batches,
         };
         let follows = matches!(request.subject, Subject::Turn { first: false, .. });
         if request.subject == Subject::Document {
-            let number = Span(0, self.documents.len() as u64 - 1).draw(job.dice.bits()) as usize;
+            let number = Span(0, self.documents.len() as u64 - 1).draw(job.rng.bits()) as usize;
             let document = &self.documents[number];
-            job.tokens = document.retrieve(&mut job.dice).map(|chunk| chunk.tokens).sum();
-            (job.document, job.own) = (Some(number), document.retrieved);
+            job.tokens = document.retrieve(&mut job.rng).map(|chunk| chunk.tokens).sum();
+            job.document = Some(number);
+            job.own = document.retrieved;
         }
         // A system prompt's state is shared, so it is no part of the object.
-        if self.configuration.prefix_cache && job.dice.chance(CHANCE_OF_PREFIX) {
-            job.tokens = job.tokens.saturating_sub(PREFIX_TOKENS.draw(job.dice.bits())).max(1);
+        if self.configuration.prefix_cache && job.rng.chance(CHANCE_OF_PREFIX) {
+            job.tokens = job.tokens.saturating_sub(PREFIX_TOKENS.draw(job.rng.bits())).max(1);
             self.account.prefix_hits += 1;
         }
         if let (Subject::Turn { conversation, .. }, true) = (request.subject, follows)
@@ -276,7 +285,8 @@ impl Server {
         match job.stage {
             Stage::Ingesting(document, chunk) => {
                 self.documents[document].chunks[chunk].object = object.unwrap_or_default();
-                (job.stage, self.permits) = (Stage::Idle, self.permits + 1);
+                job.stage = Stage::Idle;
+                self.permits += 1;
                 self.idle.push(worker);
             }
             Stage::Recalling => {
@@ -327,10 +337,12 @@ impl Server {
     fn write(&mut self, worker: Worker) {
         let job = &mut self.jobs[worker as usize];
         if self.permits == 0 {
-            (job.stage, job.waiting_since) = (Stage::Permit, self.now);
+            job.stage = Stage::Permit;
+            job.waiting_since = self.now;
             return self.waiting_for_permit.push_back(worker);
         }
-        (job.stage, self.permits) = (Stage::Writing, self.permits - 1);
+        job.stage = Stage::Writing;
+        self.permits -= 1;
         self.cache.create(worker, self.configuration.object_bytes(job.tokens));
     }
 
@@ -355,9 +367,9 @@ impl Server {
 
     fn choose_chunks(&mut self, worker: Worker) {
         let job = &mut self.jobs[worker as usize];
-        if !self.documents.is_empty() && job.dice.chance(CHANCE_OF_RETRIEVAL) {
-            let number = Span(0, self.documents.len() as u64 - 1).draw(job.dice.bits());
-            let chunks = self.documents[number as usize].retrieve(&mut job.dice);
+        if !self.documents.is_empty() && job.rng.chance(CHANCE_OF_RETRIEVAL) {
+            let number = Span(0, self.documents.len() as u64 - 1).draw(job.rng.bits());
+            let chunks = self.documents[number as usize].retrieve(&mut job.rng);
             job.to_read.extend(chunks.map(|chunk| chunk.object));
         }
         self.retrieve(worker);

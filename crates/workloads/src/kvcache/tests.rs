@@ -2,19 +2,19 @@
 
 use super::figures::Trials;
 use super::folder::Folder;
+use super::plan::{Latency, Load, Qos, Run, RunOptions, Selection, Target, Trace};
 use super::request::{Request, Source, Subject};
 use super::run;
 use super::trial::Bench;
-use crate::Session;
-use crate::site::Site;
 use crate::testing::assert_figure;
 use feedbench_core::Result;
 use feedbench_core::clock::{MILLISECOND, NEVER, Nanos, SECOND};
 use feedbench_core::record::Record;
 use feedbench_core::units::MIB;
+use feedbench_harness::Job;
+use feedbench_harness::site::Site;
 use feedbench_io::Operation;
 use feedbench_io::simulated::{Errno, Fault, Simulator};
-use feedbench_plan::kvcache::{Latency, Load, Qos, Run, RunOptions, Selection, Target};
 use feedbench_plan::{StorageOptions, settings};
 use std::collections::VecDeque;
 
@@ -57,15 +57,18 @@ fn plan(params: &str, change: impl FnOnce(&mut RunOptions)) -> Run {
 }
 
 fn play_plan(store: &Simulator, plan: &Run, script: &[Request]) -> Record {
-    let (mut session, mut site) =
-        (Session::new(Box::new(())), Site::simulated(store, &plan.storage));
-    let folder = Folder::create(plan.capacity, MIB, &mut site, &mut session).unwrap();
+    let mut job = Job::default();
+    let mut site = Site::simulated(store, &plan.storage);
+    let folder = Folder::create(plan.capacity, MIB, &mut site, &mut job).unwrap();
     let mut bench =
-        Bench::new(plan, &plan.configurations[0], MIB, (&site, &folder), &mut session).unwrap();
+        Bench::new(plan, &plan.configurations[0], MIB, (&site, &folder), &mut job).unwrap();
     let source = Box::new(Script(script.iter().copied().collect()));
-    let (outcome, result) = bench.run(String::new(), source, &mut session).unwrap();
-    session.record.metrics = Trials(&[outcome]).metrics();
-    session.conclude(result).0
+    let measured = job.measure("", Default::default(), |measurement, job| {
+        Ok(bench.run(String::new(), source, measurement, job))
+    });
+    let (outcome, result) = measured.result.unwrap().unwrap();
+    job.record.metrics = Trials(&[outcome]).metrics();
+    job.conclude(result).0
 }
 
 fn play(store: &Simulator, params: &str, script: &[Request]) -> Record {
@@ -73,9 +76,9 @@ fn play(store: &Simulator, params: &str, script: &[Request]) -> Record {
 }
 
 fn simulate(store: &Simulator, plan: &Run) -> Record {
-    let mut session = Session::new(Box::new(()));
-    let outcome = run::measure(plan, &mut Site::simulated(store, &plan.storage), &mut session);
-    session.conclude(outcome).0
+    let mut job = Job::default();
+    let outcome = run::measure(plan, &mut Site::simulated(store, &plan.storage), &mut job);
+    job.conclude(outcome).0
 }
 
 /// 100 tokens a second.
@@ -97,7 +100,7 @@ fn assert_counts(record: &Record, expected: &[(&str, u64)]) {
 /// Histograms round up, by 1/128 at most.
 #[track_caller]
 fn assert_latency(record: &Record, name: &str, seconds: f64) {
-    let found = record.metrics.get(name).unwrap();
+    let found = record.metrics.named(name).unwrap();
     assert!(
         (seconds - 1e-9..=seconds * 1.008).contains(&found),
         "{name} is {found}, not {seconds}"
@@ -126,7 +129,7 @@ fn a_conversation_writes_each_turn_once_and_reads_all_its_turns_again() {
         &record,
         &[("write_bytes", 85), ("read_bytes", read), ("history_reads", 3), ("storage_reads", 13)],
     );
-    assert_eq!((store.ledger().syncs, record.metrics.get("gpu_reads")), (4, Some(0.0)));
+    assert_eq!((store.ledger().syncs, record.metrics.named("gpu_reads")), (4, Some(0.0)));
     assert_figure(&record, "tokens_per_second", 0.68);
     assert_figure(&record, "read_bytes_per_second", (read * MIB) as f64 / 100.0);
     assert_figure(&record, "write_bytes_per_second", 0.85 * MIB as f64);
@@ -142,6 +145,23 @@ fn a_long_context_is_written_and_not_decoded_yet_its_tokens_count() {
     let record = play(&Simulator::default(), "", &[alone(0, 10_000, 64), alone(1, 9999, 36)]);
     assert_counts(&record, &[("write_bytes", 19_999), ("read_bytes", 3 * 9999)]);
     assert_figure(&record, "tokens_per_second", 1.0);
+}
+
+#[test]
+fn a_long_context_is_decoded_in_any_load_but_the_references() {
+    let own_users = plan(&format!("{PLAIN} users.coding.context_tokens=12000"), |_| ());
+    let trace = Trace {
+        paths: vec!["t".into()],
+        speedup: 1.0,
+        requests_per_second: None,
+        cycles: 0,
+        most_conversations: 1,
+    };
+    let replay = plan(PLAIN, |options| options.load = Load::Trace(trace));
+    for plan in [own_users, replay] {
+        let record = play_plan(&Simulator::default(), &plan, &[alone(0, 12_000, 64)]);
+        assert_counts(&record, &[("write_bytes", 12_000), ("read_bytes", 3 * 12_000)]);
+    }
 }
 
 #[test]
@@ -192,7 +212,7 @@ fn a_request_pays_for_the_demotion_that_it_causes() {
     assert_latency(&record, "interactive_request_p95_seconds", 0.8);
     assert_figure(&record, "interactive_within_target_percent", 0.0);
     assert_figure(&record, "batch_within_target_percent", 100.0);
-    assert_eq!(record.metrics.get("read_p95_seconds"), None);
+    assert_eq!(record.metrics.named("read_p95_seconds"), None);
 }
 
 #[test]
@@ -274,7 +294,8 @@ fn a_write_that_the_deadline_cuts_is_synced_and_is_no_part_of_the_rate() {
 
 #[test]
 fn at_its_capacity_the_storage_loses_its_oldest_files() {
-    let (store, plan) = (store(), plan(PLAIN, |options| options.capacity = "100m".parse().ok()));
+    let store = store();
+    let plan = plan(PLAIN, |options| options.capacity = "100m".parse().ok());
     let script = [turn(0, 1, true, 50), alone(5, 50, 1), alone(10, 30, 1), turn(15, 1, false, 20)];
     let record = play_plan(&store, &plan, &script);
     assert_counts(&record, &[("evictions", 1), ("history_reads", 0), ("storage_peak_bytes", 100)]);
@@ -320,8 +341,9 @@ fn in_a_closed_loop_a_conversation_has_one_file_that_grows() {
     let params = format!("{PLAIN} {ALIKE} users.count=1");
     let store = Simulator::default();
     let record = simulate(&store, &plan(&params, |options| options.load = Load::ClosedLoop));
-    let figure = |name| record.metrics.get(name).unwrap();
-    let (requests, returns) = (figure("requests_completed"), figure("history_reads"));
+    let figure = |name| record.metrics.named(name).unwrap();
+    let requests = figure("requests_completed");
+    let returns = figure("history_reads");
     assert!(returns > 0.6 * requests && figure("storage_reads") == requests + returns);
     let ledger = store.ledger();
     assert_eq!(ledger.objects.len() as f64, requests - returns);
@@ -333,14 +355,15 @@ fn in_a_closed_loop_a_conversation_has_one_file_that_grows() {
 #[test]
 fn the_offered_load_is_the_same_on_any_storage() {
     let plan = plan("rag.enabled=yes", |options| {
-        (options.selection.scale, options.trial_seconds) = (Some(1e-3), Some(20.0));
+        options.selection.scale = Some(1e-3);
+        options.trial_seconds = Some(20.0);
     });
     let [slow, fast] = [2e8, 2e10].map(|rate| simulate(&Simulator::with_bandwidth(rate), &plan));
     for name in ["requests_offered", "offered_tokens_per_second", "batch_requests_offered"] {
-        assert_figure(&slow, name, fast.metrics.get(name).unwrap());
+        assert_figure(&slow, name, fast.metrics.named(name).unwrap());
     }
     let share = |record: &Record, name| {
-        record.metrics.get(name).unwrap() / record.metrics.get("requests_offered").unwrap()
+        record.metrics.named(name).unwrap() / record.metrics.named("requests_offered").unwrap()
     };
     assert!(share(&slow, "requests_dropped") > 0.5 && share(&fast, "requests_dropped") == 0.0);
     assert!(
@@ -349,7 +372,7 @@ fn the_offered_load_is_the_same_on_any_storage() {
     );
     // The one pipe is always busy, and only the writes that the deadline cut are not counted.
     let moved: f64 = ["read", "write"]
-        .map(|way| slow.metrics.get(&format!("{way}_bytes_per_second")).unwrap())
+        .map(|way| slow.metrics.named(&format!("{way}_bytes_per_second")).unwrap())
         .iter()
         .sum();
     assert!((0.99..=1.0).contains(&(moved / 2e8)), "{moved}");
@@ -368,11 +391,11 @@ fn the_search_finds_the_users_that_the_bandwidth_carries() {
         (Latency::Read, 1e-4, 0.0..1.0),
     ] {
         let plan = plan(&params, |options| {
-            (options.target, options.trial_seconds) =
-                (Some(Target { p95_seconds, latency }), Some(30.0));
+            options.target = Some(Target { p95_seconds, latency });
+            options.trial_seconds = Some(30.0);
         });
         let record = simulate(&Simulator::with_bandwidth(7500.0 * MIB as f64), &plan);
-        let found = record.metrics.get("max_users").unwrap();
+        let found = record.metrics.named("max_users").unwrap();
         assert!(users.contains(&found) && record.passed == Some(found > 0.0), "{found}");
         assert!(record.trials.len() <= 10);
     }

@@ -2,23 +2,25 @@
 
 use super::account::{CacheAccount, ServerAccount};
 use super::cache::{Cache, Sizes};
-use super::desk::Desk;
+use super::dispatcher::Dispatcher;
 use super::figures;
 use super::folder::Folder;
+use super::metric;
 use super::mover::{Mover, Setting};
+use super::plan::{Configuration, Run};
 use super::request::Source;
 use super::server::Server;
-use crate::budget::Demand;
-use crate::effort::Effort;
-use crate::site::Site;
-use crate::{Session, owned};
+use feedbench_core::record::Metrics;
 use feedbench_core::units::{KIB, MIB, show_size};
 use feedbench_core::{Error, Result, clock};
+use feedbench_harness::budget::Demand;
+use feedbench_harness::effort::Effort;
+use feedbench_harness::measure::Measurement;
+use feedbench_harness::site::Site;
+use feedbench_harness::{Job, owned};
 use feedbench_io::reactor::{Reactors, Totals};
 use feedbench_io::{Buffer, BufferPool};
-use feedbench_plan::kvcache::{Configuration, Load, Run};
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 /// Direct I/O and buckets have no read-ahead, so an object gets several transfers while buffers are free.
@@ -37,7 +39,8 @@ pub fn demand(
     largest_bytes: u64,
     alignment: usize,
 ) -> Demand {
-    let (workers, direct) = (configuration.workers(), plan.storage.is_unbuffered());
+    let workers = configuration.workers();
+    let direct = plan.storage.is_unbuffered();
     let transfer_bytes = plan
         .storage
         .write_size(configuration.transfer_bytes, largest_bytes)
@@ -55,8 +58,8 @@ pub fn demand(
 }
 
 /// Each host has users of its own.
-pub fn seed_of(plan: &Run, session: &Session) -> u64 {
-    plan.seed.wrapping_add(session.fleet.rank() as u64)
+pub fn seed_of(plan: &Run, job: &Job) -> u64 {
+    plan.seed.wrapping_add(job.comm.rank() as u64)
 }
 
 /// What a trial measured, even if it failed.
@@ -67,8 +70,8 @@ pub struct Outcome {
     pub read_bytes: u64,
     pub server: ServerAccount,
     pub cache: CacheAccount,
-    /// By their metrics' names; of several hosts, the worst one's.
-    pub percentiles: BTreeMap<String, f64>,
+    /// Of several hosts, each is the worst one's.
+    pub percentiles: Metrics,
     #[serde(skip)]
     pub effort: Effort,
     /// Some files that were closed and evicted, and how much of them the page cache still held.
@@ -82,10 +85,7 @@ impl Outcome {
         self.read_bytes += more.read_bytes;
         self.server.add(&more.server);
         self.cache.add(&more.cache);
-        for (name, seconds) in more.percentiles {
-            let worst = self.percentiles.entry(name).or_default();
-            *worst = worst.max(seconds);
-        }
+        self.percentiles.keep_largest(&more.percentiles);
         self.checked_bytes += more.checked_bytes;
         self.cached_bytes =
             self.cached_bytes.into_iter().chain(more.cached_bytes).reduce(|a, b| a + b);
@@ -107,25 +107,26 @@ impl<'a> Bench<'a> {
         configuration: &'a Configuration,
         largest_bytes: u64,
         (site, folder): (&'a Site, &'a Folder),
-        session: &mut Session,
+        job: &mut Job,
     ) -> Result<Self> {
         let demand = demand(plan, configuration, largest_bytes, site.alignment());
-        let (reactors, transfer_bytes) =
-            (site.reactors(&demand, session)?, demand.buffer_bytes as u64);
+        let reactors = site.reactors(&demand, job)?;
+        let transfer_bytes = demand.buffer_bytes as u64;
         Ok(Self { plan, configuration, site, folder, reactors, transfer_bytes })
     }
 
-    pub fn pause(&mut self, stage: String, session: &mut Session) -> Result<()> {
-        session.pause(stage, self.plan.pause_seconds, &mut self.reactors)
+    pub fn pause(&mut self, stage: String, job: &mut Job) -> Result<()> {
+        job.pause(stage, self.plan.pause_seconds, &mut self.reactors)
     }
 
-    fn memory_blocks(&self, session: &mut Session) -> Result<Vec<Buffer>> {
+    fn memory_blocks(&self, job: &mut Job) -> Result<Vec<Buffer>> {
         let bytes = if self.site.root().is_some() { self.configuration.memory_bytes } else { 0 };
         let each = (bytes / MEMORY_BLOCKS).next_power_of_two().clamp(4 * KIB, MIB);
-        let (count, mut blocks) = (bytes.div_ceil(each) as usize, Vec::new());
+        let count = bytes.div_ceil(each) as usize;
+        let mut blocks = Vec::new();
         while blocks.len() < count {
             if blocks.is_empty() {
-                session.begin_stage("preparing the memory tier");
+                job.begin_stage("preparing the memory tier");
             }
             let more = (count - blocks.len()).min((MEMORY_STRIDE / each) as usize);
             let mut pool = BufferPool::new(more, each as usize).map_err(|error| {
@@ -135,8 +136,8 @@ impl<'a> Bench<'a> {
                 ))
             })?;
             blocks.extend((0..more).map(|_| pool.take()));
-            session.report(Totals::default(), Some(blocks.len() as f64 / count as f64));
-            session.check_interrupt()?;
+            job.report(Totals::default(), Some(blocks.len() as f64 / count as f64));
+            job.check_interrupt()?;
         }
         Ok(blocks)
     }
@@ -146,23 +147,24 @@ impl<'a> Bench<'a> {
         &mut self,
         stage: String,
         source: Box<dyn Source>,
-        session: &mut Session,
+        measurement: &mut Measurement,
+        job: &mut Job,
     ) -> Result<(Outcome, Result<()>)> {
-        let (plan, configuration) = (self.plan, self.configuration);
+        let plan = self.plan;
+        let configuration = self.configuration;
         let sizes = Sizes {
             gpu_bytes: configuration.gpu_bytes,
             memory_bytes: configuration.memory_bytes,
-            blocks: self.memory_blocks(session)?,
+            blocks: self.memory_blocks(job)?,
             storage_bytes: self.folder.room.bytes,
             storage_files: self.folder.room.files,
         };
         let cache = Cache::new(sizes, configuration.workers() as usize);
-        let (closed_loop, length) =
-            (matches!(plan.load, Load::ClosedLoop), clock::from_seconds(plan.trial_seconds));
+        let length = clock::from_seconds(plan.trial_seconds);
         let server =
-            Server::new(configuration, closed_loop, seed_of(plan, session), length, source, cache);
+            Server::new(configuration, &plan.load, seed_of(plan, job), length, source, cache);
         let setting = Arc::new(Setting {
-            desk: Desk::new(server, self.reactors.wakers()),
+            dispatcher: Dispatcher::new(server, self.reactors.wakers()),
             folder: self.folder.prefix(),
             prefix: self.site.prefix(),
             payload_seed: owned::fresh_number(),
@@ -174,10 +176,10 @@ impl<'a> Bench<'a> {
         let movers = (0..self.reactors.count())
             .map(|reactor| Mover::new(setting.clone(), reactor))
             .collect();
-        let driven = session
-            .drive(stage, &mut self.reactors, movers, |_, seconds| seconds / plan.trial_seconds);
+        let fraction = |_, seconds| seconds / plan.trial_seconds;
+        let driven = measurement.drive(stage, &mut self.reactors, movers, fraction, job);
 
-        let shared = setting.desk.lock();
+        let shared = setting.dispatcher.lock();
         let (idle_files, sizes): (Vec<u64>, Vec<u64>) =
             shared.server.cache.idle_files().take(FILES_CHECKED).unzip();
         let can_tell =
@@ -191,11 +193,12 @@ impl<'a> Bench<'a> {
             cached_bytes: can_tell.then(|| self.folder.cached_bytes(&idle_files)).flatten(),
             ..Outcome::default()
         };
-        own.percentiles =
-            figures::percentiles(&own).filter_map(|(name, time)| Some((name, time?))).collect();
-        session
-            .note_delay("request_p95_seconds", own.percentiles.get("request_p95_seconds").copied());
-        let outcome = Outcome { effort: driven.effort, ..session.combine(own, Outcome::add_host) };
-        Ok((outcome, driven.result.and(session.trouble())))
+        own.percentiles = figures::percentiles(&own);
+        job.note_delay(
+            metric::REQUEST_P95_SECONDS,
+            own.percentiles.get(metric::REQUEST_P95_SECONDS),
+        );
+        let outcome = Outcome { effort: driven.effort, ..job.all_reduce(own, Outcome::add_host) };
+        Ok((outcome, driven.result.and(job.check_hosts())))
     }
 }

@@ -1,9 +1,9 @@
 //! Simulated users. Each has a stream of its own, so the offered load repeats exactly.
 
-use super::request::{Dice, Request, Source, Subject};
+use super::plan::{Configuration, Profile, Span};
+use super::request::{Request, Rng, Source, Subject};
 use feedbench_core::Result;
 use feedbench_core::clock::{self, NEVER, Nanos};
-use feedbench_plan::kvcache::{Configuration, Profile, Span};
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
@@ -14,7 +14,7 @@ const QUESTION_OUTPUT_TOKENS: Span<u64> = Span(50, 200);
 
 struct User {
     profile: Profile,
-    dice: Dice,
+    rng: Rng,
     conversation: u64,
     /// 0 before the first.
     turns: u32,
@@ -38,7 +38,7 @@ impl Users {
     pub fn new(configuration: &Configuration, seed: u64, closed_loop: bool) -> Self {
         let user = |(profile, conversation): (Profile, u64)| User {
             profile,
-            dice: Dice(profile.seed),
+            rng: Rng(profile.seed),
             conversation,
             turns: 0,
             tokens: 0,
@@ -60,7 +60,7 @@ impl Users {
         let user = &mut self.users[number as usize];
         let thought = match user.has_question {
             true => 0,
-            false => clock::from_seconds(user.profile.think_seconds.draw(user.dice.bits())),
+            false => clock::from_seconds(user.profile.think_seconds.draw(user.rng.bits())),
         };
         self.thinking.push(Reverse((now + thought, number)));
     }
@@ -70,17 +70,18 @@ impl Users {
         let population = self.users.len() as u64;
         let user = &mut self.users[number as usize];
         if std::mem::take(&mut user.has_question) {
-            return (Subject::Document, 0, QUESTION_OUTPUT_TOKENS.draw(user.dice.bits()));
+            return (Subject::Document, 0, QUESTION_OUTPUT_TOKENS.draw(user.rng.bits()));
         }
-        user.has_question = self.rag && user.dice.chance(CHANCE_OF_QUESTION);
-        let context = user.profile.context_tokens.draw(user.dice.bits());
-        let output = user.profile.output_tokens.draw(user.dice.bits());
+        user.has_question = self.rag && user.rng.chance(CHANCE_OF_QUESTION);
+        let context = user.profile.context_tokens.draw(user.rng.bits());
+        let output = user.profile.output_tokens.draw(user.rng.bits());
         if !self.multi_turn {
             return (Subject::Alone, context, output);
         }
         let outgrown = self.closed_loop && user.tokens + context > self.context_window_tokens;
-        if user.dice.chance(CHANCE_OF_ENDING) || user.turns == MOST_TURNS || outgrown {
-            (user.turns, user.tokens) = (0, 0);
+        if user.rng.chance(CHANCE_OF_ENDING) || user.turns == MOST_TURNS || outgrown {
+            user.turns = 0;
+            user.tokens = 0;
             // A user who waits has one conversation at a time, which can go by the user's number.
             user.conversation += if self.closed_loop { 0 } else { population };
         }
@@ -99,12 +100,14 @@ impl Source for Users {
     fn take(&mut self) -> Result<Request> {
         let Reverse((arrived, user)) = self.thinking.pop().expect("a request is due");
         let (subject, context, output) = self.draw(user);
-        let User { profile: Profile { qos, .. }, dice, .. } = &mut self.users[user as usize];
-        let (qos, seed) = (*qos, !dice.bits());
+        let User { profile: Profile { qos, .. }, rng, .. } = &mut self.users[user as usize];
+        let qos = *qos;
+        let seed = !rng.bits();
         if !self.closed_loop {
             self.think(user, arrived);
         }
-        let (context_tokens, output_tokens) = (context as u32, output as u32);
+        let context_tokens = context as u32;
+        let output_tokens = output as u32;
         Ok(Request { arrived, user, qos, context_tokens, output_tokens, subject, seed })
     }
 
@@ -118,8 +121,8 @@ impl Source for Users {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::kvcache::plan::Selection;
     use feedbench_core::clock::SECOND;
-    use feedbench_plan::kvcache::Selection;
 
     fn offered(users: u64, seconds: u64) -> Vec<Request> {
         let configuration =

@@ -1,14 +1,16 @@
 //! `training datagen`: a recipe as files to be written.
 
+use super::Recipe;
+use super::metric;
 use super::naming::Naming;
-use super::{Contents, Recipe};
-use crate::Session;
-use crate::generating::{self, Files, OWN_FILES};
-use crate::owned::{OwnedFolder, Purpose};
-use crate::space::Need;
+use super::plan::Datagen;
 use feedbench_core::Result;
 use feedbench_core::record::Metrics;
-use feedbench_plan::training::Datagen;
+use feedbench_harness::Job;
+use feedbench_harness::contents::Contents;
+use feedbench_harness::generating::{self, Files, OWN_FILES};
+use feedbench_harness::owned::{Marker, OwnedFolder};
+use feedbench_harness::space::Need;
 use std::sync::Arc;
 
 /// No file is this many times the usual size.
@@ -46,8 +48,8 @@ impl Files for Samples {
         &self.folder
     }
 
-    fn purpose(&self) -> Purpose {
-        Purpose::TrainingDataset(self.recipe.clone())
+    fn marker(&self) -> Marker {
+        super::FOLDER.marker(&self.recipe)
     }
 
     fn folders(&self) -> Vec<String> {
@@ -99,16 +101,16 @@ impl Files for Samples {
     }
 }
 
-pub fn preview(plan: &Datagen, session: &mut Session) -> Result<()> {
+pub fn preview(plan: &Datagen, job: &mut Job) -> Result<()> {
     let files = Samples::of(plan);
-    let demand = generating::demand(&*files, plan.writers, &plan.storage, session.usable_cpus, 1);
-    session.record.metrics = Metrics::default()
-        .with("files", plan.dataset.files)
-        .with("bytes", files.recipe.total_bytes())
-        .with("buffer_bytes", demand.memory_bytes());
+    let demand = generating::demand(&*files, plan.writers, &plan.storage, job.usable_cpus, 1);
+    job.record.metrics = Metrics::default()
+        .with(metric::FILES, plan.dataset.files)
+        .with(metric::BYTES, files.recipe.total_bytes())
+        .with(metric::BUFFER_BYTES, demand.memory_bytes());
     Ok(())
 }
 
-pub fn run(plan: &Datagen, session: &mut Session) -> Result<()> {
-    generating::generate(Samples::of(plan), &plan.storage, plan.writers, session)
+pub fn run(plan: &Datagen, job: &mut Job) -> Result<()> {
+    generating::generate(Samples::of(plan), &plan.storage, plan.writers, job)
 }

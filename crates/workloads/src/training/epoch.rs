@@ -1,11 +1,12 @@
 //! An epoch's figures, from the timelines of its reactors.
 
+use super::metric;
+use super::plan::Workload;
 use super::steps::Timeline;
-use crate::Session;
 use feedbench_core::clock::{self, Nanos};
 use feedbench_core::record::Metrics;
 use feedbench_core::stats::ratio;
-use feedbench_plan::training::Workload;
+use feedbench_harness::Job;
 use serde::{Deserialize, Serialize};
 
 /// A client delay of this share of the time is worth a warning.
@@ -39,14 +40,16 @@ impl TimeSplit {
 
     pub fn metrics(&self) -> Metrics {
         let mut metrics = Metrics::default();
-        self.host_barrier.into_iter().for_each(|cost| metrics.set("host_barrier_seconds", cost));
+        self.host_barrier
+            .into_iter()
+            .for_each(|cost| metrics.set(metric::HOST_BARRIER_SECONDS, cost));
         metrics
-            .with("au_whole_epoch_percent", ratio(100.0 * self.compute, self.wall))
-            .with("compute_seconds", self.compute)
-            .with("first_batch_wait_seconds", self.first_batch)
-            .with("storage_wait_seconds", self.storage)
-            .with("barrier_wait_seconds", self.barrier)
-            .with("client_delay_seconds", self.client)
+            .with(metric::AU_WHOLE_EPOCH_PERCENT, ratio(100.0 * self.compute, self.wall))
+            .with(metric::COMPUTE_SECONDS, self.compute)
+            .with(metric::FIRST_BATCH_WAIT_SECONDS, self.first_batch)
+            .with(metric::STORAGE_WAIT_SECONDS, self.storage)
+            .with(metric::BARRIER_WAIT_SECONDS, self.barrier)
+            .with(metric::CLIENT_DELAY_SECONDS, self.client)
     }
 
     /// The sign that late reactors cost the accelerators time, if there is one.
@@ -67,6 +70,8 @@ pub struct Epoch {
     /// By MLPerf Storage v3.0's formula; `None` without a second step, or without compute.
     pub au_percent: Option<f64>,
     pub samples_per_second: Option<f64>,
+    /// With the first step, which the formula leaves out.
+    pub samples_whole_epoch_per_second: Option<f64>,
     pub time: TimeSplit,
 }
 
@@ -108,17 +113,19 @@ impl Epoch {
         timelines: &[&Timeline],
         barrier_cost: Nanos,
         (workload, accelerators): (&Workload, u64),
-        session: &mut Session,
+        job: &mut Job,
     ) -> Self {
         let most = |of: fn(&Timeline) -> u64| timelines.iter().map(|t| of(t)).max().unwrap_or(0);
         let longest = |all: &mut (u64, Nanos), more: (u64, Nanos)| {
             *all = (all.0.max(more.0), all.1.max(more.1));
         };
-        let (steps, wall) = session.combine((most(|t| t.steps), most(|t| t.wall)), longest);
-        let (wall, compute) = (clock::seconds(wall), workload.computation_seconds);
+        let (steps, wall) = job.all_reduce((most(|t| t.steps), most(|t| t.wall)), longest);
+        let wall = clock::seconds(wall);
+        let compute = workload.computation_seconds;
         let first_waits = || timelines.iter().flat_map(|timeline| &timeline.first_waits);
         let idle = |part: fn(&Timeline) -> u128| timelines.iter().map(|t| part(t)).sum::<u128>();
-        let (started, late) = (first_waits().count() as u64, idle(|t| t.idle.client));
+        let started = first_waits().count() as u64;
+        let late = idle(|t| t.idle.client);
         // The reactors saw it as their own lateness.
         let host_barrier = late.min(u128::from(barrier_cost) * u128::from(started));
         let own = Sums {
@@ -134,16 +141,20 @@ impl Epoch {
         };
         let own_wait = (own.first_batch + own.storage + own.client).checked_div(started.into());
         if let Some(wait) = own_wait {
-            session.add_delay("own_wait_seconds", wait as Nanos);
+            job.add_delay(metric::OWN_WAIT_SECONDS, wait as Nanos);
         }
-        let all = session.combine(own, Sums::add);
+        let all = job.all_reduce(own, Sums::add);
 
         let rate = all.steps_per_second.and_then(|sum| ratio(sum, all.started as f64));
+        let whole_rate = ratio(steps as f64, wall).filter(|_| steps > 0);
+        let samples = |steps: f64| steps * (workload.batch_size * accelerators) as f64;
         let each = |total: u128| total as f64 / 1e9 / accelerators as f64;
         Self {
             steps,
             au_percent: rate.filter(|_| compute > 0.0).map(|rate| 100.0 * rate * compute),
-            samples_per_second: rate.map(|rate| rate * (workload.batch_size * accelerators) as f64),
+            // Without compute, the later steps only take what was read ahead during the first.
+            samples_per_second: if compute > 0.0 { rate } else { whole_rate }.map(samples),
+            samples_whole_epoch_per_second: whole_rate.map(samples),
             time: TimeSplit {
                 wall,
                 compute: steps as f64 * compute,
@@ -151,7 +162,7 @@ impl Epoch {
                 storage: each(all.storage),
                 barrier: if steps == 0 { 0.0 } else { each(all.barrier) },
                 client: each(all.client),
-                host_barrier: (session.fleet.size() > 1).then(|| each(all.host_barrier)),
+                host_barrier: (job.comm.size() > 1).then(|| each(all.host_barrier)),
             },
         }
     }
@@ -160,7 +171,7 @@ impl Epoch {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use feedbench_plan::training::Selection;
+    use crate::training::plan::Selection;
 
     /// Rank 0 of WEKA's Unet3D run on 24 A100s, from MLCommons' storage_results_v1.0: for each
     /// epoch its wall time, the whole of its first step, and the AU that DLIO reported.
@@ -177,9 +188,8 @@ mod tests {
             let first_waits = vec![clock::from_seconds(first_step - 0.636)];
             let wall = clock::from_seconds(wall);
             let timeline = Timeline { steps: 541, wall, first_waits, ..Timeline::default() };
-            let au = Epoch::of(&[&timeline], 0, (&workload, 1), &mut Session::new(Box::new(())))
-                .au_percent
-                .unwrap();
+            let au =
+                Epoch::of(&[&timeline], 0, (&workload, 1), &mut Job::default()).au_percent.unwrap();
             assert!((au / reported - 1.0).abs() < 1e-4, "{au} against {reported}");
         }
     }

@@ -1,15 +1,15 @@
 //! The reactor task that reads for some accelerators, and hands them their batches.
 
 use super::Catalog;
-use super::contents::Contents;
 use super::reader::Reader;
 use super::script::Script;
 use super::steady::Steady;
 use super::steps::{Cue, Steps, Timeline};
-use crate::Session;
-use crate::fleet::Meeting;
 use feedbench_core::Result;
 use feedbench_core::clock::{NEVER, Nanos};
+use feedbench_harness::Job;
+use feedbench_harness::contents::Contents;
+use feedbench_harness::hosts::StepBarrier;
 use feedbench_io::reactor::{Io, Next, Reactors, Task};
 use feedbench_io::stream::{Access, FILE_END, Spec, StreamId, Streams};
 use feedbench_io::{Completion, Tag};
@@ -50,13 +50,10 @@ pub struct Feeder {
 
 impl Feeder {
     /// Shares the accelerators out evenly.
-    pub fn for_each(
-        reactors: &Reactors,
-        script: Script,
-        session: &Session,
-    ) -> (Vec<Self>, Meeting) {
-        let meeting = session.meeting(reactors, script.compute, !script.accelerators.is_empty());
-        let (script, rendezvous) = (Arc::new(script), &meeting.rendezvous);
+    pub fn for_each(reactors: &Reactors, script: Script, job: &Job) -> (Vec<Self>, StepBarrier) {
+        let meeting = job.step_barrier(reactors, script.compute, !script.accelerators.is_empty());
+        let script = Arc::new(script);
+        let rendezvous = &meeting.rendezvous;
         let feeder = |(reactor, accelerators): (usize, Range<u64>)| {
             let count = accelerators.end - accelerators.start;
             let pieces = |reader: u64| {
@@ -219,7 +216,12 @@ impl Piece {
         };
         let data = &buffer[..done.read_bytes as usize];
         let Some(contents) = &mut self.contents else {
-            return catalog.glance(self.file, offset, data, offset + done.read_bytes == done.size);
+            return catalog.spot_check(
+                self.file,
+                offset,
+                data,
+                offset + done.read_bytes == done.size,
+            );
         };
         io.spend(data.len());
         contents.check(data).map_or(Ok(()), |at| Err(catalog.corrupt(self.file, at)))

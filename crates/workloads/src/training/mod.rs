@@ -1,59 +1,89 @@
 //! The training benchmark: simulated accelerators that read batches and then compute.
 
 mod catalog;
-mod contents;
 pub mod datagen;
+pub mod description;
 mod epoch;
 mod feeder;
+mod flags;
 mod formats;
+pub mod metric;
 mod naming;
 mod order;
 mod pieces;
+pub mod plan;
 mod pytorch;
 mod reader;
 mod recipe;
-pub mod run;
+pub mod rules;
+mod run;
 mod script;
 pub mod search;
+mod sizing;
 mod steady;
 mod steps;
+pub mod summary;
 #[cfg(test)]
 mod tests;
 
 pub use catalog::Catalog;
-pub use contents::Contents;
-pub use formats::raw as plain_framing;
-pub use recipe::{MANIFEST, Recipe};
+pub use recipe::{FOLDER, Recipe};
 
-use crate::Session;
-use feedbench_core::record::Metrics;
-use feedbench_core::units::show_size;
-use feedbench_core::{Error, Result};
-use feedbench_plan::training::Datasize;
+use feedbench_core::Result;
+use feedbench_harness::{Actors, Job, Workload};
+use serde::{Deserialize, Serialize};
 
-pub fn datasize(plan: &Datasize, session: &mut Session) -> Result<()> {
-    let measured = session.host().memory_bytes;
-    let memory = plan.host_memory_bytes.or(measured).ok_or_else(|| {
-        Error::input("this host's memory is unknown; give --client-host-memory-in-gb")
-    })?;
-    if let Some(measured) = measured.filter(|&measured| measured > memory) {
-        let message = format!(
-            "This host has {}, more than was given. A run is judged by its clients' real memory.",
-            show_size(measured as f64)
-        );
-        session.warn("memory_understated", message);
+pub const WORKLOAD: Workload =
+    Workload::new::<flags::Command>("training", &description::Records, &[FOLDER]);
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Plan {
+    Datasize(plan::Datasize),
+    Datagen(plan::Datagen),
+    Run(plan::Run),
+    Search(plan::Search),
+}
+
+impl feedbench_harness::Plan for Plan {
+    fn preview(&self, job: &mut Job) -> Result<()> {
+        match self {
+            Self::Datasize(plan) => sizing::datasize(plan, job),
+            Self::Datagen(plan) => datagen::preview(plan, job),
+            Self::Run(plan) => run::preview(plan, job),
+            Self::Search(plan) => search::preview(plan, job),
+        }
     }
-    let (required, bytes) = plan.required(memory);
-    session.record.metrics = Metrics::default()
-        .with("files", required.files())
-        .with("bytes", bytes)
-        .with("files_for_memory", required.for_memory)
-        .with("files_for_batches", required.for_batches)
-        .with(
-            "files_for_verdict",
-            plan.accelerators.saturating_mul(plan.workload.files_for_verdict()),
-        )
-        .with("host_memory_bytes", memory)
-        .with("demand_bytes_per_second", plan.workload.bytes_per_second(plan.accelerators));
-    Ok(())
+
+    fn run(&self, job: &mut Job) -> Result<()> {
+        match self {
+            Self::Datasize(plan) => sizing::datasize(plan, job),
+            Self::Datagen(plan) => datagen::run(plan, job),
+            Self::Run(plan) => run::run(plan, job),
+            Self::Search(plan) => search::run(plan, job),
+        }
+    }
+
+    fn io_timeout_seconds(&self) -> Option<f64> {
+        match self {
+            Self::Datasize(_) => None,
+            Self::Datagen(plan) => Some(plan.storage.io_timeout_seconds),
+            Self::Run(plan::Run { feed, .. }) | Self::Search(plan::Search { feed, .. }) => {
+                Some(feed.storage.io_timeout_seconds)
+            }
+        }
+    }
+
+    fn actors(&self) -> Option<Actors> {
+        let Self::Run(plan) = self else { return None };
+        Some(Actors { count: plan.accelerators, noun: "accelerator", metric: metric::ACCELERATORS })
+    }
+
+    fn restore(&mut self) {
+        match self {
+            Self::Datasize(_) | Self::Datagen(_) => {}
+            Self::Run(plan) => plan.feed.restore(plan.python.is_some()),
+            Self::Search(plan) => plan.feed.restore(false),
+        }
+    }
 }

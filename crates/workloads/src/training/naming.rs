@@ -1,6 +1,6 @@
 //! The reference's file names, computed and never listed: `train/[07/]img_0042_of_7200.npz`.
 
-use feedbench_plan::training::Dataset;
+use super::plan::Dataset;
 
 #[derive(Clone, Debug)]
 pub struct Naming {
@@ -48,7 +48,8 @@ impl Naming {
     /// The index files of TFRecords, which have no subfolders.
     pub fn indexes(dataset: &Dataset, folder: &str) -> Self {
         let samples = Self::samples(dataset, folder);
-        let (folder, after_index) = (join(folder, "index/train/"), samples.after_index + ".idx");
+        let folder = join(folder, "index/train/");
+        let after_index = samples.after_index + ".idx";
         Self { folder, subfolders: 0, after_index, ..samples }
     }
 
@@ -103,11 +104,12 @@ pub fn parse(file_name: &str) -> Option<(&str, u64, &str)> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use feedbench_plan::training::Format;
+    use crate::training::plan::Format;
 
     #[test]
     fn names_are_padded_as_the_references_generator_pads_them() {
-        let (format, file_prefix) = (Format::Tfrecord, "img".to_string());
+        let format = Format::Tfrecord;
+        let file_prefix = "img".to_string();
         let mut dataset = Dataset { format, files: 1000, file_prefix, ..Dataset::default() };
         assert_eq!(Naming::samples(&dataset, "m").name(42), "m/train/img_0042_of_1000.tfrecord");
         dataset.subfolders = 10;

@@ -1,7 +1,7 @@
 //! Which file each read thread reads next, and how many samples each step needs of it.
 
+use super::plan::{Loader, Workload};
 use feedbench_core::seed::{self, Permutation};
-use feedbench_plan::training::{Loader, Workload};
 use std::ops::Range;
 
 /// Far more files than any trial gets through, and far from overflowing.

@@ -2,8 +2,8 @@
 //!
 //! A file's pieces are taken to be equal parts of it, so no footer has to be parsed.
 
+use super::plan::Dataset;
 use feedbench_io::stream::FILE_END;
-use feedbench_plan::training::Dataset;
 use std::ops::Range;
 
 #[derive(Clone, Copy, Debug)]
@@ -45,7 +45,8 @@ impl Pieces {
         if self.per_file == 1 {
             return (nth, 0..FILE_END);
         }
-        let (file, part) = (nth / self.per_file, nth % self.per_file);
+        let file = nth / self.per_file;
+        let part = nth % self.per_file;
         let [start, end] = [part, part + 1].map(|part| scaled(file_bytes, part, self.per_file));
         let is_last = part + 1 == self.per_file;
         let end = if is_last { FILE_END } else { end.max(start + 1).next_multiple_of(alignment) };

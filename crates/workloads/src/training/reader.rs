@@ -1,8 +1,8 @@
 //! One read thread of the reference's data loader, as bookkeeping: what it may read, and what it has.
 
+use super::plan::Loader;
 use super::script::Script;
 use feedbench_io::stream::StreamId;
-use feedbench_plan::training::Loader;
 use std::collections::VecDeque;
 
 #[derive(Debug, Default)]

@@ -1,17 +1,18 @@
 //! All that it takes to make any file of a dataset again. Markers and manifests store it.
 
-use super::contents::{Contents, Framing};
 use super::formats;
 use super::naming::Naming;
-use crate::owned::{self, Expected, OwnedFolder, Recogniser};
-use crate::volume::Volume;
+use super::plan::{Dataset, Format};
 use feedbench_core::payload::Payload;
 use feedbench_core::{Error, Result, seed};
-use feedbench_plan::training::{Dataset, Format};
+use feedbench_harness::Job;
+use feedbench_harness::contents::{Contents, Framing};
+use feedbench_harness::owned::{self, Expected, Kind, MANIFEST, OwnedFolder, Purpose, Recogniser};
+use feedbench_harness::volume::Volume;
 use serde::{Deserialize, Serialize};
 use std::path::Path;
 
-pub const MANIFEST: &str = "feedbench-manifest.json";
+pub const FOLDER: Kind = Kind::of::<Recipe>("training_dataset");
 /// Sizing a larger dataset file by file would take more than a moment.
 const MOST_FILES_SIZED: u64 = 100_000;
 
@@ -35,15 +36,6 @@ impl Recipe {
         Self { model: model.into(), seed, dataset: dataset.clone() }
     }
 
-    /// For a recipe that was stored.
-    pub fn check(&self) -> Result<()> {
-        // Its counts and sizes would pass unchecked.
-        if self.dataset.format == Format::Files {
-            return Err(Error::input("no dataset is generated in the format 'files'"));
-        }
-        self.dataset.check()
-    }
-
     /// Each model has its own bytes, so that two datasets on one storage share no block.
     fn model_seed(&self) -> u64 {
         seed::derive_from_text(self.seed, &self.model)
@@ -61,7 +53,8 @@ impl Recipe {
     }
 
     fn framing(&self, index: u64) -> Framing {
-        let (sides, samples) = (self.sides(index), self.dataset.samples_per_file);
+        let sides = self.sides(index);
+        let samples = self.dataset.samples_per_file;
         match self.dataset.format {
             Format::Npz => formats::npz(sides, samples),
             Format::Tfrecord => formats::tfrecord(sides[0] * sides[1], samples),
@@ -73,7 +66,7 @@ impl Recipe {
             }
             Format::Png => formats::png(sides),
             Format::Jpeg if self.dataset.real_jpeg => formats::jpeg(sides),
-            Format::Jpeg | Format::Files => formats::raw(sides[0] * sides[1]),
+            Format::Jpeg | Format::Files => Framing::plain(sides[0] * sides[1]),
         }
     }
 
@@ -115,27 +108,6 @@ impl Recipe {
         fixed.chain(Naming::samples(&self.dataset, "").subfolders()).collect()
     }
 
-    /// Tells the dataset's own files and folders from others.
-    pub fn recogniser(&self) -> Recogniser {
-        let samples = Naming::samples(&self.dataset, "");
-        let indexes = self.has_indexes().then(|| Naming::indexes(&self.dataset, ""));
-        let recipe = self.clone();
-        Box::new(move |name| {
-            let index_in =
-                |naming: &Naming| naming.index_of(name).filter(|&it| it < recipe.dataset.files);
-            match name {
-                "train" | "valid" => Some(Expected::Folder),
-                "index" | "index/train" if indexes.is_some() => Some(Expected::Folder),
-                _ if samples.is_subfolder(name) => Some(Expected::Folder),
-                _ if name.trim_end_matches(owned::DRAFT_SUFFIX) == MANIFEST => Some(Expected::Note),
-                _ => match index_in(&samples) {
-                    Some(index) => Some(recipe.contents(index).into()),
-                    None => Some(recipe.index_contents(index_in(indexes.as_ref()?)?).into()),
-                },
-            }
-        })
-    }
-
     /// The recipe of the whole dataset in `folder`, if there is one.
     pub fn from_manifest(volume: &Volume, folder: &Path) -> Result<Option<Self>> {
         let path = folder.join(MANIFEST);
@@ -152,11 +124,53 @@ impl Recipe {
     }
 }
 
+impl Purpose for Recipe {
+    fn recogniser(&self, _: &Path, _: &mut Job) -> Result<Recogniser> {
+        let samples = Naming::samples(&self.dataset, "");
+        let indexes = self.has_indexes().then(|| Naming::indexes(&self.dataset, ""));
+        let recipe = self.clone();
+        Ok(Box::new(move |name| {
+            let index_in =
+                |naming: &Naming| naming.index_of(name).filter(|&it| it < recipe.dataset.files);
+            match name {
+                "train" | "valid" => Some(Expected::Folder),
+                "index" | "index/train" if indexes.is_some() => Some(Expected::Folder),
+                _ if samples.is_subfolder(name) => Some(Expected::Folder),
+                _ if name.trim_end_matches(owned::DRAFT_SUFFIX) == MANIFEST => Some(Expected::Note),
+                _ => match index_in(&samples) {
+                    Some(index) => Some(recipe.contents(index).into()),
+                    None => Some(recipe.index_contents(index_in(indexes.as_ref()?)?).into()),
+                },
+            }
+        }))
+    }
+
+    fn check(&self) -> Result<()> {
+        // Its counts and sizes would pass unchecked.
+        if self.dataset.format == Format::Files {
+            return Err(Error::input("no dataset is generated in the format 'files'"));
+        }
+        self.dataset.check()
+    }
+
+    fn seals(&self) -> Vec<String> {
+        vec![MANIFEST.into()]
+    }
+
+    fn conflict(&self) -> String {
+        format!(
+            "a dataset with other settings. To finish or mend it, give --seed {} --params {}. For a new one,",
+            self.seed,
+            self.dataset.as_params()
+        )
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::training::plan::Selection;
     use feedbench_core::stats;
-    use feedbench_plan::training::Selection;
 
     fn preset(model: &str, accelerator: &str) -> Recipe {
         Recipe::new(&Selection::of(model, accelerator).resolve().unwrap().dataset, 123, model)

@@ -3,34 +3,35 @@
 use super::Catalog;
 use super::epoch::{Epoch, TimeSplit};
 use super::feeder::Feeder;
+use super::metric;
 use super::order::Order;
+use super::plan::{Run, Workload};
 use super::pytorch::Loaders;
+use super::rules::{self, RunOutcome};
 use super::script::{self, Script};
 use super::steps::Timeline;
-use crate::budget::Demand;
-use crate::effort::{Effort, client_limit_message};
-use crate::evidence::Origin;
-use crate::fleet::Meeting;
-use crate::site::Site;
-use crate::{Session, caches};
 use feedbench_core::clock::{self, NEVER};
-use feedbench_core::record::{Metrics, Phase};
+use feedbench_core::record::{Code, Metrics, Phase};
 use feedbench_core::units::{show_count, show_plural};
 use feedbench_core::{Result, seed, stats};
+use feedbench_harness::budget::Demand;
+use feedbench_harness::effort::Effort;
+use feedbench_harness::hosts::StepBarrier;
+use feedbench_harness::measure::Measurement;
+use feedbench_harness::site::Site;
+use feedbench_harness::{Job, caches};
 use feedbench_io::reactor::{Reactors, Task, Totals};
 use feedbench_plan::Location;
 use feedbench_plan::rules::Surroundings;
-use feedbench_plan::rules::training::{self as rules, RunOutcome};
-use feedbench_plan::training::{Run, Workload};
 use std::sync::Arc;
 
 /// Above this AU, nothing was a limit worth naming.
 const UNHINDERED_PERCENT: f64 = 99.0;
 
 /// Of this host.
-fn demand(plan: &Run, alignment: usize, session: &Session) -> Result<Demand> {
+fn demand(plan: &Run, alignment: usize, job: &Job) -> Result<Demand> {
     let workload = &plan.feed.workload;
-    let own = session.fleet.block_of(plan.accelerators).count() as u64;
+    let own = job.comm.block_of(plan.accelerators).count() as u64;
     let mut demand = script::demand(workload, workload.loader(), own, alignment)?;
     let pieces = workload.dataset.files / plan.accelerators * workload.dataset.pieces_per_file();
     let most = pieces.max(demand.least_per_actor).max(1);
@@ -38,83 +39,87 @@ fn demand(plan: &Run, alignment: usize, session: &Session) -> Result<Demand> {
     Ok(demand)
 }
 
-pub fn preview(plan: &Run, session: &mut Session) -> Result<()> {
+pub fn preview(plan: &Run, job: &mut Job) -> Result<()> {
     let workload = &plan.feed.workload;
     let steps = workload.steps_per_epoch(plan.accelerators);
     let each_run = (steps * workload.epochs) as f64 * workload.computation_seconds;
     let each_run = plan.duration_seconds.map_or(each_run, |limit| limit.min(each_run));
     let real_storage = plan.feed.storage.location != Location::Null;
-    session.record.metrics = Metrics::default()
-        .with("files", workload.dataset.files)
+    job.record.metrics = Metrics::default()
+        .with(metric::FILES, workload.dataset.files)
         .with(
-            "bytes",
+            metric::BYTES,
             (workload.dataset.files as f64 * workload.dataset.nominal_file_bytes()) as u64,
         )
-        .with("steps_per_epoch", steps)
+        .with(metric::STEPS_PER_EPOCH, steps)
         .with(
-            "buffer_bytes",
-            if real_storage { demand(plan, 1, session)?.memory_bytes() } else { 0 },
+            metric::BUFFER_BYTES,
+            if real_storage { demand(plan, 1, job)?.memory_bytes() } else { 0 },
         )
-        .with("demand_bytes_per_second", workload.bytes_per_second(plan.accelerators))
-        .with("estimated_seconds", each_run * (plan.runs + plan.warm_up_runs()) as f64);
+        .with(metric::DEMAND_BYTES_PER_SECOND, workload.bytes_per_second(plan.accelerators))
+        .with(metric::ESTIMATED_SECONDS, each_run * (plan.runs + plan.warm_up_runs()) as f64);
     // The other hosts are taken to be like this one.
-    let memory_bytes = session.clients_memory_bytes.map(|own| own * session.fleet.size() as u64);
-    let on_a_host = session.on_a_host;
+    let memory_bytes = job.clients_memory_bytes.map(|own| own * job.comm.size() as u64);
+    let on_a_host = job.on_a_host;
     let place =
         Surroundings { real_storage, memory_bytes, results_on_same_filesystem: None, on_a_host };
-    session.record.conformance = Some(rules::check(plan, &place, None));
-    warn_of_read_ahead(workload, steps, session);
+    job.record.conformance = Some(rules::check(plan, &place, None));
+    warn_of_read_ahead(workload, steps, job);
     Ok(())
 }
 
-pub fn run(plan: &Run, session: &mut Session) -> Result<()> {
+pub fn run(plan: &Run, job: &mut Job) -> Result<()> {
     caches::check_dropping(plan.drop_caches)?;
     let mut plan = plan.clone();
-    let (catalog, site) = Catalog::find(&mut plan.feed, session)?;
-    session.set_plan(&plan);
-    session.check_scope(&site, false)?;
-    session.compare_plans()?;
-    measure(&plan, catalog, &site, session)
+    let (catalog, site) = Catalog::find(&mut plan.feed, job)?;
+    job.set_plan(&plan);
+    job.check_scope(&site, false)?;
+    job.compare_plans()?;
+    measure(&plan, catalog, &site, job)
 }
 
-pub fn measure(plan: &Run, catalog: Catalog, site: &Site, session: &mut Session) -> Result<()> {
+pub fn measure(plan: &Run, catalog: Catalog, site: &Site, job: &mut Job) -> Result<()> {
     let workload = &plan.feed.workload;
     workload.check_steps(plan.accelerators)?;
-    let place = site.surroundings(session);
-    session.announce_rules(rules::check(plan, &place, None));
-    let demand = demand(plan, site.alignment(), session)?;
+    let place = site.surroundings(job);
+    job.announce_rules(rules::check(plan, &place, None));
+    let demand = demand(plan, site.alignment(), job)?;
     let (reactors, pytorch) = match &plan.python {
         Some(python) => {
-            let started = Loaders::start(python, plan, &demand, site, session);
-            let (reactors, loaders) = session.share_outcome(started)?;
+            let started = Loaders::start(python, plan, &demand, site, job);
+            let (reactors, loaders) = job.share_outcome(started)?;
             (reactors, Some(loaders))
         }
-        None => (site.reactors(&demand, session)?, None),
+        None => (site.reactors(&demand, job)?, None),
     };
-    let witness = catalog.witness(workload.dataset.files, site);
+    let meters = catalog.meters(workload.dataset.files, site);
     let mut runner = Runner { pytorch, ..Runner::new(plan, Arc::new(catalog), demand, reactors) };
-    let result = (1 - plan.warm_up_runs()..=plan.runs).try_for_each(|run| runner.run(run, session));
-
-    drop(runner.pytorch.take());
-    runner.record_figures(session);
-    let flattered =
-        witness.testify_to_reads("reads", &runner.all.tally, site, session) == Origin::Cache;
-    runner.warn_of_client(site, session);
+    let measured = job.measure("", meters, |measurement, job| {
+        let mut runs = 1 - plan.warm_up_runs()..=plan.runs;
+        let result = runs.try_for_each(|run| runner.run(run, measurement, job));
+        drop(runner.pytorch.take());
+        runner.record_figures(job);
+        measurement.judge_client(runner.client_limit(site));
+        result
+    });
+    let used_cache = measured.used_cache();
     let counted = runner.runs.iter().flat_map(|run| &run.epochs);
     let fewest_steps = counted.map(|epoch| epoch.steps).min();
     let flat_out = workload.computation_seconds == 0.0;
     let no_verdict =
-        flat_out || fewest_steps.is_none_or(|steps| warn_of_read_ahead(workload, steps, session));
-    result?;
+        flat_out || fewest_steps.is_none_or(|steps| warn_of_read_ahead(workload, steps, job));
+    measured.result?;
     let outcomes: Vec<RunOutcome> = runner.runs.iter().map(|run| run.outcome).collect();
     let met = outcomes.iter().all(|run| run.au_percent >= Some(workload.au_threshold * 100.0));
-    session.record.passed = (!(no_verdict || flattered && met)).then_some(met);
-    session.record.conformance = Some(rules::check(plan, &place, Some(outcomes)));
+    // A cache can only have helped, so it withholds a pass and lets a shortfall stand.
+    let is_withheld = no_verdict || met && used_cache;
+    job.record.passed = (!is_withheld).then_some(met);
+    job.record.conformance = Some(rules::check(plan, &place, Some(outcomes)));
     Ok(())
 }
 
 /// Returns whether an epoch of `steps` is too short for a verdict.
-fn warn_of_read_ahead(workload: &Workload, steps: u64, session: &mut Session) -> bool {
+fn warn_of_read_ahead(workload: &Workload, steps: u64, job: &mut Job) -> bool {
     let needed = workload.steps_for_verdict();
     if steps < needed {
         let message = format!(
@@ -125,13 +130,13 @@ fn warn_of_read_ahead(workload: &Workload, steps: u64, session: &mut Session) ->
             show_count(needed),
             show_plural(workload.files_for_verdict(), "file"),
         );
-        session.warn("read_ahead", message);
+        job.warn(Code::ReadAhead, message);
     }
     steps < needed
 }
 
 /// The epochs of one measured run that enter its figures.
-struct Measured {
+struct CountedRun {
     epochs: Vec<Epoch>,
     outcome: RunOutcome,
 }
@@ -146,7 +151,7 @@ struct Runner<'a> {
     demand: Demand,
     reactors: Reactors,
     pytorch: Option<Loaders>,
-    runs: Vec<Measured>,
+    runs: Vec<CountedRun>,
     /// Of everything, and of the epochs that count.
     all: Effort,
     counted: Effort,
@@ -170,12 +175,14 @@ impl<'a> Runner<'a> {
     }
 
     /// Run 0 is the warm-up.
-    fn run(&mut self, run: u64, session: &mut Session) -> Result<()> {
+    fn run(&mut self, run: u64, measurement: &mut Measurement, job: &mut Job) -> Result<()> {
         let workload = &self.plan.feed.workload;
-        let began_seconds = session.seconds_so_far();
+        let began_seconds = job.seconds_so_far();
         let gap = self.last_run_ended.map_or(0, |ended| clock::now() - ended);
         let run_name = if run == 0 { "warm-up".into() } else { format!("run {run}") };
-        let (mut epochs, mut whole_epochs, mut seconds) = (Vec::new(), 0, 0.0);
+        let mut epochs = Vec::new();
+        let mut whole_epochs = 0;
+        let mut seconds = 0.0;
         let mut result = Ok(());
         for number in 1..=workload.epochs {
             let left = self.plan.duration_seconds.map(|limit| limit - seconds);
@@ -188,25 +195,26 @@ impl<'a> Runner<'a> {
             };
             let seed = seed::derive(seed::derive(self.plan.feed.seed, run), number);
             let (epoch, effort);
-            (epoch, effort, result) = self.epoch(&name, seed, left, session);
+            (epoch, effort, result) = self.epoch(&name, seed, left, measurement, job);
             let whole = epoch.steps == workload.steps_per_epoch(self.plan.accelerators);
             // Read-ahead would flatter the start of an epoch beside whole ones.
             let counts = whole || epochs.is_empty();
-            (whole_epochs, seconds) = (whole_epochs + u64::from(whole), seconds + epoch.time.wall);
+            whole_epochs += u64::from(whole);
+            seconds += epoch.time.wall;
             epochs.extend(counts.then_some(epoch));
             self.all.add(&effort);
             if counts && run > 0 {
                 self.counted.add(&effort);
             }
-            session.record.phases.push(epoch_phase(name, counts && run > 0, &epoch, &effort));
-            session.save();
+            job.record.phases.push(epoch_phase(name, counts && run > 0, &epoch, &effort));
+            job.save();
         }
         self.last_run_ended = Some(clock::now());
         let au = values(&epochs, |epoch| epoch.au_percent);
         let metrics = spread(&au, &values(&epochs, |epoch| epoch.samples_per_second))
-            .with("began_seconds", began_seconds)
-            .with("ended_seconds", session.seconds_so_far());
-        session.record.phases.push(Phase {
+            .with(metric::BEGAN_SECONDS, began_seconds)
+            .with(metric::ENDED_SECONDS, job.seconds_so_far());
+        job.record.phases.push(Phase {
             kind: "run".into(),
             name: run_name,
             counted: run > 0,
@@ -214,11 +222,12 @@ impl<'a> Runner<'a> {
             metrics,
         });
         if run > 0 {
-            let (au_percent, gap_seconds) = (stats::mean(&au), clock::seconds(gap));
+            let au_percent = stats::mean(&au);
+            let gap_seconds = clock::seconds(gap);
             let outcome = RunOutcome { au_percent, whole_epochs, seconds, gap_seconds };
-            self.runs.push(Measured { epochs, outcome });
+            self.runs.push(CountedRun { epochs, outcome });
         }
-        self.record_figures(session);
+        self.record_figures(job);
         result
     }
 
@@ -227,36 +236,38 @@ impl<'a> Runner<'a> {
         name: &str,
         seed: u64,
         seconds_left: Option<f64>,
-        session: &mut Session,
+        measurement: &mut Measurement,
+        job: &mut Job,
     ) -> (Epoch, Effort, Result<()>) {
         let Run { feed, accelerators, .. } = self.plan;
         let order = Order::epoch(&feed.workload, *accelerators, seed);
-        let (loader, own) = (feed.workload.loader(), session.fleet.block_of(*accelerators));
+        let loader = feed.workload.loader();
+        let own = job.comm.block_of(*accelerators);
         let mut script = Script::new(feed, self.catalog.clone(), order, loader, own, &self.demand);
         script.time_limit = seconds_left.map_or(NEVER, clock::from_seconds);
-        if let Err(error) = self.prepare(&script, session) {
-            return (Epoch::default(), Effort::default(), session.share_outcome(Err(error)));
+        if let Err(error) = self.prepare(&script, job) {
+            return (Epoch::default(), Effort::default(), job.share_outcome(Err(error)));
         }
         match &self.pytorch {
             Some(loaders) => {
-                let tasks = loaders.tasks(&self.reactors, &script, session);
-                self.play(name, tasks, seconds_left, session)
+                let tasks = loaders.tasks(&self.reactors, &script, job);
+                self.play(name, tasks, seconds_left, measurement, job)
             }
             None => {
-                let tasks = Feeder::for_each(&self.reactors, script, session);
-                self.play(name, tasks, seconds_left, session)
+                let tasks = Feeder::for_each(&self.reactors, script, job);
+                self.play(name, tasks, seconds_left, measurement, job)
             }
         }
     }
 
     /// What comes before an epoch's clock starts.
-    fn prepare(&self, script: &Script, session: &mut Session) -> Result<()> {
+    fn prepare(&self, script: &Script, job: &mut Job) -> Result<()> {
         if let Some(loaders) = &self.pytorch {
-            loaders.load(script, session)?;
+            loaders.load(script, job)?;
         }
-        self.catalog.evict();
+        self.catalog.evict(job)?;
         if self.plan.drop_caches {
-            caches::drop_all()?;
+            caches::drop_all(job)?;
         }
         Ok(())
     }
@@ -264,20 +275,22 @@ impl<'a> Runner<'a> {
     fn play<T: Task + AsRef<Timeline>>(
         &mut self,
         name: &str,
-        (tasks, meeting): (Vec<T>, Meeting),
+        (tasks, meeting): (Vec<T>, StepBarrier),
         seconds_left: Option<f64>,
-        session: &mut Session,
+        measurement: &mut Measurement,
+        job: &mut Job,
     ) -> (Epoch, Effort, Result<()>) {
-        let (workload, accelerators) = (&self.plan.feed.workload, self.plan.accelerators);
+        let workload = &self.plan.feed.workload;
+        let accelerators = self.plan.accelerators;
         let steps = workload.steps_per_epoch(accelerators) as f64;
         let fraction = |done: Totals, seconds: f64| {
             (done.steps as f64 / steps).max(seconds_left.map_or(0.0, |left| seconds / left))
         };
         let stage = format!("{name} of {}", workload.epochs);
-        let driven = session.drive(stage, &mut self.reactors, tasks, fraction);
+        let driven = measurement.drive(stage, &mut self.reactors, tasks, fraction, job);
         let timelines: Vec<_> = driven.tasks.iter().map(T::as_ref).collect();
-        let epoch = Epoch::of(&timelines, meeting.cost(), (workload, accelerators), session);
-        (epoch, driven.effort, driven.result.and(session.trouble()))
+        let epoch = Epoch::of(&timelines, meeting.cost(), (workload, accelerators), job);
+        (epoch, driven.effort, driven.result.and(job.check_hosts()))
     }
 
     fn time(&self) -> TimeSplit {
@@ -295,35 +308,42 @@ impl<'a> Runner<'a> {
         }
     }
 
-    fn record_figures(&self, session: &mut Session) {
+    fn record_figures(&self, job: &mut Job) {
         let workload = &self.plan.feed.workload;
         let samples = self.figure(|epoch| epoch.samples_per_second);
         let nominal = stats::mean(&samples).map(|rate| rate * workload.dataset.record_bytes);
-        let (all, counted) = (self.all.tally.totals, self.counted.tally.totals);
+        let all = self.all.tally.totals;
+        let counted = self.counted.tally.totals;
         let mut metrics = spread(&self.figure(|epoch| epoch.au_percent), &samples)
-            .with("files_read", all.files)
-            .with("read_bytes", all.read_bytes)
-            .with("files_per_second", self.counted.per_second(counted.files))
-            .with("read_bytes_per_second", self.counted.per_second(counted.read_bytes))
-            .with("nominal_bytes_per_second", nominal)
-            .with("demand_bytes_per_second", workload.bytes_per_second(self.plan.accelerators));
+            .with(
+                metric::SAMPLES_WHOLE_EPOCH_PER_SECOND,
+                stats::mean(&self.figure(|epoch| epoch.samples_whole_epoch_per_second)),
+            )
+            .with(metric::FILES_READ, all.files)
+            .with(metric::READ_BYTES, all.read_bytes)
+            .with(metric::FILES_PER_SECOND, self.counted.per_second(counted.files))
+            .with(metric::READ_BYTES_PER_SECOND, self.counted.per_second(counted.read_bytes))
+            .with(metric::NOMINAL_BYTES_PER_SECOND, nominal)
+            .with(
+                metric::DEMAND_BYTES_PER_SECOND,
+                workload.bytes_per_second(self.plan.accelerators),
+            );
         if !self.runs.is_empty() {
             metrics.extend("", self.time().metrics());
             metrics.extend("", self.counted.metrics());
         }
-        session.record.metrics = metrics;
-        self.counted.record_histograms("", &mut session.record);
+        job.record.metrics = metrics;
+        self.counted.record_histograms("", &mut job.record);
     }
 
-    fn warn_of_client(&self, site: &Site, session: &mut Session) {
+    fn client_limit(&self, site: &Site) -> Option<String> {
         let au = stats::mean(&self.figure(|epoch| epoch.au_percent));
-        let workers = self.plan.accelerators * self.plan.feed.workload.read_threads;
-        if au.is_some_and(|au| au < UNHINDERED_PERCENT)
-            && let Some(sign) = (self.counted.helper_saturation("PyTorch's workers", workers))
-                .or_else(|| client_limit(&self.counted, &self.time(), site))
-        {
-            session.warn("client_limited", client_limit_message(&sign));
+        if au.is_some_and(|au| au >= UNHINDERED_PERCENT) {
+            return None;
         }
+        let workers = self.plan.accelerators * self.plan.feed.workload.read_threads;
+        let of_workers = self.counted.helper_saturation("PyTorch's workers", workers);
+        of_workers.or_else(|| client_limit(&self.counted, &self.time(), site))
     }
 }
 
@@ -336,22 +356,22 @@ pub(super) fn client_limit(effort: &Effort, time: &TimeSplit, site: &Site) -> Op
 fn spread(au: &[f64], samples: &[f64]) -> Metrics {
     let stdev = |values: &[f64]| stats::stdev(values).filter(|_| values.len() > 1);
     Metrics::default()
-        .with("au_percent", stats::mean(au))
-        .with("au_stdev_percent", stdev(au))
-        .with("au_min_percent", stats::min(au))
-        .with("au_max_percent", stats::max(au))
-        .with("samples_per_second", stats::mean(samples))
-        .with("samples_stdev_per_second", stdev(samples))
+        .with(metric::AU_PERCENT, stats::mean(au))
+        .with(metric::AU_STDEV_PERCENT, stdev(au))
+        .with(metric::AU_MIN_PERCENT, stats::min(au))
+        .with(metric::AU_MAX_PERCENT, stats::max(au))
+        .with(metric::SAMPLES_PER_SECOND, stats::mean(samples))
+        .with(metric::SAMPLES_STDEV_PER_SECOND, stdev(samples))
 }
 
 fn epoch_phase(name: String, counted: bool, epoch: &Epoch, effort: &Effort) -> Phase {
     let totals = effort.tally.totals;
     let metrics = (epoch.time.metrics())
-        .with("steps", epoch.steps)
-        .with("au_percent", epoch.au_percent)
-        .with("samples_per_second", epoch.samples_per_second)
-        .with("files_read", totals.files)
-        .with("read_bytes", totals.read_bytes)
-        .with("read_bytes_per_second", effort.per_second(totals.read_bytes));
+        .with(metric::STEPS, epoch.steps)
+        .with(metric::AU_PERCENT, epoch.au_percent)
+        .with(metric::SAMPLES_PER_SECOND, epoch.samples_per_second)
+        .with(metric::FILES_READ, totals.files)
+        .with(metric::READ_BYTES, totals.read_bytes)
+        .with(metric::READ_BYTES_PER_SECOND, effort.per_second(totals.read_bytes));
     Phase { kind: "epoch".into(), name, counted, seconds: epoch.time.wall, metrics }
 }

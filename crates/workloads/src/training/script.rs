@@ -3,10 +3,10 @@
 use super::Catalog;
 use super::order::Order;
 use super::pieces::Pieces;
-use crate::budget::Demand;
+use super::plan::{Feed, Loader, RECORDS_BUFFERED, Workload};
 use feedbench_core::clock::{self, NEVER, Nanos};
 use feedbench_core::{Error, Result};
-use feedbench_plan::training::{Feed, Loader, RECORDS_BUFFERED, Workload};
+use feedbench_harness::budget::Demand;
 use std::ops::Range;
 use std::sync::Arc;
 

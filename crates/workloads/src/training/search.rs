@@ -6,21 +6,22 @@
 use super::Catalog;
 use super::epoch::Epoch;
 use super::feeder::Feeder;
+use super::metric;
 use super::order::Order;
+use super::plan::{MOST_ACCELERATORS, RequiredFiles, Search};
 use super::run::client_limit;
 use super::script::{self, Script};
 use super::steady::Steady;
-use crate::Session;
-use crate::bracket::Bracket;
-use crate::budget::Budget;
-use crate::effort::{Effort, client_limit_message};
-use crate::evidence::Origin;
-use crate::site::Site;
-use feedbench_core::record::{Metrics, Trial, Warning};
+use feedbench_core::record::{Code, Metrics, Trial, Warning};
 use feedbench_core::stats::ratio;
 use feedbench_core::units::{show_plural, show_rate, show_seconds};
 use feedbench_core::{Result, clock, seed};
-use feedbench_plan::training::{MOST_ACCELERATORS, RequiredFiles, Search};
+use feedbench_harness::Job;
+use feedbench_harness::bracket::Bracket;
+use feedbench_harness::budget::Budget;
+use feedbench_harness::effort::Effort;
+use feedbench_harness::measure::Measurement;
+use feedbench_harness::site::Site;
 use std::sync::Arc;
 
 const WARM_UP_SHARE: f64 = 0.25;
@@ -41,38 +42,41 @@ pub struct Precision {
 
 const FULL_PRECISION: Precision = Precision { share: 0.01, most_trials: 40, most_doublings: 4 };
 
-pub fn preview(plan: &Search, session: &mut Session) -> Result<()> {
+pub fn preview(plan: &Search, job: &mut Job) -> Result<()> {
     let workload = &plan.feed.workload;
     let demand = script::demand(workload, workload.steady_loader(), plan.max_accelerators, 1)?;
-    session.record.metrics = Metrics::default()
-        .with("files", workload.dataset.files)
+    job.record.metrics = Metrics::default()
+        .with(metric::FILES, workload.dataset.files)
         .with(
-            "bytes",
+            metric::BYTES,
             (workload.dataset.files as f64 * workload.dataset.nominal_file_bytes()) as u64,
         )
-        .with("buffer_bytes", demand.memory_bytes().min(Budget::buffer_memory(&plan.feed.storage)?))
-        .with("estimated_seconds", TYPICAL_TRIALS * plan.trial_seconds);
+        .with(
+            metric::BUFFER_BYTES,
+            demand.memory_bytes().min(Budget::buffer_memory(&plan.feed.storage, &job.share)?),
+        )
+        .with(metric::ESTIMATED_SECONDS, TYPICAL_TRIALS * plan.trial_seconds);
     Ok(())
 }
 
-pub fn run(plan: &Search, session: &mut Session) -> Result<()> {
+pub fn run(plan: &Search, job: &mut Job) -> Result<()> {
     let mut plan = plan.clone();
-    let (catalog, site) = Catalog::find(&mut plan.feed, session)?;
+    let (catalog, site) = Catalog::find(&mut plan.feed, job)?;
     plan.check_trial()?;
-    session.set_plan(&plan);
-    session.check_scope(&site, false)?;
-    session.compare_plans()?;
-    let memory = session.clients_memory_bytes.unwrap_or(0) as f64;
+    job.set_plan(&plan);
+    job.check_scope(&site, false)?;
+    job.compare_plans()?;
+    let memory = job.clients_memory_bytes.unwrap_or(0) as f64;
     let workload = &plan.feed.workload;
     let least = RequiredFiles::new(workload, 1, memory).for_memory;
     if site.root().is_some() && workload.dataset.files < least {
-        session.warn(
-            "small_dataset",
+        job.warn(
+            Code::SmallDataset,
             "The dataset is below five times the clients' memory, and trials read it again and \
              again, so a storage server may serve it from its cache. See `training datasize`.",
         );
     }
-    session.record.passed = find_most(&plan, FULL_PRECISION, "", catalog, &site, session)?;
+    job.record.passed = find_most(&plan, FULL_PRECISION, "", catalog, &site, job)?;
     Ok(())
 }
 
@@ -86,8 +90,8 @@ struct Attempt {
     metrics: Metrics,
     effort: Effort,
     client_limit: Option<String>,
-    /// They matter only for the trial that bounds the answer.
-    budget_warnings: Vec<Warning>,
+    /// A cut of the requests in flight matters only for the trial that bounds the answer.
+    cut: Option<Warning>,
 }
 
 impl Attempt {
@@ -103,86 +107,92 @@ pub fn find_most(
     prefix: &str,
     catalog: Catalog,
     site: &Site,
-    session: &mut Session,
+    job: &mut Job,
 ) -> Result<Option<bool>> {
-    let (workload, catalog) = (&plan.feed.workload, Arc::new(catalog));
-    let witness = catalog.witness(workload.dataset.files, site);
+    let workload = &plan.feed.workload;
+    let catalog = Arc::new(catalog);
     let mut bracket = Bracket::new(plan.first_accelerators, plan.max_accelerators, precision.share);
-    let (mut attempts, mut all, mut result) = (Vec::new(), Effort::default(), Ok(()));
-    let (mut plan, mut doublings) = (plan.clone(), 0);
-    while let Some(count) = bracket.next().filter(|_| attempts.len() < precision.most_trials) {
-        let seed = seed::derive(plan.feed.seed, attempts.len() as u64 + u64::from(doublings));
-        match attempt(&plan, count, seed, &catalog, site, &mut all, session) {
-            Ok(attempt) if attempt.too_short && doublings < precision.most_doublings => {
-                session.record.trials.pop();
-                (plan.trial_seconds, doublings) = (2.0 * plan.trial_seconds, doublings + 1);
-                session.notice(format!(
+    let mut attempts = Vec::new();
+    let mut read_bytes = 0;
+    let mut plan = plan.clone();
+    let mut doublings = 0;
+    let meters = catalog.meters(workload.dataset.files, site);
+    let measured = job.measure(&workload.model, meters, |measurement, job| {
+        // Only the trial that bounds the answer says something of the client.
+        measurement.judge_client(None);
+        while let Some(count) = bracket.next().filter(|_| attempts.len() < precision.most_trials) {
+            let seed = seed::derive(plan.feed.seed, attempts.len() as u64 + u64::from(doublings));
+            let attempt = attempt(&plan, count, seed, &catalog, site, measurement, job);
+            read_bytes = measurement.effort().tally.totals.read_bytes;
+            let attempt = attempt?;
+            if attempt.too_short && doublings < precision.most_doublings {
+                job.record.trials.pop();
+                plan.trial_seconds *= 2.0;
+                doublings += 1;
+                job.notice(format!(
                     "Reads take too long for that to be sure, so trials now last {}.",
                     show_seconds(plan.trial_seconds)
                 ));
+                continue;
             }
-            Ok(attempt) => {
-                let estimate = (attempt.fed / workload.au_threshold) as u64;
-                let strained = attempt.fed < STRAINED_BELOW * count as f64;
-                match attempt.passed {
-                    true => bracket.pass(count, strained.then_some(estimate)),
-                    false => bracket.fail(count, estimate),
-                }
-                attempts.push(attempt);
+            let estimate = (attempt.fed / workload.au_threshold) as u64;
+            let strained = attempt.fed < STRAINED_BELOW * count as f64;
+            match attempt.passed {
+                true => bracket.pass(count, strained.then_some(estimate)),
+                false => bracket.fail(count, estimate),
             }
-            Err(error) => {
-                result = session.share_outcome(Err(error));
-                break;
-            }
+            attempts.push(attempt);
         }
-    }
-    let subject = format!("{} reads", workload.model);
-    let flattered = witness.testify_to_reads(&subject, &all.tally, site, session) == Origin::Cache;
+        Ok(())
+    });
+    let used_cache = measured.used_cache();
+    let result = measured.result;
     let with_count = |count| attempts.iter().find(|attempt| Some(attempt.accelerators) == count);
-    let (best, limit) = (with_count(Some(bracket.passed)), with_count(bracket.failed));
+    let best = with_count(Some(bracket.passed));
+    let limit = with_count(bracket.failed);
 
     let mut metrics = best.or(limit).map(|attempt| attempt.metrics.clone()).unwrap_or_default();
     match (&result, best, limit) {
-        (Ok(()), Some(best), _) => metrics.set("max_accelerators", best.accelerators),
+        (Ok(()), Some(best), _) => metrics.set(metric::MAX_ACCELERATORS, best.accelerators),
         (Ok(()), None, Some(only)) if only.accelerators == 1 => {
-            metrics.set("max_accelerators", only.fed)
+            metrics.set(metric::MAX_ACCELERATORS, only.fed)
         }
-        _ => metrics.set("max_accelerators", None::<u64>),
+        _ => metrics.set(metric::MAX_ACCELERATORS, None::<u64>),
     }
     // More requests in flight would not help a storage at which they already queue.
     let lightest = attempts.iter().min_by_key(|attempt| attempt.accelerators);
     let queueing = limit.zip(lightest).is_some_and(|(limit, lightest)| {
         limit.median_read() > QUEUEING_FACTOR * lightest.median_read()
     });
-    let cut = limit.and_then(|limit| limit.budget_warnings.first()).filter(|_| !queueing);
-    session.record.warnings.extend(cut.cloned());
+    let cut = limit.and_then(|limit| limit.cut.as_ref()).filter(|_| !queueing);
+    cut.into_iter().for_each(|cut| job.record.add_warning(cut.clone()));
     // A full device queue blocks a reactor, which makes it late without its being the limit.
     let is_busy = |limit: &&Attempt| !queueing || limit.effort.saturation().is_some();
     let sign = limit.filter(is_busy).and_then(|limit| limit.client_limit.as_ref());
-    metrics.set("flattered", u64::from(flattered));
-    metrics.set("failed_at_accelerators", bracket.failed);
-    metrics.set("limited_by_client", limit.map(|_| u64::from(sign.is_some() || cut.is_some())));
-    metrics.set("demand_bytes_per_second_each", workload.bytes_per_second(1));
-    metrics.set("read_bytes", all.tally.totals.read_bytes);
-    session.record.metrics.extend(prefix, metrics);
+    metrics.set(metric::FLATTERED, u64::from(used_cache));
+    metrics.set(metric::FAILED_AT_ACCELERATORS, bracket.failed);
+    metrics
+        .set(metric::LIMITED_BY_CLIENT, limit.map(|_| u64::from(sign.is_some() || cut.is_some())));
+    metrics.set(metric::DEMAND_BYTES_PER_SECOND_EACH, workload.bytes_per_second(1));
+    metrics.set(metric::READ_BYTES, read_bytes);
+    job.record.metrics.extend(prefix, metrics);
     if let Some(attempt) = best.or(limit) {
-        attempt.effort.record_histograms(prefix, &mut session.record);
+        attempt.effort.record_histograms(prefix, &mut job.record);
     }
     if let Some(sign) = sign {
-        session
-            .warn("client_limited", format!("{}: {}", workload.model, client_limit_message(sign)));
+        job.warn_of_client(&workload.model, sign);
     }
     result?;
     if limit.is_none() {
         let most = show_plural(bracket.passed, "accelerator");
         let remedy =
             if bracket.passed < MOST_ACCELERATORS { " Raise --max-accelerators." } else { "" };
-        session.warn(
-            "limit_not_reached",
+        job.warn(
+            Code::LimitNotReached,
             format!("{}: {most}, the most tried, still passed.{remedy}", workload.model),
         );
     }
-    Ok((!(flattered && best.is_some())).then_some(best.is_some()))
+    Ok((!(used_cache && best.is_some())).then_some(best.is_some()))
 }
 
 fn attempt(
@@ -191,36 +201,38 @@ fn attempt(
     seed: u64,
     catalog: &Arc<Catalog>,
     site: &Site,
-    all: &mut Effort,
-    session: &mut Session,
+    measurement: &mut Measurement,
+    job: &mut Job,
 ) -> Result<Attempt> {
     let workload = &plan.feed.workload;
     let loader = workload.steady_loader();
-    let own = session.fleet.block_of(accelerators);
+    let own = job.comm.block_of(accelerators);
     let demand = script::demand(workload, loader, own.end - own.start, site.alignment())?;
-    let warnings_before = session.record.warnings.len();
-    let mut reactors = site.reactors(&demand, session)?;
-    let budget_warnings = session.record.warnings.split_off(warnings_before);
-    let budget_warnings = session.agree(budget_warnings, |first, more| {
-        first.extend(more.into_iter().take(usize::from(first.is_empty())));
-    })?;
+    let (mut reactors, cut) = site.reactors_and_cut(&demand, job)?;
+    let cut = job.try_all_reduce(cut, |first, more| *first = first.take().or(more))?;
     // Demand comes in bursts, so the measured time holds a whole number of them.
-    let (step, burst) = (workload.computation_seconds, workload.seconds_between_bursts());
+    let step = workload.computation_seconds;
+    let burst = workload.seconds_between_bursts();
     let seconds = (plan.trial_seconds * (1.0 - WARM_UP_SHARE) / burst).floor() * burst;
-    catalog.evict();
+    catalog.evict(job)?;
     let order = Order::endless(workload, accelerators, seed);
     let mut script = Script::new(&plan.feed, catalog.clone(), order, loader, own, &demand);
     script.time_limit = clock::from_seconds(plan.trial_seconds);
     script.steady_from = script.time_limit - clock::from_seconds(seconds);
     let name = format!("{} on {}", workload.model, show_plural(accelerators, "accelerator"));
-    let (tasks, meeting) = Feeder::for_each(&reactors, script, session);
-    let driven =
-        session.drive(&name, &mut reactors, tasks, |_, elapsed| elapsed / plan.trial_seconds);
-    all.add(&driven.effort);
+    let (tasks, meeting) = Feeder::for_each(&reactors, script, job);
+    let fraction = |_, elapsed| elapsed / plan.trial_seconds;
+    let driven = measurement.drive(&name, &mut reactors, tasks, fraction, job);
     driven.result?;
 
     let steady = driven.tasks.iter().fold(Steady::default(), |sum, task| sum.plus(task.steady));
-    let steady = session.agree(steady, |all, more| *all = all.plus(more))?;
+    let steady = job.try_all_reduce(steady, |all, more| *all = all.plus(more))?;
+    // If no read ended in the judged time, the rate until the last one ended is all that is known.
+    let is_empty = steady.bytes == 0;
+    let whole = driven.effort.per_second(driven.effort.tally.totals.read_bytes).unwrap_or(0.0);
+    let file_bytes = workload.dataset.nominal_file_bytes() as u64;
+    let steady =
+        if is_empty { Steady::of_bytes((whole * seconds) as u64, file_bytes) } else { steady };
     let delivered =
         steady.files(driven.effort.tally.most_in_flight, workload.dataset.pieces_per_file());
     let samples_per_file = workload.dataset.samples_per_file as f64;
@@ -228,34 +240,35 @@ fn attempt(
     // More than the demand is a buffer filling, which feeds nobody.
     let files = (delivered * steady.credible_share(seconds / plan.trial_seconds)).min(demanded);
     let bytes_per_second = steady.bytes as f64 * ratio(files, delivered).unwrap_or(1.0) / seconds;
-    let (au, samples_per_second) = (files / demanded, files * samples_per_file / seconds);
+    let au = files / demanded;
+    let samples_per_second = files * samples_per_file / seconds;
     let fed = au * accelerators as f64;
     let passed = au >= workload.au_threshold;
     let may_pass = |factor: f64| factor * delivered / demanded >= workload.au_threshold;
-    let too_short = !passed && steady.doubt().is_some_and(may_pass);
+    let too_short = !passed && (is_empty || steady.doubt().is_some_and(may_pass));
     let timelines: Vec<_> = driven.tasks.iter().map(Feeder::as_ref).collect();
-    let time = Epoch::of(&timelines, meeting.cost(), (workload, accelerators), session).time;
+    let time = Epoch::of(&timelines, meeting.cost(), (workload, accelerators), job).time;
     let mut metrics = (driven.effort.metrics())
-        .with("accelerators", accelerators)
-        .with("accelerators_fed", fed)
-        .with("au_percent", au * 100.0)
-        .with("samples_per_second", samples_per_second)
-        .with("files_per_second", files / seconds)
-        .with("read_bytes_per_second", bytes_per_second);
-    metrics.extend("", time.metrics().only(&["host_barrier_seconds"]));
+        .with(metric::ACCELERATORS, accelerators)
+        .with(metric::ACCELERATORS_FED, fed)
+        .with(metric::AU_PERCENT, au * 100.0)
+        .with(metric::SAMPLES_PER_SECOND, samples_per_second)
+        .with(metric::FILES_PER_SECOND, files / seconds)
+        .with(metric::READ_BYTES_PER_SECOND, bytes_per_second);
+    metrics.extend("", time.metrics().only(&[metric::HOST_BARRIER_SECONDS]));
     let verdict = if passed { "holds" } else { "falls short" };
-    session.notice(format!(
+    job.notice(format!(
         "{name}: {verdict}, AU {:.1}% at {}",
         // As in the summary, a shortfall is never rounded up to the threshold.
         (au * 1000.0 + 1e-6).floor() / 10.0,
         show_rate(bytes_per_second)
     ));
-    session.record.trials.push(Trial {
+    job.record.trials.push(Trial {
         subject: workload.model.clone(),
         passed,
         metrics: metrics.clone(),
     });
-    session.save();
+    job.save();
     let client_limit = client_limit(&driven.effort, &time, site);
     Ok(Attempt {
         accelerators,
@@ -265,6 +278,6 @@ fn attempt(
         metrics,
         effort: driven.effort,
         client_limit,
-        budget_warnings,
+        cut,
     })
 }

@@ -48,6 +48,11 @@ impl Steady {
         }
     }
 
+    /// Stands for so many bytes of files of this size.
+    pub fn of_bytes(bytes: u64, file_bytes: u64) -> Self {
+        Self { bytes, opened_pieces: 1, opened_bytes: file_bytes, ..Self::default() }
+    }
+
     pub fn plus(self, other: Self) -> Self {
         Self {
             bytes: self.bytes + other.bytes,

@@ -147,7 +147,8 @@ impl Steps {
 
     fn leave_rendezvous(&mut self, latest: Nanos) -> Cue {
         if self.start.is_none() {
-            (self.start, self.stage) = (Some(latest), Stage::Computing { until: latest });
+            self.start = Some(latest);
+            self.stage = Stage::Computing { until: latest };
             return Cue::Start;
         }
         self.charge_barrier(latest);

@@ -1,16 +1,16 @@
 //! Training on the simulated store, against figures worked out by hand.
 
+use super::plan::{Feed, Run, Search, Selection};
 use super::search::{self, Precision};
 use super::{Catalog, run};
-use crate::Session;
-use crate::site::Site;
 use crate::testing::assert_figure;
 use feedbench_core::Result;
 use feedbench_core::clock::{MILLISECOND, SECOND};
-use feedbench_core::record::{Record, Status};
+use feedbench_core::record::{Code, Record, Status};
+use feedbench_harness::Job;
+use feedbench_harness::site::Site;
 use feedbench_io::Operation;
 use feedbench_io::simulated::{Errno, Fault, Simulator};
-use feedbench_plan::training::{Feed, Run, Search, Selection};
 use feedbench_plan::{StorageOptions, settings};
 use std::collections::HashSet;
 
@@ -32,15 +32,16 @@ fn feed(model: &str, params: &str) -> Feed {
 fn simulate(
     store: &Simulator,
     feed: &Feed,
-    play: impl FnOnce(Catalog, &Site, &mut Session) -> Result<()>,
+    play: impl FnOnce(Catalog, &Site, &mut Job) -> Result<()>,
 ) -> Record {
-    let (site, mut session) = (Site::simulated(store, &feed.storage), Session::new(Box::new(())));
-    let outcome = play(Catalog::imagined(&feed.workload, &site), &site, &mut session);
-    session.conclude(outcome).0
+    let site = Site::simulated(store, &feed.storage);
+    let mut job = Job::default();
+    let outcome = play(Catalog::imagined(&feed.workload, &site), &site, &mut job);
+    job.conclude(outcome).0
 }
 
 fn play(store: &Simulator, plan: &Run) -> Record {
-    simulate(store, &plan.feed, |catalog, site, session| run::measure(plan, catalog, site, session))
+    simulate(store, &plan.feed, |catalog, site, job| run::measure(plan, catalog, site, job))
 }
 
 fn run(store: &Simulator, model: &str, accelerators: u64, params: &str) -> Record {
@@ -57,8 +58,8 @@ fn run_round(store: &Simulator, accelerators: u64, files: u64, window: u64) -> R
 fn search(store: &Simulator, model: &str, params: &str) -> Record {
     let plan = Search::new(feed(model, params), None, None, Some(10.0)).unwrap();
     let precision = Precision { share: 0.01, most_trials: 40, most_doublings: 4 };
-    simulate(store, &plan.feed, |catalog, site, session| {
-        search::find_most(&plan, precision, "", catalog, site, session).map(drop)
+    simulate(store, &plan.feed, |catalog, site, job| {
+        search::find_most(&plan, precision, "", catalog, site, job).map(drop)
     })
 }
 
@@ -93,7 +94,7 @@ fn the_barrier_holds_the_faster_accelerator_back() {
     let au = |first_wait: f64| 100.0 * 9.9 / (20.1 - first_wait - 0.1);
     assert_figure(&record, "au_percent", (au(0.19) + au(0.2)) / 2.0);
     let parts = ["compute", "first_batch_wait", "storage_wait", "barrier_wait", "client_delay"];
-    let seconds = parts.map(|part| record.metrics.get(&format!("{part}_seconds")).unwrap());
+    let seconds = parts.map(|part| record.metrics.named(&format!("{part}_seconds")).unwrap());
     assert!(seconds[3] > 0.0 && (seconds.iter().sum::<f64>() - 20.1).abs() < 1e-9, "{seconds:?}");
 }
 
@@ -106,7 +107,7 @@ fn latency_limits_a_thread_that_reads_one_file_at_a_time() {
     };
     let record = run_round(&store, 1, 1000, 0);
     assert_figure(&record, "au_percent", 100.0 * 0.1 / (10.0 * 0.025));
-    let open = record.metrics.get("open_latency_p99_seconds").unwrap();
+    let open = record.metrics.named("open_latency_p99_seconds").unwrap();
     assert!((0.015..0.015 * 1.008).contains(&open), "{open}");
     assert_eq!(store.ledger().most_in_flight, 1);
 }
@@ -116,7 +117,7 @@ fn a_dataset_within_the_read_ahead_gets_no_verdict() {
     let record = run_round(&Simulator::with_bandwidth(1e6), 1, 250, 256);
     assert_figure(&record, "au_percent", 100.0);
     assert_figure(&record, "au_whole_epoch_percent", 100.0 * 2.5 / 252.5);
-    assert!(record.passed.is_none() && record.has_warning("read_ahead"));
+    assert!(record.passed.is_none() && record.has_warning(Code::ReadAhead));
 }
 
 #[test]
@@ -210,7 +211,7 @@ fn faults_fail_the_run_name_the_file_and_keep_what_was_measured() {
         let error = record.error.unwrap();
         assert!(error.contains("img_0500_of_1000.jpeg") && error.contains(cause), "{error}");
         assert_eq!((record.status, record.passed), (Status::Failed, None));
-        assert!(record.metrics.get("read_bytes").unwrap() > 0.0);
+        assert!(record.metrics.named("read_bytes").unwrap() > 0.0);
     }
     let flaky = Simulator { random_errors: Some((7, 0.01)), ..Simulator::default() };
     assert_eq!(run_round(&flaky, 1, 1000, 10).status, Status::Failed);
@@ -230,6 +231,20 @@ fn search_finds_what_the_bandwidth_allows_in_few_trials() {
 }
 
 #[test]
+fn a_trial_in_which_no_read_ends_is_credited_with_the_rate_until_they_did() {
+    let store = Simulator { transfer_latency: 20 * SECOND, ..Simulator::default() };
+    let plan = Search::new(feed("retinanet", ROUND), None, None, Some(10.0)).unwrap();
+    let precision = Precision { share: 0.01, most_trials: 40, most_doublings: 0 };
+    let record = simulate(&store, &plan.feed, |catalog, site, job| {
+        search::find_most(&plan, precision, "", catalog, site, job).map(drop)
+    });
+    let rate = store.ledger().read_bytes as f64 / 20.0;
+    assert!(rate > 0.0);
+    assert_figure(&record, "read_bytes_per_second", rate);
+    assert_figure(&record, "max_accelerators", rate / 100e6);
+}
+
+#[test]
 fn search_gives_the_fraction_below_one_even_on_a_tiny_dataset() {
     for (model, demand, params, tolerance) in [
         ("retinanet", RETINANET_DEMAND, "dataset.num_files_train=100", 0.001),
@@ -238,7 +253,7 @@ fn search_gives_the_fraction_below_one_even_on_a_tiny_dataset() {
         ("resnet50", 400.0 * 114_244.0 / 0.224, "", 0.002),
     ] {
         let record = search(&Simulator::with_bandwidth(demand / 2.0), model, params);
-        let found = record.metrics.get("max_accelerators").unwrap();
+        let found = record.metrics.named("max_accelerators").unwrap();
         assert!((found - 0.5).abs() < tolerance, "{model}: {found}");
         assert_eq!(record.trials.len(), 1);
     }
@@ -265,10 +280,11 @@ fn row_groups_are_opened_singly_in_a_sliding_window() {
 #[test]
 fn row_groups_follow_the_bandwidth() {
     let record = run(&Simulator::with_bandwidth(50e6), "dlrm", 1, ROW_GROUPS);
-    let (au, bytes) = (record.metrics.get("au_percent"), record.metrics.get("read_bytes"));
+    let au = record.metrics.named("au_percent");
+    let bytes = record.metrics.named("read_bytes");
     assert!((au.unwrap() - 50.0).abs() < 0.01 && (1e9..1.0002e9).contains(&bytes.unwrap()));
     let found = search(&Simulator::with_bandwidth(50e6), "dlrm", ROW_GROUPS);
-    assert!((found.metrics.get("max_accelerators").unwrap() - 0.5).abs() < 0.002);
+    assert!((found.metrics.named("max_accelerators").unwrap() - 0.5).abs() < 0.002);
 }
 
 #[test]

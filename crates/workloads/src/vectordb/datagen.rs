@@ -1,47 +1,49 @@
 //! `vectordb datagen`: finds what an earlier one left, and has the rest made.
 
 use super::dataset::{Dataset, FILES, Manifest};
+use super::metric;
 use super::milvus;
 use super::own_files::expected_of;
+use super::own_files::{FOLDER, Vectors};
+use super::plan::{Datagen, Graph};
 use super::recipe::Recipe;
 use super::sizing::{build_memory, peak_bytes};
 use super::stages::Stages;
-use crate::Session;
-use crate::owned::{Expected, OwnedFolder, Purpose};
-use crate::site::Site;
-use crate::space::{self, Need};
-use crate::volume::Volume;
 use feedbench_core::clock::{self, Nanos};
 use feedbench_core::record::{Metrics, Phase};
 use feedbench_core::units::show_seconds;
 use feedbench_core::{Error, Result};
-use feedbench_plan::vectordb::{Datagen, Graph};
+use feedbench_harness::Job;
+use feedbench_harness::owned::OwnedFolder;
+use feedbench_harness::site::Site;
+use feedbench_harness::space::{self, Need};
+use feedbench_harness::volume::Volume;
 use feedbench_vectors::build::NODES;
 use std::path::Path;
 
 /// With the builder's temporary ones.
 const MOST_FILES: u64 = 256;
 
-pub fn run(plan: &Datagen, session: &mut Session) -> Result<()> {
-    let site = Site::open(&plan.place.storage, &plan.place.collection, session)?;
-    generate(plan, &site, session).map(drop)
+pub fn run(plan: &Datagen, job: &mut Job) -> Result<()> {
+    let site = Site::open(&plan.place.storage, &plan.place.collection, job)?;
+    generate(plan, &site, job).map(drop)
 }
 
 /// Records a stage that has ended.
-pub(super) fn note_stage(name: &str, began: Nanos, session: &mut Session) {
+pub(super) fn note_stage(name: &str, began: Nanos, job: &mut Job) {
     let seconds = clock::seconds(clock::now() - began);
-    session.notice(format!("{name}: {}", show_seconds(seconds)));
-    session.record.phases.push(Phase {
+    job.notice(format!("{name}: {}", show_seconds(seconds)));
+    job.record.phases.push(Phase {
         kind: "datagen".into(),
         name: name.into(),
         counted: true,
         seconds,
         metrics: Metrics::default(),
     });
-    session.save();
+    job.save();
 }
 
-pub(super) fn generate(plan: &Datagen, site: &Site, session: &mut Session) -> Result<Dataset> {
+pub(super) fn generate(plan: &Datagen, site: &Site, job: &mut Job) -> Result<Dataset> {
     let path = site.root().expect("datagen has a folder").join(&plan.place.collection);
     let (recipe, graph) = resolve(plan, &path)?;
     let is_embedded = plan.place.milvus.is_none();
@@ -50,8 +52,8 @@ pub(super) fn generate(plan: &Datagen, site: &Site, session: &mut Session) -> Re
     } else {
         0
     };
-    let collection = milvus::claim(plan, &recipe, site, session)?;
-    let earlier = Earlier::find(&path, plan, &recipe, graph, session)?;
+    let collection = milvus::claim(plan, &recipe, site, job)?;
+    let earlier = Earlier::find(&path, plan, &recipe, graph, job)?;
 
     let mut filesystem = site.filesystems()[0].clone();
     filesystem.mount.free_bytes =
@@ -70,15 +72,19 @@ pub(super) fn generate(plan: &Datagen, site: &Site, session: &mut Session) -> Re
 
     if earlier.owned.is_some() && earlier.manifest.is_none() && plan.data.vector_file.is_some() {
         // A flaw in the user's file must not cost the dataset that is there.
-        let (recipe, data, threads) = (recipe.clone(), plan.data.clone(), site.usable_cpus());
-        session.watch(site.io_timeout(), move |watch| recipe.write(&data, None, threads, watch))?;
+        let recipe = recipe.clone();
+        let data = plan.data.clone();
+        let threads = site.usable_cpus();
+        super::watching::watch(job, site.io_timeout(), move |watch| {
+            recipe.write(&data, None, threads, watch)
+        })?;
     }
     let owned = match earlier.owned {
         Some(owned) => owned,
-        None => OwnedFolder::create(&Volume::Mounted, &path, Purpose::Vectors, session)?,
+        None => OwnedFolder::create(&Volume::Mounted, &path, &FOLDER.marker(&Vectors {}), job)?,
     };
     if earlier.manifest.is_none() {
-        owned.empty(session, true)?;
+        owned.empty(job, true)?;
     }
     let manifest = earlier.manifest.unwrap_or(Manifest {
         recipe: recipe.clone(),
@@ -87,23 +93,21 @@ pub(super) fn generate(plan: &Datagen, site: &Site, session: &mut Session) -> Re
     });
     let dataset =
         Dataset { folder: path, manifest, threads: site.usable_cpus(), verify: plan.verify };
-    let mut stages = Stages::new(dataset, owned, site, session)?;
-    let result = stages.make_data(plan, session).and_then(|()| match collection {
-        Some(collection) => {
-            milvus::fill(collection, plan, &stages.dataset, site.io_timeout(), session)
-        }
-        None => stages.make_index(graph, memory_bytes, session),
+    let mut stages = Stages::new(dataset, owned, site, job)?;
+    let result = stages.make_data(plan, job).and_then(|()| match collection {
+        Some(collection) => milvus::fill(collection, plan, &stages.dataset, site.io_timeout(), job),
+        None => stages.make_index(graph, memory_bytes, job),
     });
     let files = &stages.dataset.manifest.files;
-    session.record.metrics = Metrics::default()
-        .with("vectors", recipe.vectors)
-        .with("dimension", recipe.dimension)
-        .with("files", files.len() as u64)
-        .with("bytes", files.values().map(|seal| seal.bytes).sum::<u64>())
-        .with("build_memory_bytes", is_embedded.then_some(memory_bytes));
+    job.record.metrics = Metrics::default()
+        .with(metric::VECTORS, recipe.vectors)
+        .with(metric::DIMENSION, recipe.dimension)
+        .with(metric::FILES, files.len() as u64)
+        .with(metric::BYTES, files.values().map(|seal| seal.bytes).sum::<u64>())
+        .with(metric::BUILD_MEMORY_BYTES, is_embedded.then_some(memory_bytes));
     if files.is_empty() {
         // A user's file was refused, and there is nothing to resume.
-        stages.owned.remove(session, false)?;
+        stages.owned.remove(job, false)?;
     }
     result.map(|()| stages.dataset)
 }
@@ -127,7 +131,8 @@ fn resolve(plan: &Datagen, folder: &Path) -> Result<(Recipe, Graph)> {
             file.display()
         )));
     }
-    let (asked, found) = (Recipe::of(&plan.data)?, Manifest::read(folder).ok().flatten());
+    let asked = Recipe::of(&plan.data)?;
+    let found = Manifest::read(folder).ok().flatten();
     let suits = |found: &Manifest| {
         found.recipe == asked || plan.data.vector_file.is_none() && found.recipe.suits(&plan.data)
     };
@@ -152,16 +157,16 @@ impl Earlier {
         plan: &Datagen,
         recipe: &Recipe,
         graph: Graph,
-        session: &mut Session,
+        job: &mut Job,
     ) -> Result<Self> {
-        let Some(owned) = OwnedFolder::open(&Volume::Mounted, path, session)? else {
+        let Some(owned) = OwnedFolder::open(&Volume::Mounted, path, job)? else {
             return OwnedFolder::check_unused(&Volume::Mounted, path).map(|()| Self {
                 owned: None,
                 manifest: None,
                 bytes: 0,
             });
         };
-        if owned.purpose != Purpose::Vectors {
+        if !owned.marker.is(&FOLDER) {
             return Err(Error::input(format!(
                 "{} holds another of feedbench's datasets; give another --collection",
                 path.display()
@@ -190,8 +195,8 @@ impl Earlier {
         if manifest.as_ref().is_none_or(|found| found.recipe != *recipe) {
             // All files will be replaced, so none of them goes unless all can.
             for name in FILES {
-                let seal = expected_of(path, name, manifest.as_ref(), session)?;
-                owned.check_replaceable(name, Expected::Sealed(seal))?;
+                let seal = expected_of(path, name, manifest.as_ref(), job)?;
+                owned.check_replaceable(name, super::own_files::sealed(seal))?;
             }
         }
         let sealed = manifest.iter().flat_map(|found| found.files.values());

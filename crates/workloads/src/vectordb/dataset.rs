@@ -1,15 +1,15 @@
 //! A dataset's folder: the manifest that binds its files together, and checking them against it.
 
+use super::plan::{Graph, GraphOptions};
 use super::recipe::Recipe;
-use crate::owned;
-use crate::volume::{Volume, refusal};
 use feedbench_core::units::show_count;
 use feedbench_core::{Error, Result};
-use feedbench_plan::vectordb::{Graph, GraphOptions};
+use feedbench_harness::owned;
+use feedbench_harness::volume::{Volume, refusal};
 use feedbench_vectors::Watch;
 use feedbench_vectors::build::{CODES, LINKS, NODES, PIVOTS, VECTORS};
-use feedbench_vectors::exam::Questions;
 use feedbench_vectors::files::VectorFile;
+use feedbench_vectors::query_run::QuerySet;
 use feedbench_vectors::seal::Seal;
 use feedbench_vectors::truth::Truth;
 use serde::{Deserialize, Serialize};
@@ -112,18 +112,16 @@ impl Dataset {
     }
 
     /// The queries and their ground truth, checked against the vectors.
-    pub fn questions(&self, watch: &Watch) -> Result<Questions> {
+    pub fn query_set(&self, watch: &Watch) -> Result<QuerySet> {
         self.require(&[VECTORS, QUERIES, TRUTH], watch)?;
-        let (vectors, truth) = (
-            self.queries(watch)?,
-            Truth::load(&self.folder.join(TRUTH), self.manifest.recipe.queries)?,
-        );
+        let vectors = self.queries(watch)?;
+        let truth = Truth::load(&self.folder.join(TRUTH), self.manifest.recipe.queries)?;
         if !truth.fits(&self.vectors()?, &vectors, watch)? {
             return Err(Error::input(format!(
                 "the ground truth in {} is from other data than its {VECTORS}; run `vectordb datagen --verify`",
                 self.folder.display()
             )));
         }
-        Ok(Questions { vectors, truth })
+        Ok(QuerySet { vectors, truth })
     }
 }

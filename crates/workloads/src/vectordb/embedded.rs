@@ -2,19 +2,21 @@
 
 use super::dataset::Dataset;
 use super::engine::{Engine, Pass, Reads, Steps};
+use super::metric;
+use super::plan::Run;
 use super::searcher::{Searcher, Setting};
-use crate::Session;
-use crate::budget::Demand;
-use crate::site::Site;
 use feedbench_core::record::Metrics;
 use feedbench_core::units::show_size;
 use feedbench_core::{Error, Result, clock};
-use feedbench_host::{memory, page_cache};
+use feedbench_harness::Job;
+use feedbench_harness::budget::Demand;
+use feedbench_harness::measure::Measurement;
+use feedbench_harness::site::Site;
+use feedbench_host::page_cache;
 use feedbench_io::reactor::Reactors;
-use feedbench_plan::vectordb::Run;
 use feedbench_vectors::build::{BLOCK_BYTES, CODES, NODES, PIVOTS};
-use feedbench_vectors::exam::{Exam, Sheet};
 use feedbench_vectors::index::Index;
+use feedbench_vectors::query_run::{QueryRun, QueryStats};
 use feedbench_vectors::walk::Walk;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -30,15 +32,11 @@ pub struct Embedded {
 }
 
 impl Embedded {
-    pub fn open(
-        plan: &Run,
-        dataset: &Dataset,
-        site: &mut Site,
-        session: &mut Session,
-    ) -> Result<Self> {
+    pub fn open(plan: &Run, dataset: &Dataset, site: &mut Site, job: &mut Job) -> Result<Self> {
         let recipe = &dataset.manifest.recipe;
         let blueprint = recipe.blueprint(dataset.manifest.graph.unwrap_or_default());
-        let (graph, is_dataless) = (blueprint.graph, site.root().is_none());
+        let graph = blueprint.graph;
+        let is_dataless = site.root().is_none();
         let held_nodes =
             plan.cached_nodes.min(recipe.vectors) + if is_dataless { recipe.vectors } else { 0 };
         let walk_bytes = Walk::bytes(
@@ -49,26 +47,27 @@ impl Embedded {
         let needed = blueprint.codes_bytes()
             + held_nodes * blueprint.node_bytes()
             + plan.concurrency * walk_bytes;
-        if let Some(available) = memory::available_bytes().filter(|&available| available < needed) {
+        if let Some(available) =
+            job.share.available_memory().filter(|&available| available < needed)
+        {
             let [needed, available] = [needed, available].map(|bytes| show_size(bytes as f64));
             return Err(Error::input(format!(
                 "the search would hold {needed}, and {available} of memory is available; lower --cache-nodes or --concurrency"
             )));
         }
-        let (checked, cached_nodes) = (dataset.clone(), plan.cached_nodes);
-        let (index, cache, image) = session.watch(site.io_timeout(), move |watch| {
+        let checked = dataset.clone();
+        let cached_nodes = plan.cached_nodes;
+        let (index, cache, image) = super::watching::watch(job, site.io_timeout(), move |watch| {
             checked.require(&[PIVOTS, CODES, NODES], watch)?;
             watch.begin("loading the compressed vectors", 0);
             let index = Index::open(&checked.folder, checked.manifest.recipe.vectors, watch)?;
             watch.begin("filling the node cache", 0);
-            let (cache, image) = (
-                index.cache(cached_nodes, watch)?,
-                is_dataless.then(|| index.cache(u64::MAX, watch)),
-            );
+            let cache = index.cache(cached_nodes, watch)?;
+            let image = is_dataless.then(|| index.cache(u64::MAX, watch));
             Ok((index, cache, image.transpose()?))
         })?;
         let name = format!("{}/{NODES}", plan.place.collection);
-        site.check_reading(Path::new(&name), session)?;
+        site.check_reading(Path::new(&name), job)?;
         site.holds_generated_data = true;
         site.leave_eviction_to_the_workload();
         let block_bytes = BLOCK_BYTES.max(site.alignment() as u64);
@@ -81,11 +80,12 @@ impl Embedded {
         };
         let file_bytes = dataset.manifest.files[NODES].bytes;
         let metrics = Metrics::default()
-            .with("index_bytes", file_bytes)
-            .with("compressed_bytes", blueprint.codes_bytes())
-            .with("node_cache_bytes", cache.bytes());
+            .with(metric::INDEX_BYTES, file_bytes)
+            .with(metric::COMPRESSED_BYTES, blueprint.codes_bytes())
+            .with(metric::NODE_CACHE_BYTES, cache.bytes());
         let paths = site.roots().iter().map(|root| root.join(&name)).collect();
-        let (prefix, beam_width) = (site.prefix(), plan.beam_width as usize);
+        let prefix = site.prefix();
+        let beam_width = plan.beam_width as usize;
         let setting = Arc::new(Setting {
             index,
             cache,
@@ -98,7 +98,7 @@ impl Embedded {
         });
         Ok(Self {
             setting,
-            reactors: site.reactors(&demand, session)?,
+            reactors: site.reactors(&demand, job)?,
             concurrency: plan.concurrency,
             paths,
             metrics,
@@ -107,29 +107,35 @@ impl Embedded {
 }
 
 impl Engine for Embedded {
-    fn run(&mut self, stage: String, exam: &Arc<Exam>, session: &mut Session) -> Result<Pass> {
+    fn run(
+        &mut self,
+        stage: String,
+        query_run: &Arc<QueryRun>,
+        measurement: &mut Measurement,
+        job: &mut Job,
+    ) -> Result<Pass> {
         // Buffered reads then at least start cold. What they find later shows in the evidence.
         self.paths.iter().for_each(|path| drop(page_cache::evict(path)));
         let searcher = |share: std::ops::Range<u64>| {
-            Searcher::new(self.setting.clone(), exam.clone(), share.count())
+            Searcher::new(self.setting.clone(), query_run.clone(), share.count())
         };
         let searchers = self.reactors.share_out(0..self.concurrency).map(searcher).collect();
-        let driven = session.drive(stage, &mut self.reactors, searchers, |_, seconds| {
-            exam.fraction(clock::from_seconds(seconds))
-        });
+        let fraction = |_, seconds| query_run.fraction(clock::from_seconds(seconds));
+        let driven = measurement.drive(stage, &mut self.reactors, searchers, fraction, job);
         driven.result?;
-        let (mut sheet, mut steps, tally) =
-            (Sheet::default(), Steps::default(), &driven.effort.tally);
+        let mut query_stats = QueryStats::default();
+        let mut steps = Steps::default();
+        let tally = &driven.effort.tally;
         for searcher in &driven.tasks {
-            sheet.merge(&searcher.sheet);
+            query_stats.merge(&searcher.query_stats);
             steps.add(searcher.steps);
         }
-        session.note_delay("latency_p99_seconds", sheet.latency.percentile_seconds(99.0));
-        let (sheet, steps) = session.agree((sheet, steps), |all, more| {
+        job.note_delay(metric::LATENCY_P99_SECONDS, query_stats.latency.percentile_seconds(99.0));
+        let (query_stats, steps) = job.try_all_reduce((query_stats, steps), |all, more| {
             all.0.merge(&more.0);
             all.1.add(more.1);
         })?;
         let reads = Reads { count: tally.read.count(), bytes: tally.totals.read_bytes };
-        Ok(Pass { sheet, effort: driven.effort, reads: Some(reads), steps: Some(steps) })
+        Ok(Pass { query_stats, effort: driven.effort, reads: Some(reads), steps: Some(steps) })
     }
 }

@@ -1,10 +1,11 @@
 //! What the two back ends have in common.
 
-use crate::Session;
-use crate::effort::Effort;
 use feedbench_core::Result;
 use feedbench_core::clock::Nanos;
-use feedbench_vectors::exam::{Exam, Sheet};
+use feedbench_harness::Job;
+use feedbench_harness::effort::Effort;
+use feedbench_harness::measure::Measurement;
+use feedbench_vectors::query_run::{QueryRun, QueryStats};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
@@ -34,13 +35,19 @@ pub struct Reads {
 /// One timed run, on all hosts. What a back end cannot see is `None`.
 #[derive(Clone, Default)]
 pub struct Pass {
-    pub sheet: Sheet,
+    pub query_stats: QueryStats,
     pub effort: Effort,
     pub reads: Option<Reads>,
     pub steps: Option<Steps>,
 }
 
 pub trait Engine {
-    /// Asks queries until the exam is over. A run that fails gives no figures.
-    fn run(&mut self, stage: String, exam: &Arc<Exam>, session: &mut Session) -> Result<Pass>;
+    /// Asks queries until the run is over. A run that fails gives no figures.
+    fn run(
+        &mut self,
+        stage: String,
+        query_run: &Arc<QueryRun>,
+        measurement: &mut Measurement,
+        job: &mut Job,
+    ) -> Result<Pass>;
 }

@@ -1,11 +1,12 @@
 //! Timed runs as named figures. There is no rate here without its recall.
 
 use super::engine::{Pass, Reads, Steps};
-use crate::effort::Effort;
+use super::metric;
 use feedbench_core::clock;
 use feedbench_core::latency::Latencies;
 use feedbench_core::record::{Metrics, Record};
 use feedbench_core::stats::{self, ratio};
+use feedbench_harness::effort::Effort;
 
 #[derive(Clone)]
 pub struct Scored {
@@ -29,7 +30,7 @@ impl Runs<'_> {
 
     fn latency(self) -> Latencies {
         let mut all = Latencies::default();
-        self.0.iter().for_each(|run| all.merge(&run.pass.sheet.latency));
+        self.0.iter().for_each(|run| all.merge(&run.pass.query_stats.latency));
         all
     }
 
@@ -38,43 +39,49 @@ impl Runs<'_> {
     }
 
     pub fn metrics(self) -> Metrics {
-        let (latency, seconds) =
-            (self.latency(), self.0.iter().map(|run| clock::seconds(run.pass.sheet.span)).sum());
+        let latency = self.latency();
+        let seconds = self.0.iter().map(|run| clock::seconds(run.pass.query_stats.span)).sum();
         let answered = latency.count() as f64;
         let rate = |run: &Scored| {
-            ratio(run.pass.sheet.latency.count() as f64, clock::seconds(run.pass.sheet.span))
+            ratio(
+                run.pass.query_stats.latency.count() as f64,
+                clock::seconds(run.pass.query_stats.span),
+            )
         };
         let rates: Vec<f64> = self.0.iter().filter_map(rate).collect();
         let recalls: Vec<f64> = self.0.iter().map(|run| run.recall_percent).collect();
         let reads = |of: fn(Reads) -> u64| self.total(|pass| pass.reads.map(of));
         let steps = |of: fn(Steps) -> u64| self.total(|pass| pass.steps.map(of));
         let over = |count: Option<f64>, whole: f64| ratio(count?, whole);
-        let (count, bytes, hits) = (
-            reads(|reads| reads.count),
-            reads(|reads| reads.bytes),
-            steps(|steps| steps.cache_hits),
-        );
+        let count = reads(|reads| reads.count);
+        let bytes = reads(|reads| reads.bytes);
+        let hits = steps(|steps| steps.cache_hits);
         let mut metrics = (self.effort().metrics())
-            .with("search_list", self.0[0].list_size)
-            .with("queries_per_second", ratio(answered, seconds))
-            .with("queries_stdev_per_second", stats::stdev(&rates).filter(|_| rates.len() > 1))
-            .with("recall_percent", stats::mean(&recalls))
-            .with("queries_answered", latency.count())
-            .with("queries_failed", self.0.iter().map(|run| run.pass.sheet.failed).sum::<u64>())
-            .with("queries_scored", self.0.iter().map(|run| run.queries_scored).min())
-            .with("read_bytes", bytes.map(|bytes| bytes as u64))
-            .with("read_bytes_per_second", over(bytes, seconds))
-            .with("read_iops", over(count, seconds))
-            .with("reads_per_query", over(count, answered))
-            .with("hops_per_query", over(steps(|steps| steps.hops), answered))
-            .with("cache_hits_per_query", over(hits, answered))
-            .with("queries_waiting_mean", over(steps(|steps| steps.storage_wait), 1e9 * seconds));
-        for percent in [50, 99] {
-            metrics.set(
-                &format!("latency_p{percent}_seconds"),
-                latency.percentile_seconds(percent.into()),
+            .with(metric::SEARCH_LIST, self.0[0].list_size)
+            .with(metric::QUERIES_PER_SECOND, ratio(answered, seconds))
+            .with(
+                metric::QUERIES_STDEV_PER_SECOND,
+                stats::stdev(&rates).filter(|_| rates.len() > 1),
+            )
+            .with(metric::RECALL_PERCENT, stats::mean(&recalls))
+            .with(metric::QUERIES_ANSWERED, latency.count())
+            .with(
+                metric::QUERIES_FAILED,
+                self.0.iter().map(|run| run.pass.query_stats.failed).sum::<u64>(),
+            )
+            .with(metric::QUERIES_SCORED, self.0.iter().map(|run| run.queries_scored).min())
+            .with(metric::READ_BYTES, bytes.map(|bytes| bytes as u64))
+            .with(metric::READ_BYTES_PER_SECOND, over(bytes, seconds))
+            .with(metric::READ_IOPS, over(count, seconds))
+            .with(metric::READS_PER_QUERY, over(count, answered))
+            .with(metric::HOPS_PER_QUERY, over(steps(|steps| steps.hops), answered))
+            .with(metric::CACHE_HITS_PER_QUERY, over(hits, answered))
+            .with(
+                metric::QUERIES_WAITING_MEAN,
+                over(steps(|steps| steps.storage_wait), 1e9 * seconds),
             );
-        }
+        metrics.set(metric::LATENCY_P50_SECONDS, latency.percentile_seconds(50.0));
+        metrics.set(metric::LATENCY_P99_SECONDS, latency.percentile_seconds(99.0));
         metrics
     }
 

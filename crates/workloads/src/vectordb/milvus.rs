@@ -3,19 +3,21 @@
 use super::datagen::note_stage;
 use super::dataset::Dataset;
 use super::engine::{Engine, Pass, Reads};
+use super::metric;
+use super::plan::{Datagen, IndexType, Milvus, Place, Run};
 use super::recipe::Recipe;
-use crate::Session;
-use crate::effort::CpuClock;
-use crate::site::Site;
 use feedbench_core::clock::{self, Nanos};
 use feedbench_core::units::show_count;
 use feedbench_core::{Error, Result};
+use feedbench_harness::Job;
+use feedbench_harness::effort::CpuClock;
+use feedbench_harness::measure::Measurement;
+use feedbench_harness::site::Site;
 use feedbench_host::traffic::Device;
 use feedbench_io::reactor::Tally;
 use feedbench_milvus::{Collection, Description, Server, Step};
-use feedbench_plan::vectordb::{Datagen, IndexType, Milvus, Place, Run};
 use feedbench_vectors::build::VECTORS;
-use feedbench_vectors::exam::Exam;
+use feedbench_vectors::query_run::QueryRun;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -35,11 +37,14 @@ fn find(
     place: &Place,
     recipe: &Recipe,
     site: &Site,
-    session: &mut Session,
+    job: &mut Job,
 ) -> Result<Found> {
-    let (server, name, metric) = (server.clone(), place.collection.clone(), recipe.metric);
-    let (patience, threads) = (Duration::from_nanos(site.io_timeout()), site.usable_cpus());
-    let (collection, found) = session.watch(site.io_timeout(), move |watch| {
+    let server = server.clone();
+    let name = place.collection.clone();
+    let metric = recipe.metric;
+    let patience = Duration::from_nanos(site.io_timeout());
+    let threads = site.usable_cpus();
+    let (collection, found) = super::watching::watch(job, site.io_timeout(), move |watch| {
         watch.begin("connecting to Milvus", 0);
         let collection =
             Collection { server: Server::connect(&server, patience, threads)?, name, metric };
@@ -57,7 +62,8 @@ fn find(
 
 /// The end of a label.
 fn build_of(plan: &Datagen, recipe: &Recipe) -> String {
-    let (graph, shards) = (plan.graph.over(Default::default()), plan.shards_for(recipe.vectors));
+    let graph = plan.graph.over(Default::default());
+    let shards = plan.shards_for(recipe.vectors);
     format!(
         "{}, degree {}, list {}, shards {shards}",
         plan.index_type.name(),
@@ -77,10 +83,10 @@ pub fn claim(
     plan: &Datagen,
     recipe: &Recipe,
     site: &Site,
-    session: &mut Session,
+    job: &mut Job,
 ) -> Result<Option<Arc<Collection>>> {
     let Some(server) = &plan.place.milvus else { return Ok(None) };
-    let (collection, found) = find(server, &plan.place, recipe, site, session)?;
+    let (collection, found) = find(server, &plan.place, recipe, site, job)?;
     match found.filter(|found| !plan.force && !found.label.ends_with(&build_of(plan, recipe))) {
         Some(found) => Err(made_otherwise(&collection.name, &found.label)),
         None => Ok(Some(collection)),
@@ -90,11 +96,11 @@ pub fn claim(
 fn step<T: Send + 'static>(
     collection: &Arc<Collection>,
     name: &'static str,
-    (io_timeout, session): (Nanos, &mut Session),
+    (io_timeout, job): (Nanos, &mut Job),
     work: impl FnOnce(&Step) -> Result<T> + Send + 'static,
 ) -> Result<T> {
     let collection = collection.clone();
-    session.watch(io_timeout, move |watch| work(&collection.step(name, watch)))
+    super::watching::watch(job, io_timeout, move |watch| work(&collection.step(name, watch)))
 }
 
 pub fn fill(
@@ -102,16 +108,17 @@ pub fn fill(
     plan: &Datagen,
     dataset: &Dataset,
     io_timeout: Nanos,
-    session: &mut Session,
+    job: &mut Job,
 ) -> Result<()> {
-    let (recipe, kind, graph) =
-        (&dataset.manifest.recipe, plan.index_type, plan.graph.over(Default::default()));
-    let (dimension, shards) = (recipe.dimension, plan.shards_for(recipe.vectors));
+    let recipe = &dataset.manifest.recipe;
+    let kind = plan.index_type;
+    let graph = plan.graph.over(Default::default());
+    let dimension = recipe.dimension;
+    let shards = plan.shards_for(recipe.vectors);
     let label = label_of(dataset) + &build_of(plan, recipe);
     // Afresh, since hours may have passed.
-    let found = step(&collection, "describing the collection", (io_timeout, session), |step| {
-        step.describe()
-    })?;
+    let found =
+        step(&collection, "describing the collection", (io_timeout, job), |step| step.describe())?;
     if let Some(found) = found
         .as_ref()
         .filter(|found| found.label != label && !(plan.force && found.label.starts_with(OURS)))
@@ -119,12 +126,12 @@ pub fn fill(
         return Err(made_otherwise(&collection.name, &found.label));
     }
     let kept = found.as_ref().filter(|found| found.label == label && found.rows == recipe.vectors);
-    let (is_filled, is_indexed, exists) =
-        (kept.is_some(), kept.is_some_and(|kept| kept.index_type.is_some()), found.is_some());
+    let is_filled = kept.is_some();
+    let is_indexed = kept.is_some_and(|kept| kept.index_type.is_some());
+    let exists = found.is_some();
     let mut stage = |name: &'static str, work: Work| {
         let began = clock::now();
-        step(&collection, name, (io_timeout, session), work)
-            .map(|()| note_stage(name, began, session))
+        step(&collection, name, (io_timeout, job), work).map(|()| note_stage(name, began, job))
     };
     if !is_filled {
         let vectors = dataset.vectors()?;
@@ -166,11 +173,12 @@ impl Remote {
         server: &Milvus,
         dataset: &Dataset,
         site: &Site,
-        session: &mut Session,
+        job: &mut Job,
     ) -> Result<Self> {
         let device = plan.device.as_deref().map(Device::named).transpose()?;
-        let (recipe, io_timeout) = (&dataset.manifest.recipe, site.io_timeout());
-        let (collection, found) = find(server, &plan.place, recipe, site, session)?;
+        let recipe = &dataset.manifest.recipe;
+        let io_timeout = site.io_timeout();
+        let (collection, found) = find(server, &plan.place, recipe, site, job)?;
         let problem = match found {
             None => "does not exist".into(),
             Some(found) if !found.label.starts_with(&label_of(dataset)) => {
@@ -188,8 +196,8 @@ impl Remote {
             }
             Some(Description { index_type: None, .. }) => "has no index".into(),
             Some(Description { index_type: Some(index_type), .. }) => {
-                step(&collection, "indexing", (io_timeout, session), |step| step.await_index())?;
-                step(&collection, "loading", (io_timeout, session), |step| step.load())?;
+                step(&collection, "indexing", (io_timeout, job), |step| step.await_index())?;
+                step(&collection, "loading", (io_timeout, job), |step| step.load())?;
                 return Ok(Self {
                     collection,
                     index_type,
@@ -211,31 +219,44 @@ impl Remote {
 }
 
 impl Engine for Remote {
-    fn run(&mut self, stage: String, exam: &Arc<Exam>, session: &mut Session) -> Result<Pass> {
-        let (collection, kind, clients, asked) =
-            (self.collection.clone(), self.index_type, self.clients, exam.clone());
-        session.meet()?;
-        let (device, began) = (self.device.clone(), clock::now());
-        let cpu = CpuClock::start(session.usable_cpus);
-        let fraction = || Some(exam.fraction(clock::now() - began));
-        let (sheet, reads) = session.watch_by(self.io_timeout, fraction, move |watch| {
-            watch.begin(stage, 0);
-            let counted = || device.as_ref()?.reads();
-            let (before, sheet) = (counted(), collection.search(kind, &asked, clients, watch)?);
-            let since = |(now, before): ([u64; 2], [u64; 2])| Reads {
-                count: now[0].saturating_sub(before[0]),
-                bytes: now[1].saturating_sub(before[1]),
-            };
-            Ok((sheet, counted().zip(before).map(since)))
-        })?;
-        let effort = cpu.stop(Tally { span: sheet.span, ..Tally::default() }, None);
-        session.note_delay("latency_p99_seconds", sheet.latency.percentile_seconds(99.0));
-        let (sheet, effort, reads) = session.agree((sheet, effort, reads), |all, more| {
-            all.0.merge(&more.0);
-            all.1.add_beside(&more.1);
-            all.2 = (all.2.zip(more.2))
-                .map(|(a, b)| Reads { count: a.count + b.count, bytes: a.bytes + b.bytes });
-        })?;
-        Ok(Pass { sheet, effort, reads, steps: None })
+    fn run(
+        &mut self,
+        stage: String,
+        query_run: &Arc<QueryRun>,
+        measurement: &mut Measurement,
+        job: &mut Job,
+    ) -> Result<Pass> {
+        let collection = self.collection.clone();
+        let kind = self.index_type;
+        let clients = self.clients;
+        let asked = query_run.clone();
+        job.barrier()?;
+        let device = self.device.clone();
+        let began = clock::now();
+        let cpu = CpuClock::start(job);
+        let fraction = || Some(query_run.fraction(clock::now() - began));
+        let (query_stats, reads) =
+            super::watching::watch_by(job, self.io_timeout, fraction, move |watch| {
+                watch.begin(stage, 0);
+                let counted = || device.as_ref()?.reads();
+                let before = counted();
+                let query_stats = collection.search(kind, &asked, clients, watch)?;
+                let since = |(now, before): ([u64; 2], [u64; 2])| Reads {
+                    count: now[0].saturating_sub(before[0]),
+                    bytes: now[1].saturating_sub(before[1]),
+                };
+                Ok((query_stats, counted().zip(before).map(since)))
+            })?;
+        let effort = cpu.stop(Tally { span: query_stats.span, ..Tally::default() }, None);
+        job.note_delay(metric::LATENCY_P99_SECONDS, query_stats.latency.percentile_seconds(99.0));
+        let (query_stats, effort, reads) =
+            job.try_all_reduce((query_stats, effort, reads), |all, more| {
+                all.0.merge(&more.0);
+                all.1.add_beside(&more.1);
+                all.2 = (all.2.zip(more.2))
+                    .map(|(a, b)| Reads { count: a.count + b.count, bytes: a.bytes + b.bytes });
+            })?;
+        measurement.add(&effort);
+        Ok(Pass { query_stats, effort, reads, steps: None })
     }
 }

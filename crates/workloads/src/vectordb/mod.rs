@@ -1,20 +1,67 @@
 //! The vector database benchmark: nearest-neighbour search over an index that lies on the storage.
 
-pub mod datagen;
+mod datagen;
 mod dataset;
+pub mod description;
 mod embedded;
 mod engine;
 mod figures;
+mod flags;
+pub mod metric;
 mod milvus;
 mod own_files;
+pub mod plan;
 mod recipe;
+pub mod rules;
 pub mod run;
 mod searcher;
-pub mod sizing;
+mod sizing;
 mod stages;
+pub mod summary;
 #[cfg(test)]
 mod tests;
 mod watching;
 
-pub use dataset::{MANIFEST, Manifest};
-pub use own_files::recogniser;
+pub use dataset::Manifest;
+
+use feedbench_core::Result;
+use feedbench_harness::{Job, Workload};
+use serde::{Deserialize, Serialize};
+
+pub const WORKLOAD: Workload =
+    Workload::new::<flags::Command>("vectordb", &description::Records, &[own_files::FOLDER]);
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Plan {
+    Datasize(plan::Datasize),
+    Datagen(plan::Datagen),
+    Run(plan::Run),
+}
+
+impl feedbench_harness::Plan for Plan {
+    fn preview(&self, job: &mut Job) -> Result<()> {
+        match self {
+            Self::Datasize(plan) => sizing::datasize(plan, job),
+            Self::Datagen(plan) => sizing::preview_datagen(plan, job),
+            Self::Run(plan) => sizing::preview_run(plan, job),
+        }
+    }
+
+    fn run(&self, job: &mut Job) -> Result<()> {
+        match self {
+            Self::Datasize(plan) => sizing::datasize(plan, job),
+            Self::Datagen(plan) => datagen::run(plan, job),
+            Self::Run(plan) => run::run(plan, job),
+        }
+    }
+
+    fn io_timeout_seconds(&self) -> Option<f64> {
+        match self {
+            Self::Datasize(_) => None,
+            Self::Datagen(plan::Datagen { place, .. }) | Self::Run(plan::Run { place, .. }) => {
+                Some(place.storage.io_timeout_seconds)
+            }
+        }
+    }
+}

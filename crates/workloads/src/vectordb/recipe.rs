@@ -1,9 +1,9 @@
 //! What a dataset's vectors and queries are, and how they are made or imported.
 
 use super::dataset::QUERIES;
+use super::plan::{self as plan, Data, Distribution, Graph, Metric};
 use feedbench_core::units::show_count;
 use feedbench_core::{Error, Result, seed};
-use feedbench_plan::vectordb::{self as plan, Data, Distribution, Graph, Metric};
 use feedbench_vectors::Watch;
 use feedbench_vectors::build::{Blueprint, VECTORS};
 use feedbench_vectors::files::{VectorFile, normalize, rows_in_block, write_fbin};
@@ -48,7 +48,8 @@ impl Recipe {
             imported_from: None,
         };
         let Some(path) = &data.vector_file else { return Ok(recipe) };
-        let (file, mut paths) = (VectorFile::open(path)?, vec![path.as_path()]);
+        let file = VectorFile::open(path)?;
+        let mut paths = vec![path.as_path()];
         let mismatch = |path: &Path, found: u64, what: &str, due: u64| {
             let [found, due] = [found, due].map(show_count);
             Err(Error::input(format!(
@@ -102,8 +103,8 @@ impl Recipe {
     pub fn describe(&self) -> String {
         let [vectors, dimension, queries] =
             [self.vectors, self.dimension, self.queries].map(show_count);
-        let (kind, metric) =
-            (self.distribution.map_or("imported", Distribution::name), self.metric.name());
+        let kind = self.distribution.map_or("imported", Distribution::name);
+        let metric = self.metric.name();
         format!(
             "{vectors} {kind} vectors of {dimension} dimensions ({metric}, {queries} queries, seed {})",
             self.seed
@@ -137,7 +138,8 @@ impl Recipe {
             self.seed,
         );
         let open = |path: &Option<_>| path.as_deref().map(VectorFile::open).transpose();
-        let (vector_file, query_file) = (open(&data.vector_file)?, open(&data.query_file)?);
+        let vector_file = open(&data.vector_file)?;
+        let query_file = open(&data.query_file)?;
         let held_out =
             vector_file.as_ref().map(|file| (file, file.count.saturating_sub(self.queries)));
         let query_source = query_file.as_ref().map(|file| (file, 0)).or(held_out);

@@ -5,23 +5,24 @@ use super::dataset::{Dataset, Manifest};
 use super::embedded::Embedded;
 use super::engine::Engine;
 use super::figures::{Runs, Scored};
+use super::metric;
 use super::milvus::Remote;
-use crate::Session;
-use crate::bracket::Bracket;
-use crate::effort::client_limit_message;
-use crate::evidence::{Origin, Witness};
-use crate::owned::{Lock, OwnedFolder, scratch_name};
-use crate::site::Site;
-use crate::volume::Volume;
-use feedbench_core::record::{Metrics, Phase, Trial};
+use super::plan::{Datagen, GraphOptions, IndexType, LONGEST_LIST, Place, Run};
+use super::rules::{self, Observed};
+use feedbench_core::record::{Code, Metrics, Phase, Trial};
 use feedbench_core::units::{show_count, show_number};
 use feedbench_core::{Error, ErrorKind, Result, clock};
+use feedbench_harness::Job;
+use feedbench_harness::bracket::Bracket;
+use feedbench_harness::evidence::Meters;
+use feedbench_harness::measure::Measurement;
+use feedbench_harness::owned::{Lock, OwnedFolder, scratch_name};
+use feedbench_harness::site::Site;
+use feedbench_harness::volume::Volume;
 use feedbench_io::Operation;
-use feedbench_plan::rules::vectordb::{self as rules, Observed};
-use feedbench_plan::vectordb::{Datagen, GraphOptions, IndexType, LONGEST_LIST, Place, Run};
 use feedbench_plan::{Location, Storage};
 use feedbench_vectors::build::NODES;
-use feedbench_vectors::exam::{Exam, Marks, Questions};
+use feedbench_vectors::query_run::{QueryRun, QuerySet, Recall};
 use serde_json::json;
 use std::fmt::Write;
 use std::sync::Arc;
@@ -29,15 +30,15 @@ use std::sync::Arc;
 /// The search for a recall ends once the list's size is known to this share of it.
 const PRECISION: f64 = 0.05;
 
-pub fn run(plan: &Run, session: &mut Session) -> Result<()> {
-    let mut site = Site::open(&plan.place.storage, &plan.place.collection, session)?;
+pub fn run(plan: &Run, job: &mut Job) -> Result<()> {
+    let mut site = Site::open(&plan.place.storage, &plan.place.collection, job)?;
     let Some(root) = site.root() else {
-        return with_scratch_dataset(plan, GraphOptions::default(), session, |dataset, session| {
-            measure(plan, dataset, &mut site, session)
+        return with_scratch_dataset(plan, GraphOptions::default(), job, |dataset, job| {
+            measure(plan, dataset, &mut site, job)
         });
     };
     let folder = root.join(&plan.place.collection);
-    let _lock = Lock::for_reading(&Volume::Mounted, &folder, session)?;
+    let _lock = Lock::for_reading(&Volume::Mounted, &folder, job)?;
     let Some(manifest) = Manifest::read(&folder)? else {
         return Err(Error::input(format!(
             "{} holds no vectors; make them with `vectordb datagen`",
@@ -55,7 +56,7 @@ pub fn run(plan: &Run, session: &mut Session) -> Result<()> {
         plan,
         &Dataset { folder, manifest, threads: site.usable_cpus(), verify: plan.verify },
         &mut site,
-        session,
+        job,
     )
 }
 
@@ -64,90 +65,83 @@ pub fn run(plan: &Run, session: &mut Session) -> Result<()> {
 pub(super) fn with_scratch_dataset<T>(
     plan: &Run,
     graph: GraphOptions,
-    session: &mut Session,
-    work: impl FnOnce(&Dataset, &mut Session) -> Result<T>,
+    job: &mut Job,
+    work: impl FnOnce(&Dataset, &mut Job) -> Result<T>,
 ) -> Result<T> {
     let (root, collection) = match plan.place.storage.location.paths().first() {
         Some(root) => (root.clone(), plan.place.collection.clone()),
         None => (std::env::temp_dir(), scratch_name("vectors")),
     };
-    let (folder, mounts) = (root.join(&collection), session.host().mounts.clone());
+    let folder = root.join(&collection);
+    let mounts = job.host().mounts.clone();
     let storage = Storage { location: Location::Mounts(vec![root]), ..plan.place.storage.clone() };
     let datagen =
         Datagen::of(plan.data.clone(), graph, Place { collection, milvus: None, storage });
-    let dataset = Site::open(&datagen.place.storage, "", session)
-        .and_then(|site| generate(&datagen, &site, session));
-    (session.host().mounts, session.record.metrics) = (mounts, Metrics::default());
-    let result = dataset.and_then(|dataset| work(&dataset, session));
-    let removed = OwnedFolder::open(&Volume::Mounted, &folder, session)
-        .and_then(|owned| owned.map(|owned| owned.remove(session, false)).transpose());
+    let (_, dataset) = job.part(|job| {
+        let site = Site::open(&datagen.place.storage, "", job)?;
+        generate(&datagen, &site, job)
+    });
+    job.host().mounts = mounts;
+    let result = dataset.and_then(|dataset| work(&dataset, job));
+    let removed = OwnedFolder::open(&Volume::Mounted, &folder, job)
+        .and_then(|owned| owned.map(|owned| owned.remove(job, false)).transpose());
     result.and_then(|value| removed.map(|_| value))
 }
 
 /// One run on a small dataset, for `quick`. Only its figures are kept.
-pub fn sample(
-    plan: &Run,
-    graph: GraphOptions,
-    site: &mut Site,
-    session: &mut Session,
-) -> Result<Metrics> {
-    let earlier = std::mem::take(&mut session.record.metrics);
-    let result = with_scratch_dataset(plan, graph, session, |dataset, session| {
-        let questions = load_questions(dataset, site, session)?;
-        let mut engine = Embedded::open(plan, dataset, site, session)?;
-        let mut runner = Runner::new(plan, &mut engine, questions);
-        let witness = witness(dataset, site);
-        let run = [runner.timed("vector search".into(), plan.lists[0], session)?];
-        let effort = Runs(&run).effort();
-        let origin = witness.testify_to_reads("vector reads", &effort.tally, site, session);
-        let by_client = effort.saturation().is_some() || site.answers_at_once();
-        Ok(Runs(&run)
+pub fn sample(plan: &Run, graph: GraphOptions, site: &mut Site, job: &mut Job) -> Result<Metrics> {
+    with_scratch_dataset(plan, graph, job, |dataset, job| {
+        let query_set = load_questions(dataset, site, job)?;
+        let mut engine = Embedded::open(plan, dataset, site, job)?;
+        let measured = job.measure("vector reads", meters(dataset, site), |measurement, job| {
+            let mut runner = Runner::new(plan, &mut engine, query_set, measurement);
+            runner.timed("vector search".into(), plan.lists[0], job)
+        });
+        let by_client = measured.client_limit.is_some() || site.answers_at_once();
+        let used_cache = measured.used_cache();
+        Ok(Runs(&[measured.result?])
             .metrics()
-            .with("limited_by_client", u64::from(by_client))
-            .with("flattered", u64::from(origin == Origin::Cache)))
-    });
-    session.record.metrics = earlier;
-    result
+            .with(metric::LIMITED_BY_CLIENT, u64::from(by_client))
+            .with(metric::FLATTERED, u64::from(used_cache)))
+    })
 }
 
-fn witness(dataset: &Dataset, site: &Site) -> Witness {
+fn meters(dataset: &Dataset, site: &Site) -> Meters {
     let index = site.root().map(|_| dataset.folder.join(NODES));
-    Witness::start(site).watching(index.into_iter().collect(), site.storage().io_mode, true)
+    Meters::of_site(site).watching(index.into_iter().collect(), site.storage().io_mode, true)
 }
 
-fn load_questions(dataset: &Dataset, site: &Site, session: &mut Session) -> Result<Arc<Questions>> {
+fn load_questions(dataset: &Dataset, site: &Site, job: &mut Job) -> Result<Arc<QuerySet>> {
     let dataset = dataset.clone();
-    session.watch(site.io_timeout(), move |watch| dataset.questions(watch).map(Arc::new))
+    super::watching::watch(job, site.io_timeout(), move |watch| {
+        dataset.query_set(watch).map(Arc::new)
+    })
 }
 
-pub(super) fn measure(
-    plan: &Run,
-    dataset: &Dataset,
-    site: &mut Site,
-    session: &mut Session,
-) -> Result<()> {
-    let (questions, recipe) = (load_questions(dataset, site, session)?, &dataset.manifest.recipe);
-    session.record.plan["dataset"] = json!(recipe);
+pub(super) fn measure(plan: &Run, dataset: &Dataset, site: &mut Site, job: &mut Job) -> Result<()> {
+    let query_set = load_questions(dataset, site, job)?;
+    let recipe = &dataset.manifest.recipe;
+    job.record.plan["dataset"] = json!(recipe);
     if plan.place.milvus.is_none() {
-        session.check_scope(site, false)?;
+        job.check_scope(site, false)?;
     }
-    session.compare_plans()?;
+    job.compare_plans()?;
     let (mut engine, index_type, mut fixed): (Box<dyn Engine>, _, _) = match &plan.place.milvus {
         Some(server) => {
-            let remote = Remote::open(plan, server, dataset, site, session)?;
-            session.record.plan["milvus"]["version"] = remote.version().into();
+            let remote = Remote::open(plan, server, dataset, site, job)?;
+            job.record.plan["milvus"]["version"] = remote.version().into();
             let index_type = remote.index_type;
             (Box::new(remote), index_type, Metrics::default())
         }
         None => {
-            let embedded = Embedded::open(plan, dataset, site, session)?;
-            session.record.plan["graph"] = json!(dataset.manifest.graph);
+            let embedded = Embedded::open(plan, dataset, site, job)?;
+            job.record.plan["graph"] = json!(dataset.manifest.graph);
             let metrics = embedded.metrics.clone();
             (Box::new(embedded), IndexType::Diskann, metrics)
         }
     };
-    session.record.plan["index_type"] = index_type.name().into();
-    let mut place = site.surroundings(session);
+    job.record.plan["index_type"] = index_type.name().into();
+    let mut place = site.surroundings(job);
     if plan.place.milvus.is_some() {
         // The folder holds only the ground truth. The server's storage is taken to be apart.
         place.results_on_same_filesystem = Some(false);
@@ -155,60 +149,60 @@ pub(super) fn measure(
     let shape = Some((recipe.vectors, recipe.dimension, recipe.distribution));
     let mut observed =
         Observed { dataset: shape, index_type: Some(index_type), ..Observed::default() };
-    session.record.conformance = Some(rules::check(plan, &place, observed));
+    job.announce_rules(rules::check(plan, &place, observed));
 
-    let mut runner = Runner::new(plan, &mut *engine, questions);
-    let witness = witness(dataset, site);
-    let result = runner.run_all(recipe.vectors, session);
-    let result = session.share_outcome(result);
+    let mut all = Vec::new();
+    let mut headline = 0;
+    let measured = job.measure("", meters(dataset, site), |measurement, job| {
+        let mut runner = Runner::new(plan, &mut *engine, query_set, measurement);
+        let result = runner.run_all(recipe.vectors, job);
+        Runner { all, headline, .. } = runner;
+        measurement.judge_client(Runs(&all[headline..]).effort().saturation());
+        result
+    });
+    let result = measured.result;
     if result.as_ref().is_err_and(|error| error.kind == ErrorKind::Failed) {
         // Earlier runs stay among the phases, but an index that failed has no headline.
-        session.record.metrics = Metrics::default();
+        job.record.metrics = Metrics::default();
     }
-    if session.record.metrics == Metrics::default() {
+    if job.record.metrics == Metrics::default() {
         return result;
     }
-    let everything = Runs(&runner.all).metrics();
-    fixed.set("vectors", recipe.vectors);
-    fixed.set("dimension", recipe.dimension);
-    fixed.set("read_bytes", everything.get("read_bytes").map(|bytes| bytes as u64));
-    let each_query = session
+    let everything = Runs(&all).metrics();
+    fixed.set(metric::VECTORS, recipe.vectors);
+    fixed.set(metric::DIMENSION, recipe.dimension);
+    fixed.set(metric::READ_BYTES, everything.get(metric::READ_BYTES).map(|bytes| bytes as u64));
+    let each_query = job
         .record
         .metrics
-        .get("read_bytes")
-        .zip(session.record.metrics.get("queries_answered"));
+        .get(metric::READ_BYTES)
+        .zip(job.record.metrics.get(metric::QUERIES_ANSWERED));
     let one_pass = each_query.map(|(bytes, queries)| bytes / queries * recipe.queries as f64);
     fixed.set(
-        "working_set_bytes",
-        one_pass.zip(fixed.get("index_bytes")).map(|(read, all)| read.min(all) as u64),
+        metric::WORKING_SET_BYTES,
+        one_pass.zip(fixed.get(metric::INDEX_BYTES)).map(|(read, all)| read.min(all) as u64),
     );
-    session.record.metrics.extend("", fixed);
+    job.record.metrics.extend("", fixed);
     observed.queries_scored =
-        session.record.metrics.get("queries_scored").map(|count| count as u64);
+        job.record.metrics.get(metric::QUERIES_SCORED).map(|count| count as u64);
     observed.failed_queries = everything
-        .get("queries_failed")
+        .get(metric::QUERIES_FAILED)
         .map(|count| count as u64)
         .filter(|&count| count > 0 || result.is_ok());
-    session.record.conformance = Some(rules::check(plan, &place, observed));
-    let effort = Runs(&runner.all).effort();
-    if effort.tally.totals.read_bytes > 0 {
-        witness.testify_to_reads("reads", &effort.tally, site, session);
-    } else if plan.place.milvus.is_none() {
-        session.warn("no_reads", "Every node came from --cache-nodes, so no storage was measured.");
+    job.record.conformance = Some(rules::check(plan, &place, observed));
+    if Runs(&all).effort().tally.totals.read_bytes == 0 && plan.place.milvus.is_none() {
+        job.warn(Code::NoReads, "Every node came from --cache-nodes, so no storage was measured.");
     }
-    warn(&runner.all, runner.headline, recipe.queries, session);
+    warn(&all, headline, recipe.queries, job);
     result
 }
 
-fn warn(all: &[Scored], headline: usize, queries: u64, session: &mut Session) {
+fn warn(all: &[Scored], headline: usize, queries: u64, job: &mut Job) {
     let runs = Runs(&all[headline..]);
-    if let Some(sign) = runs.effort().saturation() {
-        session.warn("client_limited", client_limit_message(&sign));
-    }
-    if let Some(why) = all.iter().find_map(|run| run.pass.sheet.first_failure.as_ref()) {
-        let failed = show_count(all.iter().map(|run| run.pass.sheet.failed).sum());
-        session.warn(
-            "queries_failed",
+    if let Some(why) = all.iter().find_map(|run| run.pass.query_stats.first_failure.as_ref()) {
+        let failed = show_count(all.iter().map(|run| run.pass.query_stats.failed).sum());
+        job.warn(
+            Code::QueriesFailed,
             format!(
                 "{failed} of the queries failed, and are no part of the figures. The first: {why}"
             ),
@@ -218,8 +212,8 @@ fn warn(all: &[Scored], headline: usize, queries: u64, session: &mut Session) {
         runs.0.iter().map(|run| run.queries_scored).min().filter(|&fewest| fewest < queries)
     {
         let [fewest, queries] = [fewest, queries].map(show_count);
-        session.warn(
-            "few_queries",
+        job.warn(
+            Code::FewQueries,
             format!(
                 "A run reached only {fewest} of the {queries} queries, and its recall is of those."
             ),
@@ -230,33 +224,38 @@ fn warn(all: &[Scored], headline: usize, queries: u64, session: &mut Session) {
 struct Runner<'a> {
     plan: &'a Run,
     engine: &'a mut dyn Engine,
-    questions: Arc<Questions>,
+    query_set: Arc<QuerySet>,
+    measurement: &'a mut Measurement,
     all: Vec<Scored>,
     /// Where the runs begin that the record's metrics describe.
     headline: usize,
 }
 
 impl<'a> Runner<'a> {
-    fn new(plan: &'a Run, engine: &'a mut dyn Engine, questions: Arc<Questions>) -> Self {
-        Self { plan, engine, questions, all: Vec::new(), headline: 0 }
+    fn new(
+        plan: &'a Run,
+        engine: &'a mut dyn Engine,
+        query_set: Arc<QuerySet>,
+        measurement: &'a mut Measurement,
+    ) -> Self {
+        Self { plan, engine, query_set, measurement, all: Vec::new(), headline: 0 }
     }
 
-    fn run_all(&mut self, vectors: u64, session: &mut Session) -> Result<()> {
-        let (plan, target) = (self.plan, self.plan.target_recall_percent);
+    fn run_all(&mut self, vectors: u64, job: &mut Job) -> Result<()> {
+        let plan = self.plan;
+        let target = self.plan.target_recall_percent;
         let lists = match target {
-            Some(percent) => vec![self.find_list(percent, vectors, session)?],
+            Some(percent) => vec![self.find_list(percent, vectors, job)?],
             None => plan.lists.clone(),
         };
         for list_size in lists {
             let first = self.all.len();
             for number in 1..=plan.runs {
                 let name = format!("list {list_size}, run {number} of {}", plan.runs);
-                let run = self.timed(name.clone(), list_size, session)?;
-                let (seconds, metrics) = (
-                    clock::seconds(run.pass.sheet.span),
-                    Runs(std::slice::from_ref(&run)).metrics(),
-                );
-                session.record.phases.push(Phase {
+                let run = self.timed(name.clone(), list_size, job)?;
+                let seconds = clock::seconds(run.pass.query_stats.span);
+                let metrics = Runs(std::slice::from_ref(&run)).metrics();
+                job.record.phases.push(Phase {
                     kind: "run".into(),
                     name,
                     counted: true,
@@ -264,16 +263,16 @@ impl<'a> Runner<'a> {
                     metrics,
                 });
                 self.headline = first;
-                session.record.metrics = Runs(&self.all[first..]).metrics();
-                Runs(&self.all[first..]).record_histograms(&mut session.record);
-                session.save();
+                job.record.metrics = Runs(&self.all[first..]).metrics();
+                Runs(&self.all[first..]).record_histograms(&mut job.record);
+                job.save();
             }
-            let metrics = session.record.metrics.clone();
-            session.record.passed =
-                target.map(|percent| metrics.get("recall_percent") >= Some(percent));
-            session.record.trials.push(Trial {
+            let metrics = job.record.metrics.clone();
+            job.record.passed =
+                target.map(|percent| metrics.get(metric::RECALL_PERCENT) >= Some(percent));
+            job.record.trials.push(Trial {
                 subject: "timed".into(),
-                passed: session.record.passed.unwrap_or(true),
+                passed: job.record.passed.unwrap_or(true),
                 metrics,
             });
         }
@@ -281,18 +280,24 @@ impl<'a> Runner<'a> {
     }
 
     /// The shortest list that reaches the recall over one pass of all queries; else the longest.
-    fn find_list(&mut self, percent: f64, vectors: u64, session: &mut Session) -> Result<u64> {
+    fn find_list(&mut self, percent: f64, vectors: u64, job: &mut Job) -> Result<u64> {
         // The bracket looks for the longest list that falls short, counted from `top_k` as 1.
-        let (below, queries) = (self.plan.top_k - 1, self.questions.truth.queries() as u64);
+        let below = self.plan.top_k - 1;
+        let queries = self.query_set.truth.queries() as u64;
         let longest = LONGEST_LIST.min(vectors).max(self.plan.top_k);
         let mut bracket = Bracket::new(1, longest - below, PRECISION);
         while let Some(place) = bracket.next() {
             let list_size = below + place;
-            let exam =
-                Exam::new(self.questions.clone(), self.plan.top_k, list_size, None, Some(queries));
-            let run = [self.score(format!("trying list {list_size}"), exam, session)?];
+            let query_run = QueryRun::new(
+                self.query_set.clone(),
+                self.plan.top_k,
+                list_size,
+                None,
+                Some(queries),
+            );
+            let run = [self.score(format!("trying list {list_size}"), query_run, job)?];
             let passed = run[0].recall_percent >= percent;
-            session.record.trials.push(Trial {
+            job.record.trials.push(Trial {
                 subject: "one pass".into(),
                 passed,
                 metrics: Runs(&run).metrics(),
@@ -308,47 +313,48 @@ impl<'a> Runner<'a> {
         Ok(below + bracket.failed.unwrap_or(bracket.passed))
     }
 
-    fn timed(&mut self, stage: String, list_size: u64, session: &mut Session) -> Result<Scored> {
+    fn timed(&mut self, stage: String, list_size: u64, job: &mut Job) -> Result<Scored> {
         let length = self.plan.run_seconds.map(clock::from_seconds);
         self.score(
             stage,
-            Exam::new(
-                self.questions.clone(),
+            QueryRun::new(
+                self.query_set.clone(),
                 self.plan.top_k,
                 list_size,
                 length,
                 self.plan.run_queries,
             ),
-            session,
+            job,
         )
     }
 
-    fn score(&mut self, stage: String, mut exam: Exam, session: &mut Session) -> Result<Scored> {
+    fn score(&mut self, stage: String, mut query_run: QueryRun, job: &mut Job) -> Result<Scored> {
         // Hosts that asked the same at the same time would be served by a server's cache.
-        let queries = self.questions.truth.queries();
-        exam.first_query = (queries * session.fleet.rank() / session.fleet.size()) as u64;
-        let exam = Arc::new(exam);
-        let pass = self.engine.run(stage.clone(), &exam, session)?;
-        let marks = session.agree(exam.marks(), Marks::add)?;
-        let Some(recall_percent) = marks.recall_percent() else {
+        let queries = self.query_set.truth.queries();
+        query_run.first_query = (queries * job.comm.rank() / job.comm.size()) as u64;
+        let query_run = Arc::new(query_run);
+        let pass = self.engine.run(stage.clone(), &query_run, self.measurement, job)?;
+        let recall = job.try_all_reduce(query_run.recall(), Recall::add)?;
+        let Some(recall_percent) = recall.recall_percent() else {
             return Err(Error::failed(format!(
                 "no query was answered: {}",
-                pass.sheet.first_failure.unwrap_or_default()
+                pass.query_stats.first_failure.unwrap_or_default()
             )));
         };
-        let rate = pass.sheet.latency.count() as f64 / clock::seconds(pass.sheet.span.max(1));
-        session.notice(format!(
+        let rate =
+            pass.query_stats.latency.count() as f64 / clock::seconds(pass.query_stats.span.max(1));
+        job.notice(format!(
             "{stage}: {} queries/s at {recall_percent:.1}% recall",
             show_number(rate)
         ));
         if self.plan.save_answers {
-            save_answers(&exam, session)?;
+            save_answers(&query_run, job)?;
         }
         let run = Scored {
             pass,
-            list_size: exam.list_size as u64,
+            list_size: query_run.list_size as u64,
             recall_percent,
-            queries_scored: marks.queries_answered() as u64,
+            queries_scored: recall.queries_answered() as u64,
         };
         self.all.push(run.clone());
         Ok(run)
@@ -356,15 +362,15 @@ impl<'a> Runner<'a> {
 }
 
 /// Each line holds a query's number and the ids that came back. A later run replaces the file.
-fn save_answers(exam: &Exam, session: &Session) -> Result<()> {
-    let Some(folder) = &session.results_folder else { return Ok(()) };
+fn save_answers(query_run: &QueryRun, job: &Job) -> Result<()> {
+    let Some(folder) = &job.process.results_folder else { return Ok(()) };
     let mut text =
-        (1..=exam.top_k).fold(String::from("query"), |text, rank| format!("{text},id{rank}"));
-    for (number, ids) in exam.answers() {
+        (1..=query_run.top_k).fold(String::from("query"), |text, rank| format!("{text},id{rank}"));
+    for (number, ids) in query_run.answers() {
         let _ = write!(text, "\n{number}")
             .and_then(|()| ids.iter().try_for_each(|id| write!(text, ",{id}")));
     }
-    let path = folder.join(format!("answers-{}.csv", exam.list_size));
+    let path = folder.join(format!("answers-{}.csv", query_run.list_size));
     std::fs::write(&path, text + "\n")
         .map_err(|error| Operation::Write.error(path.display(), &error))
 }

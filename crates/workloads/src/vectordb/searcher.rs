@@ -5,8 +5,8 @@ use feedbench_core::clock::Nanos;
 use feedbench_core::{Error, Result};
 use feedbench_io::reactor::{Io, Next, Task};
 use feedbench_io::{Action, Completion, Handle, Object, Request, Slab, Tag, Then, Transfer};
-use feedbench_vectors::exam::{Exam, Sheet};
 use feedbench_vectors::index::{Index, NodeCache};
+use feedbench_vectors::query_run::{QueryRun, QueryStats};
 use feedbench_vectors::walk::Walk;
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -43,7 +43,7 @@ struct Query {
 
 pub struct Searcher {
     setting: Arc<Setting>,
-    exam: Arc<Exam>,
+    query_run: Arc<QueryRun>,
     queries: Vec<Query>,
     /// Those with no read out.
     ready: VecDeque<usize>,
@@ -53,15 +53,15 @@ pub struct Searcher {
     beam: Vec<u32>,
     file: Option<Handle>,
     is_opening: bool,
-    pub sheet: Sheet,
+    pub query_stats: QueryStats,
     pub steps: Steps,
 }
 
 impl Searcher {
-    pub fn new(setting: Arc<Setting>, exam: Arc<Exam>, queries: usize) -> Self {
+    pub fn new(setting: Arc<Setting>, query_run: Arc<QueryRun>, queries: usize) -> Self {
         Self {
             setting,
-            exam,
+            query_run,
             queries: (0..queries).map(|_| Query::default()).collect(),
             ready: VecDeque::new(),
             retired: 0,
@@ -69,21 +69,26 @@ impl Searcher {
             beam: Vec::new(),
             file: None,
             is_opening: false,
-            sheet: Sheet::default(),
+            query_stats: QueryStats::default(),
             steps: Steps::default(),
         }
     }
 
     /// Starts a query's next hop, or ends it and starts another.
     fn step(&mut self, io: &mut Io, slot: usize, file: Handle) -> Result<()> {
-        let (Setting { index, cache, block_bytes, beam_width, .. }, exam) =
-            (&*self.setting, &self.exam);
+        let Setting { index, cache, block_bytes, beam_width, .. } = &*self.setting;
+        let query_run = &self.query_run;
         let query = &mut self.queries[slot];
         if query.number.is_none() {
             query.began = io.exact_time();
-            query.number = exam.next(query.began);
+            query.number = query_run.next(query.began);
             if let Some(number) = query.number {
-                query.walk.begin(index, exam.query(number), exam.list_size, exam.top_k);
+                query.walk.begin(
+                    index,
+                    query_run.query(number),
+                    query_run.list_size,
+                    query_run.top_k,
+                );
                 io.spend(TABLE_COST * index.dimension);
             }
         }
@@ -94,9 +99,9 @@ impl Searcher {
         io.spend(LOOKUP_COST * query.walk.next_beam(index, *beam_width, &mut self.beam));
         if self.beam.is_empty() {
             let nearest = query.walk.nearest();
-            exam.check_distances(number, nearest)?;
-            exam.answer(
-                &mut self.sheet,
+            query_run.check_distances(number, nearest)?;
+            query_run.answer(
+                &mut self.query_stats,
                 number,
                 [query.began, io.exact_time()],
                 nearest.iter().map(|near| near.1),
@@ -106,7 +111,7 @@ impl Searcher {
         self.steps.hops += u64::from(!self.beam.is_empty());
         for &id in &self.beam {
             if let Some(node) = cache.get(id) {
-                query.walk.visit(index, exam.query(number), id, node)?;
+                query.walk.visit(index, query_run.query(number), id, node)?;
                 self.steps.cache_hits += 1;
                 io.spend(node.len());
                 continue;
@@ -168,8 +173,8 @@ impl Task for Searcher {
             self.ready.extend(0..self.queries.len());
             return Ok(());
         };
-        let (Setting { index, image, block_bytes, .. }, (slot, id)) =
-            (&*self.setting, self.requests[done.tag]);
+        let Setting { index, image, block_bytes, .. } = &*self.setting;
+        let (slot, id) = self.requests[done.tag];
         self.requests.release(done.tag);
         let start = (index.offset_of(id) % block_bytes) as usize;
         if (done.read_bytes as usize) < start + index.node_bytes {
@@ -182,7 +187,7 @@ impl Task for Searcher {
         let query = &mut self.queries[slot];
         query.walk.visit(
             index,
-            self.exam.query(query.number.expect("it has a read out")),
+            self.query_run.query(query.number.expect("it has a read out")),
             id,
             node,
         )?;

@@ -1,15 +1,16 @@
 //! What a dataset takes of storage and memory, by arithmetic.
 
+use super::metric;
+use super::plan::{Datagen, Datasize, Graph, Run};
 use super::recipe::Recipe;
-use crate::Session;
+use super::rules::{self, Observed};
 use feedbench_core::record::Metrics;
 use feedbench_core::units::{GIB, show_size};
 use feedbench_core::{Error, Result};
+use feedbench_harness::Job;
 use feedbench_host::memory;
 use feedbench_plan::Location;
 use feedbench_plan::rules::Surroundings;
-use feedbench_plan::rules::vectordb::{self as rules, Observed};
-use feedbench_plan::vectordb::{Datagen, Datasize, Graph, Run};
 use feedbench_vectors::build::Blueprint;
 use feedbench_vectors::files::fbin_bytes;
 use feedbench_vectors::truth;
@@ -32,7 +33,8 @@ fn usual_memory(blueprint: &Blueprint) -> u64 {
 }
 
 pub(super) fn build_memory(asked: Option<u64>, blueprint: &Blueprint) -> Result<u64> {
-    let (bytes, least) = (asked.unwrap_or(usual_memory(blueprint)), blueprint.least_memory());
+    let bytes = asked.unwrap_or(usual_memory(blueprint));
+    let least = blueprint.least_memory();
     let show = |bytes: u64| show_size(bytes as f64);
     match memory::available_bytes() {
         _ if bytes < least => Err(Error::input(format!(
@@ -50,49 +52,53 @@ pub(super) fn build_memory(asked: Option<u64>, blueprint: &Blueprint) -> Result<
 
 fn sizes(recipe: &Recipe, index: Option<(Graph, u64)>) -> Metrics {
     let metrics = Metrics::default()
-        .with("vectors", recipe.vectors)
-        .with("dimension", recipe.dimension)
-        .with("vector_bytes", fbin_bytes(recipe.vectors, recipe.dimension))
-        .with("space_bytes", peak_bytes(recipe, index));
+        .with(metric::VECTORS, recipe.vectors)
+        .with(metric::DIMENSION, recipe.dimension)
+        .with(metric::VECTOR_BYTES, fbin_bytes(recipe.vectors, recipe.dimension))
+        .with(metric::SPACE_BYTES, peak_bytes(recipe, index));
     let Some((graph, memory_bytes)) = index else {
-        return metrics.with("files", 3u64).with("bytes", data_bytes(recipe));
+        return metrics.with(metric::FILES, 3u64).with(metric::BYTES, data_bytes(recipe));
     };
     let blueprint = recipe.blueprint(graph);
     metrics
-        .with("files", 6u64)
-        .with("bytes", data_bytes(recipe) + blueprint.nodes_bytes() + blueprint.codes_bytes())
-        .with("index_bytes", blueprint.nodes_bytes())
-        .with("node_read_bytes", blueprint.read_bytes())
-        .with("compressed_bytes", blueprint.codes_bytes())
-        .with("build_memory_bytes", memory_bytes)
-        .with("build_memory_least_bytes", blueprint.least_memory())
-        .with("build_memory_ample_bytes", blueprint.ample_memory())
+        .with(metric::FILES, 6u64)
+        .with(metric::BYTES, data_bytes(recipe) + blueprint.nodes_bytes() + blueprint.codes_bytes())
+        .with(metric::INDEX_BYTES, blueprint.nodes_bytes())
+        .with(metric::NODE_READ_BYTES, blueprint.read_bytes())
+        .with(metric::COMPRESSED_BYTES, blueprint.codes_bytes())
+        .with(metric::BUILD_MEMORY_BYTES, memory_bytes)
+        .with(metric::BUILD_MEMORY_LEAST_BYTES, blueprint.least_memory())
+        .with(metric::BUILD_MEMORY_AMPLE_BYTES, blueprint.ample_memory())
 }
 
-pub fn datasize(plan: &Datasize, session: &mut Session) -> Result<()> {
-    let (recipe, graph) = (Recipe::of(&plan.data)?, plan.graph.over(Graph::default()));
-    session.record.metrics = sizes(&recipe, Some((graph, usual_memory(&recipe.blueprint(graph)))));
+pub fn datasize(plan: &Datasize, job: &mut Job) -> Result<()> {
+    let recipe = Recipe::of(&plan.data)?;
+    let graph = plan.graph.over(Graph::default());
+    job.record.metrics = sizes(&recipe, Some((graph, usual_memory(&recipe.blueprint(graph)))));
     Ok(())
 }
 
-pub fn preview_datagen(plan: &Datagen, session: &mut Session) -> Result<()> {
-    let (recipe, graph) = (Recipe::of(&plan.data)?, plan.graph.over(Graph::default()));
+pub fn preview_datagen(plan: &Datagen, job: &mut Job) -> Result<()> {
+    let recipe = Recipe::of(&plan.data)?;
+    let graph = plan.graph.over(Graph::default());
     let memory = plan
         .place
         .milvus
         .is_none()
         .then(|| build_memory(plan.build_memory_bytes, &recipe.blueprint(graph)));
-    session.record.metrics = sizes(&recipe, memory.transpose()?.map(|bytes| (graph, bytes)));
+    job.record.metrics = sizes(&recipe, memory.transpose()?.map(|bytes| (graph, bytes)));
     Ok(())
 }
 
-pub fn preview_run(plan: &Run, session: &mut Session) -> Result<()> {
+pub fn preview_run(plan: &Run, job: &mut Job) -> Result<()> {
     let runs = (plan.runs * plan.lists.len() as u64) as f64;
-    session.record.metrics.set("estimated_seconds", plan.run_seconds.map(|seconds| runs * seconds));
+    job.record
+        .metrics
+        .set(metric::ESTIMATED_SECONDS, plan.run_seconds.map(|seconds| runs * seconds));
     let place = Surroundings {
         real_storage: plan.place.storage.location != Location::Null,
         ..Surroundings::default()
     };
-    session.record.conformance = Some(rules::check(plan, &place, Observed::default()));
+    job.record.conformance = Some(rules::check(plan, &place, Observed::default()));
     Ok(())
 }

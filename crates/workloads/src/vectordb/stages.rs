@@ -4,16 +4,16 @@
 use super::datagen::note_stage;
 use super::dataset::{Dataset, FILES, MANIFEST, QUERIES, TRUTH};
 use super::own_files::{DRAFTS, expected_of, is_draft_name};
-use crate::Session;
-use crate::owned::{self, Expected, OwnedFolder};
-use crate::probe::Abilities;
-use crate::site::Site;
-use crate::volume::Volume;
+use super::plan::{Datagen, Graph};
 use feedbench_core::clock::{self, Nanos};
 use feedbench_core::units::MIB;
 use feedbench_core::{Error, Result};
+use feedbench_harness::Job;
+use feedbench_harness::owned::{self, OwnedFolder};
+use feedbench_harness::probe::Abilities;
+use feedbench_harness::site::Site;
+use feedbench_harness::volume::Volume;
 use feedbench_io::Operation;
-use feedbench_plan::vectordb::{Datagen, Graph};
 use feedbench_vectors::build::{self, CODES, LINKS, NODES, PIVOTS, VECTORS};
 use feedbench_vectors::seal::Seal;
 use feedbench_vectors::truth::Truth;
@@ -51,12 +51,7 @@ fn move_into_place(draft: &Path, path: &Path, watch: &Watch) -> Result<()> {
 }
 
 impl Stages {
-    pub fn new(
-        dataset: Dataset,
-        owned: OwnedFolder,
-        site: &Site,
-        session: &mut Session,
-    ) -> Result<Self> {
+    pub fn new(dataset: Dataset, owned: OwnedFolder, site: &Site, job: &mut Job) -> Result<Self> {
         let mut workspace =
             Workspace { finished: dataset.folder.clone(), drafts: dataset.folder.join(DRAFTS) };
         let mut elsewhere = None;
@@ -64,7 +59,7 @@ impl Stages {
             let folder = tempfile::Builder::new().prefix("feedbench-build-").tempdir();
             let folder = folder.map_err(|error| Error::cannot("make a folder in TMPDIR", error))?;
             workspace.drafts = folder.path().join(DRAFTS);
-            session.notice(format!(
+            job.notice(format!(
                 "The storage cannot overwrite a file, so each is built in {} (TMPDIR) and copied",
                 folder.path().display()
             ));
@@ -79,19 +74,17 @@ impl Stages {
     }
 
     /// Whether all these files are whole. One that no longer is, is named.
-    fn has_whole(&self, names: &'static [&'static str], session: &mut Session) -> Result<bool> {
+    fn has_whole(&self, names: &'static [&'static str], job: &mut Job) -> Result<bool> {
         if !names.iter().all(|name| self.dataset.manifest.has(name)) {
             return Ok(false);
         }
         // All later stages are made from the vectors, so those are always read whole.
         let verify = self.dataset.verify || names.contains(&VECTORS);
         let dataset = Dataset { verify, ..self.dataset.clone() };
-        let fault = session.watch(self.io_timeout, move |watch| {
+        let fault = super::watching::watch(job, self.io_timeout, move |watch| {
             names.iter().find_map(|name| dataset.fault_of(name, watch).transpose()).transpose()
         })?;
-        Ok(fault
-            .map(|fault| session.notice(format!("{fault}, so it must be made again")))
-            .is_none())
+        Ok(fault.map(|fault| job.notice(format!("{fault}, so it must be made again"))).is_none())
     }
 
     /// Makes files and enters them in the manifest.
@@ -99,16 +92,16 @@ impl Stages {
         &mut self,
         stage: &str,
         names: &'static [&'static str],
-        session: &mut Session,
+        job: &mut Job,
         work: impl FnOnce(&Dataset, &Workspace, &Arc<Watch>) -> Result<()> + Send + 'static,
     ) -> Result<()> {
-        self.discard(names, session)?;
+        self.discard(names, job)?;
         self.remove_drafts()?;
         Volume::Mounted.make_folder(&self.workspace.drafts)?;
         let began = clock::now();
         let dataset = self.dataset.clone();
         let workspace = self.workspace.clone();
-        let seals = session.watch(self.io_timeout, move |watch| {
+        let seals = super::watching::watch(job, self.io_timeout, move |watch| {
             work(&dataset, &workspace, watch)?;
             let seal = |name: &&str| {
                 let path = workspace.drafts.join(name);
@@ -120,12 +113,12 @@ impl Stages {
             names.iter().map(seal).collect::<Result<Vec<_>>>()
         })?;
         // A stage can take hours, in which somebody may have put a file under one of its names.
-        self.discard(names, session)?;
+        self.discard(names, job)?;
         // The seals come first, so that no file lies in the folder that cannot be shown to be ours.
         self.dataset.manifest.files.extend(seals);
         self.save_manifest()?;
         let Workspace { finished, drafts } = self.workspace.clone();
-        session.watch(self.io_timeout, move |watch| {
+        super::watching::watch(job, self.io_timeout, move |watch| {
             names.iter().try_for_each(|name| {
                 watch.begin(format!("storing {name}"), 0);
                 move_into_place(&drafts.join(name), &finished.join(name), watch)
@@ -133,22 +126,22 @@ impl Stages {
         })?;
         self.remove_drafts()?;
         Volume::Mounted.sync_folder(&self.dataset.folder)?;
-        note_stage(stage, began, session);
+        note_stage(stage, began, job);
         Ok(())
     }
 
-    pub fn make_data(&mut self, plan: &Datagen, session: &mut Session) -> Result<()> {
+    pub fn make_data(&mut self, plan: &Datagen, job: &mut Job) -> Result<()> {
         const DATA: &[&str] = &[VECTORS, QUERIES];
-        if !self.has_whole(DATA, session)? {
+        if !self.has_whole(DATA, job)? {
             if self.dataset.manifest.recipe.imported_from.is_some()
                 && plan.data.vector_file.is_none()
             {
                 return Err(Error::input("the vectors must be imported again; give --vector-file"));
             }
             // Whatever was made from vectors that went bad may be bad too.
-            self.discard(&FILES, session)?;
+            self.discard(&FILES, job)?;
             let data = plan.data.clone();
-            self.make("vectors", DATA, session, move |dataset, workspace, watch| {
+            self.make("vectors", DATA, job, move |dataset, workspace, watch| {
                 dataset.manifest.recipe.write(
                     &data,
                     Some(&workspace.drafts),
@@ -157,8 +150,8 @@ impl Stages {
                 )
             })?;
         }
-        if !self.has_whole(&[TRUTH], session)? {
-            self.make("ground truth", &[TRUTH], session, |dataset, workspace, watch| {
+        if !self.has_whole(&[TRUTH], job)? {
+            self.make("ground truth", &[TRUTH], job, |dataset, workspace, watch| {
                 watch.begin("finding the ground truth", 0);
                 let truth = Truth::compute(
                     &dataset.vectors()?,
@@ -172,12 +165,7 @@ impl Stages {
         Ok(())
     }
 
-    pub fn make_index(
-        &mut self,
-        graph: Graph,
-        memory_bytes: u64,
-        session: &mut Session,
-    ) -> Result<()> {
+    pub fn make_index(&mut self, graph: Graph, memory_bytes: u64, job: &mut Job) -> Result<()> {
         let built = self.dataset.manifest.graph;
         let same_codes = built.is_some_and(|built| built.code_bytes == graph.code_bytes);
         let same_links =
@@ -186,45 +174,40 @@ impl Stages {
             [(PIVOTS, same_codes), (CODES, same_codes), (LINKS, same_links), (NODES, same_links)];
         let outdated: Vec<&str> =
             outdated.into_iter().filter(|file| !file.1).map(|file| file.0).collect();
-        self.discard(&outdated, session)?;
+        self.discard(&outdated, job)?;
         self.dataset.manifest.graph = Some(graph);
         self.save_manifest()?;
         let recipe = &self.dataset.manifest.recipe;
         let blueprint = recipe.blueprint(graph);
         let seed = recipe.seed;
-        if !self.has_whole(&[PIVOTS, CODES], session)? {
-            self.make(
-                "compression",
-                &[PIVOTS, CODES],
-                session,
-                move |dataset, workspace, watch| {
-                    let code_bytes = graph.code_bytes_for(blueprint.dimension);
-                    codes::write(workspace, code_bytes, seed, dataset.threads, watch)
-                },
-            )?;
+        if !self.has_whole(&[PIVOTS, CODES], job)? {
+            self.make("compression", &[PIVOTS, CODES], job, move |dataset, workspace, watch| {
+                let code_bytes = graph.code_bytes_for(blueprint.dimension);
+                codes::write(workspace, code_bytes, seed, dataset.threads, watch)
+            })?;
         }
-        if !self.has_whole(&[NODES], session)? {
-            self.discard(&[NODES], session)?;
-            if !self.has_whole(&[LINKS], session)? {
-                self.make("graph", &[LINKS], session, move |dataset, workspace, watch| {
+        if !self.has_whole(&[NODES], job)? {
+            self.discard(&[NODES], job)?;
+            if !self.has_whole(&[LINKS], job)? {
+                self.make("graph", &[LINKS], job, move |dataset, workspace, watch| {
                     blueprint.link(workspace, memory_bytes, seed, dataset.threads, watch)
                 })?;
             }
-            self.make("layout", &[NODES], session, |_, workspace, watch| {
+            self.make("layout", &[NODES], job, |_, workspace, watch| {
                 build::lay_out(workspace, watch)
             })?;
         }
-        self.discard(&[LINKS], session)?;
+        self.discard(&[LINKS], job)?;
         self.remove_drafts()
     }
 
     /// Takes files off the storage, and then out of the manifest. If one is not feedbench's, all stay.
-    fn discard(&mut self, names: &[&str], session: &mut Session) -> Result<()> {
+    fn discard(&mut self, names: &[&str], job: &mut Job) -> Result<()> {
         let Dataset { folder, manifest, .. } = &self.dataset;
         let mut found = Vec::new();
         for name in names {
-            let seal = expected_of(folder, name, Some(manifest), session)?;
-            if self.owned.check_replaceable(name, Expected::Sealed(seal))? {
+            let seal = expected_of(folder, name, Some(manifest), job)?;
+            if self.owned.check_replaceable(name, super::own_files::sealed(seal))? {
                 found.push(folder.join(name));
             }
         }

@@ -1,14 +1,13 @@
 //! The reactor's search on the simulated store, against figures worked out by hand.
 
+use super::plan::{Data, Distribution, GraphOptions, Place, SearchOptions};
 use super::run::{measure, with_scratch_dataset};
-use crate::Session;
-use crate::site::Site;
 use crate::testing::assert_figure;
 use feedbench_core::clock::MILLISECOND;
 use feedbench_core::record::Record;
+use feedbench_harness::site::Site;
 use feedbench_io::simulated::{Fault, Simulator};
 use feedbench_plan::StorageOptions;
-use feedbench_plan::vectordb::{Data, Distribution, GraphOptions, Place, SearchOptions};
 
 fn simulate(store: &Simulator, options: SearchOptions) -> Record {
     let data = Data {
@@ -24,14 +23,12 @@ fn simulate(store: &Simulator, options: SearchOptions) -> Record {
         StorageOptions { data_dirs: vec!["null://".into()], ..Default::default() },
     );
     let plan = SearchOptions { runs: Some(1), ..options }.resolve(data, place.unwrap()).unwrap();
-    let (mut session, graph) = (
-        Session::new(Box::new(())),
-        GraphOptions { degree: Some(16), build_list: Some(32), code_bytes: Some(8) },
-    );
-    let outcome = with_scratch_dataset(&plan, graph, &mut session, |dataset, session| {
-        measure(&plan, dataset, &mut Site::simulated(store, &plan.place.storage), session)
+    let mut job = crate::testing::job();
+    let graph = GraphOptions { degree: Some(16), build_list: Some(32), code_bytes: Some(8) };
+    let outcome = with_scratch_dataset(&plan, graph, &mut job, |dataset, job| {
+        measure(&plan, dataset, &mut Site::simulated(store, &plan.place.storage), job)
     });
-    session.conclude(outcome).0
+    job.conclude(outcome).0
 }
 
 fn slow() -> Simulator {
@@ -45,7 +42,7 @@ fn a_query_takes_one_latency_for_each_hop() {
         &store,
         SearchOptions { concurrency: Some(1), run_queries: Some(64), ..Default::default() },
     );
-    let figure = |name| record.metrics.get(name).unwrap();
+    let figure = |name| record.metrics.named(name).unwrap();
     assert_figure(&record, "queries_per_second", 1000.0 / figure("hops_per_query"));
     assert_figure(&record, "read_bytes", store.ledger().read_bytes as f64);
     assert_figure(&record, "reads_per_query", store.ledger().read_bytes as f64 / 4096.0 / 64.0);
@@ -66,11 +63,11 @@ fn many_queries_wait_for_the_storage_side_by_side() {
     let record = simulate(&store, options);
     assert_eq!(store.ledger().most_in_flight, 256);
     // All but while the last queries end.
-    assert!(record.metrics.get("queries_waiting_mean").unwrap() > 250.0);
+    assert!(record.metrics.named("queries_waiting_mean").unwrap() > 250.0);
     assert_figure(
         &record,
         "read_iops",
-        1000.0 * record.metrics.get("queries_waiting_mean").unwrap(),
+        1000.0 * record.metrics.named("queries_waiting_mean").unwrap(),
     );
 }
 
@@ -89,7 +86,7 @@ fn cached_nodes_are_not_read() {
     );
     assert!(
         store.ledger().read_bytes == 0
-            && record.metrics.get("cache_hits_per_query").unwrap() >= 200.0
+            && record.metrics.named("cache_hits_per_query").unwrap() >= 200.0
     );
 }
 
@@ -105,11 +102,11 @@ fn the_target_recall_is_met_by_a_list_little_longer_than_one_that_misses_it() {
         .trials
         .iter()
         .filter(|trial| !trial.passed)
-        .filter_map(|trial| trial.metrics.get("search_list"));
-    let (missed, found) =
-        (missed.reduce(f64::max).unwrap(), record.metrics.get("search_list").unwrap());
+        .filter_map(|trial| trial.metrics.named("search_list"));
+    let missed = missed.reduce(f64::max).unwrap();
+    let found = record.metrics.named("search_list").unwrap();
     assert!(found > missed && found <= (1.05 * missed).max(missed + 1.0), "{found} {missed}");
-    assert!(record.passed == Some(true) && record.metrics.get("recall_percent").unwrap() >= 97.0);
+    assert!(record.passed == Some(true) && record.metrics.named("recall_percent").unwrap() >= 97.0);
 }
 
 #[test]
@@ -124,6 +121,6 @@ fn a_failed_or_short_read_gives_an_error_and_no_figure() {
         let record =
             simulate(&store, SearchOptions { run_queries: Some(64), ..Default::default() });
         assert!(record.error.as_ref().unwrap().contains(cause), "{:?}", record.error);
-        assert_eq!(record.metrics.get("queries_per_second"), None);
+        assert_eq!(record.metrics.named("queries_per_second"), None);
     }
 }

@@ -1,9 +1,10 @@
 //! Runs long work on a thread of its own, so that progress shows and signals are heard.
 
-use crate::Session;
 use feedbench_core::clock::Nanos;
 use feedbench_core::{Error, Result};
+use feedbench_harness::Job;
 use feedbench_host::limits;
+use feedbench_host::memory::Writeback;
 use feedbench_io::reactor::{Totals, timed_out};
 use feedbench_vectors::Watch;
 use std::sync::Arc;
@@ -26,54 +27,60 @@ fn check_threads(cpus: usize) -> Result<()> {
     }
 }
 
-impl Session {
-    /// `fraction` tells the progress where the work itself does not.
-    pub(super) fn watch_by<T: Send + 'static>(
-        &mut self,
-        io_timeout: Nanos,
-        fraction: impl Fn() -> Option<f64>,
-        work: impl FnOnce(&Arc<Watch>) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        check_threads(self.usable_cpus)?;
-        let (watch, (report, result)) = (Arc::new(Watch::default()), mpsc::channel());
-        let watched = watch.clone();
-        // Never joined: it may be stuck on a dead mount, or deep in a library.
-        let thread = std::thread::Builder::new()
-            .name("vectors".into())
-            .spawn(move || drop(report.send(work(&watched))));
-        thread.map_err(|error| Error::failed(limits::no_thread(error).to_string()))?;
-        let mut shown = String::new();
-        let error = loop {
-            match result.recv_timeout(LOOK_INTERVAL) {
-                Ok(result) => return result,
-                Err(RecvTimeoutError::Disconnected) => {
-                    return Err(Error::failed("a thread panicked; please report this"));
-                }
-                Err(RecvTimeoutError::Timeout) => {}
+/// `fraction` tells the progress where the work itself does not.
+pub fn watch_by<T: Send + 'static>(
+    job: &mut Job,
+    io_timeout: Nanos,
+    fraction: impl Fn() -> Option<f64>,
+    work: impl FnOnce(&Arc<Watch>) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    check_threads(job.usable_cpus)?;
+    let watch = Arc::new(Watch::default());
+    let (report, result) = mpsc::channel();
+    let watched = watch.clone();
+    // Never joined: it may be stuck on a dead mount, or deep in a library.
+    let thread = std::thread::Builder::new()
+        .name("vectors".into())
+        .spawn(move || drop(report.send(work(&watched))));
+    thread.map_err(|error| Error::failed(limits::no_thread(error).to_string()))?;
+    let mut shown = String::new();
+    let mut writeback = Writeback::default();
+    let error = loop {
+        match result.recv_timeout(LOOK_INTERVAL) {
+            Ok(result) => return result,
+            Err(RecvTimeoutError::Disconnected) => {
+                return Err(Error::failed("a thread panicked; please report this"));
             }
-            let (stage, own_fraction) = watch.progress();
-            if stage != shown {
-                self.begin_stage(&stage);
-                shown = stage;
-            }
-            self.report(Totals::default(), own_fraction.or_else(&fraction));
-            if watch.is_blocked_for(io_timeout) {
-                break timed_out("the storage", io_timeout);
-            }
-            if let Err(error) = self.check_interrupt() {
-                break error;
-            }
-        };
-        watch.cancel();
-        let _ = result.recv_timeout(WIND_DOWN);
-        Err(error)
-    }
+            Err(RecvTimeoutError::Timeout) => {}
+        }
+        let (stage, own_fraction) = watch.progress();
+        if stage != shown {
+            job.begin_stage(&stage);
+            shown = stage;
+        }
+        job.report(Totals::default(), own_fraction.or_else(&fraction));
+        // An fsync of a large file may rightly take long, while the data is seen to drain.
+        if !watch.is_blocked_for(0) {
+            writeback = Writeback::default();
+        } else if writeback.has_advanced() {
+            watch.note_activity();
+        }
+        if watch.is_blocked_for(io_timeout) {
+            break timed_out("the storage", io_timeout);
+        }
+        if let Err(error) = job.check_interrupt() {
+            break error;
+        }
+    };
+    watch.cancel();
+    let _ = result.recv_timeout(WIND_DOWN);
+    Err(error)
+}
 
-    pub(super) fn watch<T: Send + 'static>(
-        &mut self,
-        io_timeout: Nanos,
-        work: impl FnOnce(&Arc<Watch>) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        self.watch_by(io_timeout, || None, work)
-    }
+pub fn watch<T: Send + 'static>(
+    job: &mut Job,
+    io_timeout: Nanos,
+    work: impl FnOnce(&Arc<Watch>) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    watch_by(job, io_timeout, || None, work)
 }

@@ -2,9 +2,9 @@
 
 use super::text::{Text, plain};
 use super::{Row, Skip};
+use crate::kvcache::plan::MOST_TOKENS;
 use feedbench_core::units::show_count;
 use feedbench_core::{Error, Result};
-use feedbench_plan::kvcache::MOST_TOKENS;
 use std::io::{BufRead, Read};
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
@@ -62,7 +62,8 @@ impl Header {
             &["responsetokens"],
         ]
         .map(columns);
-        let (context, output) = (*contexts.first()?, *outputs.first()?);
+        let context = *contexts.first()?;
+        let output = *outputs.first()?;
         Some(match times.len().max(contexts.len()).max(outputs.len()) {
             1 => Ok(Self {
                 line,
@@ -115,7 +116,8 @@ impl Header {
                     "Timestamp {time} comes after {latest}; sort the rows by time"
                 ));
             }
-            (gap_seconds, *clock) = ((time - latest).max(0.0), Some(time.max(latest)));
+            gap_seconds = (time - latest).max(0.0);
+            *clock = Some(time.max(latest));
         }
         Ok(Row { gap_seconds, context_tokens, output_tokens, ..Row::default() })
     }
@@ -185,8 +187,8 @@ pub fn read(mut text: Text, mut each: impl FnMut(Result<Row, Skip>) -> Result<()
     for _ in 0..header.line {
         text.stream.skip_until(b'\n').map_err(|error| unreadable(&error))?;
     }
-    let (mut reader, mut record) =
-        (records(header.separator, text.stream.chain(&b"\n"[..])), csv::StringRecord::new());
+    let mut reader = records(header.separator, text.stream.chain(&b"\n"[..]));
+    let mut record = csv::StringRecord::new();
     let explain = |error: csv::Error| match error.kind() {
         csv::ErrorKind::Utf8 { pos: Some(position), .. } => {
             feedbench_plan::syntax::encoding_error(header.line + position.line())

@@ -6,15 +6,16 @@ mod sharegpt;
 mod tests;
 mod text;
 
-use crate::Session;
-use crate::volume::refusal;
-use feedbench_core::record::Metrics;
+use crate::kvcache::metric;
+use crate::kvcache::plan::Trace;
+use feedbench_core::record::{Code, Metrics};
 use feedbench_core::seed::{self, Permutation};
 use feedbench_core::units::show_count;
 use feedbench_core::{Error, Result};
+use feedbench_harness::Job;
+use feedbench_harness::volume::refusal;
 use feedbench_io::Operation;
 use feedbench_io::reactor::Totals;
-use feedbench_plan::kvcache::Trace;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 use text::Text;
@@ -58,17 +59,18 @@ pub struct Survey {
 }
 
 impl Survey {
-    pub fn of(trace: &Trace, session: &mut Session) -> Result<Self> {
-        session.begin_stage("reading the trace");
-        let (mut survey, mut conversations) = (Self::default(), Vec::new());
+    pub fn of(trace: &Trace, job: &mut Job) -> Result<Self> {
+        job.begin_stage("reading the trace");
+        let mut survey = Self::default();
+        let mut conversations = Vec::new();
         for path in list_files(&trace.paths)? {
             let shown = path.display().to_string();
             let note = |row: Result<Row, Skip>| {
                 survey.note(row.map_err(|skip| format!("{shown}, {skip}")));
                 if (survey.rows + survey.skipped).is_multiple_of(1024) {
-                    session.report(Totals::default(), None);
+                    job.report(Totals::default(), None);
                 }
-                session.check_interrupt()
+                job.check_interrupt()
             };
             let is_json = read_file(&path, trace.most_conversations, &mut conversations, note)?;
             survey.tables.extend((!is_json).then_some(path));
@@ -84,8 +86,8 @@ impl Survey {
         if survey.skipped > 0 {
             let [skipped, all] = [survey.skipped, survey.skipped + survey.rows].map(show_count);
             let more = if survey.skipped > SKIPS_NAMED as u64 { "; and more" } else { "" };
-            session.warn(
-                "rows_skipped",
+            job.warn(
+                Code::RowsSkipped,
                 format!("{skipped} of the trace's {all} rows were skipped: {skips}{more}."),
             );
         }
@@ -112,15 +114,16 @@ impl Survey {
 
     pub fn metrics(&self) -> Metrics {
         Metrics::default()
-            .with("trace_requests", self.rows)
-            .with("trace_skipped_rows", self.skipped)
-            .with("trace_context_tokens", self.context_tokens)
-            .with("trace_output_tokens", self.output_tokens)
-            .with("trace_seconds", self.has_timestamps.then_some(self.span_seconds))
+            .with(metric::TRACE_REQUESTS, self.rows)
+            .with(metric::TRACE_SKIPPED_ROWS, self.skipped)
+            .with(metric::TRACE_CONTEXT_TOKENS, self.context_tokens)
+            .with(metric::TRACE_OUTPUT_TOKENS, self.output_tokens)
+            .with(metric::TRACE_SECONDS, self.has_timestamps.then_some(self.span_seconds))
     }
 
     pub fn rows(&self, seed: u64) -> Result<Rows> {
-        let (count, mean_gap) = (self.rows, self.span_seconds / (self.rows - 1).max(1) as f64);
+        let count = self.rows;
+        let mean_gap = self.span_seconds / (self.rows - 1).max(1) as f64;
         let rows = if self.tables.is_empty() { self.shuffled(seed) } else { self.streamed()? };
         Ok(Box::new(rows.zip(0..).map(move |(row, number)| {
             let row = row?;
@@ -131,7 +134,8 @@ impl Survey {
     }
 
     fn shuffled(&self, seed: u64) -> Rows {
-        let (all, count) = (self.conversations.clone(), self.conversations.len() as u64);
+        let all = self.conversations.clone();
+        let count = self.conversations.len() as u64;
         let order = (0..).flat_map(move |cycle| {
             let shuffle = Permutation::new(count, seed::derive(seed, cycle));
             (0..count).map(move |place| shuffle.at(place) as usize)
@@ -141,8 +145,9 @@ impl Survey {
 
     /// The thread ends when its rows are dropped.
     fn streamed(&self) -> Result<Rows> {
-        let ((sender, rows), paths, count) =
-            (mpsc::sync_channel(ROWS_AHEAD), self.tables.clone(), self.rows);
+        let (sender, rows) = mpsc::sync_channel(ROWS_AHEAD);
+        let paths = self.tables.clone();
+        let count = self.rows;
         let cycle = move |sender: &mpsc::SyncSender<Result<Row>>| {
             let mut sent = 0;
             for path in &paths {

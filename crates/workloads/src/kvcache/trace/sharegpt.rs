@@ -32,7 +32,8 @@ fn turns(conversation: &Value) -> Vec<Result<Row, &'static str>> {
     let Some(messages) = messages.and_then(Value::as_array) else {
         return vec![Err("it has no list 'conversations'")];
     };
-    let (mut turns, mut prompt) = (Vec::new(), None);
+    let mut turns = Vec::new();
+    let mut prompt = None;
     for message in messages {
         let length = field(message, &["value", "content"]).and_then(characters);
         let tokens = length.map(|length| (length / CHARACTERS_PER_TOKEN).max(1));
@@ -72,7 +73,8 @@ impl<Each: FnMut(Result<Row, Skip>) -> Result<()>> Collector<'_, Each> {
     fn collect<E: de::Error>(&mut self, conversation: &Value) -> Result<(), E> {
         self.length.reset();
         self.seen += 1;
-        let (turns, number) = (turns(conversation), self.seen);
+        let turns = turns(conversation);
+        let number = self.seen;
         let noted = turns.iter().try_for_each(|turn| {
             (self.each)(turn.map_err(|why| format!("conversation {number}: {why}")))
         });
@@ -112,7 +114,8 @@ pub fn read(
     kept: &mut Vec<Vec<Row>>,
     each: impl FnMut(Result<Row, Skip>) -> Result<()>,
 ) -> Result<()> {
-    let (most, length) = (most as usize, text.length);
+    let most = most as usize;
+    let length = text.length;
     let mut collector = Collector { kept, most, seen: 0, length, each, outcome: None };
     let mut json = serde_json::Deserializer::from_reader(text.stream);
     while collector.kept.len() < most && json.end().is_err() {

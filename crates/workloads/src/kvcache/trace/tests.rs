@@ -1,9 +1,9 @@
 //! Traces as people save them, and as they go wrong.
 
 use super::{Row, Survey};
-use crate::Session;
+use crate::kvcache::plan::Trace;
 use feedbench_core::Result;
-use feedbench_plan::kvcache::Trace;
+use feedbench_harness::Job;
 
 const TABLE: &str = "Timestamp,Model,Request tokens,Response tokens,Total tokens\n\
                      5,GPT-4,1200,30,1230\n7.5,GPT-4,40,0,40\n1005,ChatGPT,7,2000,2007\n";
@@ -19,10 +19,10 @@ fn read(bytes: impl AsRef<[u8]>) -> Result<(Vec<Row>, Option<String>)> {
     let paths = vec![file.path().into()];
     let trace =
         Trace { paths, speedup: 1.0, requests_per_second: None, cycles: 0, most_conversations: 3 };
-    let mut session = Session::new(Box::new(()));
-    let survey = Survey::of(&trace, &mut session)?;
+    let mut job = Job::default();
+    let survey = Survey::of(&trace, &mut job)?;
     let rows = survey.rows(1)?.take(survey.rows as usize).collect::<Result<_>>()?;
-    Ok((rows, session.record.warnings.pop().map(|warning| warning.message)))
+    Ok((rows, job.record.warnings.pop().map(|warning| warning.message)))
 }
 
 fn utf16(text: &str) -> Vec<u8> {
@@ -65,7 +65,8 @@ fn a_table_as_people_save_it_reads_like_a_clean_one() {
 
 #[test]
 fn conversations_read_alike_as_an_array_and_as_lines() {
-    let (array, lines) = (format!("[{}]", TALKS.join(",\n")), TALKS.join("\r\n\r\n"));
+    let array = format!("[{}]", TALKS.join(",\n"));
+    let lines = TALKS.join("\r\n\r\n");
     let renamed = array
         .replace("conversations", "Messages")
         .replace("from", "role")

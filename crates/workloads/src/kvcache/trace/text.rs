@@ -1,9 +1,9 @@
 //! A trace file as a stream of UTF-8 with `\n` for a line's end, however it was saved.
 
-use crate::volume::refusal;
 use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
 use feedbench_core::units::{MIB, show_size};
 use feedbench_core::{Error, Result};
+use feedbench_harness::volume::refusal;
 use feedbench_io::Operation;
 use std::cell::Cell;
 use std::fs::File;
@@ -35,7 +35,8 @@ pub struct Lines {
 impl Read for Lines {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         loop {
-            let (count, mut kept) = (self.decoded.read(out)?, 0);
+            let count = self.decoded.read(out)?;
+            let mut kept = 0;
             for place in 0..count {
                 let byte = out[place];
                 out[kept] = match (std::mem::replace(&mut self.last_byte, byte), byte) {
@@ -48,7 +49,8 @@ impl Read for Lines {
             }
             self.length.0.set(self.length.0.get() + kept as u64);
             if self.length.0.get() > LONGEST_RECORD_BYTES {
-                let (line, limit) = (self.line, show_size(LONGEST_RECORD_BYTES as f64));
+                let line = self.line;
+                let limit = show_size(LONGEST_RECORD_BYTES as f64);
                 return Err(io::Error::other(format!(
                     "the entry that reaches line {line} is over the limit of {limit}"
                 )));

@@ -1,18 +1,19 @@
 //! Works out, before a run, which dataset the data directory holds.
 
 use super::{Catalog, Names};
-use crate::Session;
-use crate::listing::Listing;
-use crate::owned::{Lock, MARKER};
-use crate::site::Site;
+use crate::training::Recipe;
 use crate::training::naming::{self, Naming};
-use crate::training::{MANIFEST, Recipe};
-use crate::volume::{Volume, require_folder};
+use crate::training::plan::{Dataset, Feed, Format, Workload};
 use feedbench_core::units::{show_count, show_size};
 use feedbench_core::{Error, Result, stats};
+use feedbench_harness::Job;
+use feedbench_harness::listing::Listing;
+use feedbench_harness::owned::MANIFEST;
+use feedbench_harness::owned::{Lock, MARKER};
+use feedbench_harness::site::Site;
+use feedbench_harness::volume::{Volume, require_folder};
 use feedbench_host::lookups;
 use feedbench_host::mounts::Filesystem;
-use feedbench_plan::training::{Dataset, Feed, Format, Workload};
 use feedbench_plan::{Destination, IoMode};
 use std::ops::RangeInclusive;
 use std::path::Path;
@@ -26,11 +27,11 @@ const PARQUET_SIZE_FACTORS: RangeInclusive<f64> = 0.9..=2.0;
 
 impl Catalog {
     /// Opens the site, finds the dataset, and makes the workload agree with it. Only reads.
-    pub fn find(feed: &mut Feed, session: &mut Session) -> Result<(Self, Site)> {
+    pub fn find(feed: &mut Feed, job: &mut Job) -> Result<(Self, Site)> {
         let workload = &mut feed.workload;
         let own_files = workload.dataset.format == Format::Files;
         let mut site =
-            Site::open(&feed.storage, if own_files { "" } else { &workload.model }, session)?;
+            Site::open(&feed.storage, if own_files { "" } else { &workload.model }, job)?;
         let Some(root) = site.root().map(Path::to_path_buf) else {
             return Ok((Self::imagined(workload, &site), site));
         };
@@ -38,22 +39,22 @@ impl Catalog {
             require_folder(&root)?;
         }
         let mut catalog = if own_files {
-            Self::list(&root, workload, &site, session)?
+            Self::list(&root, workload, &site, job)?
         } else {
-            Self::recognise(&root, workload, &site, session)?
+            Self::recognise(&root, workload, &site, job)?
         };
         if feed.verify && catalog.recipe.is_none() {
             return Err(Error::input(
                 "--verify needs a dataset made by `feedbench training datagen`",
             ));
         }
-        catalog.revalidate_folders(&site, session)?;
+        catalog.revalidate_folders(&site, job)?;
         let first = catalog.path_of(0);
         if !site.volume().has_file(&root.join(&first))? {
             return Err(catalog.missing(0));
         }
         // A sample that was read beforehand could come from a cache, so a manifest is preferred.
-        site.check_reading(catalog.manifest.as_ref().unwrap_or(&first), session)?;
+        site.check_reading(catalog.manifest.as_ref().unwrap_or(&first), job)?;
         site.holds_generated_data = catalog.recipe.is_some();
         catalog.alignment = site.alignment() as u64;
         if workload.dataset.pieces_per_file() > 1 && feed.storage.io_mode == IoMode::Buffered {
@@ -69,24 +70,24 @@ impl Catalog {
                 names.push(&scratch);
             });
             names.sort();
-            site.read_by_extents(names, session)?;
+            site.read_by_extents(names, job)?;
         }
         if feed.destination == Destination::Gpu {
-            site.copy_to_gpu(feed.verify, session)?;
+            site.copy_to_gpu(feed.verify, job)?;
         }
         Ok((catalog, site))
     }
 
     /// An NFS client may remember that a file was absent which another host has made since. The
     /// folders of a user's own files need no more than their listing.
-    fn revalidate_folders(&self, site: &Site, session: &mut Session) -> Result<()> {
+    fn revalidate_folders(&self, site: &Site, job: &mut Job) -> Result<()> {
         let Names::Computed(naming) = &self.names else { return Ok(()) };
         if !site.filesystems().iter().any(Filesystem::may_be_remote) {
             return Ok(());
         }
         for root in site.roots() {
             lookups::revalidate_with_ancestors(&root.join(self.path_of(0)));
-            session.in_parallel(naming.subfolders().collect(), |folder| {
+            job.in_parallel(naming.subfolders().collect(), |folder| {
                 lookups::revalidate(&root.join(folder));
                 Ok(())
             })?;
@@ -94,13 +95,8 @@ impl Catalog {
         Ok(())
     }
 
-    fn list(
-        root: &Path,
-        workload: &mut Workload,
-        site: &Site,
-        session: &mut Session,
-    ) -> Result<Self> {
-        let listing = Listing::of(&site.volume(), root, session)?;
+    fn list(root: &Path, workload: &mut Workload, site: &Site, job: &mut Job) -> Result<Self> {
+        let listing = Listing::of(&site.volume(), root, job)?;
         let files = listing.count();
         if files == 0 {
             return Err(Error::input(format!(
@@ -110,7 +106,7 @@ impl Catalog {
         }
         let catalog = Self::new(Names::Listed(listing), Format::Files, site);
         let (record_bytes, record_stdev_bytes) =
-            mean_and_stdev(&catalog.sample_sizes(&site.volume(), root, files, session)?);
+            mean_and_stdev(&catalog.sample_sizes(&site.volume(), root, files, job)?);
         if record_bytes == 0.0 {
             return Err(Error::input(format!(
                 "the files in {} are empty; check --data-dir",
@@ -126,20 +122,16 @@ impl Catalog {
         Ok(catalog)
     }
 
-    fn recognise(
-        root: &Path,
-        workload: &mut Workload,
-        site: &Site,
-        session: &mut Session,
-    ) -> Result<Self> {
-        let (volume, usual) = (&site.volume(), root.join(&workload.model));
+    fn recognise(root: &Path, workload: &mut Workload, site: &Site, job: &mut Job) -> Result<Self> {
+        let volume = &site.volume();
+        let usual = root.join(&workload.model);
         // People also point at the dataset's own folder. A manifest spares a bucket the listing.
         let direct = !volume.has_file(&usual.join(MANIFEST))?
             && (volume.is_bucket() && volume.has_file(&root.join(MANIFEST))?
                 || !volume.has_folder(&usual)? && volume.has_folder(&root.join("train"))?);
         let name = if direct { String::new() } else { workload.model.clone() };
         let folder = root.join(&name);
-        let _lock = Lock::for_reading(volume, &folder, session)?;
+        let _lock = Lock::for_reading(volume, &folder, job)?;
         if let Some(recipe) = Recipe::from_manifest(volume, &folder)? {
             if recipe.model != workload.model {
                 return Err(Error::input(format!(
@@ -162,7 +154,7 @@ impl Catalog {
         let mut dataset = infer(volume, &folder.join("train"), workload)?;
         let names = Names::Computed(Naming::samples(&dataset, &name));
         let mut catalog = Self::new(names, dataset.format, site);
-        let sizes = catalog.sample_sizes(volume, root, dataset.files, session)?;
+        let sizes = catalog.sample_sizes(volume, root, dataset.files, job)?;
         if dataset.format == Format::Parquet {
             let median = stats::median(&sizes).unwrap_or(0.0);
             catalog.usual_file_bytes = median as u64;
@@ -201,12 +193,12 @@ impl Catalog {
         volume: &Volume,
         root: &Path,
         files: u64,
-        session: &mut Session,
+        job: &mut Job,
     ) -> Result<Vec<f64>> {
         let count = files.min(FILES_SAMPLED);
-        session.begin_stage("looking at the files' sizes");
+        job.begin_stage("looking at the files' sizes");
         let mut sizes =
-            session.in_parallel((0..count).map(|n| n * files / count).collect(), |index| {
+            job.in_parallel((0..count).map(|n| n * files / count).collect(), |index| {
                 let size = volume.size(&root.join(self.path_of(index)))?;
                 size.ok_or_else(|| self.missing(index))
             })?;
@@ -230,11 +222,14 @@ fn infer(volume: &Volume, train: &Path, workload: &Workload) -> Result<Dataset> 
         ))
     };
     let is_number = |name: &str| name.bytes().all(|byte| byte.is_ascii_digit());
-    let (mut subfolders, mut first_subfolder, mut file) = (0, None::<String>, None);
+    let mut subfolders = 0;
+    let mut first_subfolder = None::<String>;
+    let mut file = None;
     for name in volume.names_in(train) {
         let name = name?;
         if naming::parse(&name).is_some() {
-            (subfolders, file) = (0, Some(name));
+            subfolders = 0;
+            file = Some(name);
             break;
         } else if is_number(&name) {
             subfolders += 1;

@@ -3,19 +3,19 @@
 mod find;
 
 use super::Recipe;
-use super::contents::Contents;
 use super::formats::{PARQUET_MARK, ZIP_END, ZIP_END_BYTES, ZIP_START};
 use super::naming::Naming;
 use super::pieces::Pieces;
-use crate::evidence::{FILES_SAMPLED, Witness};
-use crate::owned::Lock;
-use crate::site::Site;
+use crate::training::plan::{Format, Workload};
 use feedbench_core::units::show_count;
 use feedbench_core::{Error, Result};
-use feedbench_host::page_cache;
+use feedbench_harness::Job;
+use feedbench_harness::contents::Contents;
+use feedbench_harness::evidence::{FILES_SAMPLED, Meters};
+use feedbench_harness::owned::Lock;
+use feedbench_harness::site::Site;
 use feedbench_io::Failure;
-use feedbench_io::stream::GLANCE_BYTES;
-use feedbench_plan::training::{Format, Workload};
+use feedbench_io::stream::SPOT_CHECK_BYTES;
 use std::ffi::OsStr;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
@@ -61,7 +61,8 @@ impl Catalog {
 
     pub fn generated(recipe: &Recipe, folder: &str, site: &Site) -> Self {
         let names = Names::Computed(Naming::samples(&recipe.dataset, folder));
-        let (common_file_bytes, format) = (recipe.common_file_bytes(), recipe.dataset.format);
+        let common_file_bytes = recipe.common_file_bytes();
+        let format = recipe.dataset.format;
         Self { recipe: Some(recipe.clone()), common_file_bytes, ..Self::new(names, format, site) }
     }
 
@@ -102,21 +103,19 @@ impl Catalog {
 
     /// Drops the files that are left in the page cache after they are read. If that fails, the
     /// evidence shows it.
-    pub fn evict(&self) {
+    pub fn evict(&self, job: &mut Job) -> Result<()> {
         let (roots, files) = &self.left_cached;
-        for root in roots {
-            (0..*files).for_each(|file| drop(page_cache::evict(&root.join(self.path_of(file)))));
-        }
+        roots.iter().try_for_each(|root| job.evict(*files, |file| root.join(self.path_of(file))))
     }
 
-    /// Starts the evidence for reads of a dataset of so many files.
-    pub fn witness(&self, files: u64, site: &Site) -> Witness {
+    /// For measuring reads of a dataset of so many files.
+    pub fn meters(&self, files: u64, site: &Site) -> Meters {
         let count = files.min(FILES_SAMPLED as u64);
         let root = site.storage().location.paths().first();
         let sample =
             (0..count).filter_map(|nth| Some(root?.join(self.path_of(nth * files / count))));
         let will_be_evicted = !self.left_cached.0.is_empty();
-        Witness::start(site).watching(sample.collect(), site.storage().io_mode, will_be_evicted)
+        Meters::of_site(site).watching(sample.collect(), site.storage().io_mode, will_be_evicted)
     }
 
     pub fn contents(&self, index: u64) -> Option<Contents> {
@@ -144,7 +143,8 @@ impl Catalog {
     }
 
     pub fn corrupt(&self, index: u64, offset: u64) -> Error {
-        let (name, remedy) = (self.describe(index), self.remedy());
+        let name = self.describe(index);
+        let remedy = self.remedy();
         Error::failed(format!(
             "{name} is corrupt: the byte at offset {offset} is not what was written; \
              check the storage, then delete the file and {remedy}"
@@ -167,9 +167,9 @@ impl Catalog {
     }
 
     /// What can be checked at next to no cost, so that zeroed or cut files never pass as data.
-    pub fn glance(&self, index: u64, offset: u64, data: &[u8], at_end: bool) -> Result<()> {
+    pub fn spot_check(&self, index: u64, offset: u64, data: &[u8], at_end: bool) -> Result<()> {
         if let Some(recipe) = &self.recipe {
-            let start = (offset == 0).then(|| &data[..data.len().min(GLANCE_BYTES)]);
+            let start = (offset == 0).then(|| &data[..data.len().min(SPOT_CHECK_BYTES)]);
             let differs = start.and_then(|start| recipe.contents(index).check(start));
             return differs.map_or(Ok(()), |offset| Err(self.corrupt(index, offset)));
         }
@@ -182,7 +182,8 @@ impl Catalog {
         let whole = (offset > 0 || data.starts_with(start_mark))
             && end.is_none_or(|end| data[end..].starts_with(end_mark));
         if !whole {
-            let (name, remedy) = (self.describe(index), self.remedy());
+            let name = self.describe(index);
+            let remedy = self.remedy();
             return Err(Error::failed(format!("{name} is cut short or not {kind} file; {remedy}")));
         }
         Ok(())

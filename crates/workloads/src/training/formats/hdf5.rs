@@ -1,6 +1,6 @@
 //! HDF5 in its oldest layout, which has no checksums: two contiguous datasets in the root group.
 
-use super::{Framing, put, raw};
+use super::{Framing, put};
 
 const SUPERBLOCK_BYTES: u64 = 96;
 const NOWHERE: u64 = u64::MAX;
@@ -67,7 +67,8 @@ fn group(names: [&str; 2]) -> Vec<u8> {
 
 /// `records_0`, bytes of shape (samples, a, b), and `labels`, a zero for each sample.
 pub fn hdf5([a, b]: [u64; 2], samples: u64) -> Framing {
-    let (data_bytes, tail) = (samples * a * b, vec![0; 8 * samples as usize]);
+    let data_bytes = samples * a * b;
+    let tail = vec![0; 8 * samples as usize];
     let mut lead = b"\x89HDF\r\n\x1a\n".to_vec();
     // Versions, the sizes of offsets and lengths, and the usual degrees of a group's trees.
     put(&mut lead, &[(5, 0), (1, 8), (2, 8), (2, 4), (2, 16), (4, 0)]);
@@ -85,5 +86,5 @@ pub fn hdf5([a, b]: [u64; 2], samples: u64) -> Framing {
         .concat(),
     );
     lead.resize(DATA_AT as usize, 0);
-    Framing { lead, tail, ..raw(data_bytes) }
+    Framing { lead, tail, ..Framing::plain(data_bytes) }
 }

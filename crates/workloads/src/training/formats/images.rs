@@ -36,8 +36,9 @@ pub fn png(sides: [u64; 2]) -> Framing {
         &[0],
     ]
     .concat();
-    let (records, payload_bytes, checksum) =
-        (height.into(), width.into(), Some((Checksum::Png, 4)));
+    let records = height.into();
+    let payload_bytes = width.into();
+    let checksum = Some((Checksum::Png, 4));
     Framing {
         lead,
         records,

@@ -8,7 +8,7 @@ pub use hdf5::hdf5;
 pub use images::{jpeg, png};
 pub use parquet::{PARQUET_MARK, parquet};
 
-use super::contents::{CHECKSUM_BYTES, Checksum, Framing, masked};
+use feedbench_harness::contents::{CHECKSUM_BYTES, Checksum, Framing, masked};
 use std::fmt::Write;
 
 const NPY_HEADER_BYTES: usize = 128;
@@ -30,10 +30,6 @@ fn put(out: &mut Vec<u8>, fields: &[(usize, u64)]) {
     }
 }
 
-pub fn raw(bytes: u64) -> Framing {
-    Framing { records: 1, payload_bytes: bytes, ..Framing::default() }
-}
-
 fn npy_header(element: &str, shape: &str) -> Vec<u8> {
     let mut header = b"\x93NUMPY\x01\x00".to_vec();
     put(&mut header, &[(2, NPY_HEADER_BYTES as u64 - 10)]);
@@ -47,7 +43,10 @@ fn npy_header(element: &str, shape: &str) -> Vec<u8> {
 
 /// Bytes of shape (a, b, samples).
 pub fn npy([a, b]: [u64; 2], samples: u64) -> Framing {
-    Framing { lead: npy_header("|u1", &format!("{a}, {b}, {samples}")), ..raw(a * b * samples) }
+    Framing {
+        lead: npy_header("|u1", &format!("{a}, {b}, {samples}")),
+        ..Framing::plain(a * b * samples)
+    }
 }
 
 /// An uncompressed ZIP member, always with 64-bit sizes, as numpy writes them.
@@ -101,12 +100,14 @@ pub fn npz([a, b]: [u64; 2], samples: u64) -> Framing {
 
     let mut labels = npy_header("<i8", &format!("{samples},"));
     labels.resize(NPY_HEADER_BYTES + 8 * samples as usize, 0);
-    let (crc, offset) = (crc_fast::crc32_iso_hdlc(&labels), checksum_from + size);
+    let crc = crc_fast::crc32_iso_hdlc(&labels);
+    let offset = checksum_from + size;
     let y = Member { name: "y.npy", crc, size: labels.len() as u64, offset };
     let mut tail = [y.local_header(), labels].concat();
 
     let directory = [x.directory_entry(), y.directory_entry()].concat();
-    let (start, length) = (offset + tail.len() as u64, directory.len() as u64);
+    let start = offset + tail.len() as u64;
+    let length = directory.len() as u64;
     tail.extend(directory);
     tail.extend(b"PK\x06\x06");
     put(&mut tail, &[(8, 44), (2, ZIP64_VERSION), (2, ZIP64_VERSION), (4, 0), (4, 0)]);
@@ -119,8 +120,8 @@ pub fn npz([a, b]: [u64; 2], samples: u64) -> Framing {
         &[(2, 0), (2, 0), (2, 2), (2, 2), (4, length), (4, start.min(SEE_ZIP64)), (2, 0)],
     );
 
-    let (payload_bytes, checksum) =
-        (data_bytes - CHECKSUM_BYTES, Some((Checksum::Zip, checksum_from)));
+    let payload_bytes = data_bytes - CHECKSUM_BYTES;
+    let checksum = Some((Checksum::Zip, checksum_from));
     Framing { records: 1, head, payload_bytes, checksum, tail, ..Framing::default() }
 }
 
@@ -168,9 +169,41 @@ pub fn tfrecord(image_bytes: u64, samples: u64) -> Framing {
 
 /// A line of `offset length` for each record of a TFRecord file.
 pub fn index_of(records: &Framing) -> Framing {
-    let (length, mut text) = (records.record_bytes(), String::new());
+    let length = records.record_bytes();
+    let mut text = String::new();
     for record in 0..records.records {
         let _ = writeln!(text, "{} {length}", record * length);
     }
     Framing { tail: text.into_bytes(), ..Framing::default() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use feedbench_core::payload::Payload;
+    use feedbench_harness::contents::Contents;
+
+    fn made_in_pieces(framing: &Framing, piece: usize) -> Vec<u8> {
+        let mut contents = Contents::new(Payload::new(1, 2), framing.clone());
+        let mut bytes = vec![0; contents.file_bytes() as usize];
+        bytes.chunks_mut(piece).for_each(|piece| contents.fill(piece));
+        bytes
+    }
+
+    #[test]
+    fn the_bytes_do_not_depend_on_where_transfers_end() {
+        for framing in [
+            npz([30, 20], 3),
+            tfrecord(300, 5),
+            png([9, 30]),
+            jpeg([9, 30]),
+            hdf5([9, 30], 2),
+            parquet(9, 100, 30),
+        ] {
+            let whole = made_in_pieces(&framing, usize::MAX);
+            for piece in [1, 3, 7, 64, 333] {
+                assert_eq!(made_in_pieces(&framing, piece), whole, "{piece}");
+            }
+        }
+    }
 }

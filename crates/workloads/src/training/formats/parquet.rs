@@ -1,6 +1,6 @@
 //! Parquet with one uncompressed column of fixed-length bytes, and one data page in each row group.
 
-use super::{Framing, raw, varint};
+use super::{Framing, varint};
 
 pub const PARQUET_MARK: &[u8] = b"PAR1";
 const COLUMN: &str = "sample";
@@ -107,10 +107,11 @@ pub fn parquet(row_bytes: u64, rows: u64, group_rows: u64) -> Framing {
         gap_bytes: first_rows * row_bytes,
         records: later_groups,
         head: page_headers(group_rows, row_bytes),
-        ..raw(group_rows * row_bytes)
+        ..Framing::plain(group_rows * row_bytes)
     };
 
-    let (start, dictionary_bytes) = (PARQUET_MARK.len() as u64, empty_dictionary().len() as u64);
+    let start = PARQUET_MARK.len() as u64;
+    let dictionary_bytes = empty_dictionary().len() as u64;
     let first = row_group(first_rows, start, framing.start_of(0) - start, dictionary_bytes);
     let later = (0..later_groups).map(|group| {
         row_group(group_rows, framing.start_of(group), framing.record_bytes(), dictionary_bytes)

@@ -4,18 +4,18 @@ mod process;
 
 use super::script::Script;
 use super::steps::{Cue, Steps, Timeline};
-use crate::Session;
-use crate::budget::Demand;
-use crate::fleet::Meeting;
-use crate::site::Site;
+use crate::training::plan::Run;
 use feedbench_core::clock::{self, NEVER, Nanos};
 use feedbench_core::units::{MIB, show_plural, show_size};
 use feedbench_core::{Error, Result};
+use feedbench_harness::Job;
+use feedbench_harness::budget::Demand;
+use feedbench_harness::hosts::StepBarrier;
+use feedbench_harness::site::Site;
 use feedbench_host::cpus;
 use feedbench_io::reactor::{Io, Next, Reactors, Task, Totals, timed_out};
 use feedbench_io::{Completion, Tag};
 use feedbench_plan::IoMode;
-use feedbench_plan::training::Run;
 use process::{Process, Reply};
 use std::io::Write;
 use std::ops::Range;
@@ -44,12 +44,12 @@ pub struct Loaders {
     _folder: tempfile::TempDir,
 }
 
-fn check_memory(plan: &Run, own: u64, sample_bytes: u64, session: &mut Session) -> Result<()> {
+fn check_memory(plan: &Run, own: u64, sample_bytes: u64, job: &mut Job) -> Result<()> {
     let workload = &plan.feed.workload;
     let batches = (workload.prefetch_batches + 1) * workload.batch_size * sample_bytes;
     let each = PROCESS_BYTES + workload.read_threads.saturating_mul(WORKER_BYTES + batches);
     let needed = own.saturating_mul(each);
-    match session.host().memory_bytes {
+    match job.host().memory_bytes {
         Some(memory) if needed > memory => Err(Error::input(format!(
             "PyTorch's loaders for {} take over {}, and this host has {}; \
              use fewer accelerators, fewer reader.read_threads or more hosts",
@@ -67,12 +67,13 @@ impl Loaders {
         plan: &Run,
         demand: &Demand,
         site: &Site,
-        session: &mut Session,
+        job: &mut Job,
     ) -> Result<(Reactors, Self)> {
-        let (workload, own) = (&plan.feed.workload, session.fleet.block_of(plan.accelerators));
+        let workload = &plan.feed.workload;
+        let own = job.comm.block_of(plan.accelerators);
         let count = own.end - own.start;
         let sample_bytes = (workload.dataset.record_bytes.ceil() as u64).min(LARGEST_SAMPLE_BYTES);
-        check_memory(plan, count, sample_bytes, session)?;
+        check_memory(plan, count, sample_bytes, job)?;
         let folder = tempfile::Builder::new().prefix("feedbench-").tempdir().and_then(|folder| {
             std::fs::write(folder.path().join(SCRIPT_NAME), include_str!("loader.py"))?;
             Ok(folder)
@@ -80,7 +81,7 @@ impl Loaders {
         let folder = folder.map_err(|error| {
             Error::failed(format!("cannot write the loader's script to TMPDIR: {error}"))
         })?;
-        session.begin_stage("starting PyTorch");
+        job.begin_stage("starting PyTorch");
         // The processes inherit this.
         let _ = cpus::confine_thread(site.allowed_cpus());
         let start = |number| Process::start(python, folder.path(), number).map(Arc::new);
@@ -104,18 +105,18 @@ impl Loaders {
         });
         let mut version = None;
         for process in &loaders.processes {
-            version = loaders.await_readiness(process, session).map_err(lacks_pytorch)?.version;
+            version = loaders.await_readiness(process, job).map_err(lacks_pytorch)?.version;
             process.ask(format!("{setup}\n").as_bytes())?;
         }
         let reason = format!("a DataLoader of PyTorch {}", version.unwrap_or_default());
-        let reactors = site.reactors_beside("pytorch", reason.trim(), demand.actors, session)?;
+        let reactors = site.reactors_beside("pytorch", reason.trim(), demand.actors, job)?;
         for (served, waker) in reactors.share_out(0..count).zip(reactors.wakers()) {
             served.for_each(|number| loaders.processes[number as usize].wake_with(waker.clone()));
         }
         Ok((reactors, loaders))
     }
 
-    fn await_readiness(&self, process: &Process, session: &mut Session) -> Result<Reply> {
+    fn await_readiness(&self, process: &Process, job: &mut Job) -> Result<Reply> {
         let patience = self.io_timeout.max(LEAST_PATIENCE);
         let give_up_at = clock::now() + patience;
         while clock::now() < give_up_at {
@@ -124,14 +125,14 @@ impl Loaders {
             if let Some(reply) = reply.filter(|reply| reply.is_ready) {
                 return Ok(reply);
             }
-            session.report(Totals::default(), None);
-            session.check_interrupt()?;
+            job.report(Totals::default(), None);
+            job.check_interrupt()?;
         }
         Err(timed_out("Python", patience))
     }
 
     /// Gives each process the files of an epoch.
-    pub fn load(&self, script: &Script, session: &mut Session) -> Result<()> {
+    pub fn load(&self, script: &Script, job: &mut Job) -> Result<()> {
         let steps = script.order.steps;
         let files = (steps * self.samples_per_step).div_ceil(self.samples_per_file);
         for (process, accelerator) in self.processes.iter().zip(script.accelerators.clone()) {
@@ -145,18 +146,16 @@ impl Loaders {
             process.ask(format!("{steps} {}\n", list.len()).as_bytes())?;
             process.ask(&list)?;
         }
-        self.processes
-            .iter()
-            .try_for_each(|process| self.await_readiness(process, session).map(drop))
+        self.processes.iter().try_for_each(|process| self.await_readiness(process, job).map(drop))
     }
 
     pub fn tasks(
         &self,
         reactors: &Reactors,
         script: &Script,
-        session: &Session,
-    ) -> (Vec<Trainer>, Meeting) {
-        let meeting = session.meeting(reactors, script.compute, !script.accelerators.is_empty());
+        job: &Job,
+    ) -> (Vec<Trainer>, StepBarrier) {
+        let meeting = job.step_barrier(reactors, script.compute, !script.accelerators.is_empty());
         let trainer = |(reactor, accelerators): (usize, Range<u64>)| {
             let [first, end] = [accelerators.start, accelerators.end]
                 .map(|number| (number - script.accelerators.start) as usize);

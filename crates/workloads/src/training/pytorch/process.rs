@@ -51,7 +51,8 @@ impl Process {
             let (requests, output) = child.stdin.take().zip(child.stdout.take()).expect("piped");
             let (sender, replies) = crossbeam_channel::unbounded();
             let waker = Arc::new(OnceLock::new());
-            let (python, log) = (python.into(), log.clone());
+            let python = python.into();
+            let log = log.clone();
             let process = Self { child, requests, replies, waker: waker.clone(), python, log };
             std::thread::Builder::new().name("pytorch".into()).spawn(move || {
                 // A wrapper or a site's start-up file may print before the script begins.

@@ -1,0 +1,243 @@
+//! Flags that mean the same under every command.
+
+mod hosts;
+mod output;
+mod targets;
+
+pub use hosts::{HostFlags, LAUNCHED_FLAG, Mpirun, Placing, USUAL_HOST_TIMEOUT};
+pub use output::{Output, OutputFlags};
+pub use targets::{ConfigFlags, TargetFlags};
+
+use clap::{Args, ValueEnum};
+use feedbench_core::{Error, Result, units};
+use feedbench_gpu::Source as TelemetrySource;
+use feedbench_plan::foreign::dlio;
+use feedbench_plan::settings::{self, Setting};
+use feedbench_plan::uri::{DATA_VARIABLE, Destination, Parameters, Uri};
+use feedbench_plan::{BucketAccess, Engine, IoMode, StorageOptions};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+/// What the user is told while the flags are resolved.
+pub enum Remark {
+    /// Says how the command line was understood.
+    Note(String),
+    Warning(String),
+    Plain(String),
+}
+
+/// A folder, with or without its flag.
+#[derive(Args)]
+pub struct FolderFlags {
+    /// A folder on the storage
+    #[arg(value_name = "DIR")]
+    dir: Option<PathBuf>,
+    /// The same as DIR
+    #[arg(long, value_name = "DIR", conflicts_with = "dir")]
+    data_dir: Option<PathBuf>,
+}
+
+impl FolderFlags {
+    pub fn given(self) -> Option<PathBuf> {
+        self.dir.or(self.data_dir)
+    }
+}
+
+#[derive(Args, Clone, Copy, Default)]
+#[command(next_help_heading = "Output")]
+pub struct Printing {
+    /// Print the record as JSON in place of the summary
+    #[arg(long)]
+    pub json: bool,
+    /// Check and print what would be done, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Output")]
+pub struct ResultOptions {
+    /// Where each run makes a folder for its result.json [default: results]
+    #[arg(long, value_name = "DIR")]
+    pub results_dir: Option<PathBuf>,
+    /// That folder's name; it must not exist [default: the command and the time]
+    #[arg(long, value_name = "NAME", value_parser = folder_name)]
+    pub result_folder_name: Option<String>,
+    /// Your name for the storage under test, kept in the record
+    #[arg(long, value_name = "NAME")]
+    pub systemname: Option<String>,
+    /// True if a temporary folder may take the place of the default one.
+    #[arg(skip)]
+    pub may_fall_back: bool,
+    #[command(flatten)]
+    pub gpu: GpuFlags,
+    #[command(flatten)]
+    pub output: OutputFlags,
+}
+
+#[derive(Args, Clone, Copy, Default)]
+#[command(next_help_heading = "GPU")]
+pub struct GpuFlags {
+    /// The GPU to load into, and to watch
+    #[arg(long = "gpu", value_name = "N", default_value_t = 0, hide_short_help = true)]
+    pub index: u32,
+    /// Sample that GPU beside the run, through auto, dcgm or nvml
+    #[arg(long, value_name = "SOURCE", hide_short_help = true, value_parser = TelemetrySource::from_str)]
+    pub gpu_telemetry: Option<TelemetrySource>,
+    /// First measure what its link can carry, with nvbandwidth
+    #[arg(long, requires = "gpu_telemetry", hide_short_help = true)]
+    pub link_reference: bool,
+}
+
+fn folder_name(text: &str) -> Result<String> {
+    if matches!(text, "" | "." | "..") || text.contains('/') {
+        return Err(Error::input("give a name, not a path; the path belongs in --results-dir"));
+    }
+    Ok(text.into())
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Requirement {
+    /// The workload's threshold or target was met
+    Pass,
+    /// Every rule of MLPerf's OPEN division was kept, any threshold included
+    Open,
+    /// Every rule of the CLOSED division was kept
+    Closed,
+}
+
+/// Clap takes a `Vec` for a repeated flag, so one list needs another name.
+pub type CpuList = Vec<usize>;
+
+#[derive(Args)]
+#[command(next_help_heading = "I/O")]
+pub struct EngineFlags {
+    /// auto, io-uring or threads
+    #[arg(long, default_value = "auto", value_parser = Engine::from_str)]
+    engine: Engine,
+    /// direct, or buffered through the page cache [default: buffered for checkpointing and kvcache, else direct]
+    #[arg(long, value_name = "MODE", value_parser = IoMode::from_str)]
+    io_mode: Option<IoMode>,
+    /// Fail when the storage leaves a request unanswered this long [default: 5m]
+    #[arg(long, value_name = "TIME", value_parser = units::parse_seconds)]
+    io_timeout: Option<f64>,
+    /// Use this many processors [default: all]
+    #[arg(long, value_name = "N")]
+    cpus: Option<usize>,
+    /// Use these processors, such as 0-3,8, with a reactor pinned to each
+    #[arg(long, value_name = "LIST", conflicts_with = "cpus", value_parser = feedbench_host::cpus::parse_list)]
+    cpu_list: Option<CpuList>,
+    /// The most memory for I/O buffers [default: a quarter of what is available]
+    #[arg(long, value_name = "SIZE", value_parser = units::parse_size)]
+    buffer_memory: Option<u64>,
+    #[command(flatten)]
+    bucket: BucketFlags,
+}
+
+#[derive(Args)]
+pub struct BucketFlags {
+    /// A server of the bucket under test; repeat it to spread the load [default: --storage-endpoint]
+    #[arg(long, value_name = "URL")]
+    data_endpoint: Vec<String>,
+    /// A setting or credential of the bucket under test [default: --parameter]
+    #[arg(long, value_name = "KEY=VALUE", allow_hyphen_values = true)]
+    data_parameter: Vec<String>,
+}
+
+impl BucketFlags {
+    /// Borrows what is not given from the output's flags, unless those serve another provider.
+    pub fn resolve(
+        self,
+        data_dirs: &[PathBuf],
+        output: Option<&OutputFlags>,
+        remarks: &mut Vec<Remark>,
+    ) -> Result<BucketAccess> {
+        let parameters = Parameters::parse("--data-parameter", &self.data_parameter)?;
+        let parameters = parameters.or_variables(DATA_VARIABLE, |name| std::env::var(name).ok());
+        let has_own = parameters != Parameters::default();
+        let mut access = BucketAccess { endpoints: self.data_endpoint, parameters };
+        let uri = data_dirs.first().and_then(|dir| Uri::without_credentials(dir.to_str()?).ok());
+        let Some(uri) = uri else { return Ok(access) };
+        let destination =
+            output.map(OutputFlags::resolve).transpose()?.flatten().map(|found| found.destination);
+        let shares_flags = match &destination {
+            Some(Destination::Bucket(bucket)) => bucket.scheme() == uri.scheme(),
+            Some(Destination::Release(_)) => false,
+            _ => true,
+        };
+        let borrowed = output.map(OutputFlags::parameters).transpose()?.unwrap_or_default();
+        let is_only_user = destination.is_none() && !has_own;
+        let warnings = uri.warnings(if is_only_user { &borrowed } else { &access.parameters });
+        remarks.extend(warnings.into_iter().map(Remark::Warning));
+        if !has_own {
+            access.parameters = borrowed;
+        }
+        if let Some(output) = output.filter(|_| shares_flags && access.endpoints.is_empty()) {
+            access.endpoints.clone_from(&output.storage_endpoint);
+        }
+        Ok(access)
+    }
+}
+
+impl EngineFlags {
+    pub fn with_dirs(
+        self,
+        data_dirs: Vec<PathBuf>,
+        results: &ResultOptions,
+        remarks: &mut Vec<Remark>,
+    ) -> Result<StorageOptions> {
+        Ok(StorageOptions {
+            access: self.bucket.resolve(&data_dirs, Some(&results.output), remarks)?,
+            data_dirs,
+            engine: self.engine,
+            io_mode: self.io_mode,
+            io_timeout_seconds: self.io_timeout,
+            cpus: self.cpus,
+            cpu_list: self.cpu_list,
+            buffer_memory_bytes: self.buffer_memory,
+        })
+    }
+}
+
+#[derive(Args)]
+pub struct Overrides {
+    /// Override the preset, by the keys in the manual; can be repeated
+    #[arg(long, short, value_name = "KEY=VALUE", num_args = 1.., value_parser = settings::from_param)]
+    pub params: Vec<Setting>,
+    /// A YAML file of such keys, which can also define a model of your own
+    #[arg(long, short, value_name = "FILE")]
+    config_file: Option<PathBuf>,
+}
+
+impl Overrides {
+    /// The file's settings and then the flags', of which DLIO's are put into feedbench's terms.
+    pub fn in_dlios_terms(
+        self,
+        benchmark: dlio::Benchmark,
+        remarks: &mut Vec<Remark>,
+    ) -> Result<(Vec<Setting>, Vec<Setting>)> {
+        let mut adapt = |settings| {
+            let (kept, notes) = dlio::adapt(settings, benchmark)?;
+            remarks.extend(notes.into_iter().map(Remark::Note));
+            Ok(kept)
+        };
+        Ok((adapt(self.read_file()?)?, adapt(self.params)?))
+    }
+
+    pub fn read_file(&self) -> Result<Vec<Setting>> {
+        let Some(path) = &self.config_file else { return Ok(Vec::new()) };
+        settings::from_file(&read_settings_file("--config-file", path)?, &path.to_string_lossy())
+    }
+}
+
+/// Reads no more than shows that a file is too large.
+pub fn read_settings_file(flag: &str, path: &Path) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)
+        .and_then(|file| {
+            file.take(feedbench_plan::syntax::LARGEST_FILE_BYTES + 1).read_to_end(&mut bytes)
+        })
+        .map_err(|error| Error::input(format!("cannot read {flag} {}: {error}", path.display())))?;
+    Ok(bytes)
+}

@@ -1,0 +1,274 @@
+//! One piece of work, with its share of the process and its own record.
+
+use crate::effort::{CpuClock, Effort};
+use crate::hosts::Communicator;
+use crate::requests::Requests;
+use crate::{Process, Progress, Share};
+use feedbench_core::clock::{self, MILLISECOND, Nanos, SECOND};
+use feedbench_core::metric::{self, Metric};
+use feedbench_core::record::{
+    Code, Conformance, Host, Metrics, Point, Record, SCHEMA_VERSION, Severity, Warning,
+};
+use feedbench_core::{Error, Result};
+use feedbench_host::{inventory, usage};
+use feedbench_io::reactor::{Gauges, Reactors, Task, Totals};
+use feedbench_remote::Counters;
+use serde::Serialize;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+const PROGRESS_INTERVAL: Nanos = 200 * MILLISECOND;
+/// With saves this often, a run that is killed outright leaves most of its time series.
+const SAVE_INTERVAL: Nanos = 5 * SECOND;
+
+pub struct Job {
+    pub process: Arc<Process>,
+    pub record: Record,
+    pub comm: Communicator,
+    pub share: Share,
+    /// The memory of all client hosts together.
+    pub clients_memory_bytes: Option<u64>,
+    /// With several hosts, the fewest and the most accelerators or ranks that one has.
+    pub on_a_host: Option<(u64, u64)>,
+    /// The number of processors that the user left to this host's reactors.
+    pub usable_cpus: usize,
+    pub(crate) gpu_watch: Option<crate::telemetry::Watch>,
+    /// The figure in each host's share by which the slowest host is found.
+    pub(crate) delay_metric: Option<Metric>,
+    /// The requests to the bucket under test, while the work goes on and at its end.
+    pub(crate) counters: Option<Arc<Counters>>,
+    pub(crate) requests: Requests,
+    /// Jobs that run side by side share this, and the first that fails sets it.
+    pub(crate) must_stop: Arc<AtomicBool>,
+    gauges: Arc<Gauges>,
+    began: Nanos,
+    cpu_at_start: f64,
+    host_cpu_at_start: Option<f64>,
+    next_progress: Nanos,
+    next_save: Nanos,
+    stage: (String, Nanos),
+}
+
+/// The tasks that came back from the reactors, and what they did.
+pub struct Driven<T> {
+    pub tasks: Vec<T>,
+    /// The effort of all hosts.
+    pub effort: Effort,
+    /// How long this host took.
+    pub own_span: Nanos,
+    pub result: Result<()>,
+}
+
+impl Default for Job {
+    fn default() -> Self {
+        Self::new(Process::default())
+    }
+}
+
+impl Job {
+    /// Starts the main job of a process, which has all of it.
+    pub fn new(process: Process) -> Self {
+        let record = Record {
+            schema: SCHEMA_VERSION,
+            version: env!("CARGO_PKG_VERSION").into(),
+            hosts: vec![inventory::this_host()],
+            ..Record::default()
+        };
+        let comm = process.comm.clone();
+        Self { cpu_at_start: 0.0, ..Self::start(Arc::new(process), record, comm, Share::WHOLE) }
+    }
+
+    pub(crate) fn start(
+        process: Arc<Process>,
+        record: Record,
+        comm: Communicator,
+        share: Share,
+    ) -> Self {
+        let began = clock::now();
+        Self {
+            process,
+            clients_memory_bytes: record.hosts[0].memory_bytes,
+            usable_cpus: record.hosts[0].usable_cpus as usize,
+            record: Record { started_at: format!("{:.3}", jiff::Timestamp::now()), ..record },
+            comm,
+            on_a_host: None,
+            gpu_watch: None,
+            delay_metric: None,
+            counters: None,
+            requests: Requests::default(),
+            must_stop: Arc::default(),
+            gauges: Arc::default(),
+            began,
+            cpu_at_start: share.cpu_seconds(),
+            share,
+            host_cpu_at_start: usage::host_cpu_seconds(),
+            next_progress: began,
+            next_save: began + SAVE_INTERVAL,
+            stage: (String::new(), began),
+        }
+    }
+
+    /// Does a part of the work, and returns the metrics that it recorded in place of keeping them.
+    pub fn part<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> (Metrics, T) {
+        let earlier = std::mem::take(&mut self.record.metrics);
+        let outcome = work(self);
+        (std::mem::replace(&mut self.record.metrics, earlier), outcome)
+    }
+
+    /// With several hosts, the outcome becomes that of them all.
+    pub fn conclude(mut self, outcome: Result<()>) -> (Record, Result<()>) {
+        self.record_gpu();
+        self.update_costs();
+        self.requests = self.counters.as_deref().map(Requests::of).unwrap_or_default();
+        let outcome = self.finalize(outcome);
+        self.requests.record(&mut self.record);
+        self.record.conclude(&outcome);
+        (self.record, outcome)
+    }
+
+    /// Records the plan again, after it has yielded to what was found on the storage.
+    pub fn set_plan(&mut self, plan: &impl Serialize) {
+        self.record.plan = serde_json::to_value(plan).expect("a plan is plain data");
+    }
+
+    pub fn seconds_so_far(&self) -> f64 {
+        clock::seconds(clock::now() - self.began)
+    }
+
+    pub fn host(&mut self) -> &mut Host {
+        &mut self.record.hosts[0]
+    }
+
+    pub fn gauges(&self) -> Arc<Gauges> {
+        self.gauges.clone()
+    }
+
+    pub fn notice(&self, text: impl Into<String>) {
+        self.process.observer.notice(text.into());
+    }
+
+    pub fn warn(&mut self, code: Code, message: impl Into<String>) {
+        self.record.warn(code, message);
+    }
+
+    /// Adds the warning unless its subject has one of that code, as each point of a sweep could give.
+    pub fn warn_once(&mut self, warning: Warning) {
+        let is_alike =
+            |known: &Warning| known.code == warning.code && known.subject == warning.subject;
+        if !self.record.warnings.iter().any(is_alike) {
+            self.record.add_warning(warning);
+        }
+    }
+
+    /// Records how the plan stands against the rules, and tells of departures before the work.
+    pub fn announce_rules(&mut self, conformance: Conformance) {
+        for departure in conformance.departures.iter().filter(|d| d.severity != Severity::Procedure)
+        {
+            self.notice(format!("Departs from CLOSED: {}", departure.message));
+        }
+        self.record.conformance = Some(conformance);
+    }
+
+    pub fn save(&mut self) {
+        self.update_costs();
+        self.next_save = clock::now() + SAVE_INTERVAL;
+        if self.share.is_whole() {
+            self.process.observer.snapshot(self.record.clone());
+        }
+    }
+
+    fn update_costs(&mut self) {
+        self.record.elapsed_seconds = clock::seconds(clock::now() - self.began);
+        let client = &mut self.record.client;
+        let totals = self.gauges.read();
+        client.cpu_seconds =
+            self.share.cpu_seconds() - self.cpu_at_start + clock::seconds(totals.helper_cpu_time);
+        client.peak_rss_bytes = usage::peak_rss_bytes().filter(|_| totals.helper_cpu_time == 0);
+        client.host_cpu_seconds =
+            usage::host_cpu_seconds().zip(self.host_cpu_at_start).map(|(now, start)| now - start);
+        let share = &mut self.host().share;
+        share.set(metric::READ_BYTES, totals.read_bytes);
+        share.set(metric::WRITE_BYTES, totals.written_bytes);
+        share.set(metric::FILES, totals.files);
+    }
+
+    /// Returns what was moved so far. The main job of rank 0 adds what the other hosts last told.
+    pub fn totals(&self) -> Totals {
+        let own = self.gauges.read();
+        let Some(cluster) = self.comm.cluster.as_ref().filter(|_| self.share.is_whole()) else {
+            return own;
+        };
+        let [read_bytes, written_bytes, files] =
+            cluster.show_progress([own.read_bytes, own.written_bytes, own.files]);
+        own.plus(Totals { read_bytes, written_bytes, files, ..Totals::default() })
+    }
+
+    pub fn begin_stage(&mut self, name: impl Into<String>) {
+        self.stage = (name.into(), clock::now());
+        self.next_progress = 0;
+        self.report(Totals::default(), None);
+    }
+
+    /// Shows progress, even after an interrupt: cleaning up must be able to go on.
+    pub fn report(&mut self, done: Totals, fraction: Option<f64>) {
+        let now = clock::now();
+        if now < self.next_progress {
+            return;
+        }
+        self.next_progress = now + PROGRESS_INTERVAL;
+        self.process.observer.progress(Progress {
+            stage: self.stage.0.clone(),
+            elapsed_seconds: clock::seconds(now - self.stage.1),
+            fraction: fraction.map(|fraction| fraction.min(1.0)),
+            bytes: done.read_bytes + done.written_bytes,
+            files: done.files,
+        });
+        let totals = self.totals();
+        self.record.series.push(Point {
+            seconds: clock::seconds(now - self.began),
+            read_bytes: totals.read_bytes,
+            write_bytes: totals.written_bytes,
+            files: totals.files,
+            compute_seconds: clock::seconds(totals.compute_time),
+        });
+        if now >= self.next_save {
+            self.save();
+        }
+    }
+
+    /// Fails after a signal, or once another host has ended the run.
+    pub fn check_interrupt(&self) -> Result<()> {
+        let interrupted =
+            self.process.observer.is_interrupted() || self.must_stop.load(Ordering::Relaxed);
+        self.share_outcome(if interrupted { Err(Error::interrupted()) } else { Ok(()) })
+    }
+
+    /// As `Measurement::drive`, for a pause or a chore, from which no figure comes.
+    pub fn drive_unmeasured<T: Task>(
+        &mut self,
+        stage: impl Into<String>,
+        reactors: &mut Reactors,
+        tasks: Vec<T>,
+        fraction: impl Fn(Totals, f64) -> f64,
+    ) -> Driven<T> {
+        let before = self.totals();
+        if let Err(error) = self.barrier() {
+            return Driven { tasks, effort: Effort::default(), own_span: 0, result: Err(error) };
+        }
+        self.begin_stage(stage);
+        let cpu = CpuClock::start(self);
+        let mut most_threads = None;
+        let finished = reactors.run(tasks, || {
+            let done = self.totals().since(before);
+            self.report(done, Some(fraction(done, clock::seconds(clock::now() - self.stage.1))));
+            most_threads = most_threads.max(usage::threads());
+            self.check_interrupt()
+        });
+        let own = cpu.stop(finished.tally, most_threads.max(usage::threads()));
+        let own_span = own.tally.span;
+        let result = self.share_outcome(finished.result);
+        let effort = self.all_reduce(own, |all, more| all.add_beside(&more));
+        let result = result.and_then(|()| self.check_interrupt());
+        Driven { tasks: finished.tasks, effort, own_span, result }
+    }
+}

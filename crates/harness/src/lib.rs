@@ -1,0 +1,33 @@
+//! All that every benchmark needs: the storage's preflight, budgets, owned folders, other hosts,
+//! progress, measuring and evidence. It knows no workload by name. Internal: no stable API.
+
+pub mod bracket;
+pub mod budget;
+pub mod caches;
+pub mod chores;
+pub mod contents;
+pub mod effort;
+pub mod evidence;
+pub mod flags;
+pub mod generating;
+pub mod hosts;
+pub mod job;
+pub mod listing;
+pub mod measure;
+pub mod owned;
+pub mod probe;
+mod process;
+pub mod program;
+mod requests;
+mod share;
+pub mod site;
+pub mod space;
+pub mod targets;
+mod telemetry;
+pub mod volume;
+mod workload;
+
+pub use job::Job;
+pub use process::{Observer, Process, Progress};
+pub use share::Share;
+pub use workload::{Actors, Flags, Invocation, Plan, Workload};

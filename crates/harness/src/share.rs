@@ -1,0 +1,130 @@
+//! A job's share of the process, and running several jobs side by side.
+
+use crate::Job;
+use feedbench_cluster::CHANNELS;
+use feedbench_core::record::{Host, Metrics, Record};
+use feedbench_core::{Error, Result};
+use feedbench_host::{cpus, limits, memory, usage};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+#[derive(Clone, Debug)]
+pub struct Share {
+    /// The number of jobs that divide the process's descriptors and threads.
+    jobs: u64,
+    /// The processors that are this job's alone. Its thread is confined to them, and the threads
+    /// that it starts inherit that. Empty for a job that has the whole process.
+    cpus: Vec<usize>,
+    memory_bytes: Option<u64>,
+}
+
+impl Share {
+    pub const WHOLE: Self = Self { jobs: 1, cpus: Vec::new(), memory_bytes: None };
+
+    pub fn is_whole(&self) -> bool {
+        self.cpus.is_empty()
+    }
+
+    pub fn available_memory(&self) -> Option<u64> {
+        memory::available_bytes().into_iter().chain(self.memory_bytes).min()
+    }
+
+    pub fn open_files(&self) -> Option<u64> {
+        limits::open_files().map(|all| all / self.jobs)
+    }
+
+    pub fn threads(&self) -> Option<u64> {
+        limits::threads().map(|all| all / self.jobs)
+    }
+
+    /// A clock of the CPU time that is charged to the job. Beside other jobs that is the busy time
+    /// of its processors, since the process's clock would charge each job for all.
+    pub(crate) fn cpu_seconds(&self) -> f64 {
+        if self.is_whole() {
+            usage::process_cpu_seconds()
+        } else {
+            usage::busy_seconds_of(&self.cpus)
+        }
+    }
+}
+
+impl Job {
+    /// Runs each piece of work as a job of its own, all at once, and returns each one's record and
+    /// outcome. They divide this job's processors and memory evenly, and if one fails the others
+    /// are interrupted. Every host must give the same work in the same order.
+    pub fn side_by_side<Work>(&mut self, works: Vec<Work>) -> Result<Vec<(Record, Result<()>)>>
+    where
+        Work: FnOnce(&mut Self) -> Result<()> + Send,
+    {
+        let count = works.len();
+        assert!(self.share.is_whole(), "only the main job can be divided");
+        if count >= CHANNELS {
+            return Err(Error::input(format!(
+                "at most {} jobs can run side by side",
+                CHANNELS - 1
+            )));
+        }
+        let permitted = cpus::permitted();
+        if permitted.len() < count {
+            return Err(Error::input(format!(
+                "{count} jobs need a processor each, and feedbench may use {}",
+                permitted.len()
+            )));
+        }
+        let memory_bytes = self.share.available_memory().map(|all| all / count.max(1) as u64);
+        let must_stop = Arc::<AtomicBool>::default();
+        let mut jobs = Vec::new();
+        for place in 0..count {
+            let own = place * permitted.len() / count..(place + 1) * permitted.len() / count;
+            let share = Share { jobs: count as u64, cpus: permitted[own].into(), memory_bytes };
+            let mut job = self.child(share, place + 1);
+            job.must_stop = must_stop.clone();
+            jobs.push(job);
+        }
+        std::thread::scope(|scope| {
+            let start = |(job, work): (Self, Work)| {
+                let thread = limits::spawn_in(scope, move || job.run_confined(work));
+                thread.inspect_err(|_| must_stop.store(true, Ordering::Relaxed))
+            };
+            let threads: Vec<_> = jobs.into_iter().zip(works).map(start).collect();
+            let join = |thread: std::io::Result<std::thread::ScopedJoinHandle<_>>| {
+                let thread = thread.map_err(|error| Error::failed(error.to_string()))?;
+                thread.join().map_err(|_| Error::failed("a job panicked; please report this"))
+            };
+            threads.into_iter().map(join).collect()
+        })
+    }
+
+    fn child(&self, share: Share, channel: usize) -> Self {
+        let unused = |host: &Host| Host {
+            mounts: Vec::new(),
+            engine: None,
+            share: Metrics::default(),
+            ..host.clone()
+        };
+        let Record { schema, version, hosts, dry_run, .. } = &self.record;
+        let hosts = hosts.iter().map(unused).collect();
+        let record = Record {
+            schema: *schema,
+            version: version.clone(),
+            hosts,
+            dry_run: *dry_run,
+            ..Record::default()
+        };
+        let usable_cpus = share.cpus.len().min(self.usable_cpus);
+        let mut job =
+            Self::start(self.process.clone(), record, self.comm.on_channel(channel), share);
+        job.usable_cpus = usable_cpus;
+        job.clients_memory_bytes = self.clients_memory_bytes;
+        job
+    }
+
+    fn run_confined(mut self, work: impl FnOnce(&mut Self) -> Result<()>) -> (Record, Result<()>) {
+        let confined = cpus::confine_thread(&self.share.cpus);
+        let confined =
+            confined.map_err(|error| Error::cannot("keep a job on its processors", error));
+        let outcome = confined.and_then(|()| work(&mut self));
+        self.must_stop.fetch_or(outcome.is_err(), Ordering::Relaxed);
+        self.conclude(outcome)
+    }
+}

@@ -1,0 +1,212 @@
+//! DLIO's keys that are not feedbench's own: older spellings, and those that have no effect here.
+
+use crate::settings::{PARQUET_COLUMNS, Setting};
+use feedbench_core::{Error, Result, units};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Benchmark {
+    Training,
+    Checkpointing,
+}
+
+/// From DLIO 1 and 2, and from its reader of Parquet.
+const RENAMED: [(&str, &str); 5] = [
+    ("storage.storage_options.prefetch_workers", "reader.files_in_flight"),
+    ("model", "model.name"),
+    ("dataset.record_length", "dataset.record_length_bytes"),
+    ("dataset.record_length_stdev", "dataset.record_length_bytes_stdev"),
+    ("checkpoint.zero_stage", "model.parallelism.zero_stage"),
+];
+
+/// What feedbench always does. Another value would change the I/O, and is refused.
+const FIXED: [(&str, &[&str]); 13] = [
+    ("dataset.parquet.read_mode", &["row_group", "default"]),
+    ("dataset.compression", &["none"]),
+    ("dataset.enable_chunking", &["false"]),
+    ("dataset.num_files_eval", &["0"]),
+    ("dataset.keep_files", &["true"]),
+    ("workflow.evaluation", &["false"]),
+    ("reader.data_loader", &["pytorch", "tensorflow"]),
+    ("reader.read_type", &["on_demand"]),
+    ("reader.preprocess_time", &["0"]),
+    ("train.computation_time_stdev", &["0"]),
+    ("train.total_training_steps", &["-1"]),
+    ("checkpoint.fsync", &["true"]),
+    ("checkpoint.randomize_tensor", &["true"]),
+];
+
+/// Keys, or sections if they end in a dot, and why they have no effect.
+const WITHOUT_EFFECT: [(&str, &str); 8] = [
+    (
+        "dataset.data_folder checkpoint.checkpoint_folder storage.storage_root storage.storage_type \
+         storage.storage_options.uri_scheme",
+        "--data-dir and --io-mode say how the storage is reached",
+    ),
+    ("output. hydra. workflow.debug", "--results-dir names the output"),
+    ("workflow.generate_data workflow.train", "the command says what is done"),
+    (
+        "model.type dataset.record_length_resize dataset.record_length_bytes_resize \
+         reader.computation_threads reader.sample_shuffle reader.shuffle_size",
+        "samples are read in their files' order, and never decoded",
+    ),
+    (
+        "framework reader.pin_memory reader.multiprocessing_context reader.dont_use_mmap \
+         storage.storage_library storage.storage_options.storage_library dataset.data_gen_method \
+         dataset.generation_buffer_size dataset.skip_listing dataset.listing_validation_interval \
+         dataset.parquet.generation_batch_size dataset.parquet.use_s3dlio_gen checkpoint.ksm.",
+        "feedbench has its own way of doing this",
+    ),
+    ("profiling. workflow.profiling", "the record has the kernel's counters"),
+    ("train.seed train.seed_change_epoch", "--seed decides the order"),
+    ("evaluation. reader.batch_size_eval dataset.num_subfolders_eval", "there is no evaluation"),
+];
+const OF_CHECKPOINTS: &str =
+    "checkpoint. workflow.checkpoint model.model_size model.model_size_bytes";
+
+fn lists(names: &str, key: &str) -> bool {
+    names.split(' ').any(|name| name == key || name.ends_with('.') && key.starts_with(name))
+}
+
+fn is_same(value: &str, fixed: &str) -> bool {
+    let as_switch = units::parse_switch(value).ok().map(|is_on| is_on.to_string());
+    value.eq_ignore_ascii_case(fixed)
+        || as_switch.as_deref() == Some(fixed)
+        || value.parse::<f64>().is_ok_and(|number| fixed.parse() == Ok(number))
+}
+
+/// In today's spelling. DLIO's files call `llama3-70b` `llama_70b`.
+pub fn respelt(mut setting: Setting) -> Setting {
+    if let Some((_, new)) = RENAMED.iter().find(|(old, _)| *old == setting.key) {
+        setting.key = (*new).into();
+    }
+    if let Some(rest) = setting.key.strip_prefix("data_reader.") {
+        setting.key = format!("reader.{rest}");
+    }
+    if setting.key == "reader.prefetch_size" && setting.value == "0" {
+        // DLIO then takes PyTorch's default.
+        setting.value = "2".into();
+    }
+    let size = setting
+        .value
+        .strip_prefix("llama_")
+        .filter(|size| ["8b", "70b", "405b", "1t"].contains(size));
+    if let (Some(size), "model.name") = (size, setting.key.as_str()) {
+        setting.value = format!("llama3-{size}");
+    }
+    setting
+}
+
+/// One of DLIO 3's ways to ask for direct I/O, beside `reader.odirect`.
+pub fn asks_for_direct_io(setting: &Setting) -> bool {
+    matches!(
+        (setting.key.strip_prefix("storage."), setting.value.as_str()),
+        (Some("storage_type"), "direct_fs")
+            | (Some("storage_options.uri_scheme" | "storage_options.storage_library"), "direct")
+    )
+}
+
+fn why_ignored(setting: &Setting, benchmark: Benchmark) -> Option<&'static str> {
+    let own =
+        WITHOUT_EFFECT.iter().find(|(names, _)| lists(names, &setting.key)).map(|found| found.1);
+    own.or(match (benchmark, setting.key.as_str()) {
+        (_, "workflow.checkpoint")
+            if benchmark == Benchmark::Checkpointing || is_same(&setting.value, "false") =>
+        {
+            Some("the command says what is done")
+        }
+        (Benchmark::Training, key) if lists(OF_CHECKPOINTS, key) => {
+            Some("a training run writes no checkpoint")
+        }
+        (Benchmark::Checkpointing, "checkpoint.rank_sync") => {
+            Some("the record has both the slowest rank's time and rank 0's")
+        }
+        _ => None,
+    })
+}
+
+/// The bytes of a row with these columns.
+fn row_bytes(columns: &str) -> Result<u64> {
+    #[derive(serde::Deserialize)]
+    struct Column {
+        dtype: Option<String>,
+        size: Option<serde_json::Value>,
+    }
+    let columns: Vec<Column> = serde_json::from_str(columns).map_err(|_| {
+        Error::input("give, in a --config-file, a list of entries with a dtype and a size")
+    })?;
+    let bytes = |Column { dtype, size }| {
+        let dtype: String = dtype.unwrap_or_else(|| "float32".into());
+        let size = size.map_or("1".into(), |size| size.to_string().replace('"', ""));
+        let size = crate::keys::count(1..=1 << 30)(&size)?;
+        let bits = ["uint", "int", "float"].iter().find_map(|kind| dtype.strip_prefix(kind));
+        match bits.and_then(|bits| bits.parse::<u64>().ok()) {
+            Some(bits @ (8 | 16 | 32 | 64)) => Ok(bits / 8 * size),
+            _ => Err(Error::input(format!("'{dtype}' is not a number's type, such as float32"))),
+        }
+    };
+    columns.into_iter().map(bytes).sum()
+}
+
+/// Nothing is decoded, so all that columns decide is the size of a sample.
+fn replace_columns(settings: &mut Vec<Setting>) -> Result<Option<String>> {
+    const SIZE: &str = "dataset.record_length_bytes";
+    let Some(at) = settings.iter().position(|setting| setting.key == PARQUET_COLUMNS) else {
+        return Ok(None);
+    };
+    let Setting { value, origin, .. } = settings.remove(at);
+    let bytes = row_bytes(&value).map_err(|error| error.within(PARQUET_COLUMNS).within(&origin))?;
+    if bytes == 0 {
+        return Ok(None);
+    }
+    let note = format!(
+        "{origin}: {PARQUET_COLUMNS}: these set {SIZE} to {bytes}, in one column that is read whole."
+    );
+    settings.retain(|setting| setting.key != SIZE);
+    settings.push(Setting { key: SIZE.into(), value: bytes.to_string(), origin });
+    Ok(Some(note))
+}
+
+/// Those that change the I/O in a way that feedbench has no key for, with the usual values.
+pub fn unusual(
+    settings: &[Setting],
+    benchmark: Benchmark,
+) -> impl Iterator<Item = (&Setting, String)> {
+    let applying = settings.iter().filter(move |setting| why_ignored(setting, benchmark).is_none());
+    applying.filter_map(|setting| {
+        let (_, usual) = FIXED.iter().find(|(name, _)| *name == setting.key)?;
+        let is_usual = usual.iter().any(|usual| is_same(&setting.value, usual));
+        (!is_usual).then(|| (setting, usual.join(" or ")))
+    })
+}
+
+/// Returns the settings that apply, and a note for each reason why others do not.
+pub fn adapt(settings: Vec<Setting>, benchmark: Benchmark) -> Result<(Vec<Setting>, Vec<String>)> {
+    let mut kept = Vec::new();
+    let mut ignored = Vec::<(&str, String)>::new();
+    let mut settings = settings.into_iter().map(respelt).collect();
+    let of_columns = replace_columns(&mut settings)?;
+    if let Some(asking) = settings.iter().find(|setting| asks_for_direct_io(setting)).cloned()
+        && benchmark == Benchmark::Training
+    {
+        settings.retain(|setting| !asks_for_direct_io(setting));
+        settings.push(Setting { key: "reader.odirect".into(), value: "true".into(), ..asking });
+    }
+    if let Some((Setting { key, value, origin }, usual)) = unusual(&settings, benchmark).next() {
+        return Err(Error::input(format!(
+            "{origin}: {key} is {value}, and feedbench can do only {usual}"
+        )));
+    }
+    for setting in settings {
+        let Setting { key, origin, .. } = &setting;
+        match why_ignored(&setting, benchmark) {
+            Some(why) => match ignored.iter_mut().find(|known| known.0 == why) {
+                Some((_, keys)) => *keys += &format!(", {key}"),
+                None => ignored.push((why, format!("{origin}: {key}"))),
+            },
+            None if FIXED.iter().any(|(name, _)| name == key) => {}
+            None => kept.push(setting),
+        }
+    }
+    let notes = ignored.into_iter().map(|(why, keys)| format!("{keys}: no effect, since {why}."));
+    Ok((kept, notes.chain(of_columns).collect()))
+}

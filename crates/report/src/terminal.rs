@@ -1,0 +1,91 @@
+//! A record as a few lines of plain text: the answer first, then the figures behind it.
+
+use crate::Description;
+use crate::summary::{Block, Summary};
+use feedbench_core::record::{Division, Record};
+
+const WIDTH: usize = 96;
+const LABEL_WIDTH: usize = 14;
+
+/// File names can hold escape sequences, which a terminal would obey.
+pub fn printable(text: &str) -> String {
+    text.replace(|c: char| c.is_control() && c != '\n', "\u{fffd}")
+}
+
+pub fn render(record: &Record, description: &dyn Description) -> String {
+    let Some(mut summary) = Summary::of(record, description) else { return String::new() };
+    add_rules(&mut summary);
+    if !record.warnings.is_empty() {
+        summary.gap();
+        summary.line("Warnings");
+        crate::warnings::messages_of(&record.warnings)
+            .iter()
+            .for_each(|message| summary.bullet(message));
+    }
+    let mut lines: Vec<String> = [summary.answer.as_str()]
+        .into_iter()
+        .chain(summary.caveat)
+        .filter(|line| !line.is_empty())
+        .map(String::from)
+        .collect();
+    for block in [&Block::Gap].into_iter().chain(&summary.blocks) {
+        match block {
+            Block::Gap if lines.last().is_none_or(String::is_empty) => {}
+            Block::Gap => lines.push(String::new()),
+            Block::Text { lead, text } => wrap(lead, text, &mut lines),
+            Block::Row { label, value } => {
+                wrap(&format!("  {label:LABEL_WIDTH$}"), value, &mut lines)
+            }
+            Block::Table { rows, left, .. } => align(rows, *left, &mut lines),
+        }
+    }
+    lines.pop_if(|line| line.is_empty());
+    lines.iter().map(|line| printable(line) + "\n").collect()
+}
+
+/// The result in one sentence, which is empty if nothing was measured.
+pub fn answer(record: &Record, description: &dyn Description) -> String {
+    Summary::of(record, description)
+        .map(|summary| printable(&summary.sentence()))
+        .unwrap_or_default()
+}
+
+fn add_rules(summary: &mut Summary) {
+    let Some(conformance) = &summary.record.conformance else { return };
+    summary.gap();
+    summary.line(match conformance.parameters {
+        Division::Closed => "MLPerf Storage rules: CLOSED parameters kept (not an official result)",
+        Division::Open => "MLPerf Storage rules: OPEN parameters (not an official result)",
+        Division::Custom => "MLPerf Storage rules: custom parameters",
+    });
+    for departure in &conformance.departures {
+        summary.bullet(&format!("{}; {}", departure.message, departure.remedy));
+    }
+}
+
+fn wrap(lead: &str, text: &str, lines: &mut Vec<String>) {
+    let indent = lead.chars().count();
+    let mut line = lead.to_string();
+    for word in text.split(' ') {
+        let length = line.chars().count();
+        if length > indent && length + word.chars().count() > WIDTH {
+            lines.push(line.trim_end().into());
+            line = " ".repeat(indent);
+        }
+        line += word;
+        line.push(' ');
+    }
+    lines.push(line.trim_end().into());
+}
+
+/// Aligns the first `left` columns to the left, and the others to the right.
+fn align(rows: &[Vec<String>], left: usize, lines: &mut Vec<String>) {
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
+    let widths: Vec<usize> = (0..rows.first().map_or(0, Vec::len)).filter_map(width).collect();
+    for row in rows {
+        let cells = row.iter().zip(&widths).enumerate().map(|(column, (cell, width))| {
+            if column < left { format!("  {cell:width$}") } else { format!("  {cell:>width$}") }
+        });
+        lines.push(cells.collect::<String>().replace('\n', " ").trim_end().into());
+    }
+}

@@ -1,0 +1,146 @@
+//! The flags of `feedbench checkpointing`.
+
+use super::Plan;
+use super::plan::{ReadBack, Run, Selection, Workload};
+use clap::{Args, Parser};
+use feedbench_core::{Error, Result, units};
+use feedbench_harness::flags::{
+    EngineFlags, HostFlags, Overrides, Printing, Remark, Requirement, ResultOptions,
+};
+use feedbench_harness::{Flags, Invocation};
+use feedbench_plan::settings::Setting;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+/// MLPerf Storage's checkpointing workloads: how long does training stall?
+#[derive(Parser)]
+pub enum Command {
+    /// Work out the files and bytes of one checkpoint
+    #[command(after_help = "Example:\n  feedbench checkpointing datasize --model llama3-405b")]
+    Datasize(DatasizeFlags),
+    /// Write checkpoints and read them back, and measure how long training would stall
+    #[command(
+        after_help = "Example:\n  feedbench checkpointing run --model llama3-8b --data-dir /mnt/storage --keep 2"
+    )]
+    Run(Box<RunFlags>),
+}
+
+#[derive(Args)]
+struct ModelFlags {
+    /// llama3-8b, llama3-70b, llama3-405b or llama3-1t
+    #[arg(long, short)]
+    model: Option<String>,
+    /// Ranks to simulate: 8 for a subset, or a multiple of tensor x pipeline [default: the model's]
+    #[arg(long, value_name = "N", value_parser = units::parse_count)]
+    num_processes: Option<u64>,
+    /// Checkpoints to write; 0 only reads those of an earlier run [default: 10]
+    #[arg(long, value_name = "N")]
+    num_checkpoints_write: Option<String>,
+    /// Checkpoints to read; 0 only writes [default: 10]
+    #[arg(long, value_name = "N")]
+    num_checkpoints_read: Option<String>,
+    /// Shrink every file by this factor, such as 0.01
+    #[arg(long, value_name = "F", value_parser = units::parse_number)]
+    scale: Option<f64>,
+    #[command(flatten)]
+    overrides: Overrides,
+}
+
+impl ModelFlags {
+    fn resolve(self, remarks: &mut Vec<Remark>) -> Result<Workload> {
+        let (file, mut params) = self
+            .overrides
+            .in_dlios_terms(feedbench_plan::foreign::dlio::Benchmark::Checkpointing, remarks)?;
+        for (direction, count) in
+            [("write", self.num_checkpoints_write), ("read", self.num_checkpoints_read)]
+        {
+            let key = format!("checkpoint.num_checkpoints_{direction}");
+            let origin = format!("--num-checkpoints-{direction}");
+            params.extend(count.map(|value| Setting { key, value, origin }));
+        }
+        Selection {
+            model: self.model,
+            file,
+            params,
+            processes: self.num_processes,
+            scale: self.scale,
+        }
+        .resolve()
+    }
+}
+
+#[derive(Args)]
+pub struct DatasizeFlags {
+    #[command(flatten)]
+    model: ModelFlags,
+    #[command(flatten)]
+    printing: Printing,
+}
+
+#[derive(Args)]
+pub struct RunFlags {
+    #[command(flatten)]
+    model: ModelFlags,
+    /// The storage under test: a folder, a bucket's URI or null://. Repeat for several mounts of one namespace
+    #[arg(long, visible_alias = "checkpoint-folder", value_name = "DIR", required = true)]
+    data_dir: Vec<PathBuf>,
+    /// Keep only the latest N checkpoints, to bound the space
+    #[arg(long, value_name = "N", value_parser = units::parse_count)]
+    keep: Option<u64>,
+    /// Check every byte read against what was written
+    #[arg(long)]
+    verify: bool,
+    /// b200, mi355, h100 or a100; the rules want their memory to hold the checkpoint [default: b200]
+    #[arg(long, value_name = "TYPE")]
+    accelerator_type: Option<String>,
+    /// Exit with 3 unless the run keeps the rules of this division
+    #[arg(long, value_name = "LEVEL")]
+    require: Option<Requirement>,
+    #[command(flatten)]
+    hosts: HostFlags,
+    /// same-host, as the reference reads, or other-host [default: other-host, where there is one]
+    #[arg(long, value_name = "WHERE", help_heading = "Several hosts", value_parser = ReadBack::from_str)]
+    read_back: Option<ReadBack>,
+    /// A shell command that every host runs before the reads; it is timed
+    #[arg(long, value_name = "COMMAND", help_heading = "Several hosts")]
+    remap_command: Option<String>,
+    #[command(flatten)]
+    engine: EngineFlags,
+    #[command(flatten)]
+    printing: Printing,
+    #[command(flatten)]
+    results: ResultOptions,
+}
+
+impl Flags for Command {
+    type Plan = Plan;
+
+    fn resolve(self, remarks: &mut Vec<Remark>) -> Result<Invocation> {
+        match self {
+            Self::Datasize(DatasizeFlags { model, printing }) => {
+                Ok(Invocation::new(Plan::Datasize(model.resolve(remarks)?), printing, None))
+            }
+            Self::Run(flags) if matches!(flags.require, Some(Requirement::Pass)) => {
+                Err(Error::input(
+                    "checkpointing has no threshold to pass; give --require open or closed",
+                ))
+            }
+            Self::Run(flags) => {
+                let workload = flags.model.resolve(remarks)?;
+                let storage = flags.engine.with_dirs(flags.data_dir, &flags.results, remarks)?;
+                let run = Run::new(
+                    workload,
+                    storage,
+                    flags.accelerator_type.as_deref(),
+                    flags.keep,
+                    flags.verify,
+                )?;
+                let placing = flags.hosts.resolve()?;
+                let run = run.read_back_on(&placing.hosts, flags.read_back, flags.remap_command)?;
+                let invocation =
+                    Invocation::new(Plan::Run(run.into()), flags.printing, Some(flags.results));
+                Ok(invocation.on(placing).requiring(flags.require))
+            }
+        }
+    }
+}

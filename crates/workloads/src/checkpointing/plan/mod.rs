@@ -1,0 +1,128 @@
+//! The checkpointing benchmark's plans.
+
+mod layout;
+mod workload;
+
+pub use layout::{Layout, Shard};
+pub use workload::{KEYS, MOST_CHECKPOINTS, Selection, USUAL_CHECKPOINTS, Workload};
+
+use feedbench_core::{Error, Result};
+use feedbench_plan::hosts::{Hosts, Scope};
+use feedbench_plan::keys::in_range;
+use feedbench_plan::names::{choose, named};
+use feedbench_plan::{IoMode, Location, Storage, StorageOptions};
+use serde::{Deserialize, Serialize};
+
+/// The first is the default.
+const ACCELERATOR_MEMORY_GB: [(&str, u64); 4] =
+    [("b200", 180), ("mi355", 288), ("h100", 80), ("a100", 80)];
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Run {
+    #[serde(flatten)]
+    pub workload: Workload,
+    /// Only the rules use it: the accelerators' memory must hold the checkpoint.
+    pub accelerator: String,
+    pub accelerator_memory_gb: u64,
+    /// At most this many checkpoints lie on the storage at one time.
+    pub keep: Option<u64>,
+    pub verify: bool,
+    pub read_back: ReadBack,
+    /// Runs on every host before the reads.
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "without_secrets")]
+    pub remap_command: Option<String>,
+    pub storage: Storage,
+}
+
+fn without_secrets<S: serde::Serializer>(
+    command: &Option<String>,
+    to: S,
+) -> Result<S::Ok, S::Error> {
+    command.as_deref().map(feedbench_core::secrets::mask).serialize(to)
+}
+
+named!("read-back",
+/// Which host reads a rank's shards.
+ReadBack {
+    SameHost = "same-host",
+    /// The one before the host that wrote them.
+    OtherHost = "other-host",
+});
+
+impl Run {
+    pub fn new(
+        workload: Workload,
+        storage: StorageOptions,
+        accelerator: Option<&str>,
+        keep: Option<u64>,
+        verify: bool,
+    ) -> Result<Self> {
+        Self::on(workload, storage.resolve(IoMode::Buffered)?, accelerator, keep, verify)
+    }
+
+    pub fn on(
+        workload: Workload,
+        storage: Storage,
+        accelerator: Option<&str>,
+        keep: Option<u64>,
+        verify: bool,
+    ) -> Result<Self> {
+        let accelerator = accelerator.unwrap_or(ACCELERATOR_MEMORY_GB[0].0).to_lowercase();
+        let accelerator_memory_gb = choose("accelerator", &accelerator, &ACCELERATOR_MEMORY_GB)?;
+        if let Some(keep) = keep {
+            in_range(keep, 1..=MOST_CHECKPOINTS).map_err(|error| error.within("--keep"))?;
+        }
+        if workload.writes + workload.reads == 0 {
+            return Err(Error::input("with no writes and no reads there is nothing to measure"));
+        }
+        if verify && (workload.reads == 0 || storage.location == Location::Null) {
+            return Err(Error::input("--verify needs reads, and a real folder as --data-dir"));
+        }
+        let read_back = ReadBack::SameHost;
+        let remap_command = None;
+        Ok(Self {
+            workload,
+            accelerator,
+            accelerator_memory_gb,
+            keep,
+            verify,
+            read_back,
+            remap_command,
+            storage,
+        })
+    }
+
+    /// Another host reads each shard wherever one can, unless the user chose the readers.
+    pub fn read_back_on(
+        self,
+        hosts: &Hosts,
+        asked: Option<ReadBack>,
+        remap_command: Option<String>,
+    ) -> Result<Self> {
+        let hindrance = if hosts.count() == 1 {
+            Some("needs several hosts")
+        } else if hosts.storage_scope == Scope::Local && remap_command.is_none() {
+            Some("cannot reach another host's local storage without a --remap-command")
+        } else {
+            (self.workload.recovery_shift > 0)
+                .then_some("contradicts checkpoint.recovery_rank_shift")
+        };
+        let read_back = match (asked, hindrance) {
+            (Some(ReadBack::OtherHost), Some(why)) => {
+                return Err(Error::input(format!("--read-back other-host {why}")));
+            }
+            (Some(asked), _) => asked,
+            (None, Some(_)) => ReadBack::SameHost,
+            (None, None) => ReadBack::OtherHost,
+        };
+        if remap_command.is_some() && self.workload.reads == 0 {
+            return Err(Error::input("--remap-command runs before the reads, and there are none"));
+        }
+        Ok(Self { read_back, remap_command, ..self })
+    }
+
+    /// How many of the checkpoints that it writes are left at the end.
+    pub fn kept(&self) -> u64 {
+        self.keep.map_or(self.workload.writes, |keep| keep.min(self.workload.writes))
+    }
+}

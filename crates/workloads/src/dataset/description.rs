@@ -1,0 +1,153 @@
+//! What the renderers are told of the records of `dataset`.
+
+use super::metric::{self, Table};
+use feedbench_core::record::{Code, Phase, Record};
+use feedbench_core::units::{show_number, show_rate};
+use feedbench_report::charts::{self, Plot, Stack};
+use feedbench_report::compare::{Ranking, spread};
+use feedbench_report::limit::{Cause, Finding, Limit, Signs};
+use feedbench_report::sheet::{PER_GIB, Row};
+use feedbench_report::summary::Summary;
+use feedbench_report::{Card, Description, Entry};
+use feedbench_report::{GENERATED, gpu};
+
+pub struct Records;
+
+impl Description for Records {
+    fn metrics(&self) -> &'static [Table] {
+        metric::TABLES
+    }
+
+    fn summarize(&self, summary: &mut Summary) {
+        super::summary::summarize(summary);
+    }
+
+    fn parts(&self) -> Vec<(&'static str, &'static [Table])> {
+        metric::BACKENDS.map(|prefix| (prefix, metric::TABLES)).into()
+    }
+
+    fn cards(&self, record: &Record) -> Vec<Card> {
+        match backend_names(record).len() {
+            _ if record.command == "generate" => {
+                [&GENERATED[..], &[("Fragmented", metric::FRAGMENTED_PERCENT)]].concat()
+            }
+            // The figures are the first back end's, which would pass for those of all.
+            2.. => vec![
+                ("Files in the dataset", metric::DATASET_FILES),
+                ("Its size", metric::DATASET_BYTES),
+            ],
+            _ => vec![
+                ("Files/s", metric::FILES_PER_SECOND),
+                ("Bandwidth", metric::READ_BYTES_PER_SECOND),
+                ("IOPS", metric::IOPS),
+                ("P99 batch latency", metric::BATCH_LATENCY_P99_SECONDS),
+                ("CPU per file", metric::CPU_SECONDS_PER_FILE),
+            ],
+        }
+    }
+
+    /// The figures are the first back end's, and the others follow with their speed.
+    fn columns(&self, row: &mut Row) {
+        let record = row.record;
+        row.metric("Write B/W (GiB/s)", metric::WRITE_BYTES_PER_SECOND, PER_GIB);
+        row.metric("Fragmented (%)", metric::FRAGMENTED_PERCENT, 1.0);
+        row.text("Back End", record.plan["backends"][0].as_str());
+        row.text("Destination", record.plan["destination"].as_str());
+        row.number("Batch Size", record.plan["batch_size"].as_f64());
+        row.metric("Dataset Files", metric::DATASET_FILES, 1.0);
+        row.extensive("Files per Sec", metric::FILES_PER_SECOND, 1.0);
+        row.extensive("Read B/W (GiB/s)", metric::READ_BYTES_PER_SECOND, PER_GIB);
+        row.extensive("IOPS", metric::IOPS, 1.0);
+        row.metric("P99 Batch Latency (ms)", metric::BATCH_LATENCY_P99_SECONDS, 1e3);
+        row.metric("CPU per File (µs)", metric::CPU_SECONDS_PER_FILE, 1e6);
+        for phase in record.phases_of("backend").skip(1) {
+            row.number(
+                &format!("{}: Files per Sec", phase.name),
+                phase.metrics.get(metric::FILES_PER_SECOND),
+            );
+        }
+    }
+
+    fn limits(&self, record: &Record) -> Vec<Limit> {
+        let limit = |phase: &Phase| Some(Limit::new(&phase.name, limit_of(record, phase)?));
+        record.phases_of("backend").filter_map(limit).collect()
+    }
+
+    fn ranking(&self, entries: &[&Entry]) -> Ranking {
+        let first = entries[0];
+        let names = backend_names(&first.record);
+        let mut ranking = Ranking::new(&[], &["batch_size"]);
+        if first.record.command == "load" {
+            let prefixes = match names.len() {
+                2.. => names.iter().map(|name| metric::prefix_of(name)).collect(),
+                _ => vec![""],
+            };
+            let of_backend = |prefix| metric::RANKED.map(|metric| metric.behind(prefix));
+            ranking.metrics = prefixes.into_iter().flat_map(of_backend).collect();
+        }
+        for entry in entries {
+            let theirs = backend_names(&entry.record);
+            if theirs != names && names.len().max(theirs.len()) > 1 {
+                ranking.refusals.push(format!(
+                    "{} and {} have other back ends; load with the same, or with one each",
+                    first.source, entry.source
+                ));
+            }
+        }
+        if [metric::DATASET_FILES, metric::DATASET_BYTES]
+            .into_iter()
+            .any(|size| spread(entries, size) > Some(0.0))
+        {
+            ranking.cautions.push("the datasets differ in size".into());
+        }
+        ranking
+    }
+
+    fn plots(&self, record: &Record) -> Vec<Plot> {
+        let latencies =
+            charts::latencies(record, "Latency", "Further left is faster.", |name| Some(name));
+        charts::throughput(record).into_iter().chain(latencies).collect()
+    }
+
+    fn stacks(&self, record: &Record) -> Vec<Stack> {
+        let bar = |phase: &Phase| {
+            let rate = phase.metrics.get(metric::FILES_PER_SECOND)?;
+            Some((format!("{}: {} files/s", phase.name, show_number(rate)), vec![rate]))
+        };
+        let bars: Vec<_> = record.phases_of("backend").filter_map(bar).collect();
+        let note = "Whole files a second, without the time to index them.";
+        let stack = Stack::new("Back ends", note, vec!["Files/s"]);
+        (bars.len() > 1).then(|| stack.with_bars(bars, show_number)).into_iter().collect()
+    }
+}
+
+/// With this share of its reference, a GPU's link is full.
+const FULL_LINK: f64 = 0.9;
+
+fn backend_names(record: &Record) -> Vec<&str> {
+    let mut names: Vec<&str> =
+        record.phases_of("backend").map(|phase| phase.name.as_str()).collect();
+    names.sort_unstable();
+    names
+}
+
+fn limit_of(record: &Record, backend: &Phase) -> Option<Finding> {
+    let name = backend.name.as_str();
+    let signs = Signs { metrics: &backend.metrics, subject: name, ..Signs::of(record) };
+    let files = show_number(signs.metric(metric::FILES_PER_SECOND)?);
+    let link = signs.metric(metric::GPU_PCIE_RX_BYTES_PER_SECOND).zip(gpu::reference(record));
+    Some(match (signs.cache(), signs.warning(Code::ClientLimited), link) {
+        (Some(cached), ..) => cached,
+        (.., Some((received, most))) if received >= FULL_LINK * most => {
+            let [received, most] = [received, most].map(show_rate);
+            (Cause::GpuLink, format!("It carried {received}, and nvbandwidth got {most}."))
+        }
+        (_, Some(message), _) => (Cause::ClientCpu, message),
+        _ if ["posix", "cufile"].contains(&name) => {
+            (Cause::Serial, format!("Each read waited for the last, at {files} files/s."))
+        }
+        // What held an outside program back is not in the record.
+        _ if name.starts_with("aisio") => return None,
+        _ => (Cause::Storage, format!("It gave {files} files/s, with no sign of another limit.")),
+    })
+}

@@ -1,0 +1,129 @@
+//! What the renderers are told of the records of raw I/O.
+
+use super::metric::{self, Table};
+use super::summary::is_sweep;
+use feedbench_core::record::{Code, Record, Status};
+use feedbench_core::units::{show_number, show_rate};
+use feedbench_report::charts::{self, Plot};
+use feedbench_report::compare::Ranking;
+use feedbench_report::limit::{Cause, Finding, Limit, Signs};
+use feedbench_report::sheet::{PER_GIB, Row};
+use feedbench_report::summary::Summary;
+use feedbench_report::sweep::{self, Settings};
+use feedbench_report::{Card, Description, Entry};
+
+pub struct Records;
+
+impl Description for Records {
+    fn metrics(&self) -> &'static [Table] {
+        metric::TABLES
+    }
+
+    fn summarize(&self, summary: &mut Summary) {
+        super::summary::summarize(summary);
+    }
+
+    fn cards(&self, record: &Record) -> Vec<Card> {
+        if is_sweep(record) {
+            return vec![
+                ("Points", metric::POINTS),
+                ("Best bandwidth", metric::BYTES_PER_SECOND),
+                ("Its IOPS", metric::IOPS),
+                ("Its P99 latency", metric::LATENCY_P99_SECONDS),
+                ("Its CPU per I/O", metric::CPU_SECONDS_PER_IO),
+            ];
+        }
+        vec![
+            ("IOPS", metric::IOPS),
+            ("Bandwidth", metric::BYTES_PER_SECOND),
+            ("Mean latency", metric::LATENCY_MEAN_SECONDS),
+            ("P99 latency", metric::LATENCY_P99_SECONDS),
+            ("CPU per I/O", metric::CPU_SECONDS_PER_IO),
+        ]
+    }
+
+    /// A sweep has the settings and figures of its best point.
+    fn columns(&self, row: &mut Row) {
+        let record = row.record;
+        let settings = match is_sweep(record) {
+            true => sweep::best(&record.points).map(|best| &best.settings),
+            false => record.plan.as_object(),
+        };
+        row.metric("Sweep Points", metric::POINTS, 1.0);
+        for (column, key) in [("Engine", "engine"), ("Pattern", "pattern")] {
+            row.text(column, settings.and_then(|all| all.get(key)?.as_str()));
+        }
+        for (column, key) in [
+            ("Block Size (bytes)", "block_bytes"),
+            ("Queue Depth", "queue_depth"),
+            ("Queues", "queues"),
+            ("CPUs", "cpus"),
+            ("Devices", "devices"),
+        ] {
+            row.number(column, settings.and_then(|all| all.get(key)?.as_f64()));
+        }
+        row.extensive("IOPS", metric::IOPS, 1.0);
+        row.extensive("B/W (GiB/s)", metric::BYTES_PER_SECOND, PER_GIB);
+        row.metric("P99 Latency (µs)", metric::LATENCY_P99_SECONDS, 1e6);
+        row.metric("CPU per I/O (µs)", metric::CPU_SECONDS_PER_IO, 1e6);
+        row.number("Least Filled (%)", sweep::filled_percents(record).map(|range| range.0));
+    }
+
+    fn limits(&self, record: &Record) -> Vec<Limit> {
+        limit_of(record)
+            .filter(|_| !is_sweep(record))
+            .map(|found| Limit::new("", found))
+            .into_iter()
+            .collect()
+    }
+
+    fn ranking(&self, entries: &[&Entry]) -> Ranking {
+        if let Some(Entry { source, .. }) = entries.iter().find(|entry| is_sweep(&entry.record)) {
+            let refusal = format!(
+                "{source} is a sweep; overlay sweeps with `feedbench report DIR... -o sweeps.html`"
+            );
+            return Ranking { refusals: vec![refusal], ..Ranking::default() };
+        }
+        let metrics = [
+            metric::IOPS,
+            metric::BYTES_PER_SECOND,
+            metric::LATENCY_P99_SECONDS,
+            metric::CPU_SECONDS_PER_IO,
+        ];
+        let mut ranking = Ranking::new(&metrics, &["pattern", "block_bytes"]);
+        ranking
+            .defining
+            .extend((entries[0].record.plan["pattern"] == "randrw").then_some("read_percent"));
+        ranking
+    }
+
+    fn plots(&self, record: &Record) -> Vec<Plot> {
+        let latencies =
+            charts::latencies(record, "Latency", "Further left is faster.", |name| Some(name));
+        charts::throughput(record).into_iter().chain(latencies).collect()
+    }
+
+    fn as_point<'a>(&self, record: &'a Record) -> Option<&'a Settings> {
+        let is_whole_run =
+            !is_sweep(record) && !record.dry_run && record.status == Status::Completed;
+        record.plan.as_object().filter(|_| is_whole_run)
+    }
+}
+
+fn limit_of(record: &Record) -> Option<Finding> {
+    let is_of_writes = record.plan["pattern"].as_str().is_some_and(|name| name.ends_with("write"));
+    let signs = Signs { is_of_writes, ..Signs::of(record) };
+    let iops = show_number(signs.metric(metric::IOPS)?);
+    let rate = show_rate(signs.metric(metric::BYTES_PER_SECOND)?);
+    let mut evidence = format!("It did {iops} IOPS at {rate}, and the client was not saturated.");
+    if record.has_warning(Code::Unfilled) {
+        evidence += " Some blocks held no data, so this is an upper bound.";
+    }
+    let otherwise = match sweep::moves_no_data(record) {
+        true => {
+            (Cause::ClientCpu, "null:// moves no data, so this is the client's own cost.".into())
+        }
+        false => (Cause::Storage, evidence),
+    };
+    signs.cache().or_else(|| signs.client()).or(Some(otherwise))
+}

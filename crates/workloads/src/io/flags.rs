@@ -1,0 +1,208 @@
+//! The flags of `feedbench io`.
+
+use super::Plan;
+use clap::{Args, Parser};
+use feedbench_core::{Result, units};
+use feedbench_harness::flags::{CpuList, HostFlags, Printing, Remark, ResultOptions, TargetFlags};
+use feedbench_harness::{Flags, Invocation};
+use feedbench_plan::DEFAULT_SEED;
+use feedbench_plan::IoMode;
+use feedbench_plan::io::{AxisWords, Options, Run, Sweep};
+use std::str::FromStr;
+
+/// Raw I/O on files and devices: what can this path drive, per core?
+#[derive(Parser)]
+pub enum Command {
+    /// Measure IOPS, bandwidth, latency and CPU per I/O
+    #[command(
+        after_help = "Example:\n  feedbench io run /dev/nvme1n1 --pattern randread --block-size 4k --queue-depth 128"
+    )]
+    Run(RunFlags),
+    /// Measure every combination of lists (1,4), ranges (1-8) and doubling ranges (1-128x2)
+    #[command(
+        after_help = "Example:\n  feedbench io sweep /mnt/storage --queue-depth 1-128x2 --block-size 4k,128k --cpus 1-2"
+    )]
+    Sweep(SweepFlags),
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Settings")]
+struct AxisFlags {
+    /// randread, read, randwrite, write or randrw [default: randread]
+    #[arg(long, visible_alias = "rw")]
+    pattern: Vec<String>,
+    /// Of one request [default: 4k]
+    #[arg(long, visible_alias = "bs", value_name = "SIZE")]
+    block_size: Vec<String>,
+    /// Requests in flight in each queue [default: 128]
+    #[arg(long, visible_alias = "iodepth", value_name = "N")]
+    queue_depth: Vec<String>,
+    /// Queues for each device [default: as few as give each processor one]
+    #[arg(long, value_name = "N")]
+    queues: Vec<String>,
+    /// Hardware threads that submit [default: 1, or all of --cpu-list]
+    #[arg(long, value_name = "N")]
+    cpus: Vec<String>,
+    /// Use the first N targets [default: all]
+    #[arg(long, value_name = "N")]
+    devices: Vec<String>,
+    /// psync, io-uring[-polled], passthrough[-polled] or userspace; or the programs fio, bdevperf,
+    /// spdk_nvme_perf and xnvmeperf-{spdk,upcie,upcie-cuda,upcie-hip,cuda-run} [default: by the target]
+    #[arg(long)]
+    engine: Vec<String>,
+    /// A governor, such as performance, or GHz, such as 3.0; for this run only, and as root
+    #[arg(long, visible_alias = "governor")]
+    frequency: Vec<String>,
+    /// on or off; likewise
+    #[arg(long, value_name = "SWITCH")]
+    turbo: Vec<String>,
+    /// on or off; likewise
+    #[arg(long, value_name = "SWITCH")]
+    smt: Vec<String>,
+    /// on packs the threads onto cores, and off gives each its own [default: off while cores last]
+    #[arg(long, value_name = "SWITCH")]
+    siblings: Vec<String>,
+    /// on keeps the other processors busy
+    #[arg(long, value_name = "SWITCH")]
+    stress: Vec<String>,
+}
+
+#[derive(Args)]
+struct OptionFlags {
+    #[command(flatten)]
+    targets: TargetFlags,
+    /// The measured time [default: 10s, or 5s in a sweep]
+    #[arg(long, value_name = "TIME", value_parser = units::parse_seconds)]
+    duration: Option<f64>,
+    /// The time before it [default: a fifth of that, at most 2s]
+    #[arg(long, visible_alias = "warmup", value_name = "TIME", value_parser = units::parse_seconds)]
+    warm_up: Option<f64>,
+    /// The share of reads in randrw
+    #[arg(long, value_name = "PERCENT", default_value_t = 50)]
+    read_percent: u64,
+    /// Use these processors, such as 0-3,8
+    #[arg(long, value_name = "LIST", value_parser = feedbench_host::cpus::parse_list)]
+    cpu_list: Option<CpuList>,
+    /// direct, or buffered through the page cache
+    #[arg(long, value_name = "MODE", default_value = "direct", value_parser = IoMode::from_str)]
+    io_mode: IoMode,
+    /// Fail when a request is unanswered this long
+    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = units::parse_seconds)]
+    io_timeout: f64,
+    /// Write what `device fill` writes, and check every byte read against it
+    #[arg(long)]
+    verify: bool,
+    /// Decides the offsets
+    #[arg(long, default_value_t = DEFAULT_SEED)]
+    seed: u64,
+    #[command(flatten)]
+    axes: AxisFlags,
+}
+
+impl OptionFlags {
+    fn resolve(
+        self,
+        usual_seconds: f64,
+        remarks: &mut Vec<Remark>,
+    ) -> Result<(Options, AxisWords)> {
+        let AxisFlags {
+            pattern,
+            block_size,
+            queue_depth,
+            queues,
+            cpus,
+            devices,
+            engine,
+            frequency,
+            turbo,
+            smt,
+            siblings,
+            stress,
+        } = self.axes;
+        let words = AxisWords {
+            engine,
+            pattern,
+            block_size,
+            queue_depth,
+            queues,
+            cpus,
+            devices,
+            frequency,
+            turbo,
+            smt,
+            siblings,
+            stress,
+        };
+        let seconds = self.duration.unwrap_or(usual_seconds);
+        let options = Options {
+            targets: self.targets.resolve(remarks)?,
+            read_percent: self.read_percent,
+            seconds,
+            warm_up_seconds: self.warm_up.unwrap_or((seconds / 5.0).min(2.0)),
+            seed: self.seed,
+            verify: self.verify,
+            io_mode: self.io_mode,
+            io_timeout_seconds: self.io_timeout,
+            cpu_list: self.cpu_list,
+        };
+        Ok((options, words))
+    }
+}
+
+#[derive(Args)]
+pub struct RunFlags {
+    #[command(flatten)]
+    options: OptionFlags,
+    #[command(flatten)]
+    hosts: HostFlags,
+    #[command(flatten)]
+    printing: Printing,
+    #[command(flatten)]
+    results: ResultOptions,
+}
+
+#[derive(Args)]
+pub struct SweepFlags {
+    /// Measure each point this often
+    #[arg(long, value_name = "N", default_value = "5", value_parser = units::parse_count)]
+    repetitions: u64,
+    /// Measure only what finds the fewest processors, queues and depth within 95% of the best
+    #[arg(long)]
+    find_knee: bool,
+    /// Measure again what an earlier sweep in --results-dir has, in place of taking it over
+    #[arg(long)]
+    fresh: bool,
+    #[command(flatten)]
+    options: OptionFlags,
+    #[command(flatten)]
+    printing: Printing,
+    #[command(flatten)]
+    results: ResultOptions,
+}
+
+impl Flags for Command {
+    type Plan = Plan;
+
+    fn resolve(self, remarks: &mut Vec<Remark>) -> Result<Invocation> {
+        match self {
+            Self::Run(RunFlags { options, hosts, printing, results }) => {
+                let (options, words) = options.resolve(10.0, remarks)?;
+                let plan = Plan::Run(Run::new(options, &words)?.into());
+                Ok(Invocation::new(plan, printing, Some(results)).on(hosts.resolve()?))
+            }
+            Self::Sweep(SweepFlags {
+                repetitions,
+                find_knee,
+                fresh,
+                options,
+                printing,
+                results,
+            }) => {
+                let (options, words) = options.resolve(5.0, remarks)?;
+                let resume = results.results_dir.is_some() && !fresh;
+                let plan = Sweep::new(options, &words, repetitions, find_knee, resume)?;
+                Ok(Invocation::new(Plan::Sweep(plan.into()), printing, Some(results)))
+            }
+        }
+    }
+}

@@ -1,0 +1,11 @@
+//! The metrics of raw I/O, beside those that all workloads share.
+
+pub use feedbench_core::metric::*;
+
+feedbench_core::metrics! {
+    "`io sweep`, whose other metrics are those of its best point" {
+        POINTS = "points", Number, Neither, "The number of points that have figures.";
+        POINTS_PLANNED = "points_planned", Number, Neither, "The number of points that the sweep has.";
+        POINTS_RESUMED = "points_resumed", Number, Neither, "The number of points that were taken whole from earlier sweeps.";
+    }
+}

@@ -1,0 +1,192 @@
+//! What the renderers are told of the KV cache's records.
+
+use super::metric::{self, Metric, Table};
+use feedbench_core::record::{Phase, Record};
+use feedbench_core::units::show_seconds;
+use feedbench_report::charts::{self, Axis, Plot, Scale, Stack};
+use feedbench_report::compare::{Ranking, repeats_in};
+use feedbench_report::limit::{Cause, Finding, Limit, Signs};
+use feedbench_report::sheet::{PER_GIB, Row};
+use feedbench_report::summary::Summary;
+use feedbench_report::{Card, Description, Entry};
+
+pub struct Records;
+
+impl Description for Records {
+    fn metrics(&self) -> &'static [Table] {
+        metric::TABLES
+    }
+
+    fn summarize(&self, summary: &mut Summary) {
+        super::summary::summarize(summary);
+    }
+
+    fn parts(&self) -> Vec<(&'static str, &'static [Table])> {
+        metric::OPTIONS
+            .into_iter()
+            .chain(metric::CLASSES)
+            .map(|prefix| (prefix, metric::TABLES))
+            .collect()
+    }
+
+    fn cards(&self, _: &Record) -> Vec<Card> {
+        vec![
+            ("Most users", metric::MAX_USERS),
+            ("Tokens/s", metric::TOKENS_PER_SECOND),
+            ("Read rate", metric::READ_BYTES_PER_SECOND),
+            ("Write rate", metric::WRITE_BYTES_PER_SECOND),
+            ("P95 read latency", metric::READ_P95_SECONDS),
+        ]
+    }
+
+    fn columns(&self, row: &mut Row) {
+        let all = &row.record.plan["configurations"];
+        let is_alone = all[1].is_null();
+        row.model = all[0]["model"].as_str().filter(|_| is_alone);
+        row.scale = all[0]["scale"].as_f64();
+        row.extensive("Most Users", metric::MAX_USERS, 1.0);
+        for made in all.as_array().into_iter().flatten() {
+            // A changed model or tier does not belong under the option's heading.
+            let group = match made["name"].as_str() {
+                Some(name) => format!("{name}: "),
+                None if is_alone => String::new(),
+                None => format!("Changed option {}: ", made["option"]),
+            };
+            let prefix = prefix_of(made["option"].as_f64()).filter(|_| !is_alone);
+            let [tokens, read, write, latency] =
+                metric::COLUMNS.map(|column| column.behind(prefix.unwrap_or_default()));
+            row.extensive(&format!("{group}Throughput (tok/s)"), tokens, 1.0);
+            row.extensive(&format!("{group}Read B/W (GiB/s)"), read, PER_GIB);
+            row.extensive(&format!("{group}Write B/W (GiB/s)"), write, PER_GIB);
+            row.metric(&format!("{group}P95 Read Latency (ms)"), latency, 1e3);
+        }
+    }
+
+    fn limits(&self, record: &Record) -> Vec<Limit> {
+        let limit = |title: &str, signs: Signs, headroom| {
+            signs.rate().and(signs.diagnose(headroom)).map(|found| Limit::new(title, found))
+        };
+        let whole = Signs::of(record);
+        if !record.trials.is_empty() {
+            return limit(
+                "",
+                whole,
+                whole.never_failed(metric::MAX_USERS, metric::FAILED_AT_USERS),
+            )
+            .into_iter()
+            .collect();
+        }
+        let of_option = |phase: &Phase| {
+            let subject = &format!("option {}", phase.metrics.get(metric::OPTION)?);
+            let signs = Signs { metrics: &phase.metrics, subject, ..whole };
+            limit(&phase.name, signs, kept_up(signs))
+        };
+        record.phases_of("option").filter_map(of_option).collect()
+    }
+
+    fn ranking(&self, entries: &[&Entry]) -> Ranking {
+        if entries[0].record.command != "run" {
+            return Ranking::default();
+        }
+        let defining = [
+            "option",
+            "architecture",
+            "scale",
+            "personas",
+            "gpu_bytes",
+            "memory_bytes",
+            "allocations",
+            "multi_turn",
+            "prefix_cache",
+            "rag",
+            "context_window_tokens",
+            "seconds_per_token",
+            "load",
+            "target",
+        ];
+        if entries[0].record.plan["target"].is_object() {
+            return Ranking::new(&[metric::MAX_USERS], &defining);
+        }
+        let columns =
+            metric::OPTIONS.map(|prefix| metric::COLUMNS.map(|column| column.behind(prefix)));
+        Ranking::new(columns.as_flattened(), &[&defining[..], &["users"]].concat())
+    }
+
+    fn repeats(&self, record: &Record, column: Metric) -> Vec<f64> {
+        let is_its =
+            |trial: &&Phase| prefix_of(trial.metrics.get(metric::OPTION)) == Some(column.prefix);
+        repeats_in(record.phases_of("trial").filter(is_its), column.behind(""))
+    }
+
+    fn plots(&self, record: &Record) -> Vec<Plot> {
+        // These nearly repeat others, and stay in the record.
+        let is_drawn = |name: &&str| !["read_device", "write_device", "request"].contains(name);
+        let of_all = charts::latencies(record, "Latency", charts::REACTOR_NOTE, |name| {
+            Some(name).filter(is_drawn).filter(|name| !name.starts_with("option"))
+        });
+        let of_options = metric::OPTIONS.into_iter().zip(1..).map(|(prefix, number)| {
+            let note = "Of whole objects, and of each class's requests.";
+            charts::latencies(record, &format!("Latency: option {number}"), note, |name| {
+                name.strip_prefix(prefix).filter(is_drawn)
+            })
+        });
+        [user_search(record), charts::throughput(record), of_all]
+            .into_iter()
+            .chain(of_options)
+            .flatten()
+            .collect()
+    }
+
+    fn stacks(&self, record: &Record) -> Vec<Stack> {
+        let note = "Whole objects: where reads were served, and which tier new ones entered.";
+        let mut tiers = Stack::new("Cache tiers", note, vec!["GPU", "Memory", "Storage"]);
+        for phase in record.phases_of("option") {
+            for (what, counts) in [
+                ("reads", [metric::GPU_READS, metric::MEMORY_READS, metric::STORAGE_READS]),
+                ("writes", [metric::GPU_WRITES, metric::MEMORY_WRITES, metric::STORAGE_WRITES]),
+            ] {
+                let counts = counts.map(|count| phase.metrics.get(count).unwrap_or(0.0));
+                tiers.add(
+                    format!("{}, {what}", phase.name),
+                    &counts,
+                    counts.iter().sum(),
+                    charts::count,
+                );
+            }
+        }
+        vec![tiers]
+    }
+}
+
+fn prefix_of(option: Option<f64>) -> Option<&'static str> {
+    metric::OPTIONS.get((option? as usize).checked_sub(1)?).copied()
+}
+
+/// Users who wait for their replies offer only what is served, which then says nothing.
+fn kept_up(signs: Signs) -> Option<Finding> {
+    let served =
+        signs.metric(metric::REQUESTS_COMPLETED)? / signs.metric(metric::REQUESTS_OFFERED)?;
+    let evidence = format!("{:.0}% of the requests that were offered completed.", 100.0 * served);
+    let is_open_loop = signs.record.plan["load"]["kind"] != "closed_loop";
+    (is_open_loop && served >= 0.98).then_some((Cause::Nothing, evidence))
+}
+
+fn user_search(record: &Record) -> Option<Plot> {
+    let points = charts::curve(
+        record.trials.iter().map(|trial| &trial.metrics),
+        metric::USERS,
+        metric::JUDGED_P95_SECONDS,
+    );
+    let axes = [
+        Axis { label: "Users", scale: Scale::Log, show: charts::count },
+        Axis { label: "P95", scale: Scale::Log, show: show_seconds },
+    ];
+    let note = "Each point is a trial, and the dashed line the target.";
+    Plot::new(
+        "The search",
+        note,
+        axes,
+        vec![charts::series("P95", points)],
+        record.plan["target"]["p95_seconds"].as_f64(),
+    )
+}

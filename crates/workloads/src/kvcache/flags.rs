@@ -1,0 +1,252 @@
+//! The flags of `feedbench kvcache`.
+
+use super::Plan;
+use super::plan::{Capacity, Datasize, Latency, Load, RunOptions, Selection, Target, Trace};
+use clap::{Args, Parser};
+use feedbench_core::{Error, Result, units};
+use feedbench_harness::flags::{
+    EngineFlags, HostFlags, Overrides, Printing, Remark, Requirement, ResultOptions,
+};
+use feedbench_harness::{Flags, Invocation};
+use feedbench_plan::settings::Setting;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+/// MLPerf Storage's KV cache workloads: how many conversations can the storage carry?
+#[derive(Parser)]
+pub enum Command {
+    /// Work out the objects' sizes, and the load that the users offer
+    #[command(
+        after_help = "Example:\n  feedbench kvcache datasize --model qwen3-32b --num-users 50"
+    )]
+    Datasize(Box<DatasizeFlags>),
+    /// Serve simulated conversations from the storage, and measure tokens/s and latency
+    #[command(after_help = "\
+Examples:
+  feedbench kvcache run --data-dir /mnt/storage
+  feedbench kvcache run --data-dir /mnt/storage --option 1 --trials 1 --duration 30s --scale 0.05
+  feedbench kvcache run --data-dir /mnt/storage --closed-loop --find-users --p95 5s")]
+    Run(Box<RunFlags>),
+}
+
+#[derive(Args)]
+struct ConfigurationFlags {
+    /// 1 (8B Storage Only), 2 (8B Storage + Mem) or 3 (70B Storage Only) [default: all three, or
+    /// one if the model, users or tiers are given]
+    #[arg(long, value_name = "N", value_delimiter = ',')]
+    option: Vec<u64>,
+    /// llama3.1-8b, llama3.1-70b-instruct, llama2-7b, mistral-7b, qwen3-32b, gpt-oss-120b,
+    /// gpt-oss-20b, deepseek-v3 or tiny-1b
+    #[arg(long, short)]
+    model: Option<String>,
+    /// Users to simulate [default: the option's]
+    #[arg(long, value_name = "N")]
+    num_users: Option<String>,
+    /// The simulated GPU tier, in GiB or with a unit [default: 0]
+    #[arg(long, value_name = "SIZE")]
+    gpu_mem_gb: Option<String>,
+    /// The memory tier, in GiB or with a unit [default: the option's]
+    #[arg(long, value_name = "SIZE")]
+    cpu_mem_gb: Option<String>,
+    /// Objects that may be written at one time; 0 is no limit [default: the option's]
+    #[arg(long, value_name = "N")]
+    max_concurrent_allocs: Option<String>,
+    /// Time to generate a token: none, fast (2ms), realistic (30ms), or a time [default: none]
+    #[arg(long, value_name = "MODE")]
+    generation_mode: Option<String>,
+    /// Also retrieve chunks of documents
+    #[arg(long)]
+    enable_rag: bool,
+    /// Make every request a conversation of its own
+    #[arg(long)]
+    disable_multi_turn: bool,
+    /// Share no system prompts
+    #[arg(long)]
+    disable_prefix_caching: bool,
+    /// Shrink every object, and the option's memory tier, by this factor, such as 0.01
+    #[arg(long, value_name = "F", value_parser = units::parse_number)]
+    scale: Option<f64>,
+    /// The length of each trial [default: 300s; with --find-users 30s, or five times --p95]
+    #[arg(long, value_name = "TIME", value_parser = units::parse_seconds)]
+    duration: Option<f64>,
+    /// Decides the users and their requests [default: 42]
+    #[arg(long)]
+    seed: Option<u64>,
+    #[command(flatten)]
+    overrides: Overrides,
+}
+
+impl ConfigurationFlags {
+    fn selection(self) -> Result<Selection> {
+        let mut settings = self.overrides.read_file()?;
+        settings.extend(self.overrides.params);
+        let switch = |given: bool, value: &str| given.then(|| value.to_string());
+        for (flag, key, value) in [
+            ("--num-users", "users.count", self.num_users),
+            ("--gpu-mem-gb", "cache.gpu_size", self.gpu_mem_gb),
+            ("--cpu-mem-gb", "cache.memory_size", self.cpu_mem_gb),
+            ("--max-concurrent-allocs", "cache.max_concurrent_allocs", self.max_concurrent_allocs),
+            ("--generation-mode", "generation.time_per_token", self.generation_mode),
+            ("--enable-rag", "rag.enabled", switch(self.enable_rag, "true")),
+            ("--disable-multi-turn", "cache.multi_turn", switch(self.disable_multi_turn, "false")),
+            (
+                "--disable-prefix-caching",
+                "cache.prefix",
+                switch(self.disable_prefix_caching, "false"),
+            ),
+        ] {
+            settings.extend(value.map(|value| Setting {
+                key: key.into(),
+                value,
+                origin: flag.into(),
+            }));
+        }
+        Ok(Selection {
+            options: self.option,
+            model: self.model,
+            settings,
+            scale: self.scale,
+            single: false,
+        })
+    }
+}
+
+#[derive(Args)]
+pub struct DatasizeFlags {
+    #[command(flatten)]
+    configuration: ConfigurationFlags,
+    #[command(flatten)]
+    printing: Printing,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Beyond MLPerf's load")]
+struct LoadFlags {
+    /// Users wait for each reply, and a conversation's one file grows turn by turn
+    #[arg(long)]
+    closed_loop: bool,
+    /// Search for the most users that meet --p95, starting from --num-users
+    #[arg(long, requires = "p95")]
+    find_users: bool,
+    /// The time that 95% must not exceed, such as 500ms
+    #[arg(long, value_name = "TIME", requires = "find_users", value_parser = units::parse_seconds)]
+    p95: Option<f64>,
+    /// What --p95 bounds: a whole request, or the read of one object [default: request]
+    #[arg(long, value_name = "request|read", requires = "find_users", value_parser = Latency::from_str)]
+    latency: Option<Latency>,
+    /// Replay BurstGPT CSV or ShareGPT JSON: files, or a folder of them
+    #[arg(long, value_name = "FILE", num_args = 1.., aliases = ["burst-trace-path", "dataset-path"], conflicts_with_all = ["closed_loop", "find_users"])]
+    trace: Vec<PathBuf>,
+    /// Divide the gaps between timestamps by this; 0 replays as fast as requests are served
+    #[arg(long, value_name = "F", default_value = "1", requires = "trace", value_parser = units::parse_number)]
+    trace_speedup: f64,
+    /// Replay this many requests a second, whatever their timestamps
+    #[arg(long, value_name = "N", requires = "trace", conflicts_with = "trace_speedup", value_parser = units::parse_number)]
+    request_rate: Option<f64>,
+    /// End the trial after this many passes; 0 repeats until the time is up
+    #[arg(long, value_name = "N", default_value = "0", requires = "trace", value_parser = units::parse_count)]
+    replay_cycles: u64,
+    /// Take only the first N conversations of ShareGPT
+    #[arg(long, value_name = "N", default_value = "500", requires = "trace", value_parser = units::parse_count)]
+    max_conversations: u64,
+}
+
+impl LoadFlags {
+    fn resolve(self) -> (Load, Option<Target>) {
+        let latency = self.latency.unwrap_or_default();
+        let target = self.p95.map(|p95_seconds| Target { p95_seconds, latency });
+        let load = match (self.closed_loop, self.trace.is_empty()) {
+            (true, _) => Load::ClosedLoop,
+            (false, true) => Load::OpenLoop,
+            (false, false) => Load::Trace(Trace {
+                paths: self.trace,
+                speedup: self.trace_speedup,
+                requests_per_second: self.request_rate,
+                cycles: self.replay_cycles,
+                most_conversations: self.max_conversations,
+            }),
+        };
+        (load, target)
+    }
+}
+
+#[derive(Args)]
+pub struct RunFlags {
+    /// The storage under test: a folder, a bucket's URI or null://. Repeat for several mounts of one namespace
+    #[arg(long, visible_alias = "cache-dir", value_name = "DIR", required = true)]
+    data_dir: Vec<PathBuf>,
+    #[command(flatten)]
+    configuration: ConfigurationFlags,
+    /// Trials of each option [default: 3, or 1 with --find-users]
+    #[arg(long, value_name = "N", value_parser = units::parse_count)]
+    trials: Option<u64>,
+    /// The pause between two options [default: 90s, and less in step with --duration]
+    #[arg(long, value_name = "TIME", value_parser = units::parse_seconds)]
+    inter_option_delay: Option<f64>,
+    /// The most to store: a size, or a share of the free space such as 95% [default: 50%, at most 4TiB]
+    #[arg(long, value_name = "SIZE", value_parser = Capacity::from_str)]
+    storage_capacity: Option<Capacity>,
+    /// Check every byte read against what was written
+    #[arg(long)]
+    verify: bool,
+    /// Exit with 3 unless the run keeps the rules of this division
+    #[arg(long, value_name = "LEVEL")]
+    require: Option<Requirement>,
+    #[command(flatten)]
+    load: LoadFlags,
+    #[command(flatten)]
+    hosts: HostFlags,
+    #[command(flatten)]
+    engine: EngineFlags,
+    #[command(flatten)]
+    printing: Printing,
+    #[command(flatten)]
+    results: ResultOptions,
+}
+
+impl Flags for Command {
+    type Plan = Plan;
+
+    fn resolve(self, remarks: &mut Vec<Remark>) -> Result<Invocation> {
+        match self {
+            Self::Datasize(flags) => {
+                let ConfigurationFlags { duration, seed, .. } = flags.configuration;
+                let plan = Datasize::new(&flags.configuration.selection()?, duration, seed)?;
+                Ok(Invocation::new(Plan::Datasize(plan), flags.printing, None))
+            }
+            Self::Run(flags) => {
+                let (load, target) = flags.load.resolve();
+                if flags
+                    .require
+                    .is_some_and(|level| matches!(level, Requirement::Pass) != target.is_some())
+                {
+                    return Err(Error::input(
+                        "give --require pass with --find-users, and open or closed without",
+                    ));
+                }
+                let options = RunOptions {
+                    trial_seconds: flags.configuration.duration,
+                    seed: flags.configuration.seed,
+                    selection: flags.configuration.selection()?,
+                    load,
+                    trials: flags.trials,
+                    pause_seconds: flags.inter_option_delay,
+                    capacity: flags.storage_capacity,
+                    target,
+                    verify: flags.verify,
+                };
+                let plan = Plan::Run(
+                    options
+                        .resolve(flags.engine.with_dirs(
+                            flags.data_dir,
+                            &flags.results,
+                            remarks,
+                        )?)?
+                        .into(),
+                );
+                let invocation = Invocation::new(plan, flags.printing, Some(flags.results));
+                Ok(invocation.on(flags.hosts.resolve()?).requiring(flags.require))
+            }
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! The metrics of the KV cache, beside those that all workloads share.
+
+pub use feedbench_core::metric::*;
+
+feedbench_core::metrics! {
+    "`kvcache datasize`, for each option as a phase" {
+        BYTES_PER_TOKEN = "bytes_per_token", Bytes, Neither, "The size of one token's keys and values.";
+        OBJECT_MEAN_BYTES = "object_mean_bytes", Bytes, Neither, "The mean size of an object.";
+        OBJECT_MAX_BYTES = "object_max_bytes", Bytes, Neither, "The size of the largest object.";
+        WORKING_SET_BYTES = "working_set_bytes", Bytes, Neither, "The size of one mean object for each user.";
+        OFFERED_REQUESTS_PER_SECOND = "offered_requests_per_second", PerSecond, Neither, "The requests that the users make per second.";
+        OFFERED_WRITE_BYTES_PER_SECOND = "offered_write_bytes_per_second", BytesPerSecond, Neither, "The bytes of new objects that the users' requests make per second.";
+    }
+    "`kvcache run`" {
+        OPTION = "option", Number, Neither, "The number of the option that a phase is of.";
+        USERS = "users", Number, Neither, "The number of users on each host, in the trial that the other metrics describe.";
+        TOKENS_PER_SECOND = "tokens_per_second", PerSecond, Higher, "The output tokens of the requests that completed, per second of the trial.";
+        TOKENS_STDEV_PER_SECOND = "tokens_stdev_per_second", PerSecond, Neither, "The standard deviation of `tokens_per_second` over the trials.";
+        OFFERED_TOKENS_PER_SECOND = "offered_tokens_per_second", PerSecond, Neither, "The output tokens that the users asked for per second.";
+        TOKENS_PER_IO_SECOND = "tokens_per_io_second", PerSecond, Higher, "The output tokens, divided by the summed time of the requests' own reads and writes in all tiers.";
+        READ_BYTES_PER_SECOND = "read_bytes_per_second", BytesPerSecond, Higher, "The bytes read from the storage tier per second of the trial.";
+        WRITE_BYTES_PER_SECOND = "write_bytes_per_second", BytesPerSecond, Higher, "The bytes of the objects whose fsync ended in the trial, demotions included, per second of it.";
+        READ_P95_SECONDS = "read_p95_seconds", Seconds, Lower, "The 95th percentile of the time to read a whole object from the storage, from opening to evicting it.";
+        WRITE_P95_SECONDS = "write_p95_seconds", Seconds, Lower, "The 95th percentile of the time to write a whole object to the storage, from opening to evicting it.";
+        READ_DEVICE_P95_SECONDS = "read_device_p95_seconds", Seconds, Lower, "The 95th percentile of the time to read a whole object, without closing and evicting it.";
+        WRITE_DEVICE_P95_SECONDS = "write_device_p95_seconds", Seconds, Lower, "The 95th percentile of the time of an object's fsync.";
+        REQUESTS_OFFERED = "requests_offered", Number, Neither, "The number of requests that the users made.";
+        REQUESTS_COMPLETED = "requests_completed", Number, Higher, "The number of requests that were served.";
+        REQUESTS_UNFINISHED = "requests_unfinished", Number, Lower, "The number of requests that were with a worker when the time was up.";
+        REQUESTS_DROPPED = "requests_dropped", Number, Lower, "The number of requests that never left the queue.";
+        REQUEST_P50_SECONDS = "request_p50_seconds", Seconds, Lower, "The median time from a request's arrival until its last read, without generation.";
+        REQUEST_P95_SECONDS = "request_p95_seconds", Seconds, Lower, "The 95th percentile of the time from a request's arrival until its last read; an unfinished one enters with its age.";
+        REQUEST_P99_SECONDS = "request_p99_seconds", Seconds, Lower, "The 99th percentile of the time from a request's arrival until its last read.";
+        REQUEST_P999_SECONDS = "request_p999_seconds", Seconds, Lower, "The 99.9th percentile of the time from a request's arrival until its last read.";
+        REQUEST_P9999_SECONDS = "request_p9999_seconds", Seconds, Lower, "The 99.99th percentile of the time from a request's arrival until its last read.";
+        QUEUE_WAIT_P95_SECONDS = "queue_wait_p95_seconds", Seconds, Lower, "The 95th percentile of a request's wait for a worker and for the allocation limit; one still waiting enters with its age.";
+        WITHIN_TARGET_PERCENT = "within_target_percent", Percent, Higher, "The share of a class's offered requests that completed within its target.";
+        GPU_READS = "gpu_reads", Number, Neither, "The number of whole objects read from the GPU tier.";
+        MEMORY_READS = "memory_reads", Number, Neither, "The number of whole objects read from the memory tier.";
+        STORAGE_READS = "storage_reads", Number, Neither, "The number of whole objects read from the storage tier.";
+        MEMORY_READ_BYTES = "memory_read_bytes", Bytes, Neither, "The bytes read from the memory tier.";
+        MISSED_READS = "missed_reads", Number, Lower, "The number of objects that were asked for and were gone.";
+        SKIPPED_READS = "skipped_reads", Number, Lower, "The number of decode reads that were not made, because the request's own object had been evicted.";
+        HISTORY_READS = "history_reads", Number, Neither, "The number of reads of a conversation's earlier turns.";
+        RETRIEVAL_READS = "retrieval_reads", Number, Neither, "The number of reads of documents.";
+        PREFIX_HITS = "prefix_hits", Number, Neither, "The number of requests that shared a system prompt.";
+        GPU_WRITES = "gpu_writes", Number, Neither, "The number of new objects that entered the GPU tier.";
+        MEMORY_WRITES = "memory_writes", Number, Neither, "The number of new objects that entered the memory tier.";
+        STORAGE_WRITES = "storage_writes", Number, Neither, "The number of new objects that entered the storage tier.";
+        DEMOTIONS_TO_MEMORY = "demotions_to_memory", Number, Neither, "The number of objects that were moved down to the memory tier.";
+        DEMOTIONS_TO_STORAGE = "demotions_to_storage", Number, Neither, "The number of objects that were moved down to the storage tier.";
+        DEMOTED_TO_STORAGE_BYTES = "demoted_to_storage_bytes", Bytes, Neither, "The size of the objects that were moved down to the storage tier.";
+        EVICTIONS = "evictions", Number, Neither, "The number of files that were deleted to make room.";
+        STORAGE_CAPACITY_BYTES = "storage_capacity_bytes", Bytes, Neither, "The most that the storage tier could hold.";
+        STORAGE_PEAK_BYTES = "storage_peak_bytes", Bytes, Neither, "The most that the storage tier held.";
+        CACHED_BEFORE_READ_BYTES = "cached_before_read_bytes", Bytes, Lower, "The bytes of the last 16 files that the page cache still held after their eviction.";
+    }
+    "`kvcache run --trace`" {
+        TRACE_REQUESTS = "trace_requests", Number, Neither, "The number of requests in one pass of the trace.";
+        TRACE_SKIPPED_ROWS = "trace_skipped_rows", Number, Neither, "The number of rows in the trace that cannot be replayed.";
+        TRACE_CONTEXT_TOKENS = "trace_context_tokens", Number, Neither, "The context tokens of one pass of the trace.";
+        TRACE_OUTPUT_TOKENS = "trace_output_tokens", Number, Neither, "The output tokens of one pass of the trace.";
+        TRACE_SECONDS = "trace_seconds", Seconds, Neither, "The time that the trace's timestamps span.";
+    }
+    "`kvcache run --find-users`" {
+        MAX_USERS = "max_users", Number, Higher, "The most users on each host whose latency met the target.";
+        MAX_USERS_ALL_HOSTS = "max_users_all_hosts", Number, Higher, "The most users whose latency met the target, on all hosts together.";
+        FAILED_AT_USERS = "failed_at_users", Number, Higher, "The fewest users on each host whose latency missed the target.";
+        JUDGED_P95_SECONDS = "judged_p95_seconds", Seconds, Lower, "The 95th percentile that was held against the target.";
+    }
+}
+
+/// The columns of MLPerf's table, which the record has for each option.
+pub const COLUMNS: [Metric; 4] =
+    [TOKENS_PER_SECOND, READ_BYTES_PER_SECOND, WRITE_BYTES_PER_SECOND, READ_P95_SECONDS];
+/// The prefixes of the options, from option 1.
+pub const OPTIONS: [&str; 3] = ["option1_", "option2_", "option3_"];
+/// The prefixes of the classes of service, in the order of `Qos::ALL`.
+pub const CLASSES: [&str; 3] = ["interactive_", "responsive_", "batch_"];

@@ -1,0 +1,115 @@
+//! What the renderers are told of `quick`'s records.
+
+use super::metric::{self, Table};
+use super::metric::{CHECKPOINT, KVCACHE, RETINANET, UNET3D, VECTORDB};
+use crate::training::metric::{FAILED_AT_ACCELERATORS, MAX_ACCELERATORS};
+use crate::vectordb::description::{add_columns, have_one_recall};
+use crate::vectordb::metric::{QUERIES_PER_SECOND, RECALL_PERCENT, VECTORS};
+use crate::{checkpointing, kvcache, training, vectordb};
+use feedbench_core::record::Record;
+use feedbench_report::charts::{self, Plot};
+use feedbench_report::compare::{Ranking, spread};
+use feedbench_report::limit::{Limit, Signs};
+use feedbench_report::sheet::Row;
+use feedbench_report::summary::Summary;
+use feedbench_report::{Card, Description, Entry};
+
+pub struct Records;
+
+impl Description for Records {
+    fn metrics(&self) -> &'static [Table] {
+        metric::TABLES
+    }
+
+    fn summarize(&self, summary: &mut Summary) {
+        super::summary::summarize(summary);
+    }
+
+    fn parts(&self) -> Vec<(&'static str, &'static [Table])> {
+        vec![
+            (RETINANET, training::metric::TABLES),
+            (UNET3D, training::metric::TABLES),
+            (CHECKPOINT, checkpointing::metric::TABLES),
+            (KVCACHE, kvcache::metric::TABLES),
+            (VECTORDB, vectordb::metric::TABLES),
+        ]
+    }
+
+    fn cards(&self, _: &Record) -> Vec<Card> {
+        vec![
+            ("B200s fed, RetinaNet", MAX_ACCELERATORS.behind(RETINANET)),
+            ("B200s fed, Unet3D", MAX_ACCELERATORS.behind(UNET3D)),
+            ("8B checkpoint stall, extrapolated", metric::CHECKPOINT_EXTRAPOLATED_SECONDS),
+            ("KV cache tokens/s, extrapolated", metric::KVCACHE_EXTRAPOLATED_TOKENS_PER_SECOND),
+            ("Vector queries/s", QUERIES_PER_SECOND.behind(VECTORDB)),
+            ("Their recall", RECALL_PERCENT.behind(VECTORDB)),
+        ]
+    }
+
+    fn columns(&self, row: &mut Row) {
+        row.extensive("RetinaNet B200s", MAX_ACCELERATORS.behind(RETINANET), 1.0);
+        row.extensive("Unet3D B200s", MAX_ACCELERATORS.behind(UNET3D), 1.0);
+        row.metric("Extrapolated 8B Stall (secs)", metric::CHECKPOINT_EXTRAPOLATED_SECONDS, 1.0);
+        row.extensive(
+            "Extrapolated KV Cache (tok/s)",
+            metric::KVCACHE_EXTRAPOLATED_TOKENS_PER_SECOND,
+            1.0,
+        );
+        add_columns(row, VECTORDB);
+    }
+
+    fn limits(&self, record: &Record) -> Vec<Limit> {
+        let limit = |(title, prefix): (&str, &'static str)| {
+            let signs = Signs { prefix, is_of_writes: prefix == CHECKPOINT, ..Signs::of(record) };
+            signs.rate().or(signs.metric(QUERIES_PER_SECOND))?;
+            let headroom = signs.never_failed(MAX_ACCELERATORS, FAILED_AT_ACCELERATORS);
+            Some(Limit::new(title, signs.diagnose(headroom)?))
+        };
+        let parts = [
+            ("RetinaNet", RETINANET),
+            ("Unet3D", UNET3D),
+            ("Checkpoint", CHECKPOINT),
+            ("KV cache", KVCACHE),
+            ("Vector search", VECTORDB),
+        ];
+        parts.into_iter().filter_map(limit).collect()
+    }
+
+    fn ranking(&self, entries: &[&Entry]) -> Ranking {
+        let metrics = [
+            MAX_ACCELERATORS.behind(RETINANET),
+            MAX_ACCELERATORS.behind(UNET3D),
+            metric::WRITE_BYTES_PER_SECOND.behind(CHECKPOINT),
+            metric::KVCACHE_EXTRAPOLATED_TOKENS_PER_SECOND,
+        ];
+        let mut ranking = Ranking::new(&metrics, &[]);
+        // The index is sized to the storage.
+        if spread(entries, VECTORS.behind(VECTORDB)) == Some(0.0)
+            && have_one_recall(entries, VECTORDB)
+        {
+            ranking
+                .metrics
+                .extend([QUERIES_PER_SECOND, RECALL_PERCENT].map(|metric| metric.behind(VECTORDB)));
+        } else {
+            ranking
+                .cautions
+                .push("the vector searches differ in size or recall, and are not ranked".into());
+        }
+        ranking
+    }
+
+    fn plots(&self, record: &Record) -> Vec<Plot> {
+        let latencies = [("Latency: RetinaNet", RETINANET), ("Latency: Unet3D", UNET3D)].map(
+            |(title, prefix)| {
+                charts::latencies(record, title, charts::REACTOR_NOTE, |name| {
+                    name.strip_prefix(prefix)
+                })
+            },
+        );
+        [training::description::searches(record), charts::throughput(record)]
+            .into_iter()
+            .chain(latencies)
+            .flatten()
+            .collect()
+    }
+}

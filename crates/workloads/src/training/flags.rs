@@ -1,0 +1,269 @@
+//! The flags of `feedbench training`.
+
+use super::Plan;
+use super::plan::{Datagen, Datasize, Feed, Run, Search, Selection, Workload};
+use clap::{Args, Parser};
+use feedbench_core::{Error, Result, units};
+use feedbench_harness::flags::{
+    EngineFlags, HostFlags, Overrides, Placing, Printing, Remark, Requirement, ResultOptions,
+};
+use feedbench_harness::{Flags, Invocation};
+use feedbench_plan::{DEFAULT_SEED, Destination};
+use std::path::PathBuf;
+use std::str::FromStr;
+
+/// MLPerf Storage's training workloads: size, generate, run, search
+#[derive(Parser)]
+pub enum Command {
+    /// Work out how many files the rules ask for
+    #[command(
+        after_help = "Example:\n  feedbench training datasize --model unet3d --num-accelerators 8"
+    )]
+    Datasize(DatasizeFlags),
+    /// Write a dataset; the same command resumes it, or mends missing and short files
+    #[command(
+        after_help = "Example:\n  feedbench training datagen --model retinanet --data-dir /mnt/storage \\\n    \
+                            --params dataset.num_files_train=400000"
+    )]
+    Datagen(DatagenFlags),
+    /// Feed simulated accelerators, and measure how busy they stay
+    #[command(
+        after_help = "Example:\n  feedbench training run --model retinanet --accelerator-type b200 \\\n    \
+                            --num-accelerators 8 --data-dir /mnt/storage"
+    )]
+    Run(RunFlags),
+    /// Find the most accelerators that the storage keeps busy
+    #[command(
+        after_help = "Example:\n  feedbench training search --model retinanet --data-dir /mnt/storage"
+    )]
+    Search(SearchFlags),
+}
+
+#[derive(Args)]
+struct ModelFlags {
+    /// unet3d, retinanet, resnet50, cosmoflow, dlrm or flux
+    #[arg(long, short)]
+    model: Option<String>,
+    /// b200, mi355, h100 or a100, as the model allows [default: the model's newest]
+    #[arg(long, value_name = "TYPE")]
+    accelerator_type: Option<String>,
+    #[command(flatten)]
+    overrides: Overrides,
+}
+
+impl ModelFlags {
+    fn resolve(self, remarks: &mut Vec<Remark>) -> Result<Workload> {
+        let (file, params) = self
+            .overrides
+            .in_dlios_terms(feedbench_plan::foreign::dlio::Benchmark::Training, remarks)?;
+        Selection { model: self.model, accelerator: self.accelerator_type, file, params }.resolve()
+    }
+}
+
+#[derive(Args)]
+struct DataFlags {
+    #[command(flatten)]
+    model: ModelFlags,
+    /// The storage under test: a folder, a bucket's URI or null://. Repeat for several mounts of one namespace
+    #[arg(long, value_name = "DIR", required = true)]
+    data_dir: Vec<PathBuf>,
+    /// Decides the files' contents in datagen, and their order in a run
+    #[arg(long, default_value_t = DEFAULT_SEED)]
+    seed: u64,
+}
+
+#[derive(Args)]
+pub struct DatasizeFlags {
+    #[command(flatten)]
+    model: ModelFlags,
+    /// The most accelerators that will run on the dataset
+    #[arg(long, visible_alias = "max-accelerators", value_name = "N", default_value = "1", value_parser = units::parse_count)]
+    num_accelerators: u64,
+    /// Hosts that will share them
+    #[arg(long, value_name = "N", default_value = "1", value_parser = units::parse_count)]
+    num_client_hosts: u64,
+    /// The memory of each, in GiB [default: this host's]
+    #[arg(long, value_name = "GIB", value_parser = units::parse_number)]
+    client_host_memory_in_gb: Option<f64>,
+    #[command(flatten)]
+    printing: Printing,
+}
+
+#[derive(Args)]
+pub struct DatagenFlags {
+    #[command(flatten)]
+    data: DataFlags,
+    /// Files that a host writes at once [default: 16 for each core]
+    #[arg(long, value_name = "N", value_parser = units::parse_count)]
+    num_processes: Option<u64>,
+    #[command(flatten)]
+    hosts: HostFlags,
+    #[command(flatten)]
+    engine: EngineFlags,
+    #[command(flatten)]
+    printing: Printing,
+    #[command(flatten)]
+    results: ResultOptions,
+}
+
+#[derive(Args)]
+struct FeedFlags {
+    /// Check every byte read against what datagen wrote
+    #[arg(long)]
+    verify: bool,
+    /// extent reads the files from their device, past XFS or ext4 (needs root)
+    #[arg(long, value_name = "NAME", value_parser = ["extent"])]
+    backend: Option<String>,
+    /// host or gpu: the memory that reads end in
+    #[arg(long, value_name = "MEMORY", default_value = "host", value_parser = Destination::from_str)]
+    destination: Destination,
+    /// Exit with 3 unless the result reaches this
+    #[arg(long, value_name = "LEVEL")]
+    require: Option<Requirement>,
+    #[command(flatten)]
+    engine: EngineFlags,
+    #[command(flatten)]
+    printing: Printing,
+    #[command(flatten)]
+    results: ResultOptions,
+}
+
+impl FeedFlags {
+    fn invoke(
+        self,
+        data: DataFlags,
+        placing: Placing,
+        remarks: &mut Vec<Remark>,
+        plan: impl FnOnce(Feed) -> Result<Plan>,
+    ) -> Result<Invocation> {
+        let storage = self.engine.with_dirs(data.data_dir, &self.results, remarks)?;
+        let feed = Feed::new(data.model.resolve(remarks)?, storage, data.seed, self.verify)?;
+        let plan = plan(feed.by_way_of(self.backend.is_some(), self.destination)?)?;
+        let invocation = Invocation::new(plan, self.printing, Some(self.results));
+        Ok(Invocation { has_threshold: true, ..invocation.on(placing).requiring(self.require) })
+    }
+}
+
+#[derive(Args)]
+pub struct RunFlags {
+    #[command(flatten)]
+    data: DataFlags,
+    /// Accelerators to simulate, on all hosts together [default: 1 on each]
+    #[arg(long, value_name = "N", value_parser = units::parse_count)]
+    num_accelerators: Option<u64>,
+    /// Measured runs; more than one come after a warm-up run. The rules ask for 5
+    #[arg(long, value_name = "N", default_value = "1", value_parser = units::parse_count)]
+    runs: u64,
+    /// End each run after this long, such as 90s or 5m
+    #[arg(long, value_name = "TIME", value_parser = units::parse_seconds)]
+    duration: Option<f64>,
+    /// Empty the whole host's page and inode caches before each epoch (needs root)
+    #[arg(long)]
+    drop_caches: bool,
+    /// pytorch reads through a real DataLoader, as a training job would
+    #[arg(long, value_name = "NAME", default_value = "native", value_parser = ["native", "pytorch"])]
+    loader: String,
+    /// The interpreter that has PyTorch [default: python3]
+    #[arg(long, value_name = "PATH")]
+    python: Option<PathBuf>,
+    #[command(flatten)]
+    hosts: HostFlags,
+    #[command(flatten)]
+    feed: FeedFlags,
+}
+
+#[derive(Args)]
+pub struct SearchFlags {
+    #[command(flatten)]
+    data: DataFlags,
+    /// The count to try first [default: 1]
+    #[arg(long, value_name = "N", value_parser = units::parse_count)]
+    num_accelerators: Option<u64>,
+    /// Try no more than this many
+    #[arg(long, value_name = "N", value_parser = units::parse_count)]
+    max_accelerators: Option<u64>,
+    /// The length of each trial [default: 30s, or more for files of many samples]
+    #[arg(long, value_name = "TIME", value_parser = units::parse_seconds)]
+    duration: Option<f64>,
+    #[command(flatten)]
+    hosts: HostFlags,
+    #[command(flatten)]
+    feed: FeedFlags,
+}
+
+impl Flags for Command {
+    type Plan = Plan;
+
+    fn resolve(self, remarks: &mut Vec<Remark>) -> Result<Invocation> {
+        match self {
+            Self::Datasize(flags) => {
+                let workload = flags.model.resolve(remarks)?;
+                let memory = flags.client_host_memory_in_gb;
+                let plan = Datasize::new(
+                    workload,
+                    flags.num_accelerators,
+                    flags.num_client_hosts,
+                    memory,
+                )?;
+                Ok(Invocation::new(Plan::Datasize(plan), flags.printing, None))
+            }
+            Self::Datagen(DatagenFlags {
+                data,
+                num_processes,
+                hosts,
+                engine,
+                printing,
+                results,
+            }) => {
+                let storage = engine.with_dirs(data.data_dir, &results, remarks)?;
+                let plan =
+                    Datagen::new(data.model.resolve(remarks)?, storage, data.seed, num_processes)?;
+                Ok(Invocation::new(Plan::Datagen(plan), printing, Some(results))
+                    .on(hosts.resolve()?))
+            }
+            Self::Run(RunFlags {
+                data,
+                num_accelerators,
+                runs,
+                duration,
+                drop_caches,
+                loader,
+                python,
+                hosts,
+                feed,
+            }) => {
+                let placing = hosts.resolve()?;
+                let num_accelerators = num_accelerators.unwrap_or(placing.hosts.least_total());
+                feed.invoke(data, placing, remarks, |feed| {
+                    let run = Run::new(feed, num_accelerators, runs, duration, drop_caches)?;
+                    match (loader.as_str(), python) {
+                        ("pytorch", python) => {
+                            run.through_pytorch(python.unwrap_or("python3".into()))
+                        }
+                        (_, Some(_)) => Err(Error::input("--python needs --loader pytorch")),
+                        _ => Ok(run),
+                    }
+                    .map(Plan::Run)
+                })
+            }
+            Self::Search(SearchFlags {
+                data,
+                num_accelerators,
+                max_accelerators,
+                duration,
+                hosts,
+                feed,
+            }) => {
+                if matches!(feed.require, Some(Requirement::Open | Requirement::Closed)) {
+                    return Err(Error::input(
+                        "the rules cover `training run`, not a search; give --require pass",
+                    ));
+                }
+                feed.invoke(data, hosts.resolve()?, remarks, |feed| {
+                    Search::new(feed, num_accelerators, max_accelerators, duration)
+                        .map(Plan::Search)
+                })
+            }
+        }
+    }
+}

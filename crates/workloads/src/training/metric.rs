@@ -1,0 +1,41 @@
+//! The metrics of training, beside those that all workloads share.
+
+pub use feedbench_core::metric::*;
+
+feedbench_core::metrics! {
+    "`training datasize` and dry runs" {
+        FILES_FOR_MEMORY = "files_for_memory", Number, Neither, "The files that make the dataset five times as large as the clients' memory.";
+        FILES_FOR_BATCHES = "files_for_batches", Number, Neither, "The files that give each accelerator 500 batches.";
+        FILES_FOR_VERDICT = "files_for_verdict", Number, Neither, "The files that make an epoch long enough for a verdict.";
+        HOST_MEMORY_BYTES = "host_memory_bytes", Bytes, Neither, "The memory that each client host was taken to have.";
+        STEPS_PER_EPOCH = "steps_per_epoch", Number, Neither, "The number of steps that an epoch would have.";
+    }
+    "`training run`" {
+        AU_PERCENT = "au_percent", Utilization, Higher, "The share of the time in which the accelerators computed, by MLPerf's formula, which leaves out the first step.";
+        AU_WHOLE_EPOCH_PERCENT = "au_whole_epoch_percent", Utilization, Higher, "The share of the time in which the accelerators computed, first steps included.";
+        AU_STDEV_PERCENT = "au_stdev_percent", Percent, Neither, "The population standard deviation of `au_percent` over the runs, or over the epochs of a single run.";
+        AU_MIN_PERCENT = "au_min_percent", Utilization, Higher, "The lowest `au_percent` of those runs or epochs.";
+        AU_MAX_PERCENT = "au_max_percent", Utilization, Higher, "The highest `au_percent` of those runs or epochs.";
+        SAMPLES_PER_SECOND = "samples_per_second", PerSecond, Higher, "The samples consumed per second by MLPerf's formula, or over the whole epoch if there is no compute time.";
+        SAMPLES_WHOLE_EPOCH_PER_SECOND = "samples_whole_epoch_per_second", PerSecond, Higher, "The samples consumed per second of the whole epoch, its first step included.";
+        SAMPLES_STDEV_PER_SECOND = "samples_stdev_per_second", PerSecond, Neither, "The population standard deviation of `samples_per_second` over the runs or epochs.";
+        NOMINAL_BYTES_PER_SECOND = "nominal_bytes_per_second", BytesPerSecond, Higher, "MLPerf's Read B/W, which is `samples_per_second` times the nominal size of a sample; reports show `read_bytes_per_second` where that is lower.";
+        READ_BYTES_PER_SECOND = "read_bytes_per_second", BytesPerSecond, Higher, "The bytes read per second of whole epochs; a search counts them only up to the demand.";
+        COMPUTE_SECONDS = "compute_seconds", Seconds, Neither, "The time that the average accelerator spent computing.";
+        FIRST_BATCH_WAIT_SECONDS = "first_batch_wait_seconds", Seconds, Lower, "The time that the average accelerator waited for its first batches.";
+        STORAGE_WAIT_SECONDS = "storage_wait_seconds", Seconds, Lower, "The time that the average accelerator waited for the storage after its first batch.";
+        BARRIER_WAIT_SECONDS = "barrier_wait_seconds", Seconds, Lower, "The time that the average accelerator waited for the other accelerators.";
+        HOST_BARRIER_SECONDS = "host_barrier_seconds", Seconds, Lower, "The time that the average accelerator lost because messages from other hosts came late.";
+        CLIENT_DELAY_SECONDS = "client_delay_seconds", Seconds, Lower, "The time that the average accelerator lost because feedbench began its steps late.";
+        OWN_WAIT_SECONDS = "own_wait_seconds", Seconds, Lower, "The time that one host's accelerators waited for their own data, in that host's `share`.";
+        STEPS = "steps", Number, Neither, "The number of steps in a phase of the kind `epoch`.";
+        BEGAN_SECONDS = "began_seconds", Seconds, Neither, "The time from `started_at` until a phase of the kind `run` began.";
+        ENDED_SECONDS = "ended_seconds", Seconds, Neither, "The time from `started_at` until a phase of the kind `run` ended.";
+    }
+    "`training search`, whose other metrics describe one of its `trials`" {
+        MAX_ACCELERATORS = "max_accelerators", Number, Higher, "The largest count that held; below one, it is the share of one accelerator's demand that was met.";
+        FAILED_AT_ACCELERATORS = "failed_at_accelerators", Number, Higher, "The smallest count that fell short.";
+        ACCELERATORS_FED = "accelerators_fed", Number, Higher, "The number of accelerators whose demand the trial's reads would meet.";
+        DEMAND_BYTES_PER_SECOND_EACH = "demand_bytes_per_second_each", BytesPerSecond, Neither, "The rate at which one accelerator must read to stay busy.";
+    }
+}

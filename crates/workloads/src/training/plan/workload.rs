@@ -1,0 +1,280 @@
+//! A model on an accelerator: the dataset, how it is read, and how fast it is consumed.
+
+use super::dataset::{MOST_FILES, MOST_ROWS, MOST_SUBFOLDERS};
+use super::{Dataset, Format};
+use feedbench_core::units::{self, GIB, KIB, MIB};
+use feedbench_core::{Error, Result};
+use feedbench_plan::keys::{Key, count, key, plain_name, size};
+use feedbench_plan::names::choose;
+use serde::{Deserialize, Serialize};
+use std::str::FromStr;
+
+/// TensorFlow's reader, as the reference sets it up.
+const RECORD_TRANSFER_BYTES: u64 = 256 * KIB;
+/// The reference asks for a whole file at once; this bounds the memory that a stream needs.
+const WHOLE_FILE_TRANSFER_BYTES: u64 = 2 * MIB;
+/// Each transfer from a bucket is a request, which takes milliseconds to begin.
+const BUCKET_TRANSFER_BYTES: u64 = 8 * MIB;
+
+/// TensorFlow's interleaving reader keeps this many records of each file ready.
+pub const RECORDS_BUFFERED: u64 = 2;
+const FILES_IN_WINDOW: u64 = 256;
+const ROW_GROUPS_IN_WINDOW: u64 = 64;
+/// In an epoch of fewer windows, read-ahead hides too much of a shortfall.
+const LEAST_WINDOWS: u64 = 10;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Workload {
+    pub model: String,
+    pub accelerator: String,
+    pub dataset: Dataset,
+    pub batch_size: u64,
+    pub computation_seconds: f64,
+    pub epochs: u64,
+    /// The share of its time that an accelerator must be busy, from 0 to 1.
+    pub au_threshold: f64,
+    pub read_threads: u64,
+    pub shuffle: bool,
+    /// See `batches_ahead`.
+    pub prefetch_batches: u64,
+    /// Files that a read thread fetches as one group, or row groups that it keeps ahead; 0 for
+    /// one at a time.
+    pub prefetch_window: u64,
+    pub files_in_flight: u64,
+    pub stagger: bool,
+    pub transfer_bytes: u64,
+    #[serde(skip)]
+    pub odirect: bool,
+    #[serde(skip)]
+    pub in_bucket: bool,
+    #[serde(skip)]
+    pub through_pytorch: bool,
+    /// The keys that the user set. Others may yield to what a dataset turns out to be.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub given: Vec<String>,
+}
+
+/// How a read thread gets its files.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Loader {
+    /// Whole files in groups, one group ahead of the one being consumed.
+    Windows { files: u64, in_flight: u64 },
+    /// Whole files, only as far ahead as the prefetched batches.
+    Batches { in_flight: u64 },
+    /// Parquet's row groups, in a window that slides on by one for each that is consumed.
+    RowGroups { ahead: u64, in_flight: u64 },
+    /// One file at a time, consumed as its records arrive.
+    Records,
+}
+
+#[rustfmt::skip]
+pub const KEYS: &[Key<Workload>] = &[
+    key!("dataset.format", Open, dataset.format, Format::from_str),
+    key!("dataset.num_files_train", Closed, dataset.files, count(1..=MOST_FILES)),
+    key!("dataset.num_samples_per_file", Open, dataset.samples_per_file, count(1..=MOST_ROWS)),
+    key!("dataset.record_length_bytes", Custom, dataset.record_bytes, units::parse_fractional_size),
+    key!("dataset.record_length_bytes_stdev", Custom, dataset.record_stdev_bytes, units::parse_fractional_size),
+    key!("dataset.num_subfolders_train", Closed, dataset.subfolders, count(0..=MOST_SUBFOLDERS)),
+    key!("dataset.file_prefix", Custom, dataset.file_prefix, plain_name),
+    key!("dataset.real_jpeg", Open, dataset.real_jpeg, units::parse_switch),
+    key!("dataset.parquet.row_group_size", Open, dataset.row_group_samples, count(0..=MOST_ROWS)),
+    key!("reader.batch_size", Custom, batch_size, count(1..=1_000_000)),
+    key!("reader.read_threads", Closed, read_threads, count(1..=1024)),
+    key!("reader.prefetch_size", Closed, prefetch_batches, count(1..=1024)),
+    key!("reader.transfer_size", Closed, transfer_bytes, size(4 * KIB..=GIB)),
+    key!("reader.odirect", Closed, odirect, units::parse_switch),
+    key!("reader.file_shuffle", Custom, shuffle, parse_shuffle),
+    key!("reader.files_in_flight", Custom, files_in_flight, count(1..=4096)),
+    key!("storage.storage_options.prefetch_window", Closed, prefetch_window, count(0..=1_000_000)),
+    key!("storage.storage_options.stagger_workers", Custom, stagger, units::parse_switch),
+    key!("train.epochs", Custom, epochs, count(1..=10_000)),
+    key!("train.computation_time", Custom, computation_seconds, parse_step_time),
+    key!("metric.au", Custom, au_threshold, parse_share),
+];
+
+fn parse_shuffle(text: &str) -> Result<bool> {
+    let choices = [("seed", true), ("random", true), ("off", false)];
+    units::parse_switch(text).or_else(|_| choose("shuffle", text, &choices))
+}
+
+fn parse_step_time(text: &str) -> Result<f64> {
+    match units::parse_seconds(text)? {
+        seconds if seconds == 0.0 || (1e-6..=3600.0).contains(&seconds) => Ok(seconds),
+        _ => Err(Error::input(format!("'{text}' is out of range; give 0, or 1us to 1h"))),
+    }
+}
+
+/// `0.9`, `90` and `90%` are the same.
+fn parse_share(text: &str) -> Result<f64> {
+    let number = units::parse_number(text.trim_end_matches('%'))?;
+    let share = if number > 1.0 || text.ends_with('%') { number / 100.0 } else { number };
+    if share > 0.0 && share <= 1.0 {
+        return Ok(share);
+    }
+    Err(Error::input(format!("'{text}' is not a share; write it like 0.9 or 90%")))
+}
+
+impl Workload {
+    /// What holds for every model, unless its preset says otherwise.
+    pub(super) fn base() -> Self {
+        Self {
+            dataset: Dataset {
+                samples_per_file: 1,
+                file_prefix: "img".into(),
+                ..Dataset::default()
+            },
+            epochs: 5,
+            au_threshold: 0.9,
+            read_threads: 4,
+            shuffle: true,
+            prefetch_batches: 2,
+            files_in_flight: 64,
+            stagger: true,
+            odirect: true,
+            ..Self::default()
+        }
+    }
+
+    pub fn was_given(&self, key: &str) -> bool {
+        self.given.iter().any(|given| given == key)
+    }
+
+    /// Checks the keys against each other, and fills in those that follow from others.
+    pub(super) fn settle(&mut self) -> Result<()> {
+        let dataset = &mut self.dataset;
+        let one_sample = dataset.format.holds_one_sample();
+        if one_sample && !self.given.iter().any(|key| key == "dataset.num_samples_per_file") {
+            dataset.samples_per_file = 1;
+        }
+        dataset.check()?;
+        if !self.was_given("storage.storage_options.prefetch_window") {
+            self.prefetch_window = match self.dataset.format {
+                _ if self.through_pytorch => 0,
+                Format::Parquet => ROW_GROUPS_IN_WINDOW,
+                _ => FILES_IN_WINDOW,
+            };
+        }
+        if !self.was_given("reader.transfer_size") {
+            self.transfer_bytes = match self.dataset.format {
+                _ if self.in_bucket => BUCKET_TRANSFER_BYTES,
+                Format::Tfrecord => RECORD_TRANSFER_BYTES,
+                _ => WHOLE_FILE_TRANSFER_BYTES,
+            };
+        }
+        Ok(())
+    }
+
+    /// Takes the shape of the dataset that was found. Fewer of its files may be asked for.
+    pub fn adopt(&mut self, found: &Dataset) -> Result<()> {
+        let asked = self.clone();
+        self.dataset = found.clone();
+        // The reference's own files for generating and for running differ in this.
+        let is_binding = |name| asked.was_given(name) && name != "dataset.parquet.row_group_size";
+        for key in KEYS.iter().filter(|key| is_binding(key.name)) {
+            let wanted = (key.get)(&asked);
+            let there = (key.get)(self);
+            if key.name == "dataset.num_files_train" && asked.dataset.files <= found.files {
+                self.dataset.files = asked.dataset.files;
+            } else if wanted != there {
+                return Err(Error::input(format!(
+                    "{} is {wanted}, but the dataset has {there}; leave the key out, \
+                     or generate a dataset to match",
+                    key.name
+                )));
+            }
+        }
+        self.settle()
+    }
+
+    pub fn steps_per_epoch(&self, accelerators: u64) -> u64 {
+        self.dataset.files / accelerators * self.dataset.samples_per_file / self.batch_size
+    }
+
+    /// The first step of an epoch is not measured, so there must be a second.
+    pub fn check_steps(&self, accelerators: u64) -> Result<()> {
+        if self.steps_per_epoch(accelerators) >= 2 {
+            return Ok(());
+        }
+        let least = (2 * self.batch_size).div_ceil(self.dataset.samples_per_file) * accelerators;
+        Err(Error::input(format!(
+            "{} cannot give two batches of {} to {}; use at least {} or fewer accelerators",
+            units::show_plural(self.dataset.files, "file"),
+            self.batch_size,
+            units::show_plural(accelerators, "accelerator"),
+            units::show_plural(least, "file"),
+        )))
+    }
+
+    /// What accelerators consume when they never wait; `None` if they do not compute.
+    pub fn bytes_per_second(&self, accelerators: u64) -> Option<f64> {
+        let each_step = (accelerators * self.batch_size) as f64 * self.dataset.record_bytes;
+        feedbench_core::stats::ratio(each_step, self.computation_seconds)
+    }
+
+    pub fn loader(&self) -> Loader {
+        match (self.dataset.format, self.prefetch_window) {
+            (Format::Tfrecord, _) if !self.through_pytorch => Loader::Records,
+            (_, 0) => Loader::Batches { in_flight: 1 },
+            (Format::Parquet, ahead) => {
+                Loader::RowGroups { ahead, in_flight: self.files_in_flight }
+            }
+            (_, files) => Loader::Windows { files, in_flight: self.files_in_flight.min(files) },
+        }
+    }
+
+    /// Of each read thread. The reference's loader of single files shares its number among them.
+    pub fn batches_ahead(&self) -> u64 {
+        let is_shared = matches!(self.loader(), Loader::Batches { .. }) && !self.through_pytorch;
+        self.prefetch_batches.div_ceil(if is_shared { self.read_threads } else { 1 })
+    }
+
+    /// The shortest epoch that read-ahead cannot carry. Prefetched batches are a window too.
+    pub fn steps_for_verdict(&self) -> u64 {
+        let prefetched = self.batches_ahead() * self.batch_size;
+        let piece = self.dataset.samples_per_piece();
+        let window_samples = match self.loader() {
+            Loader::Windows { files, .. } => self.read_threads * prefetched.max(files * piece),
+            Loader::RowGroups { ahead, .. } => self.read_threads * (prefetched + ahead * piece),
+            Loader::Batches { .. } => self.read_threads * prefetched.max(piece),
+            Loader::Records => prefetched + self.read_threads * RECORDS_BUFFERED,
+        };
+        (LEAST_WINDOWS * window_samples).div_ceil(self.batch_size)
+    }
+
+    /// The files that such an epoch takes, for each accelerator.
+    pub fn files_for_verdict(&self) -> u64 {
+        (self.steps_for_verdict() * self.batch_size).div_ceil(self.dataset.samples_per_file)
+    }
+
+    /// Threads that are drained in turns all ask for their next pieces together, this often.
+    pub fn seconds_between_bursts(&self) -> f64 {
+        let samples = match self.dataset.samples_per_piece() {
+            piece if piece > 1 && self.loader() != Loader::Records => piece * self.read_threads,
+            _ => 0,
+        };
+        self.computation_seconds * (samples as f64 / self.batch_size as f64).max(1.0)
+    }
+
+    /// The loader for a search, whose trials are too short to use up the reference's windows.
+    pub fn steady_loader(&self) -> Loader {
+        match self.loader() {
+            Loader::Windows { in_flight, .. } => {
+                let ahead = self.batches_ahead() * self.batch_size;
+                let files = ahead.div_ceil(self.dataset.samples_per_file);
+                Loader::Batches { in_flight: in_flight.min(files) }
+            }
+            other => other,
+        }
+    }
+}
+
+impl Loader {
+    /// The most pieces that one read thread reads at once.
+    pub fn in_flight(self) -> u64 {
+        match self {
+            Self::Windows { in_flight, .. } | Self::Batches { in_flight } => in_flight,
+            Self::RowGroups { ahead, in_flight } => in_flight.min(ahead + 1),
+            Self::Records => 1,
+        }
+    }
+}

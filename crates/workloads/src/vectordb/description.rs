@@ -1,0 +1,131 @@
+//! What the renderers are told of the records of vector search.
+
+use super::metric::{self, Metric, Table};
+use feedbench_core::record::Record;
+use feedbench_report::GENERATED;
+use feedbench_report::charts::{self, Axis, Plot, Scale};
+use feedbench_report::compare::{Ranking, repeats_in, spread};
+use feedbench_report::limit::{Limit, Signs};
+use feedbench_report::sheet::{PER_GIB, Row};
+use feedbench_report::summary::Summary;
+use feedbench_report::{Card, Description, Entry};
+
+pub struct Records;
+
+impl Description for Records {
+    fn metrics(&self) -> &'static [Table] {
+        metric::TABLES
+    }
+
+    fn summarize(&self, summary: &mut Summary) {
+        super::summary::summarize(summary);
+    }
+
+    fn cards(&self, record: &Record) -> Vec<Card> {
+        if record.command == "datagen" {
+            return GENERATED.into();
+        }
+        vec![
+            ("Queries/s", metric::QUERIES_PER_SECOND),
+            ("Recall", metric::RECALL_PERCENT),
+            ("P99 latency", metric::LATENCY_P99_SECONDS),
+            ("Read IOPS", metric::READ_IOPS),
+        ]
+    }
+
+    fn columns(&self, row: &mut Row) {
+        if row.record.plan["milvus"].is_object() {
+            row.storage = Some("Milvus".into());
+        }
+        if row.record.command == "run" {
+            add_columns(row, "");
+        }
+    }
+
+    fn limits(&self, record: &Record) -> Vec<Limit> {
+        let found =
+            record.metrics.get(metric::QUERIES_PER_SECOND).and(Signs::of(record).diagnose(None));
+        found.map(|found| Limit::new("", found)).into_iter().collect()
+    }
+
+    fn ranking(&self, entries: &[&Entry]) -> Ranking {
+        let first = entries[0];
+        if first.record.command != "run" {
+            return Ranking::default();
+        }
+        let mut ranking = Ranking::new(
+            &[metric::QUERIES_PER_SECOND, metric::RECALL_PERCENT, metric::LATENCY_P99_SECONDS],
+            &[
+                "index_type",
+                "cached_nodes",
+                "top_k",
+                "dataset.vectors",
+                "dataset.dimension",
+                "dataset.distribution",
+                "dataset.metric",
+            ],
+        );
+        let database = |entry: &Entry| {
+            if entry.record.plan["milvus"].is_object() { "Milvus" } else { "embedded" }
+        };
+        if let Some(other) = entries.iter().find(|other| database(other) != database(first)) {
+            let [ours, theirs] =
+                [first, other].map(|entry| format!("{} in {}", database(entry), entry.source));
+            ranking.refusals.push(format!("database is {ours}, and {theirs}"));
+        }
+        if !have_one_recall(entries, "") {
+            let recall = |entry: &&Entry| {
+                let percent = entry.record.metrics.shown(metric::RECALL_PERCENT);
+                format!("{} in {}", percent.unwrap_or("unknown".into()), entry.source)
+            };
+            let recalls: Vec<String> = entries.iter().map(recall).collect();
+            ranking.refusals.push(format!(
+                "recall is {}; run all with one --target-recall",
+                recalls.join(", ")
+            ));
+        }
+        ranking
+    }
+
+    fn repeats(&self, record: &Record, metric: Metric) -> Vec<f64> {
+        let list = record.metrics.get(metric::SEARCH_LIST);
+        repeats_in(
+            record.phases_of("run").filter(|run| run.metrics.get(metric::SEARCH_LIST) == list),
+            metric,
+        )
+    }
+
+    fn plots(&self, record: &Record) -> Vec<Plot> {
+        recall_curve(record).into_iter().chain(charts::usual(record)).collect()
+    }
+}
+
+/// Recalls that are more than two points apart answer different questions.
+pub fn have_one_recall(entries: &[&Entry], prefix: &'static str) -> bool {
+    spread(entries, metric::RECALL_PERCENT.behind(prefix)).is_some_and(|points| points <= 2.0)
+}
+
+pub fn add_columns(row: &mut Row, prefix: &'static str) {
+    row.metric("Vector Count", metric::VECTORS.behind(prefix), 1.0);
+    row.metric("Dimension", metric::DIMENSION.behind(prefix), 1.0);
+    row.text("Index Type", row.record.plan["index_type"].as_str());
+    row.extensive("Queries per Sec", metric::QUERIES_PER_SECOND.behind(prefix), 1.0);
+    row.metric("Recall Percentage", metric::RECALL_PERCENT.behind(prefix), 1.0);
+    row.metric("Query Latency (ms)", metric::LATENCY_P99_SECONDS.behind(prefix), 1e3);
+    row.extensive("Read B/W (GiB/s)", metric::READ_BYTES_PER_SECOND.behind(prefix), PER_GIB);
+    row.extensive("Storage IOPs", metric::READ_IOPS.behind(prefix), 1.0);
+}
+
+fn recall_curve(record: &Record) -> Option<Plot> {
+    let points = charts::curve(
+        record.trials.iter().map(|trial| &trial.metrics),
+        metric::RECALL_PERCENT,
+        metric::QUERIES_PER_SECOND,
+    );
+    let axes = [
+        Axis { label: "Recall", scale: Scale::Tight, show: charts::percent },
+        Axis { label: "Queries/s", scale: Scale::FromZero, show: charts::count },
+    ];
+    let note = "Each point is a size of the search list. Compare speeds only at equal recall.";
+    Plot::new("Queries against recall", note, axes, vec![charts::series("Queries/s", points)], None)
+}

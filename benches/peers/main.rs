@@ -8,6 +8,7 @@ mod dataset;
 mod generating;
 mod hosts;
 mod kvcache;
+mod metadata;
 mod raw;
 mod reading;
 mod reports;
@@ -33,6 +34,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("kvcache-null", kvcache::null),
     ("vectordb", vectordb::beside_diskannpy),
     ("vectordb-null", vectordb::null),
+    ("metadata", metadata::beside_fio),
     ("bucket", bucket::beside_peers),
     ("hosts", hosts::null),
     ("io", raw::file),

@@ -165,6 +165,19 @@ const VECTORDB_READ: Workload = Workload {
 
 pub const VECTORDB_RUN: Workload = Workload { maker: Some(&VECTORDB_DATAGEN), ..VECTORDB_READ };
 
+pub const METADATA: Workload = Workload {
+    command: "metadata run --data-dir DIR --files 40 --file-size 5000 --depth 1 --branching 2 --concurrency 4",
+    writes: Some("files/d1/f33"),
+    engines: ["--engine auto", "--engine io-uring"],
+    check: |scene, run| {
+        // Every tenth file is probed, and not timed.
+        assert_eq!((run.metric("delete_operations"), run.metric("list_operations")), (36.0, 40.0));
+        assert_eq!(run.metric("write_bytes"), 36.0 * 5000.0);
+        leaves_nothing(scene);
+    },
+    ..USUAL
+};
+
 /// On a file that it makes, and that stays.
 pub const IO_RUN: Workload = Workload {
     command: "io run DIR/target.bin --size 4m --pattern randrw --block-size 16k --queue-depth 4 \

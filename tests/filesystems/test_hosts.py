@@ -119,3 +119,10 @@ def test_one_host_with_two_mounts(root, storage):
         )
         root.record(f"clean {second}/new")
         assert storage.shell.output(f"ls -A {storage.on_server(root.data)}/new") == ""
+
+
+def test_stats_reach_the_server_only_when_another_host_made_the_files(pair):
+    assert pair.record(workloads.METADATA).metric("stat_cached_percent") > 10
+    run = pair.together(workloads.METADATA)
+    assert run.metrics("stat_operations", "stat_cached_percent") == (36, 0)
+    pair.assert_empty()

@@ -92,6 +92,12 @@ def test_kvcache(account):
     account.assert_empty()
 
 
+def test_metadata(account):
+    run = account.record(workloads.METADATA)
+    assert run.metrics("list_operations", "delete_operations") == (40, 36)
+    account.assert_empty()
+
+
 def test_vectordb(account):
     account.record(workloads.VECTOR_DATAGEN)
     assert account.sizes("*.fbin") == [8 + 20 * 8 * 4, 8 + 300 * 8 * 4]

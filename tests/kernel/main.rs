@@ -5,6 +5,7 @@ mod evidence;
 mod filesystems;
 mod fuse;
 mod kvcache;
+mod metadata;
 mod throttled;
 mod vectordb;
 

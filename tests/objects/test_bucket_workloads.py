@@ -48,6 +48,17 @@ def test_training_reads_what_datagen_wrote(feedbench, location):
 
 
 @on(*BUCKETS)
+def test_metadata_times_every_operation_and_leaves_nothing(feedbench, location):
+    command = "metadata run --files 24 --depth 1 --branching 3 --concurrency 4"
+    for size in [0, 100]:
+        run = feedbench.record(f"{command} --file-size {size}", *location.data_flags())
+        counts = [phase["metrics"]["operations"] for phase in run["phases"]]
+        assert counts == [24] * 6
+        assert run["metrics"]["write_bytes"] == 24 * size
+        assert not location.objects()
+
+
+@on(*BUCKETS)
 def test_parquet_is_read_by_ranges(feedbench, location):
     shape = (
         "-m dlrm --params dataset.num_files_train=2 dataset.num_samples_per_file=1000 "

@@ -1,6 +1,7 @@
 //! A FUSE mount that shows a folder with the latency and faults of a file server. Needs root.
 
 use crate::fault::{Answer, Call, Effect, Fault, FaultInjector};
+use crate::ration::Ration;
 use crate::write_once::{Uploads, refusal};
 use fuser::{
     BackgroundSession, Config, FileAttr, FileHandle, FileType, Filesystem, FopenFlags, Generation,
@@ -45,6 +46,8 @@ pub struct Behaviour {
     pub absence_ttl: Option<Duration>,
     /// Like some versions of `rclone mount`, it says that no inode is free.
     pub claims_no_free_inodes: bool,
+    /// The calls of each kind that succeed in a second. With any, the kernel remembers no file.
+    pub rations: Vec<(Call, f64)>,
 }
 
 #[derive(Default)]
@@ -64,6 +67,7 @@ struct Server {
     uploads: Option<Arc<Uploads>>,
     injector: Arc<FaultInjector>,
     delayed: Sender<(Instant, Answer)>,
+    rations: Vec<(Call, Ration)>,
     load: Arc<Load>,
 }
 
@@ -117,6 +121,10 @@ impl Server {
         }
     }
 
+    fn file_ttl(&self) -> Duration {
+        if self.rations.is_empty() { TTL } else { Duration::ZERO }
+    }
+
     fn learn(&self, path: &Path) -> io::Result<FileAttr> {
         let entry = attributes(path, None)?;
         self.paths.lock().unwrap().insert(entry.ino.0, path.into());
@@ -146,7 +154,11 @@ impl Server {
             Some(Effect::Fail(errno)) => Err(errno.into()),
             _ => work(),
         };
+        let ration = self.rations.iter().find(|(own, _)| *own == call && result.is_ok());
         let answer: Answer = Box::new(move || answer(result));
+        if let Some((_, ration)) = ration {
+            return ration.enqueue(answer);
+        }
         match (effect, call) {
             (Some(Effect::Stall), _) => self.injector.hold(answer),
             (_, Call::Lookup | Call::Open | Call::Read) => {
@@ -178,7 +190,11 @@ impl Filesystem for Server {
         let absence_ttl = self.behaviour.absence_ttl;
         // An entry with the inode number 0 says that the name is absent, and for how long.
         let absent = attributes("/".as_ref(), Some(INodeNo(0))).unwrap();
+        let file_ttl = self.file_ttl();
         let answer = move |entry: io::Result<FileAttr>| match (&entry, absence_ttl) {
+            (Ok(file), _) if file.kind == FileType::RegularFile => {
+                reply.entry(&file_ttl, file, Generation(0))
+            }
             (Err(error), Some(ttl)) if error.kind() == io::ErrorKind::NotFound => {
                 reply.entry(&ttl, &absent, Generation(0));
             }
@@ -323,9 +339,10 @@ impl Filesystem for Server {
             self.uploads.iter().for_each(|uploads| uploads.begin(entry.ino.0));
             Ok(entry)
         };
-        self.serve(Call::Create, &path, make, |entry| match entry {
+        let ttl = self.file_ttl();
+        self.serve(Call::Create, &path, make, move |entry| match entry {
             Ok(entry) => {
-                reply.created(&TTL, &entry, Generation(0), CREATOR, FopenFlags::FOPEN_DIRECT_IO)
+                reply.created(&ttl, &entry, Generation(0), CREATOR, FopenFlags::FOPEN_DIRECT_IO)
             }
             Err(error) => reply.error(error.into()),
         });
@@ -463,6 +480,11 @@ impl SlowMount {
         let uploads = Arc::<Uploads>::default();
         let server = Server {
             uploads: behaviour.writes_once.then(|| uploads.clone()),
+            rations: behaviour
+                .rations
+                .iter()
+                .map(|&(call, rate)| (call, Ration::new(rate)))
+                .collect(),
             behaviour,
             paths,
             unlinked,

@@ -5,6 +5,7 @@ mod disk;
 mod fault;
 mod fuse;
 mod program;
+mod ration;
 mod recall;
 mod seccomp;
 mod write_once;

@@ -8,6 +8,7 @@ mod device;
 mod doctor;
 mod io;
 pub mod kvcache;
+mod metadata;
 pub mod parsers;
 mod quick;
 #[cfg(test)]
@@ -28,6 +29,7 @@ pub static WORKLOADS: &[Workload] = &[
     checkpointing::WORKLOAD,
     kvcache::WORKLOAD,
     vectordb::WORKLOAD,
+    metadata::WORKLOAD,
     io::WORKLOAD,
     dataset::WORKLOAD,
     device::WORKLOAD,

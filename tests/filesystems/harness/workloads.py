@@ -45,3 +45,7 @@ VECTOR_DATAGEN = (
     "--max-degree 16 --build-list 32"
 )
 VECTOR_RUN = "vectordb run --data-dir DIR --runs 1 --queries 20 --search-list 32 --concurrency 2 --verify"
+METADATA = (
+    "metadata run --data-dir DIR --files 40 --file-size 100 --depth 1 --branching 4 "
+    "--concurrency 4"
+)

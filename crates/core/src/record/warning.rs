@@ -49,6 +49,7 @@ codes! {
     ReadAhead = "read_ahead", Some, "the epoch was too short for a verdict";
     PageCache = "page_cache", NotTheStorage, "a counter of all traffic saw under 95% of the bytes read come from the storage, or files lay in the page cache before buffered reads; a pass is withheld";
     WriteCache = "write_cache", NotTheStorage, "a counter of all traffic saw under 95% of the bytes written reach the storage";
+    ClientCache = "client_cache", NotTheStorage, "the client's kernel answered over 10% of a sample of metadata operations by itself";
     MemoryFilesystem = "memory_filesystem", NotTheStorage, "the folder is in memory; a pass is withheld";
     NoReads = "no_reads", NotTheStorage, "the node cache held every node that was visited";
     Holes = "holes", Some, "files take less space than their size";

@@ -39,6 +39,7 @@ fn a_stored_plan_is_the_same_plan_when_it_is_read_back() {
         "vectordb datasize --num-vectors 5000 --dimension 16",
         "vectordb datagen --data-dir /mnt --num-vectors 5000 --dimension 16 --max-degree 8",
         "vectordb run --data-dir /mnt --milvus localhost --target-recall 95",
+        "metadata run --data-dir /mnt --files 1000 --depth 1",
         "io run null:// --pattern randrw --frequency 2.5",
         "io sweep null:// --queue-depth 1,8 --frequency performance,3",
         "dataset generate --preset tiktokish --data-dir /mnt",

@@ -78,6 +78,10 @@ impl Rig {
 
     /// Runs fio in the working folder, and returns the report of its jobs as one group.
     pub fn fio(&self, arguments: &str) -> Value {
+        self.fio_groups(arguments)[0].clone()
+    }
+
+    pub fn fio_groups(&self, arguments: &str) -> Value {
         let mut fio = Command::new("fio");
         // Huge pages for its buffers, as ours have.
         fio.env("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1");
@@ -85,7 +89,7 @@ impl Rig {
         let text =
             run_tool(fio.args(arguments.split_whitespace()).current_dir(self.feedbench.path("")));
         let report: Value = serde_json::from_str(&text[text.find('{').unwrap()..]).unwrap();
-        report["jobs"][0].clone()
+        report["jobs"].clone()
     }
 
     /// The sides swap places every round, so that neither always follows the other.

@@ -69,7 +69,7 @@ fn a_failure_names_its_file_and_keeps_the_phases_before_it() {
 
 #[test]
 fn only_the_trees_own_names_may_be_deleted() {
-    for name in ["files", "files/d1", "files/d1/d0", "files/d1/d0/f77", "files/d1/d0/f77.renamed"] {
+    for name in ["files", "files/d1", "files/d1/d0", "files/d1/d0/f77", "files/d1/d0/r77"] {
         assert!(TREE.expected_at(name).is_some(), "{name}");
     }
     for name in [
@@ -81,7 +81,7 @@ fn only_the_trees_own_names_may_be_deleted() {
         "files/d0/d0/f77",
         "files/d1/d0/f077",
         "files/d1/d0/f121",
-        "files/d1/d0/f77.renamed.renamed",
+        "files/d1/d0/f77.txt",
     ] {
         assert!(TREE.expected_at(name).is_none(), "{name}");
     }

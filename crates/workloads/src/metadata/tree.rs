@@ -14,7 +14,8 @@ use std::path::Path;
 pub const NAME: &str = "feedbench-metadata";
 /// The tree lies apart from the marker, so that a listing finds the files alone.
 const TOP: &str = "files";
-const RENAMED: &str = ".renamed";
+/// A name keeps its length when it is changed, or folders would grow and slow the deletes.
+const FIRST_LETTERS: [char; 2] = ['f', 'r'];
 
 pub const FOLDER: Kind = Kind::of::<Tree>("metadata");
 
@@ -40,8 +41,8 @@ impl Tree {
     /// Files go to the folders in turn, so that operations in flight rarely share a folder's lock.
     pub fn name_file(&self, file: u64, is_renamed: bool, out: &mut String) {
         self.name_folder(self.shape.depth, file % self.shape.leaves(), out);
-        let _ = write!(out, "/f{file}");
-        out.extend(is_renamed.then_some(RENAMED));
+        out.extend(['/', FIRST_LETTERS[usize::from(is_renamed)]]);
+        let _ = write!(out, "{file}");
     }
 
     pub fn files_in(&self, leaf: u64) -> u64 {
@@ -55,7 +56,7 @@ impl Tree {
     /// `name` is relative to the marked folder.
     pub fn expected_at(&self, name: &str) -> Option<Expected> {
         let last = name.rsplit('/').next()?;
-        let Some(number) = last.strip_prefix('f').filter(|_| name != TOP) else {
+        let Some(number) = last.strip_prefix(FIRST_LETTERS).filter(|_| name != TOP) else {
             let is_branch = |part: &str| {
                 let number = part.strip_prefix('d').and_then(|number| number.parse::<u64>().ok());
                 number.is_some_and(|number| {
@@ -67,13 +68,9 @@ impl Tree {
                 parts.next() == Some(TOP) && parts.clone().count() as u64 <= self.shape.depth;
             return (is_within && parts.all(is_branch)).then_some(Expected::Folder);
         };
-        let file = number
-            .trim_end_matches(RENAMED)
-            .parse()
-            .ok()
-            .filter(|&file| file < self.shape.files)?;
+        let file = number.parse().ok().filter(|&file| file < self.shape.files)?;
         let mut own = String::new();
-        self.name_file(file, name.ends_with(RENAMED), &mut own);
+        self.name_file(file, last.starts_with(FIRST_LETTERS[1]), &mut own);
         (own[NAME.len() + 1..] == *name).then(|| self.contents(file).into())
     }
 }

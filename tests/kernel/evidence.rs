@@ -66,19 +66,21 @@ fn writes_that_stay_in_memory_are_not_the_storages_in_any_workload() {
     let overlay =
         Mounted::new(&["-t", "overlay", "test", "-o", &format!("{lower},{upper},{work},volatile")]);
     let memory = Mounted::new(&["-t", "tmpfs", "test", "-o", "size=256m"]);
-    for (mount, code) in [(overlay, "write_cache"), (memory, "memory_filesystem")] {
-        for command in [
-            CHECKPOINT,
-            "training datagen -m retinanet -p dataset.num_files_train=150 --data-dir",
-            "kvcache run --option 1 --trials 1 --duration 0.5 --scale 1e-4 --storage-capacity 64m --data-dir",
-        ] {
-            assert_not_the_storages(
-                &feedbench,
-                &format!("{command} {mount} --io-mode buffered"),
-                code,
-            );
-        }
+    const DATAGEN: &str = "training datagen -m retinanet -p dataset.num_files_train=150 --data-dir";
+    const KVCACHE: &str = "kvcache run --option 1 --trials 1 --duration 0.5 --scale 1e-4 --storage-capacity 64m --data-dir";
+    let line = |command, mount: &Mounted| format!("{command} {mount} --io-mode buffered");
+    for command in [CHECKPOINT, DATAGEN, KVCACHE] {
+        assert_not_the_storages(&feedbench, &line(command, &memory), "memory_filesystem");
     }
+    // These evict each file, which starts its write-back. So the disk tells what is right.
+    for command in [DATAGEN, KVCACHE] {
+        rustix::fs::syncfs(std::fs::File::open(disk.mount.path()).unwrap()).unwrap();
+        let before = disk.traffic().1;
+        let run = feedbench.record(&line(command, &overlay));
+        let share = (disk.traffic().1 - before) / run.metric("write_bytes");
+        assert!(run.warns("write_cache") || share >= 0.95, "{command}: the disk took {share}");
+    }
+    assert_not_the_storages(&feedbench, &line(CHECKPOINT, &overlay), "write_cache");
 }
 
 #[test]

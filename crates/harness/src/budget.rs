@@ -108,7 +108,9 @@ impl Budget {
         let descriptors = if reactor_each { 2 + local.roots.len() as u64 } else { 1 };
         Ok(Self {
             memory_bytes: Some(Self::buffer_memory(storage, share)?),
-            open_files: share.open_files().map(|limit| limit / descriptors),
+            open_files: share
+                .open_files()
+                .map(|limit| SPARE + limit.saturating_sub(SPARE) / descriptors),
             reactor_each,
             rotation_bytes: rotation_bytes(),
             ..Self::of_requests(thread_each, share)

@@ -101,6 +101,14 @@ mod before_the_marker_is_written {
 }
 
 #[test]
+fn a_trial_file_that_a_kill_left_is_no_part_of_the_dataset() {
+    use feedbench_testkit::Call;
+    let scene = Scene::new(&crate::workloads::DATASET_GENERATE);
+    kill_in(&scene, Fault::on(Call::Write, ".feedbench-probe-", Effect::Stall));
+    scene.right(&Way::default());
+}
+
+#[test]
 fn a_raw_file_that_was_killed_while_it_was_filled_is_made_again() {
     use feedbench_testkit::Cgroup;
     let scene = Scene::new(&crate::workloads::IO_RUN);

@@ -1,17 +1,18 @@
 //! The names of a user's own files: the one case in which something is kept for each file.
 
-use crate::Job;
 use crate::owned::MANIFEST;
 use crate::owned::{LEASES, MARKER};
 use crate::volume::{Volume, name_in};
+use crate::{Job, probe};
 use feedbench_core::{Error, Result};
 use feedbench_extents::Names;
 use feedbench_io::reactor::Totals;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+/// A kill can leave the file with which the storage was tried among a dataset's files.
 fn is_bookkeeping(name: &str) -> bool {
-    matches!(name, MARKER | LEASES | MANIFEST | "lost+found")
+    matches!(name, MARKER | LEASES | MANIFEST | "lost+found") || probe::recognise(name).is_some()
 }
 
 #[derive(Default)]

@@ -43,8 +43,17 @@ fn exit_code_of(error: &Error) -> u8 {
 
 /// Returns the exit code.
 fn execute(workload: &'static Workload, invocation: Invocation, comm: Communicator) -> Result<u8> {
-    let Invocation { plan, command, settings, printing, results, require, has_threshold, .. } =
-        invocation;
+    let Invocation {
+        plan,
+        command,
+        settings,
+        printing,
+        results,
+        require,
+        has_threshold,
+        probing,
+        ..
+    } = invocation;
     let Printing { json, dry_run } = printing;
     let is_first = comm.rank() == 0;
     let is_launched = comm.is_launched;
@@ -73,8 +82,14 @@ fn execute(workload: &'static Workload, invocation: Invocation, comm: Communicat
     let (record, outcome) =
         supervisor::supervise(io_timeout, folder.as_ref(), is_launched, move |observer| {
             let workloads = feedbench_workloads::WORKLOADS;
-            let mut job =
-                Job::new(Process { workloads, observer, comm, results_folder, gpu: gpu.index });
+            let mut job = Job::new(Process {
+                workloads,
+                observer,
+                comm,
+                results_folder,
+                gpu: gpu.index,
+                probing,
+            });
             job.record = Record {
                 workload: workload.name.into(),
                 command,

@@ -2,7 +2,6 @@ use crate::{READ_SMALL, SMALL, feedbench, with_small_dataset};
 use feedbench_core::metric::{self, Better, Metric, Table, Unit};
 use feedbench_core::record::{Code, Doubt, Metrics, Record};
 use feedbench_report::compare::{self, Comparison, Side};
-use feedbench_report::limit::limits;
 use feedbench_workloads::WORKLOADS;
 use rustix::process::Signal;
 use serde_json::Value;
@@ -146,7 +145,7 @@ fn every_command_writes_a_record_that_fits_the_schema_and_is_documented() {
         // Whatever has figures to rank has been held against the kernel, and has a limit named.
         let entry = feedbench_workloads::entry(command.into(), record);
         if compare::is_comparable(&entry) && entry.record.points.is_empty() {
-            assert!(!limits(&entry.record, entry.description).is_empty(), "{command}");
+            assert!(!entry.record.limits.is_empty(), "{command}");
             let moves_no_data =
                 command.contains("null://") || entry.record.metrics.get(metric::BYTES) == Some(0.0);
             assert!(!entry.record.evidence.is_empty() || moves_no_data, "{command}");

@@ -103,15 +103,6 @@ fn a_tight_buffer_budget_cuts_concurrency_with_a_warning() {
 }
 
 #[test]
-fn a_search_that_the_budget_held_back_does_not_blame_the_storage() {
-    let search = with_small_dataset().record(
-        "training search -m retinanet --data-dir data --duration 0.5 --buffer-memory 12k --cpus 1 \
-         --max-accelerators 1 --params train.computation_time=1us",
-    );
-    assert!(search.warns("concurrency_cut") && search.metric("limited_by_client") == 1.0);
-}
-
-#[test]
 fn null_needs_no_dataset_and_reactors_share_the_accelerators() {
     let read = feedbench().record(
         "training run -m retinanet --data-dir null:// --num-accelerators 5 \

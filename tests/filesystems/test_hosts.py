@@ -121,8 +121,12 @@ def test_one_host_with_two_mounts(root, storage):
         assert storage.shell.output(f"ls -A {storage.on_server(root.data)}/new") == ""
 
 
-def test_stats_reach_the_server_only_when_another_host_made_the_files(pair):
-    assert pair.record(workloads.METADATA).metric("stat_cached_percent") > 10
+def test_stats_reach_the_server_only_when_another_host_made_the_files(pair, storage):
+    # By default a client trusts what it knows of a file for 3 s, which a slow guest outlasts.
+    storage.mount("a", "plain", "/mnt/trusting", "actimeo=600")
+    alone = pair.record(workloads.METADATA.replace("DIR", "/mnt/trusting"))
+    storage.start("umount /mnt/trusting", "a").wait().expect(0)
+    assert alone.metric("stat_cached_percent") > 10
     run = pair.together(workloads.METADATA)
     assert run.metrics("stat_operations", "stat_cached_percent") == (36, 0)
     pair.assert_empty()

@@ -57,6 +57,10 @@ impl Latencies {
         self.0.len()
     }
 
+    pub fn total_seconds(&self) -> f64 {
+        self.0.mean() * self.count() as f64 / 1e9
+    }
+
     /// The upper edge of the bucket that holds the percentile.
     pub fn percentile_seconds(&self, percent: f64) -> Option<f64> {
         (self.count() > 0).then(|| clock::seconds(self.0.value_at_percentile(percent)))

@@ -1,85 +1,56 @@
 //! What a stretch of work moved and what it cost the client, the same for every workload.
 
-use crate::{Job, Share};
-use feedbench_core::clock::{self, Nanos};
+use crate::signs::{ClientLoad, ClientSign, LinkLoad, Pace};
+use feedbench_core::clock;
 use feedbench_core::latency::Latencies;
 use feedbench_core::metric::{self, Metric};
 use feedbench_core::record::{Metrics, Record};
 use feedbench_core::stats::ratio;
 use feedbench_core::units::GIB;
-use feedbench_host::usage;
+use feedbench_host::transfers::Transfers;
 use feedbench_io::reactor::Tally;
 use serde::{Deserialize, Serialize};
-
-/// A processor that is this busy on average is saturated in its peaks.
-const SATURATED: f64 = 0.85;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Effort {
     pub tally: Tally,
     pub cpu_seconds: f64,
     /// The time over which CPU was counted. Waking and collecting the reactors is part of it.
-    watched_seconds: f64,
-    /// On the busiest host, the busy time of the average processor: of feedbench's, and of all.
-    own_busy_seconds: f64,
-    host_busy_seconds: f64,
-    most_threads: Option<u64>,
-}
-
-pub struct CpuClock {
-    share: Share,
-    usable_cpus: usize,
-    began: Nanos,
-    own: f64,
-    host: Option<f64>,
-}
-
-impl CpuClock {
-    pub fn start(job: &Job) -> Self {
-        Self {
-            share: job.share.clone(),
-            usable_cpus: job.usable_cpus,
-            began: clock::now(),
-            own: job.share.cpu_seconds(),
-            host: usage::host_cpu_seconds(),
-        }
-    }
-
-    pub fn stop(self, tally: Tally, most_threads: Option<u64>) -> Effort {
-        let host = usage::host_cpu_seconds().zip(self.host).map(|(now, start)| now - start);
-        let host = host.zip(usage::host_processors()).map(|(seconds, cpus)| seconds / cpus as f64);
-        let helpers = clock::seconds(tally.totals.helper_cpu_time);
-        let cpu_seconds = self.share.cpu_seconds() - self.own + helpers;
-        Effort {
-            tally,
-            cpu_seconds,
-            watched_seconds: clock::seconds(clock::now() - self.began),
-            own_busy_seconds: cpu_seconds / self.usable_cpus as f64,
-            host_busy_seconds: host.unwrap_or(0.0),
-            most_threads,
-        }
-    }
+    pub(crate) watched_seconds: f64,
+    pub(crate) most_threads: Option<u64>,
+    pub client: ClientLoad,
+    /// The kernel's count of the reads and the writes, where it has one.
+    pub(crate) transfers: Option<[Transfers; 2]>,
+    pub(crate) link: Option<LinkLoad>,
+    /// That of all hosts, as rank 0 saw it.
+    pub pace: Pace,
 }
 
 impl Effort {
     /// Adds a later stretch.
     pub fn add(&mut self, later: &Self) {
         self.tally.merge_after(&later.tally);
-        self.cpu_seconds += later.cpu_seconds;
         self.watched_seconds += later.watched_seconds;
-        self.own_busy_seconds += later.own_busy_seconds;
-        self.host_busy_seconds += later.host_busy_seconds;
-        self.most_threads = self.most_threads.max(later.most_threads);
+        self.client = self.client.then(&later.client);
+        self.link = self.link.take().into_iter().chain(later.link.clone()).reduce(LinkLoad::then);
+        self.pace.add(&later.pace);
+        self.add_counts(later);
     }
 
     /// Adds another host's effort of the same stretch.
     pub fn add_beside(&mut self, other: &Self) {
         self.tally.merge_beside(&other.tally);
-        self.cpu_seconds += other.cpu_seconds;
         self.watched_seconds = self.watched_seconds.max(other.watched_seconds);
-        self.own_busy_seconds = self.own_busy_seconds.max(other.own_busy_seconds);
-        self.host_busy_seconds = self.host_busy_seconds.max(other.host_busy_seconds);
+        self.client = self.client.beside(&other.client);
+        self.link = self.link.take().into_iter().chain(other.link.clone()).reduce(LinkLoad::fuller);
+        self.add_counts(other);
+    }
+
+    fn add_counts(&mut self, other: &Self) {
+        self.cpu_seconds += other.cpu_seconds;
         self.most_threads = self.most_threads.max(other.most_threads);
+        let both = self.transfers.into_iter().chain(other.transfers);
+        self.transfers = both.reduce(|own, more| [0, 1].map(|it| own[it].plus(more[it])));
     }
 
     pub fn seconds(&self) -> f64 {
@@ -161,30 +132,8 @@ impl Effort {
     }
 
     /// The sign that helper processes, of one thread each, were saturated.
-    pub fn helper_saturation(&self, who: &str, helpers: u64) -> Option<String> {
+    pub fn helper_saturation(&self, who: &str, helpers: u64) -> Option<ClientSign> {
         let busy = clock::seconds(self.tally.totals.helper_cpu_time) / helpers as f64;
-        saturation(&format!("{who} were"), ratio(busy, self.seconds())?)
+        ClientSign::of_busy(&format!("{who} were"), ratio(busy, self.seconds())?)
     }
-
-    /// The sign that the client's processors were saturated, if there is one.
-    pub fn saturation(&self) -> Option<String> {
-        let signs = [
-            ("feedbench's processors were", self.load(self.own_busy_seconds)),
-            ("a reactor thread was", Some(self.tally.busiest_reactor_share)),
-            ("the host's processors were", self.load(self.host_busy_seconds)),
-        ];
-        signs.into_iter().find_map(|(who, share)| saturation(who, share?))
-    }
-}
-
-/// The sign that processors were saturated, if this share of busy time is one.
-pub fn saturation(who_were: &str, share: f64) -> Option<String> {
-    (share >= SATURATED).then(|| format!("{who_were} {:.0}% busy", share.min(1.0) * 100.0))
-}
-
-pub fn client_limit_message(sign: &str) -> String {
-    format!(
-        "The client was the limit: {sign}. The storage may be able to do more; use more cores, \
-         more client hosts or an idle machine."
-    )
 }

@@ -3,6 +3,7 @@
 //! A counter that may miss some of the storage's traffic can confirm a run, and never convicts one.
 
 use crate::Job;
+use crate::signs::Watched;
 use crate::site::Site;
 use feedbench_core::record::{Code, Evidence, Warning};
 use feedbench_core::stats::ratio;
@@ -14,6 +15,7 @@ use feedbench_io::reactor::{Tally, Totals};
 use feedbench_plan::IoMode;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 /// Below this share of the bytes moved, the storage did not do the work that was credited to it.
 const LEAST_SHARE_FROM_STORAGE: f64 = 0.95;
@@ -85,7 +87,7 @@ enum Medium {
 #[derive(Default)]
 pub struct Meters {
     medium: Medium,
-    meter: Option<Meter>,
+    meter: Option<Arc<Meter>>,
     /// What chores read meanwhile, which must not vouch for the measured reads.
     chores_read_bytes: u64,
     residency: Residency,
@@ -97,27 +99,40 @@ impl Meters {
     pub fn of_site(site: &Site) -> Self {
         let meters = match site.root() {
             None => Self::default(),
-            Some(_) if site.is_bucket() => {
-                Self { medium: Medium::Bucket, meter: Meter::of_network(), ..Self::default() }
-            }
+            Some(_) if site.is_bucket() => Self {
+                medium: Medium::Bucket,
+                meter: Meter::of_network().map(Arc::new),
+                ..Self::default()
+            },
             Some(_) => Self::of_filesystems(site.filesystems().to_vec()),
         };
         Self { holds_generated_data: site.holds_generated_data, ..meters }
     }
 
     pub fn of_filesystems(filesystems: Vec<Filesystem>) -> Self {
-        let meter = Meter::start(&filesystems);
+        let meter = Meter::start(&filesystems).map(Arc::new);
         Self { medium: Medium::Kernel(filesystems), meter, ..Self::default() }
     }
 
     /// By the kernel's names.
     pub fn of_block_devices(names: &[&str]) -> Self {
-        let meter = Meter::of_block_devices(names);
+        let meter = Meter::of_block_devices(names).map(Arc::new);
         Self { medium: Medium::Kernel(Vec::new()), meter, ..Self::default() }
     }
 
+    pub(crate) fn watched(&self) -> Watched {
+        let is_remote = match &self.medium {
+            Medium::Unseen => false,
+            Medium::Bucket => true,
+            Medium::Kernel(filesystems) => filesystems
+                .iter()
+                .any(|found| matches!(found.backing(), Backing::Network | Backing::Fuse)),
+        };
+        Watched { meter: self.meter.clone(), is_remote }
+    }
+
     fn sees_all_traffic(&self) -> bool {
-        self.meter.as_ref().is_some_and(Meter::sees_all_traffic)
+        self.meter.as_deref().is_some_and(Meter::sees_all_traffic)
     }
 
     /// Where no counter settles the matter, also looks for some of the files in the page cache.
@@ -210,7 +225,7 @@ impl Meters {
             earlier.kernel_bytes = add(earlier.kernel_bytes, kernel_bytes);
             return;
         }
-        let meter = self.meter.as_ref().filter(|_| kernel_bytes.is_some());
+        let meter = self.meter.as_deref().filter(|_| kernel_bytes.is_some());
         evidence.push(Evidence {
             subject: label.into(),
             source: meter.map_or("unverified", Meter::source).into(),

@@ -1,8 +1,10 @@
 //! One piece of work, with its share of the process and its own record.
 
-use crate::effort::{CpuClock, Effort};
+use crate::diagnosis::Allowance;
+use crate::effort::Effort;
 use crate::hosts::Communicator;
 use crate::requests::Requests;
+use crate::signs::{ClientLoad, Stopwatch, Watched};
 use crate::{Process, Progress, Share};
 use feedbench_core::clock::{self, MILLISECOND, Nanos, SECOND};
 use feedbench_core::metric::{self, Metric};
@@ -40,6 +42,13 @@ pub struct Job {
     pub(crate) requests: Requests,
     /// Jobs that run side by side share this, and the first that fails sets it.
     pub(crate) must_stop: Arc<AtomicBool>,
+    pub(crate) watched: Watched,
+    pub(crate) allowance: Allowance,
+    /// True while the work is no part of any figure.
+    is_aside: bool,
+    /// What such work asked of the bucket, and the most memory that the process held before it.
+    requests_aside: Requests,
+    earlier_peak_rss_bytes: Option<u64>,
     gauges: Arc<Gauges>,
     began: Nanos,
     cpu_at_start: f64,
@@ -54,8 +63,9 @@ pub struct Driven<T> {
     pub tasks: Vec<T>,
     /// The effort of all hosts.
     pub effort: Effort,
-    /// How long this host took.
+    /// How long this host took, and what it moved.
     pub own_span: Nanos,
+    pub own_totals: Totals,
     pub result: Result<()>,
 }
 
@@ -97,6 +107,11 @@ impl Job {
             counters: None,
             requests: Requests::default(),
             must_stop: Arc::default(),
+            watched: Watched::default(),
+            allowance: Allowance::default(),
+            is_aside: false,
+            requests_aside: Requests::default(),
+            earlier_peak_rss_bytes: None,
             gauges: Arc::default(),
             began,
             cpu_at_start: share.cpu_seconds(),
@@ -115,11 +130,35 @@ impl Job {
         (std::mem::replace(&mut self.record.metrics, earlier), outcome)
     }
 
+    /// Does work that is no part of any figure: nothing that it records, moves or costs is kept.
+    pub fn aside<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        self.save();
+        let record = self.record.clone();
+        let gauges = std::mem::take(&mut self.gauges);
+        let requests = self.requests_so_far();
+        let cpu_seconds = self.share.cpu_seconds();
+        self.is_aside = true;
+        let outcome = work(self);
+        self.is_aside = false;
+        self.cpu_at_start += self.share.cpu_seconds() - cpu_seconds;
+        self.requests_aside.add(self.requests_so_far().without(&requests));
+        self.earlier_peak_rss_bytes = record.client.peak_rss_bytes;
+        usage::forget_peak_rss();
+        self.gauges = gauges;
+        self.record = record;
+        outcome
+    }
+
+    fn requests_so_far(&self) -> Requests {
+        self.counters.as_deref().map(Requests::of).unwrap_or_default()
+    }
+
     /// With several hosts, the outcome becomes that of them all.
     pub fn conclude(mut self, outcome: Result<()>) -> (Record, Result<()>) {
         self.record_gpu();
         self.update_costs();
-        self.requests = self.counters.as_deref().map(Requests::of).unwrap_or_default();
+        self.requests = self.requests_so_far().without(&self.requests_aside);
+        self.record_client_verdict();
         let outcome = self.finalize(outcome);
         self.requests.record(&mut self.record);
         self.record.conclude(&outcome);
@@ -144,7 +183,9 @@ impl Job {
     }
 
     pub fn notice(&self, text: impl Into<String>) {
-        self.process.observer.notice(text.into());
+        if !self.is_aside {
+            self.process.observer.notice(text.into());
+        }
     }
 
     pub fn warn(&mut self, code: Code, message: impl Into<String>) {
@@ -172,7 +213,7 @@ impl Job {
     pub fn save(&mut self) {
         self.update_costs();
         self.next_save = clock::now() + SAVE_INTERVAL;
-        if self.share.is_whole() {
+        if self.share.is_whole() && !self.is_aside {
             self.process.observer.snapshot(self.record.clone());
         }
     }
@@ -183,7 +224,8 @@ impl Job {
         let totals = self.gauges.read();
         client.cpu_seconds =
             self.share.cpu_seconds() - self.cpu_at_start + clock::seconds(totals.helper_cpu_time);
-        client.peak_rss_bytes = usage::peak_rss_bytes().filter(|_| totals.helper_cpu_time == 0);
+        let peak_rss_bytes = usage::peak_rss_bytes().max(self.earlier_peak_rss_bytes);
+        client.peak_rss_bytes = peak_rss_bytes.filter(|_| totals.helper_cpu_time == 0);
         client.host_cpu_seconds =
             usage::host_cpu_seconds().zip(self.host_cpu_at_start).map(|(now, start)| now - start);
         let share = &mut self.host().share;
@@ -195,7 +237,9 @@ impl Job {
     /// Returns what was moved so far. The main job of rank 0 adds what the other hosts last told.
     pub fn totals(&self) -> Totals {
         let own = self.gauges.read();
-        let Some(cluster) = self.comm.cluster.as_ref().filter(|_| self.share.is_whole()) else {
+        let Some(cluster) =
+            self.comm.cluster.as_ref().filter(|_| self.share.is_whole() && !self.is_aside)
+        else {
             return own;
         };
         let [read_bytes, written_bytes, files] =
@@ -253,22 +297,34 @@ impl Job {
     ) -> Driven<T> {
         let before = self.totals();
         if let Err(error) = self.barrier() {
-            return Driven { tasks, effort: Effort::default(), own_span: 0, result: Err(error) };
+            return Driven {
+                tasks,
+                effort: Effort::default(),
+                own_span: 0,
+                own_totals: Totals::default(),
+                result: Err(error),
+            };
         }
         self.begin_stage(stage);
-        let cpu = CpuClock::start(self);
+        let mut stopwatch = Stopwatch::start(self);
         let mut most_threads = None;
         let finished = reactors.run(tasks, || {
             let done = self.totals().since(before);
             self.report(done, Some(fraction(done, clock::seconds(clock::now() - self.stage.1))));
+            stopwatch.note_progress(done.read_bytes + done.written_bytes, self.gauges.in_flight());
             most_threads = most_threads.max(usage::threads());
             self.check_interrupt()
         });
-        let own = cpu.stop(finished.tally, most_threads.max(usage::threads()));
+        let mut own = stopwatch.stop(finished.tally, most_threads.max(usage::threads()));
+        if reactors.has_virtual_time {
+            // A simulation never sleeps, and yet takes none of its own time.
+            own.client = ClientLoad::default();
+        }
         let own_span = own.tally.span;
+        let own_totals = own.tally.totals;
         let result = self.share_outcome(finished.result);
         let effort = self.all_reduce(own, |all, more| all.add_beside(&more));
         let result = result.and_then(|()| self.check_interrupt());
-        Driven { tasks: finished.tasks, effort, own_span, result }
+        Driven { tasks: finished.tasks, effort, own_span, own_totals, result }
     }
 }

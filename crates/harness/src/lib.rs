@@ -1,11 +1,13 @@
 //! All that every benchmark needs: the storage's preflight, budgets, owned folders, other hosts,
-//! progress, measuring and evidence. It knows no workload by name. Internal: no stable API.
+//! progress, measuring, evidence, searching and diagnosis. It knows no workload by name.
+//! Internal: no stable API.
 
-pub mod bracket;
+mod bracket;
 pub mod budget;
 pub mod caches;
 pub mod chores;
 pub mod contents;
+pub mod diagnosis;
 pub mod effort;
 pub mod evidence;
 pub mod flags;
@@ -19,7 +21,9 @@ pub mod probe;
 mod process;
 pub mod program;
 mod requests;
+pub mod search;
 mod share;
+pub mod signs;
 pub mod site;
 pub mod space;
 pub mod targets;

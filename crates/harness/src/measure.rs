@@ -2,9 +2,10 @@
 //! always judges the client, so that no workload can leave a check out.
 
 use crate::Job;
-use crate::effort::{Effort, client_limit_message};
+use crate::effort::Effort;
 use crate::evidence::{Meters, Origin};
 use crate::job::Driven;
+use crate::signs::ClientSign;
 use feedbench_core::Result;
 use feedbench_core::record::{Code, Warning};
 use feedbench_io::reactor::{Reactors, Task, Totals};
@@ -13,8 +14,7 @@ use feedbench_io::reactor::{Reactors, Task, Totals};
 pub struct Measurement {
     meters: Meters,
     effort: Effort,
-    /// The workload's own verdict on the client, in place of the usual one.
-    client_limit: Option<Option<String>>,
+    is_client_unjudged: bool,
 }
 
 /// What was measured, even if the work failed.
@@ -23,8 +23,6 @@ pub struct Measured<T> {
     pub result: Result<T>,
     pub reads: Origin,
     pub writes: Origin,
-    /// The sign that the client was the limit, if there is one.
-    pub client_limit: Option<String>,
 }
 
 impl<T> Measured<T> {
@@ -65,10 +63,10 @@ impl Measurement {
         self.meters.leaving_out(chore)
     }
 
-    /// For a workload that knows better than the processors' load whether the client held it back.
-    /// `None` says that it did not, as when the work kept up with its demand.
-    pub fn judge_client(&mut self, sign: Option<String>) {
-        self.client_limit = Some(sign);
+    /// Leaves the verdict on the client to `Job::diagnose`, or to a workload that knows that the
+    /// processors' load says nothing.
+    pub fn leave_the_client_unjudged(&mut self) {
+        self.is_client_unjudged = true;
     }
 }
 
@@ -82,23 +80,25 @@ impl Job {
         work: impl FnOnce(&mut Measurement, &mut Self) -> Result<T>,
     ) -> Measured<T> {
         let before = self.gauges().read();
-        let mut measurement = Measurement { meters, effort: Effort::default(), client_limit: None };
+        self.watched = meters.watched();
+        let mut measurement =
+            Measurement { meters, effort: Effort::default(), is_client_unjudged: false };
         let result = work(&mut measurement, self);
         let result = self.share_outcome(result);
         let own = self.gauges().read().since(before);
-        let Measurement { meters, effort, client_limit } = measurement;
+        let Measurement { meters, effort, is_client_unjudged } = measurement;
         let [reads, writes] = meters.check(subject, own, &effort.tally, result.is_ok(), self);
-        let client_limit = client_limit.unwrap_or_else(|| effort.saturation());
-        if let Some(sign) = &client_limit {
-            self.warn_of_client(subject, sign);
+        if let Some(sign) = effort.client.sign().filter(|_| !is_client_unjudged) {
+            self.warn_of_client(subject, &sign);
         }
-        Measured { result: self.share_outcome(result), reads, writes, client_limit }
+        Measured { result: self.share_outcome(result), reads, writes }
     }
 
-    /// For a search, which learns only at its end which of its measurements bounds the answer.
-    pub fn warn_of_client(&mut self, subject: &str, sign: &str) {
-        self.warn_once(
-            Warning::new(Code::ClientLimited, client_limit_message(sign)).about(subject),
+    pub(crate) fn warn_of_client(&mut self, subject: &str, sign: &ClientSign) {
+        let message = format!(
+            "The client was the limit: {}. The storage may be able to do more.",
+            sign.evidence
         );
+        self.warn_once(Warning::new(Code::ClientLimited, message).about(subject));
     }
 }

@@ -21,7 +21,7 @@ pub fn recognise(name: &str) -> Option<Expected> {
     name.starts_with(PREFIX).then_some(Expected::Payload)
 }
 
-fn fresh_name() -> String {
+pub(crate) fn fresh_name() -> String {
     format!("{PREFIX}{:016x}", owned::fresh_number())
 }
 

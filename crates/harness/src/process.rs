@@ -1,6 +1,7 @@
 //! What all jobs of one feedbench process share.
 
 use crate::Workload;
+use crate::diagnosis::Probing;
 use crate::hosts::Communicator;
 use feedbench_core::record::Record;
 use std::path::PathBuf;
@@ -42,6 +43,7 @@ pub struct Process {
     pub results_folder: Option<PathBuf>,
     /// The index of the GPU that receives reads and is sampled for telemetry.
     pub gpu: u32,
+    pub probing: Probing,
 }
 
 impl Default for Process {
@@ -53,6 +55,7 @@ impl Default for Process {
             comm: Communicator::default(),
             results_folder: None,
             gpu: 0,
+            probing: Probing::Off,
         }
     }
 }

@@ -24,6 +24,16 @@ impl Requests {
         }
     }
 
+    pub fn without(self, part: &Self) -> Self {
+        let retries = self.retries.saturating_sub(part.retries);
+        Self {
+            sent: self.sent.saturating_sub(part.sent),
+            retries,
+            throttled: self.throttled.saturating_sub(part.throttled),
+            latest_retry: self.latest_retry.filter(|_| retries > 0),
+        }
+    }
+
     pub fn add(&mut self, more: Self) {
         self.sent += more.sent;
         self.retries += more.retries;

@@ -35,6 +35,11 @@ impl Job {
         call.run(self, |_| (), |output| nvbandwidth::parse(output, gpu)).map(|(rate, _)| rate)
     }
 
+    /// What nvbandwidth got over the GPU's link, if it was asked.
+    pub fn gpu_link_reference(&self) -> Option<f64> {
+        self.gpu_watch.as_ref()?.link_reference
+    }
+
     /// Of the time since the last call; nothing without telemetry.
     pub fn gpu_stretch(&mut self) -> Metrics {
         self.gpu_watch.as_mut().map(|watch| watch.telemetry.stretch()).unwrap_or_default()

@@ -2,6 +2,7 @@
 //! description of the record that the job leaves.
 
 use crate::Job;
+use crate::diagnosis::Probing;
 use crate::flags::{Placing, Printing, Remark, Requirement, ResultOptions};
 use crate::owned::Kind;
 use clap::ArgMatches;
@@ -74,6 +75,7 @@ pub struct Invocation {
     pub has_threshold: bool,
     /// `None` for commands that one host does alone.
     pub placing: Option<Placing>,
+    pub probing: Probing,
 }
 
 impl Workload {
@@ -136,11 +138,16 @@ impl Invocation {
             require: None,
             has_threshold: false,
             placing: None,
+            probing: Probing::Off,
         }
     }
 
     pub fn on(self, placing: Placing) -> Self {
         Self { placing: Some(placing), ..self }
+    }
+
+    pub fn probing(self, probing: Probing) -> Self {
+        Self { probing, ..self }
     }
 
     pub fn requiring(self, require: Option<Requirement>) -> Self {

@@ -8,7 +8,9 @@ fn folders(controller: &str) -> Vec<PathBuf> {
     let root = Path::new("/sys/fs/cgroup");
     let own = groups.lines().filter_map(|line| match line.split_once(':')?.1.split_once(":/")? {
         ("", group) => Some((root.to_path_buf(), group)),
-        (name, group) => (name == controller).then(|| (root.join(name), group)),
+        (name, group) => {
+            name.split(',').any(|part| part == controller).then(|| (root.join(name), group))
+        }
     });
     own.flat_map(|(root, group)| Path::new(group).ancestors().map(move |group| root.join(group)))
         .collect()
@@ -39,4 +41,28 @@ pub fn spare_tasks() -> Option<u64> {
         Some(procfs::number(folder.join("pids.max"))?.saturating_sub(running))
     };
     folders("pids").into_iter().filter_map(spare).min()
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct CpuQuota {
+    pub cores: f64,
+    /// The summed length of the periods in which the group ran out of its quota.
+    pub throttled_seconds: f64,
+}
+
+/// The tightest quota of processor time, if there is one.
+pub fn cpu_quota() -> Option<CpuQuota> {
+    let of_group = |folder: PathBuf| {
+        let version_2 = || procfs::numbers(&procfs::text(folder.join("cpu.max"))?).try_into().ok();
+        let version_1 = || {
+            let quota = procfs::number(folder.join("cpu.cfs_quota_us"))?;
+            Some([quota, procfs::number(folder.join("cpu.cfs_period_us"))?])
+        };
+        let [quota, period] =
+            version_2().or_else(version_1)?.map(|micros: u64| micros as f64 / 1e6);
+        let stat = procfs::text(folder.join("cpu.stat")).unwrap_or_default();
+        let throttled = procfs::labelled(&stat, "nr_throttled ").unwrap_or(0);
+        Some(CpuQuota { cores: quota / period, throttled_seconds: throttled as f64 * period })
+    };
+    folders("cpu").into_iter().filter_map(of_group).min_by(|a, b| a.cores.total_cmp(&b.cores))
 }

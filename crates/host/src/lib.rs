@@ -1,11 +1,12 @@
 //! What the kernel says about this host, and the limits it sets. Internal: no stable API.
 
-mod cgroup;
+pub mod cgroup;
 pub mod child;
 pub mod cpus;
 pub mod direct;
 pub mod inventory;
 pub mod limits;
+pub mod links;
 pub mod locks;
 pub mod lookups;
 pub mod memory;
@@ -14,4 +15,5 @@ pub mod output;
 pub mod page_cache;
 pub mod procfs;
 pub mod traffic;
+pub mod transfers;
 pub mod usage;

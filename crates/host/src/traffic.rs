@@ -1,12 +1,10 @@
 //! The kernel's own count of the bytes that reached a storage, to hold ours against.
 
 use crate::mounts::{Backing, Filesystem, unescape};
-use crate::procfs;
+use crate::transfers::{self, Transfers};
+use crate::{links, procfs};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-
-/// `/sys/block/*/stat` counts in these, whatever the device's sector size.
-const STAT_SECTOR_BYTES: u64 = 512;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Bytes {
@@ -68,26 +66,30 @@ impl Counter {
         }
     }
 
+    /// Returns the reads and the writes, if this counter tells their number.
+    fn transfers(&self) -> Option<[Transfers; 2]> {
+        match self {
+            Self::BlockDevice(stat) => transfers::parse_block_stat(&procfs::text(stat)?),
+            Self::Nfs { mount_point } => transfers::parse_nfs(&nfs_statistics(mount_point)?),
+            _ => None,
+        }
+    }
+
     fn total(&self) -> Option<Bytes> {
         match self {
-            Self::BlockDevice(stat) => parse_block_stat(&procfs::text(stat)?),
+            Self::BlockDevice(_) | Self::Nfs { .. } => {
+                let [reads, writes] = self.transfers()?;
+                Some(Bytes { read: reads.bytes, written: writes.bytes })
+            }
             Self::Process => {
                 let text = procfs::text("/proc/self/io")?;
                 let read = procfs::labelled(&text, "read_bytes:")?;
                 Some(Bytes { read, written: procfs::labelled(&text, "write_bytes:")? })
             }
-            Self::Nfs { mount_point } => {
-                parse_mountstats(&procfs::text("/proc/self/mountstats")?, mount_point)
-            }
             Self::Lustre => ["/proc/fs/lustre", "/sys/kernel/debug/lustre"]
                 .into_iter()
                 .find_map(|folder| lustre_bytes(folder.as_ref())),
-            Self::Network => {
-                // This file shows the interfaces of this network namespace, virtual or not.
-                let table = procfs::text("/proc/self/net/dev")?;
-                let rdma = rdma_bytes("/sys/class/infiniband".as_ref()).unwrap_or_default();
-                Some([parse_interfaces(&table, is_stacked), rdma].into_iter().sum())
-            }
+            Self::Network => Some(links::traffic()?.into_iter().map(|(_, bytes)| bytes).sum()),
         }
     }
 }
@@ -121,7 +123,7 @@ impl Device {
     /// The reads that it has completed, and their bytes.
     pub fn reads(&self) -> Option<[u64; 2]> {
         let text = procfs::text(&self.0)?;
-        Some([*procfs::numbers(&text).first()?, parse_block_stat(&text)?.read])
+        Some([*procfs::numbers(&text).first()?, transfers::parse_block_stat(&text)?[0].bytes])
     }
 }
 
@@ -132,21 +134,21 @@ fn sum_over(folder: impl AsRef<Path>, count: impl Fn(PathBuf) -> Option<Bytes>) 
     (!found.is_empty()).then(|| found.into_iter().sum())
 }
 
-fn parse_block_stat(text: &str) -> Option<Bytes> {
-    let [_, _, read, _, _, _, written, ..] = procfs::numbers(text)[..] else { return None };
-    Some(Bytes { read: read * STAT_SECTOR_BYTES, written: written * STAT_SECTOR_BYTES })
+/// Of two mounts on one folder, the later covers the earlier.
+fn nfs_section<'a>(mountstats: &'a str, mount_point: &str) -> Option<&'a str> {
+    let wanted = format!(" mounted on {mount_point} with fstype nfs");
+    mountstats.rsplit("\ndevice ").find(|section| {
+        section.lines().next().is_some_and(|heading| unescape(heading).contains(&wanted))
+    })
 }
 
-/// The fifth and sixth figures of `bytes:` are what READ and WRITE calls to the server moved. Of
-/// two mounts on one folder, the later covers the earlier.
-fn parse_mountstats(text: &str, mount_point: &str) -> Option<Bytes> {
-    let wanted = format!(" mounted on {mount_point} with fstype nfs");
-    let section = text.rsplit("\ndevice ").find(|section| {
-        section.lines().next().is_some_and(|heading| unescape(heading).contains(&wanted))
-    })?;
-    let line = section.lines().find(|line| line.trim_start().starts_with("bytes:"))?;
-    let [_, _, _, _, read, written, ..] = procfs::numbers(line)[..] else { return None };
-    Some(Bytes { read, written })
+fn nfs_statistics(mount_point: &str) -> Option<String> {
+    nfs_section(&procfs::text("/proc/self/mountstats")?, mount_point).map(String::from)
+}
+
+/// The calls that this host has made to the filesystem's server. `None` unless it is NFS.
+pub fn nfs_calls(filesystem: &Filesystem) -> Option<u64> {
+    Some(transfers::count_nfs_calls(&nfs_statistics(&filesystem.mount.mount_point)?))
 }
 
 /// Lines read `name count samples [unit] min max sum`, and are absent until first used.
@@ -165,39 +167,6 @@ fn lustre_bytes(root: &Path) -> Option<Bytes> {
         sum_over(root.join(kind), |client| Some(parse_lustre(&procfs::text(client.join("stats"))?)))
     };
     Some([of_clients("osc")?, of_clients("mdc").unwrap_or_default()].into_iter().sum())
-}
-
-/// A bond, bridge or VLAN counts the bytes of the interfaces below it a second time.
-fn is_stacked(interface: &str) -> bool {
-    let entries = std::fs::read_dir(Path::new("/sys/class/net").join(interface));
-    let mut entries = entries.into_iter().flatten().flatten();
-    entries.any(|entry| entry.file_name().as_encoded_bytes().starts_with(b"lower_"))
-}
-
-fn parse_interfaces(text: &str, is_left_out: impl Fn(&str) -> bool) -> Bytes {
-    let rows = text.lines().filter_map(|line| line.split_once(':'));
-    let counts =
-        rows.filter(|(name, _)| !is_left_out(name.trim())).map(|row| procfs::numbers(row.1));
-    counts.filter_map(|all| Some(Bytes { read: *all.first()?, written: *all.get(8)? })).sum()
-}
-
-/// RDMA bypasses the interfaces' counters.
-fn rdma_bytes(adapters: &Path) -> Option<Bytes> {
-    sum_over(adapters, |adapter| {
-        sum_over(adapter.join("ports"), |port| {
-            let count = |name: &str| procfs::number(port.join(name));
-            // InfiniBand and RoCE count in words of four bytes.
-            let infiniband = || {
-                let read = count("counters/port_rcv_data")? * 4;
-                Some(Bytes { read, written: count("counters/port_xmit_data")? * 4 })
-            };
-            let efa = || {
-                let read = count("hw_counters/rx_bytes")?;
-                Some(Bytes { read, written: count("hw_counters/tx_bytes")? })
-            };
-            infiniband().or_else(efa)
-        })
-    })
 }
 
 /// Counts a storage's traffic from the moment it is started.
@@ -270,6 +239,22 @@ impl Meter {
         })
     }
 
+    /// The reads and the writes so far, of any program. `None` unless every counter tells them.
+    pub fn transfers(&self) -> Option<[Transfers; 2]> {
+        self.counters.iter().try_fold([Transfers::default(); 2], |all, (counter, _)| {
+            let more = counter.transfers()?;
+            Some([all[0].plus(more[0]), all[1].plus(more[1])])
+        })
+    }
+
+    /// The size into which the first block device splits larger requests.
+    pub fn largest_transfer_bytes(&self) -> Option<u64> {
+        let Counter::BlockDevice(stat) = &self.counters[0].0 else { return None };
+        // A partition has the queue of its disk.
+        let mut limits = ["queue", "../queue"].into_iter().map(|queue| stat.with_file_name(queue));
+        Some(limits.find_map(|queue| procfs::number(queue.join("max_sectors_kb")))? * 1024)
+    }
+
     pub fn source(&self) -> &'static str {
         self.counters[0].0.name()
     }
@@ -302,13 +287,12 @@ impl Meter {
 }
 
 #[cfg(test)]
-mod tests {
+pub(crate) mod tests {
     use super::*;
 
-    #[test]
-    fn block_statistics() {
-        let bytes = parse_block_stat("  10 0 2048 5 20 1 4096 7 0 9 12\n");
-        assert_eq!(bytes, Some(Bytes { read: 1 << 20, written: 2 << 20 }));
+    fn parse_mountstats(text: &str, mount_point: &str) -> Option<Bytes> {
+        let [reads, writes] = transfers::parse_nfs(nfs_section(text, mount_point)?)?;
+        Some(Bytes { read: reads.bytes, written: writes.bytes })
     }
 
     #[test]
@@ -328,7 +312,7 @@ mod tests {
         assert_eq!(parse_mountstats(text, "/mnt"), Some(Bytes { read: 3, written: 4 }));
     }
 
-    fn folder_with(files: &[(&str, &str)]) -> tempfile::TempDir {
+    pub(crate) fn folder_with(files: &[(&str, &str)]) -> tempfile::TempDir {
         let folder = tempfile::tempdir().unwrap();
         for (name, text) in files {
             let path = folder.path().join(name);
@@ -345,22 +329,5 @@ mod tests {
             ("mdc/a/stats", "read_bytes 1 samples [bytes] 5 5 5 25\n"),
         ]);
         assert_eq!(lustre_bytes(root.path()), Some(Bytes { read: 65, written: 0 }));
-    }
-
-    #[test]
-    fn infiniband_counts_words_and_efa_bytes() {
-        let adapters = folder_with(&[
-            ("mlx5_0/ports/1/counters/port_rcv_data", "10\n"),
-            ("mlx5_0/ports/1/counters/port_xmit_data", "20\n"),
-            ("rdmap0/ports/1/hw_counters/rx_bytes", "1\n"),
-            ("rdmap0/ports/1/hw_counters/tx_bytes", "2\n"),
-        ]);
-        assert_eq!(rdma_bytes(adapters.path()), Some(Bytes { read: 41, written: 82 }));
-    }
-
-    #[test]
-    fn a_bond_is_not_counted_beside_its_members() {
-        let text = "Inter-| Receive\n face |bytes\n  eth0: 100 0 0 0 0 0 0 0 7 0\n bond0: 100 0 0 0 0 0 0 0 7 0\n";
-        assert_eq!(parse_interfaces(text, |name| name == "bond0"), Bytes { read: 100, written: 7 });
     }
 }

@@ -1,7 +1,10 @@
 //! What this process and the whole host have consumed.
 
 use crate::procfs;
+use feedbench_core::clock;
 use rustix::time::{ClockId, clock_gettime};
+use std::collections::HashMap;
+use std::ffi::OsString;
 
 fn cpu_clock(clock: ClockId) -> f64 {
     let time = clock_gettime(clock);
@@ -59,6 +62,35 @@ pub fn peak_rss_bytes() -> Option<u64> {
     status("VmHWM:").map(|kib| kib * 1024)
 }
 
+/// Makes `peak_rss_bytes` start again from what the process holds now.
+pub fn forget_peak_rss() {
+    // Where /proc is read-only, the peak stays and is merely too high.
+    let _ = std::fs::write("/proc/self/clear_refs", "5");
+}
+
 pub fn threads() -> Option<u64> {
     status("Threads:")
+}
+
+/// The scheduler's account of one thread.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Scheduled {
+    pub running_seconds: f64,
+    /// The time for which it could have run, and others had the processors.
+    pub waiting_seconds: f64,
+}
+
+/// The accounts of the threads whose names begin with one of `prefixes`, by their ids. Only the
+/// oldest threads are looked at, since there can be thousands.
+pub fn scheduled(prefixes: &[&str]) -> HashMap<OsString, Scheduled> {
+    const MOST_THREADS: usize = 256;
+    let of_thread = |thread: std::fs::DirEntry| {
+        let name = procfs::text(thread.path().join("comm"))?;
+        prefixes.iter().find(|&prefix| name.starts_with(prefix))?;
+        let nanoseconds = procfs::numbers(&procfs::text(thread.path().join("schedstat"))?);
+        let [running_seconds, waiting_seconds] = nanoseconds.first_chunk()?.map(clock::seconds);
+        Some((thread.file_name(), Scheduled { running_seconds, waiting_seconds }))
+    };
+    let threads = std::fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
+    threads.take(MOST_THREADS).filter_map(of_thread).collect()
 }

@@ -1,6 +1,7 @@
 //! A storage with virtual time, so that tests have exact expected values.
 //!
-//! Requests wait out the latency side by side, then queue for one pipe of fixed bandwidth.
+//! Requests wait out the latency side by side, then queue for one pipe of fixed bandwidth. Opens
+//! and transfers can also be rationed, and a cache can spare reads the pipe.
 //! Time belongs to one store, so a simulation has one reactor.
 
 use crate::null::Sizes;
@@ -13,6 +14,7 @@ use feedbench_core::seed;
 pub use rustix::io::Errno;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io;
+use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 #[derive(Clone, Copy, Debug)]
@@ -27,6 +29,14 @@ pub enum Fault {
 pub struct Simulator {
     /// Unlimited if `None`.
     pub bytes_per_second: Option<f64>,
+    pub transfers_per_second: Option<f64>,
+    pub opens_per_second: Option<f64>,
+    /// In this stretch of the ledger's time, the bandwidth is multiplied by the factor.
+    pub slowdown: Option<(Range<Nanos>, f64)>,
+    /// The size of a first-in, first-out cache, and the bandwidth at which it serves them again.
+    pub cache: Option<(u64, f64)>,
+    /// Each transfer takes up to this much longer, drawn evenly.
+    pub jitter: Nanos,
     pub open_time: Nanos,
     pub transfer_latency: Nanos,
     pub sync_time: Nanos,
@@ -55,9 +65,26 @@ pub struct Ledger {
     pub read_bytes: u64,
     pub written_bytes: u64,
     pub most_in_flight: usize,
+    /// The virtual time of all stores so far.
+    pub time: Nanos,
+    /// For each range that was read, by its file and offset: `cache_filled` when it last missed.
+    cached: HashMap<(String, u64), u64>,
+    /// The bytes of all reads that missed the cache.
+    cache_filled: u64,
 }
 
 impl Ledger {
+    /// Returns true if a cache of this size still held the range. It does afterwards.
+    fn read_through_cache(&mut self, range: (String, u64), bytes: u64, cache_bytes: u64) -> bool {
+        let filled = self.cache_filled;
+        let is_hit = self.cached.get(&range).is_some_and(|then| filled - then <= cache_bytes);
+        if !is_hit {
+            self.cached.insert(range, filled);
+            self.cache_filled += bytes;
+        }
+        is_hit
+    }
+
     /// Counts the files and folders directly in `folder`.
     fn entries(&self, folder: &str) -> u64 {
         let is_inside =
@@ -104,6 +131,25 @@ impl Backend for Simulator {
     fn connect(&self, _: &Capacity, _: Waker) -> io::Result<Box<dyn Store>> {
         Ok(Box::new(SimulatedStore { model: self.clone(), ..SimulatedStore::default() }))
     }
+
+    fn has_virtual_time(&self) -> bool {
+        true
+    }
+}
+
+/// Serves one request at a time, in the order of their submission.
+#[derive(Default)]
+struct Queue {
+    free_at: Nanos,
+}
+
+impl Queue {
+    /// Returns when so much work, which arrives at `time`, is done.
+    fn serve(&mut self, time: Nanos, work: f64, per_second: Option<f64>) -> Nanos {
+        let Some(rate) = per_second else { return time };
+        self.free_at = time.max(self.free_at) + clock::from_seconds(work / rate);
+        self.free_at
+    }
 }
 
 #[derive(Default)]
@@ -113,7 +159,10 @@ struct SimulatedStore {
     buffers: BufferPool,
     names: HashMap<u32, String>,
     now: Nanos,
-    pipe_free_at: Nanos,
+    pipe: Queue,
+    cache: Queue,
+    transfers: Queue,
+    opens: Queue,
     submitted: u64,
     /// By time of completion, then order of submission.
     pending: BTreeMap<(Nanos, u64), Completion>,
@@ -154,18 +203,26 @@ impl SimulatedStore {
     }
 
     /// Fills in the request's times, and returns when it ends.
-    fn schedule(&mut self, done: &mut Completion) -> Nanos {
-        done.open_time = done.open_time.map(|_| self.model.open_time);
-        let mut end = self.now + done.open_time.unwrap_or(0);
+    fn schedule(&mut self, done: &mut Completion, is_cached: bool) -> Nanos {
+        let model = &self.model;
+        let mut end = self.now;
+        if let Some(time) = &mut done.open_time {
+            end = self.opens.serve(end, 1.0, model.opens_per_second) + model.open_time;
+            *time = end - self.now;
+        }
         if let Some(time) = &mut done.transfer_time {
             let start = end;
-            end += self.model.transfer_latency;
-            if let Some(rate) = self.model.bytes_per_second {
-                let busy =
-                    clock::from_seconds((done.read_bytes + done.written_bytes) as f64 / rate);
-                end = end.max(self.pipe_free_at) + busy;
-                self.pipe_free_at = end;
-            }
+            let bytes = (done.read_bytes + done.written_bytes) as f64;
+            end =
+                self.transfers.serve(end + model.transfer_latency, 1.0, model.transfers_per_second);
+            let slowdown = model.slowdown.as_ref().filter(|it| it.0.contains(&model.ledger().time));
+            let bandwidth =
+                model.bytes_per_second.map(|rate| rate * slowdown.map_or(1.0, |it| it.1));
+            end = match model.cache.filter(|_| is_cached) {
+                Some((_, rate)) => self.cache.serve(end, bytes, Some(rate)),
+                None => self.pipe.serve(end, bytes, bandwidth),
+            };
+            end += seed::mix(self.submitted).checked_rem(model.jitter).unwrap_or(0);
             *time = end - start;
         }
         done.sync_time = done.sync_time.map(|_| self.model.sync_time);
@@ -217,8 +274,13 @@ impl Store for SimulatedStore {
             Object::New { .. } => drop(ledger.objects.insert(name.clone(), 0)),
             _ => {}
         }
+        let offset =
+            if let Action::Read(read) = &request.action { Some(read.offset) } else { None };
         let mut done = Completion::default();
         self.sizes.answer(request, &mut done);
+        let is_cached = self.model.cache.zip(offset).is_some_and(|((bytes, _), offset)| {
+            ledger.read_through_cache((name.clone(), offset), done.read_bytes, bytes)
+        });
         if failure.is_some() {
             done.failure = failure;
             done.read_bytes = 0;
@@ -235,14 +297,19 @@ impl Store for SimulatedStore {
         }
         drop(ledger);
         self.names.extend(done.handle.map(|handle| (handle.0, name)));
-        let end =
-            if matches!(fault, Some(Fault::Hangs)) { NEVER } else { self.schedule(&mut done) };
+        let end = if matches!(fault, Some(Fault::Hangs)) {
+            NEVER
+        } else {
+            self.schedule(&mut done, is_cached)
+        };
         self.pending.insert((end, self.submitted), done);
     }
 
     fn poll(&mut self, until: Nanos, done: &mut Vec<Completion>) -> io::Result<()> {
         let next = self.pending.first_key_value().map_or(NEVER, |(key, _)| key.0);
-        self.now = self.now.max(next.min(until));
+        let passed = next.min(until).saturating_sub(self.now);
+        self.now += passed;
+        self.model.ledger().time += passed;
         while let Some(first) = self.pending.first_entry().filter(|first| first.key().0 <= self.now)
         {
             done.push(first.remove());

@@ -223,4 +223,9 @@ pub struct Capacity {
 pub trait Backend: Send + Sync {
     /// Called on the reactor's own thread, so that its buffers are local to it.
     fn connect(&self, capacity: &Capacity, waker: Waker) -> io::Result<Box<dyn Store>>;
+
+    /// Returns true if its stores have a clock of their own.
+    fn has_virtual_time(&self) -> bool {
+        false
+    }
 }

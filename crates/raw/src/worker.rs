@@ -23,6 +23,8 @@ pub enum Order {
     Random,
     /// Each queue goes through its own part of the device, and starts again at its end.
     Sequential,
+    /// The same, from a place that the seed decides.
+    SequentialFromAnywhere,
     /// Each queue goes through its own part of the device once.
     Once,
 }
@@ -105,8 +107,10 @@ pub struct Stream {
 impl Stream {
     pub fn new(device: usize, part: Range<u64>, load: &Load, number: u64) -> Self {
         let blocks = (part.end - part.start) / u64::from(load.block_bytes);
-        let next = part.start;
         let state = seed::derive(load.seed, number);
+        let skipped =
+            if matches!(load.order, Order::SequentialFromAnywhere) { state % blocks } else { 0 };
+        let next = part.start + skipped * u64::from(load.block_bytes);
         Self { device, part, next, blocks, state, left: load.most_commands }
     }
 
@@ -122,8 +126,12 @@ impl Stream {
             Order::Random => {
                 self.part.start + ((u128::from(draw) * u128::from(self.blocks)) >> 64) as u64 * len
             }
-            Order::Sequential if self.next + len > self.part.end => self.part.start,
-            Order::Sequential => self.next,
+            Order::Sequential | Order::SequentialFromAnywhere
+                if self.next + len > self.part.end =>
+            {
+                self.part.start
+            }
+            Order::Sequential | Order::SequentialFromAnywhere => self.next,
             Order::Once if self.next == self.part.end => return None,
             Order::Once => {
                 len = len.min(self.part.end - self.next);

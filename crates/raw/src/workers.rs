@@ -95,7 +95,9 @@ impl Setup {
             Order::Once if part + 1 == parts => edge(part)..bytes,
             Order::Once => edge(part)..edge(part + 1),
             // With more streams than blocks, some share one.
-            Order::Sequential => edge(part)..edge(part + 1).max(edge(part) + block),
+            Order::Sequential | Order::SequentialFromAnywhere => {
+                edge(part)..edge(part + 1).max(edge(part) + block)
+            }
         };
         Stream::new(device, span, &self.load, number as u64)
     }

@@ -3,7 +3,6 @@
 use crate::Entry;
 use crate::charts::{self, Plot, Stack};
 use crate::compare::Ranking;
-use crate::limit::Limit;
 use crate::sheet::Row;
 use crate::summary::Summary;
 use crate::sweep::Settings;
@@ -21,8 +20,6 @@ pub trait Description: Sync {
     fn cards(&self, record: &Record) -> Vec<Card>;
     /// Adds its columns to a table of results.
     fn columns(&self, row: &mut Row);
-    /// What stopped a completed run from doing more.
-    fn limits(&self, record: &Record) -> Vec<Limit>;
     /// How `compare` ranks these results, which are all of this workload.
     fn ranking(&self, entries: &[&Entry]) -> Ranking;
 
@@ -91,10 +88,6 @@ impl Description for Housekeeping {
     }
 
     fn columns(&self, _: &mut Row) {}
-
-    fn limits(&self, _: &Record) -> Vec<Limit> {
-        Vec::new()
-    }
 
     fn ranking(&self, _: &[&Entry]) -> Ranking {
         Ranking::default()

@@ -6,7 +6,7 @@ pub mod compare;
 mod description;
 pub mod gpu;
 pub mod html;
-pub mod limit;
+mod limits;
 pub mod sheet;
 pub mod summary;
 pub mod sweep;

@@ -2,7 +2,7 @@
 
 use crate::Description;
 use crate::summary::{Block, Summary};
-use feedbench_core::record::{Division, Record};
+use feedbench_core::record::{Division, Limit, Record};
 
 const WIDTH: usize = 96;
 const LABEL_WIDTH: usize = 14;
@@ -14,6 +14,7 @@ pub fn printable(text: &str) -> String {
 
 pub fn render(record: &Record, description: &dyn Description) -> String {
     let Some(mut summary) = Summary::of(record, description) else { return String::new() };
+    add_limits(&mut summary);
     add_rules(&mut summary);
     if !record.warnings.is_empty() {
         summary.gap();
@@ -21,6 +22,13 @@ pub fn render(record: &Record, description: &dyn Description) -> String {
         crate::warnings::messages_of(&record.warnings)
             .iter()
             .for_each(|message| summary.bullet(message));
+    }
+    if !summary.next_commands.is_empty() {
+        summary.gap();
+        summary.line("For figures to decide on:");
+        for command in summary.next_commands.clone() {
+            summary.line(format!("  {command}"));
+        }
     }
     let mut lines: Vec<String> = [summary.answer.as_str()]
         .into_iter()
@@ -50,6 +58,21 @@ pub fn answer(record: &Record, description: &dyn Description) -> String {
         .unwrap_or_default()
 }
 
+fn add_limits(summary: &mut Summary) {
+    let limits = &summary.record.limits;
+    if limits.is_empty() {
+        return;
+    }
+    summary.gap();
+    summary.line("What limited it");
+    for alike in limits.chunk_by(|a, b| a.advice == b.advice) {
+        for Limit { subject, cause, evidence, .. } in alike {
+            summary.bullet(&format!("{subject}: {}. {evidence}", crate::limits::label(*cause)));
+        }
+        summary.wrap("    ", &alike[0].advice);
+    }
+}
+
 fn add_rules(summary: &mut Summary) {
     let Some(conformance) = &summary.record.conformance else { return };
     summary.gap();
@@ -66,7 +89,13 @@ fn add_rules(summary: &mut Summary) {
 fn wrap(lead: &str, text: &str, lines: &mut Vec<String>) {
     let indent = lead.chars().count();
     let mut line = lead.to_string();
-    for word in text.split(' ') {
+    // A command stays on one line, so that it can be pasted.
+    let mut is_code = false;
+    let is_break = |c: char| {
+        is_code ^= c == '`';
+        c == ' ' && !is_code
+    };
+    for word in text.split(is_break) {
         let length = line.chars().count();
         if length > indent && length + word.chars().count() > WIDTH {
             lines.push(line.trim_end().into());

@@ -3,7 +3,6 @@
 use crate::Disk;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 const ROOT: &str = "/sys/fs/cgroup";
@@ -16,8 +15,6 @@ pub struct Cgroup {
 impl Cgroup {
     /// `controller` is its name in version 1.
     fn new(controller: &str) -> Self {
-        static MADE: AtomicUsize = AtomicUsize::new(0);
-        let number = MADE.fetch_add(1, Ordering::Relaxed);
         // Below our own group, whose limits then still hold. Version 2 does not allow that.
         let groups = fs::read_to_string("/proc/self/cgroup").unwrap();
         let own = groups.lines().find_map(|line| {
@@ -29,8 +26,9 @@ impl Cgroup {
             // A container sees its own group as the root.
             Some(hierarchy.join(own)).filter(|group| group.exists()).unwrap_or(hierarchy)
         });
-        let folder = parent.join(format!("feedbench-test-{}-{number}", std::process::id()));
-        fs::create_dir(&folder).unwrap();
+        // A process id would not be unique, since some tiers have ids of their own.
+        let folder =
+            tempfile::Builder::new().prefix("feedbench-test-").tempdir_in(parent).unwrap().keep();
         Self { folder, is_version_1: own.is_some() }
     }
 
@@ -47,18 +45,25 @@ impl Cgroup {
         read_bytes_per_second: Option<u64>,
         write_bytes_per_second: Option<u64>,
     ) -> Self {
-        let device = disk.number();
-        let mut group = Self::new("blkio");
-        for (direction, rate) in
-            [("read", read_bytes_per_second), ("write", write_bytes_per_second)]
+        let group = Self::new("blkio");
+        for (limit, rate) in
+            [("read_bps", read_bytes_per_second), ("write_bps", write_bytes_per_second)]
         {
-            let Some(rate) = rate else { continue };
-            group = group.with(
-                (&format!("blkio.throttle.{direction}_bps_device"), format!("{device} {rate}")),
-                ("io.max", format!("{device} {}bps={rate}", &direction[..1])),
-            );
+            rate.into_iter().for_each(|rate| group.set_throttle(disk, limit, rate));
         }
         group
+    }
+
+    /// Sets or changes a limit of a group from `throttle`: `read_bps`, `write_bps`, `read_iops` or
+    /// `write_iops`.
+    pub fn set_throttle(&self, disk: &Disk, limit: &str, rate: u64) {
+        let device = disk.number();
+        let (direction, unit) = limit.split_once('_').unwrap();
+        let (file, value) = match self.is_version_1 {
+            true => (format!("blkio.throttle.{limit}_device"), format!("{device} {rate}")),
+            false => ("io.max".into(), format!("{device} {}{unit}={rate}", &direction[..1])),
+        };
+        fs::write(self.folder.join(file), value).unwrap();
     }
 
     pub fn memory(mib: u64) -> Self {

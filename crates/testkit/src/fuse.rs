@@ -1,5 +1,6 @@
 //! A FUSE mount that shows a folder with the latency and faults of a file server. Needs root.
 
+use crate::delay::{Delay, Load};
 use crate::fault::{Answer, Call, Effect, Fault, FaultInjector};
 use crate::ration::Ration;
 use crate::write_once::{Uploads, refusal};
@@ -16,10 +17,9 @@ use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{DirEntryExt, FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::mpsc::{self, Sender};
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use tempfile::TempDir;
 
 /// Long enough that no test looks a name up twice.
@@ -28,12 +28,16 @@ const TTL: Duration = Duration::from_secs(600);
 /// The handle of the descriptor that made a file.
 const CREATOR: FileHandle = FileHandle(1);
 
-const LAST_STRETCH: Duration = Duration::from_micros(150);
-
 #[derive(Clone, Debug, Default)]
 pub struct Behaviour {
     /// Of each lookup, open and read.
     pub latency: Duration,
+    /// Each of those takes up to this much longer, drawn evenly.
+    pub jitter: Duration,
+    /// Writes wait out the latency too.
+    pub delays_writes: bool,
+    /// Reads and writes together move no more than this.
+    pub bytes_per_second: Option<f64>,
     /// Reads return at most this many bytes.
     pub longest_read: Option<u32>,
     pub fault: Option<Fault>,
@@ -50,13 +54,6 @@ pub struct Behaviour {
     pub rations: Vec<(Call, f64)>,
 }
 
-#[derive(Default)]
-struct Load {
-    held: AtomicUsize,
-    most_held: AtomicUsize,
-    answered: AtomicUsize,
-}
-
 struct Server {
     behaviour: Behaviour,
     /// By inode number, which is the backing folder's own except for the root.
@@ -66,9 +63,9 @@ struct Server {
     /// Set if it `writes_once`.
     uploads: Option<Arc<Uploads>>,
     injector: Arc<FaultInjector>,
-    delayed: Sender<(Instant, Answer)>,
+    delay: Delay,
     rations: Vec<(Call, Ration)>,
-    load: Arc<Load>,
+    pipe: Option<Ration>,
 }
 
 fn attributes(path: &Path, ino: Option<INodeNo>) -> io::Result<FileAttr> {
@@ -149,24 +146,40 @@ impl Server {
         work: impl FnOnce() -> io::Result<T>,
         answer: impl FnOnce(io::Result<T>) + Send + 'static,
     ) {
+        self.serve_bytes(call, path, work, |_| 0, answer);
+    }
+
+    /// A call waits for its ration, then for the pipe if it moves bytes, and then out its latency.
+    fn serve_bytes<T: Send + 'static>(
+        &self,
+        call: Call,
+        path: &Path,
+        work: impl FnOnce() -> io::Result<T>,
+        bytes_of: impl FnOnce(&T) -> usize,
+        answer: impl FnOnce(io::Result<T>) + Send + 'static,
+    ) {
         let effect = self.injector.effect_on(call, path);
         let result = match effect {
             Some(Effect::Fail(errno)) => Err(errno.into()),
             _ => work(),
         };
         let ration = self.rations.iter().find(|(own, _)| *own == call && result.is_ok());
-        let answer: Answer = Box::new(move || answer(result));
-        if let Some((_, ration)) = ration {
-            return ration.enqueue(answer);
+        let bytes = result.as_ref().map_or(0, bytes_of);
+        let mut answer: Answer = Box::new(move || answer(result));
+        if let Some(Effect::Stall) = effect {
+            return self.injector.hold(answer);
         }
-        match (effect, call) {
-            (Some(Effect::Stall), _) => self.injector.hold(answer),
-            (_, Call::Lookup | Call::Open | Call::Read) => {
-                let held = self.load.held.fetch_add(1, Ordering::Relaxed) + 1;
-                self.load.most_held.fetch_max(held, Ordering::Relaxed);
-                self.delayed.send((Instant::now() + self.behaviour.latency, answer)).unwrap();
-            }
-            _ => answer(),
+        let is_delayed_write = call == Call::Write && self.behaviour.delays_writes;
+        if is_delayed_write || matches!(call, Call::Lookup | Call::Open | Call::Read) {
+            let delay = self.delay.clone();
+            answer = Box::new(move || delay.hold(answer));
+        }
+        if let Some(pipe) = self.pipe.clone().filter(|_| bytes > 0) {
+            answer = Box::new(move || pipe.enqueue(bytes as f64, answer));
+        }
+        match ration {
+            Some((_, ration)) => ration.enqueue(1.0, answer),
+            None => answer(),
         }
     }
 }
@@ -273,7 +286,7 @@ impl Filesystem for Server {
             data.truncate(len);
             Ok(data)
         };
-        self.serve(Call::Read, &path, read, |data| match data {
+        self.serve_bytes(Call::Read, &path, read, Vec::len, |data| match data {
             Ok(data) => reply.data(&data),
             Err(error) => reply.error(error.into()),
         });
@@ -366,10 +379,16 @@ impl Filesystem for Server {
             self.check_upload(|uploads| uploads.write(ino.0, offset, len.into()))?;
             File::options().write(true).open(&path)?.write_all_at(data, offset)
         };
-        self.serve(Call::Write, &path, write, move |written| match written {
-            Ok(()) => reply.written(len),
-            Err(error) => reply.error(error.into()),
-        });
+        self.serve_bytes(
+            Call::Write,
+            &path,
+            write,
+            |()| len as usize,
+            move |written| match written {
+                Ok(()) => reply.written(len),
+                Err(error) => reply.error(error.into()),
+            },
+        );
     }
 
     fn fsync(&self, _: &Request, ino: INodeNo, _: FileHandle, _: bool, reply: ReplyEmpty) {
@@ -457,23 +476,8 @@ pub struct SlowMount {
 
 impl SlowMount {
     pub fn new(backing: &Path, behaviour: Behaviour) -> Self {
-        let (delayed, due) = mpsc::channel::<(Instant, Answer)>();
-        let load = Arc::<Load>::default();
-        let timer_load = load.clone();
-        // All requests wait equally long, so they fall due in the order in which they came.
-        std::thread::spawn(move || {
-            rustix::thread::set_current_timer_slack(std::num::NonZero::new(1)).unwrap();
-            for (time, answer) in due {
-                // A sleep would overshoot, and make the latency longer than stated.
-                std::thread::sleep(time.saturating_duration_since(Instant::now() + LAST_STRETCH));
-                while Instant::now() < time {
-                    std::thread::yield_now();
-                }
-                timer_load.held.fetch_sub(1, Ordering::Relaxed);
-                timer_load.answered.fetch_add(1, Ordering::Relaxed);
-                answer();
-            }
-        });
+        let delay = Delay::new(behaviour.latency, behaviour.jitter);
+        let load = delay.load.clone();
         let paths = Mutex::new(HashMap::from([(INodeNo::ROOT.0, backing.to_path_buf())]));
         let injector = Arc::new(FaultInjector::new(behaviour.fault));
         let unlinked = Mutex::default();
@@ -485,12 +489,12 @@ impl SlowMount {
                 .iter()
                 .map(|&(call, rate)| (call, Ration::new(rate)))
                 .collect(),
+            pipe: behaviour.bytes_per_second.map(Ration::new),
             behaviour,
             paths,
             unlinked,
             injector: injector.clone(),
-            delayed,
-            load: load.clone(),
+            delay,
         };
         let mut point = tempfile::Builder::new().prefix("feedbench-fuse-").tempdir().unwrap();
         point.disable_cleanup(true);

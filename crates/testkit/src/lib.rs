@@ -1,6 +1,7 @@
 //! Storage of known behaviour for tests and benchmarks. Each rig removes itself when dropped.
 
 mod cgroup;
+mod delay;
 mod disk;
 mod fault;
 mod fuse;

@@ -133,6 +133,14 @@ impl Codebook {
         self.bounds.windows(2).map(|ends| ends[0]..ends[1])
     }
 
+    /// Writes the vector that a code stands for.
+    pub fn decode(&self, code: &[u8], out: &mut [f32]) {
+        for (subspace, &centre) in self.subspaces().zip(code) {
+            let values = self.centres[subspace.clone()].iter().map(|row| row[usize::from(centre)]);
+            out[subspace].iter_mut().zip(values).for_each(|(place, value)| *place = value);
+        }
+    }
+
     /// Fills a row for each subspace with the query's squared distance to its centres.
     pub fn tabulate(&self, query: &[f32], table: &mut [Row]) {
         Arch::new().dispatch(Kernel::Tabulate(self, query, table));

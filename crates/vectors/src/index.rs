@@ -87,6 +87,12 @@ impl Index {
         })
     }
 
+    /// Writes a vector near the one that has this id, from what is in memory.
+    pub fn approximate(&self, id: u32, out: &mut [f32]) {
+        let code_bytes = self.codebook.code_bytes();
+        self.codebook.decode(&self.codes[id as usize * code_bytes..][..code_bytes], out);
+    }
+
     /// Small nodes share a block, and large ones start on one.
     #[inline]
     pub fn offset_of(&self, id: u32) -> u64 {

@@ -5,12 +5,24 @@ use feedbench_core::clock::{NEVER, Nanos};
 use feedbench_core::latency::Latencies;
 use feedbench_core::stats::ratio;
 use feedbench_core::{Error, Result};
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 pub struct QuerySet {
     pub vectors: Vec<f32>,
     pub truth: Truth,
+}
+
+/// Makes the query that has this number among those without a ground truth.
+pub type MakeQuery = Arc<dyn Fn(u64, &mut [f32]) + Send + Sync>;
+
+/// Queries that do not repeat: these of the ones with a ground truth, and then new ones.
+pub struct Fresh {
+    pub known: Range<u64>,
+    pub make: MakeQuery,
+    /// The new ones are numbered from here.
+    pub first: u64,
 }
 
 pub struct QueryRun {
@@ -21,6 +33,8 @@ pub struct QueryRun {
     most_queries: u64,
     /// The number of the query at which the cycle begins.
     pub first_query: u64,
+    /// If set, it takes the place of the cycle.
+    pub fresh: Option<Fresh>,
     issued: AtomicU64,
     began: OnceLock<Nanos>,
     /// The first answer to each query.
@@ -67,6 +81,7 @@ impl QueryRun {
             length: length.unwrap_or(NEVER),
             most_queries: most_queries.unwrap_or(u64::MAX),
             first_query: 0,
+            fresh: None,
             issued: AtomicU64::new(0),
             began: OnceLock::new(),
         }
@@ -77,14 +92,34 @@ impl QueryRun {
         &self.query_set.vectors[number * dimension..][..dimension]
     }
 
-    /// Returns the number of the next query in the cycle, or `None` when the run is over.
+    /// Replaces `out` with a query, which need not have a ground truth.
+    pub fn write_query(&self, number: usize, out: &mut Vec<f32>) {
+        let new = number.checked_sub(self.answers.len());
+        self.query(if new.is_some() { 0 } else { number }).clone_into(out);
+        if let Some((fresh, new)) = self.fresh.as_ref().zip(new) {
+            (fresh.make)(fresh.first.wrapping_add(new as u64), out);
+        }
+    }
+
+    /// Returns the number of the next query, or `None` when the run is over. Those with a ground
+    /// truth have the lowest numbers.
     pub fn next(&self, now: Nanos) -> Option<usize> {
         if now >= self.began.get_or_init(|| now) + self.length {
             return None;
         }
         let issued = self.issued.fetch_add(1, Relaxed);
-        (issued < self.most_queries)
-            .then(|| ((self.first_query + issued) % self.answers.len() as u64) as usize)
+        let with_truth = self.answers.len() as u64;
+        let number = match &self.fresh {
+            None => (self.first_query + issued) % with_truth,
+            Some(Fresh { known, .. }) if known.start + issued < known.end => known.start + issued,
+            Some(_) => with_truth + issued,
+        };
+        (issued < self.most_queries).then_some(number as usize)
+    }
+
+    /// The number of queries that were begun.
+    pub fn asked(&self) -> u64 {
+        self.issued.load(Relaxed).min(self.most_queries)
     }
 
     pub fn fraction(&self, elapsed: Nanos) -> f64 {
@@ -106,7 +141,7 @@ impl QueryRun {
         query_stats.latency.record(ended - began);
         self.record_end(query_stats, ended);
         let ids = ids.take(self.top_k);
-        let [times, found] = &self.hits[number];
+        let Some([times, found]) = self.hits.get(number) else { return };
         let nearest = self.query_set.truth.ids(number)[..self.top_k].iter();
         found.fetch_add(
             nearest.filter(|&&near| ids.clone().any(|id| id == near)).count() as u64,
@@ -124,6 +159,9 @@ impl QueryRun {
 
     /// No search can find anything nearer than the truth.
     pub fn check_distances(&self, number: usize, nearest: &[(f32, u32)]) -> Result<()> {
+        if number >= self.answers.len() {
+            return Ok(());
+        }
         let mut pairs = nearest.iter().zip(self.query_set.truth.distances(number));
         pairs.find(|(found, stated)| is_clearly_less(found.0, **stated)).map_or(Ok(()), |(found, _)| {
             Err(Error::failed(format!(
@@ -148,14 +186,14 @@ impl QueryRun {
     }
 }
 
-#[derive(serde::Serialize, serde::Deserialize)]
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub struct Recall {
     top_k: usize,
     of_queries: Vec<[u64; 2]>,
 }
 
 impl Recall {
-    /// Adds another host's recall of the same run.
+    /// Adds the recall of another host, or of another run with the same settings.
     pub fn add(&mut self, more: Self) {
         for (own, [times, found]) in self.of_queries.iter_mut().zip(more.of_queries) {
             *own = [own[0] + times, own[1] + found];

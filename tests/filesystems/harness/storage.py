@@ -93,8 +93,9 @@ class GuestStorage:
         self.add_hosts("b")
         return "b"
 
-    def mount(self, host, export, path):
-        self.start(f"mount-export {self.name} {export} {path}", host).wait().expect(0)
+    def mount(self, host, export, path, options=""):
+        command = f"mount-export {self.name} {export} {path} {options}"
+        self.start(command, host).wait().expect(0)
 
     def start(self, command, host):
         """The guest's ssh would start five programs on the way, which is slow to emulate."""

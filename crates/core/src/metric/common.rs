@@ -24,7 +24,7 @@ crate::metrics! {
         CPU_SECONDS_PER_GIB = "cpu_seconds_per_gib", Seconds, Lower, "The CPU time that feedbench used for each GiB that it moved while measuring.";
         CPU_CORES = "cpu_cores", Number, Lower, "The number of cores that feedbench kept busy while measuring.";
         FLATTERED = "flattered", Flag, Neither, "1 if this host's memory is known to have done some of the storage's work.";
-        LIMITED_BY_CLIENT = "limited_by_client", Flag, Neither, "1 if the client's processors, memory or limits held the work back.";
+        LIMITED_BY_CLIENT = "limited_by_client", Flag, Neither, "1 if one of the `limits` has the cause `client_cpu` or `client_limits`.";
     }
     "Sizing, generating, cleaning, publishing and dry runs" {
         FILES = "files", Number, Neither, "The number of files in the dataset or in one checkpoint, or of those removed or published.";
@@ -54,6 +54,13 @@ crate::metrics! {
         STDEV_BYTES_PER_SECOND = "stdev_bytes_per_second", BytesPerSecond, Neither, "The standard deviation of `bytes_per_second` over a point's repetitions.";
         IS_KNEE = "is_knee", Flag, Neither, "1 for the cheapest point within 95% of the best among those like it.";
     }
+    "Each of the `probes`, beside `bytes_per_second`, `iops`, `files_per_second` and `requests_in_flight_max`" {
+        PROBE_SECONDS = "probe_seconds", Seconds, Neither, "The time from the probe's first request until its last one was back.";
+        REQUEST_BYTES = "request_bytes", Bytes, Neither, "The size of the requests that the probe made; the end of a file makes one shorter.";
+        WORKING_SET_BYTES = "working_set_bytes", Bytes, Neither, "The size of the data from which the probe read.";
+        NFS_QUEUE_SECONDS = "nfs_queue_seconds", Seconds, Lower, "The mean time for which a transfer waited in the NFS client before it was sent.";
+        NFS_ROUND_TRIP_SECONDS = "nfs_round_trip_seconds", Seconds, Lower, "The mean time from sending a transfer to the NFS server until its answer came.";
+    }
     "With GPU telemetry, of a back end or a sweep's point" {
         GPU_PCIE_RX_BYTES_PER_SECOND = "gpu_pcie_rx_bytes_per_second", BytesPerSecond, Higher, "The mean rate at which the GPU received, over the samples in which it was transferring.";
         GPU_PCIE_RX_P95_BYTES_PER_SECOND = "gpu_pcie_rx_p95_bytes_per_second", BytesPerSecond, Higher, "The 95th percentile of the rate at which the GPU received in those samples.";
@@ -62,7 +69,7 @@ crate::metrics! {
     "On a bucket" {
         FIRST_BYTE_P50_SECONDS = "first_byte_p50_seconds", Seconds, Lower, "The median time from sending a read until its answer began, connecting included.";
         FIRST_BYTE_P99_SECONDS = "first_byte_p99_seconds", Seconds, Lower, "The 99th percentile of the time from sending a read until its answer began, connecting included.";
-        HTTP_REQUESTS = "http_requests", Number, Neither, "The number of requests that the whole command sent.";
+        HTTP_REQUESTS = "http_requests", Number, Neither, "The number of requests that the whole command sent, without its probes.";
         RETRIES = "retries", Number, Lower, "The number of requests that repeated an earlier one.";
         THROTTLED_REQUESTS = "throttled_requests", Number, Lower, "The number of requests that were answered with 429 or 503.";
     }

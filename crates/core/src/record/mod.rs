@@ -7,6 +7,7 @@ mod device;
 mod diagnosis;
 mod gpu;
 mod host;
+mod limit;
 mod metrics;
 mod series;
 mod warning;
@@ -16,6 +17,7 @@ pub use device::{Device, SweepPoint};
 pub use diagnosis::{Diagnosis, Health};
 pub use gpu::{Gpu, Spread};
 pub use host::{Engine, Host, Mount, Straggler};
+pub use limit::{Cause, Change, Limit, Probe};
 pub use metrics::{Figure, Metrics};
 pub use series::{Point, Series};
 pub use warning::{Code, Doubt, Warning};
@@ -67,6 +69,12 @@ pub struct Record {
     pub warnings: Vec<Warning>,
     pub client: Client,
     pub metrics: Metrics,
+    /// What stopped each part of the work from doing more.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub limits: Vec<Limit>,
+    /// The experiments by which the limits were found, in order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub probes: Vec<Probe>,
     /// Where the proof of the bytes moved comes from.
     pub evidence: Vec<Evidence>,
     /// Epochs, runs and other stretches of the work, in order.
@@ -193,6 +201,21 @@ impl Record {
     /// If that tree is an export of feedbench's, returns the `started_at` of its record.
     pub fn exported_from(&self) -> Option<&str> {
         self.plan[EXPORTED_FROM].as_str()
+    }
+
+    /// The command line for a shell. It lacks the name of the result's folder, which could not be
+    /// used again.
+    pub fn repeating_command(&self) -> String {
+        let mut words = self.command_line.iter().skip(1);
+        let mut kept = vec!["feedbench".to_string()];
+        while let Some(word) = words.next() {
+            if word == "--result-folder-name" {
+                words.next();
+            } else if !word.starts_with("--result-folder-name=") {
+                kept.push(crate::suggest::shell_word(word));
+            }
+        }
+        kept.join(" ")
     }
 
     /// The phases of one kind, in order.

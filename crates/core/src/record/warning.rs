@@ -54,10 +54,12 @@ codes! {
     NoReads = "no_reads", NotTheStorage, "the node cache held every node that was visited";
     Holes = "holes", Some, "files take less space than their size";
     Unverified = "unverified", Some, "no counter confirms that the bytes came from the storage or reached it, and nothing shows that they did not";
-    ClientLimited = "client_limited", Some, "processors were 85% busy, steps began late, or ranks waited for payload";
+    ClientLimited = "client_limited", Some, "feedbench lacked processor time, which is the cause `client_cpu` of [a limit](diagnosis.md)";
     ConcurrencyCut = "concurrency_cut", Some, "memory, descriptors or threads allowed fewer requests than the workload would make";
     TransferCut = "transfer_cut", Some, "a checkpoint's transfers or buffers were cut to fit the memory";
     SmallDataset = "small_dataset", Some, "the dataset is small enough for a server's cache to hold";
+    ServerCache = "server_cache", Some, "probes showed that a cache below this host served much of the run";
+    Unsteady = "unsteady", Some, "the storage's speed changed during the run; a search's pass is withheld";
     Indicative = "indicative", None, "the result is `quick`'s, whose data a server's cache may hold";
     FilesShrunk = "files_shrunk", None, "`quick` had no room or time for whole files";
     LimitNotReached = "limit_not_reached", Some, "the most accelerators or users tried still held";
@@ -66,7 +68,7 @@ codes! {
     StorageFull = "storage_full", Some, "the storage filled up before the KV cache's capacity was reached";
     RowsSkipped = "rows_skipped", None, "a trace has rows that cannot be replayed";
     QueriesFailed = "queries_failed", Some, "Milvus declined some queries";
-    FewQueries = "few_queries", Some, "a run ended before every query was asked once";
+    FewQueries = "few_queries", Some, "the runs ended before every query with a ground truth was asked";
     Unfilled = "unfilled", Some, "a target has holes or deallocated blocks, so reads are an upper bound";
     NoIommu = "no_iommu", None, "a controller was bound to uio_pci_generic";
     Retries = "retries", None, "requests to the bucket were repeated, and the figures include that time";

@@ -8,6 +8,7 @@ pub use hosts::{HostFlags, LAUNCHED_FLAG, Mpirun, Placing, USUAL_HOST_TIMEOUT};
 pub use output::{Output, OutputFlags};
 pub use targets::{ConfigFlags, TargetFlags};
 
+use crate::diagnosis::Probing;
 use clap::{Args, ValueEnum};
 use feedbench_core::{Error, Result, units};
 use feedbench_gpu::Source as TelemetrySource;
@@ -53,6 +54,29 @@ pub struct Printing {
     /// Check and print what would be done, and change nothing
     #[arg(long)]
     pub dry_run: bool,
+}
+
+#[derive(Args, Clone, Copy)]
+#[command(next_help_heading = "Diagnosis")]
+pub struct DiagnosisFlags {
+    /// Afterwards, find what limited the work by probes of 30 s at most [default: in a search]
+    #[arg(long)]
+    diagnose: bool,
+    /// Make no probes, even in a search
+    #[arg(long, conflicts_with = "diagnose")]
+    no_diagnose: bool,
+}
+
+impl DiagnosisFlags {
+    pub fn resolve(self, is_search: bool) -> Probing {
+        if self.diagnose {
+            Probing::Always
+        } else if is_search && !self.no_diagnose {
+            Probing::AfterShortfall
+        } else {
+            Probing::Off
+        }
+    }
 }
 
 #[derive(Args)]

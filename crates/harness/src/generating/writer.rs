@@ -143,7 +143,7 @@ impl<'a> Writer<'a> {
             counts = counts_of(&driven, job);
             effort = driven.effort;
             if time_limit != NEVER || to_write == 0 {
-                measurement.judge_client(None);
+                measurement.leave_the_client_unjudged();
             }
             driven.result.and(job.check_hosts())?;
             self.sync(job)

@@ -1,6 +1,7 @@
 //! The storage under test as this host finds it, and reactors to reach it.
 
 mod preflight;
+mod probing;
 
 use crate::budget::{Budget, Demand, Grant};
 use crate::space::{self, Need};
@@ -29,6 +30,7 @@ use std::sync::Arc;
 /// Faulting in many GiB of buffers can outlast a short `--io-timeout`.
 const LEAST_SETUP_TIME: Nanos = 300 * clock::SECOND;
 
+#[derive(Clone)]
 enum Medium {
     /// Moves no data. Has the engine's name.
     Dataless(&'static str, Arc<dyn Backend>),
@@ -37,6 +39,7 @@ enum Medium {
     Bucket(Arc<Remote>, PathBuf),
 }
 
+#[derive(Clone)]
 pub struct Site {
     medium: Medium,
     filesystems: Vec<Filesystem>,

@@ -1,9 +1,11 @@
 //! Runs the I/O threads to their end, while showing progress and checking for signals.
 
 use crate::Job;
+use crate::effort::Effort;
+use crate::signs::Stopwatch;
 use feedbench_core::Result;
 use feedbench_core::clock::{self, MILLISECOND, NEVER, Nanos};
-use feedbench_io::reactor::Totals;
+use feedbench_io::reactor::{Tally, Totals};
 use feedbench_raw::{Setup, Workers};
 use std::ops::Range;
 
@@ -18,16 +20,74 @@ pub enum Length {
     Bytes(u64),
 }
 
+/// Takes the effort of the measured time, in which the queues are always full.
+struct Timing {
+    in_flight: u64,
+    block_bytes: u64,
+    /// With the time and the totals at its start.
+    stopwatch: Option<(Stopwatch, Nanos, Totals)>,
+    effort: Effort,
+}
+
+impl Timing {
+    fn new(setup: &Setup) -> Self {
+        Self {
+            in_flight: (setup.queues * setup.depth) as u64,
+            block_bytes: setup.load.block_bytes.into(),
+            stopwatch: None,
+            effort: Effort::default(),
+        }
+    }
+
+    fn look(&mut self, is_measuring: bool, totals: Totals, job: &Job) {
+        if is_measuring {
+            let start = || (Stopwatch::start(job), clock::now(), totals);
+            let (stopwatch, _, at_start) = self.stopwatch.get_or_insert_with(start);
+            let moved = totals.since(*at_start);
+            stopwatch.note_progress(moved.read_bytes + moved.written_bytes, self.in_flight);
+            stopwatch.look_at_threads();
+        } else if let Some((stopwatch, began, at_start)) = self.stopwatch.take() {
+            self.effort =
+                stopwatch.stop(self.tally(totals.since(at_start), clock::now() - began), None);
+        }
+    }
+
+    /// The workers hand in their latencies only at their end, so each request has the mean here.
+    fn tally(&self, totals: Totals, span: Nanos) -> Tally {
+        let [reads, writes] =
+            [totals.read_bytes, totals.written_bytes].map(|it| it / self.block_bytes);
+        let request_time = u128::from(span) * u128::from(self.in_flight);
+        let mean = (request_time / u128::from((reads + writes).max(1))) as Nanos;
+        let mut tally = Tally {
+            totals,
+            span,
+            request_time,
+            most_in_flight: self.in_flight,
+            ..Tally::default()
+        };
+        tally.read.record_times(mean, reads);
+        tally.write.record_times(mean, writes);
+        tally
+    }
+}
+
 impl Job {
-    /// Calls `look` with whether the time is being measured: at both ends of that, and between.
+    /// Waits until all hosts are ready for a timed stretch. A host that sits it out calls this alone.
+    pub fn meet_workers(&mut self) -> Result<()> {
+        self.barrier()
+    }
+
+    /// Calls `look` with whether the time is being measured: at both ends of that, and between. The
+    /// effort is this host's in that time.
     pub fn run_workers(
         &mut self,
         stage: &str,
         setup: Setup,
         length: Length,
         mut look: impl FnMut(bool),
-    ) -> Result<(Workers, Result<()>)> {
+    ) -> Result<(Workers, Effort, Result<()>)> {
         self.begin_stage(stage);
+        let mut timing = Timing::new(&setup);
         let mut workers = Workers::new(setup)?;
         let mut window = None::<Range<Nanos>>;
         let mut began = NEVER;
@@ -35,7 +95,7 @@ impl Job {
         let result = loop {
             if window.is_none() && workers.is_ready() {
                 if let Length::Timed { .. } = length {
-                    self.barrier().unwrap_or_else(|error| workers.stop(error));
+                    self.meet_workers().unwrap_or_else(|error| workers.stop(error));
                 }
                 began = clock::now() + WAKING_TIME;
                 let span = match length {
@@ -50,9 +110,11 @@ impl Job {
             let span = window.clone().unwrap_or(NEVER..NEVER);
             let edge = [span.start, span.end].into_iter().find(|&edge| edge > now);
             let ended = workers.wait(edge.unwrap_or(NEVER).min(now + LOOK_INTERVAL));
-            look(span.contains(&clock::now()));
+            let is_measuring = span.contains(&clock::now());
+            look(is_measuring);
             let totals = workers.totals();
             if let Length::Timed { .. } = length {
+                timing.look(is_measuring && ended.is_none(), totals, self);
                 self.gauges().add(totals.since(std::mem::replace(&mut shown, totals)));
             }
             if let Some(result) = ended {
@@ -69,6 +131,6 @@ impl Job {
             self.report(totals, Some(fraction));
             self.check_interrupt().unwrap_or_else(|error| workers.stop(error));
         };
-        Ok((workers, self.share_outcome(result)))
+        Ok((workers, timing.effort, self.share_outcome(result)))
     }
 }

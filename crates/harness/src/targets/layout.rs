@@ -51,7 +51,7 @@ pub fn fill(all: &[Access], engine: Engine, io_timeout: Nanos, job: &mut Job) ->
         most_commands: u64::MAX,
     };
     let length = Length::Bytes(devices.iter().map(|device| device.bytes).sum());
-    job.run_workers("filling", setup(engine, devices, load, io_timeout), length, |_| ())?.1?;
+    job.run_workers("filling", setup(engine, devices, load, io_timeout), length, |_| ())?.2?;
     all.iter().try_for_each(|Access { device, .. }| match &device.endpoint {
         Endpoint::File(file) => {
             let file = file.clone();
@@ -85,7 +85,7 @@ pub fn filled_percent(
     };
     let setup = Setup { depth: 1, ..setup(engine, vec![device.clone()], load, io_timeout) };
     let length = Length::Bytes(SAMPLES * block_bytes);
-    let (workers, result) =
+    let (workers, _, result) =
         job.run_workers(&format!("sampling {}", device.name), setup, length, |_| ())?;
     let read = workers.accounts[0].reads.count();
     let blank = workers.accounts[0].blank_reads;

@@ -70,6 +70,7 @@ pub struct Reactors {
     io_timeout: Nanos,
     has_failed: bool,
     pub registered_buffers: bool,
+    pub has_virtual_time: bool,
 }
 
 /// How a run ended. What was measured is here even if it failed.
@@ -97,7 +98,13 @@ impl Reactors {
                 Err(RecvTimeoutError::Disconnected) => break,
             }
         }
-        Ok(Self { threads, io_timeout: setup.io_timeout, has_failed: false, registered_buffers })
+        Ok(Self {
+            threads,
+            io_timeout: setup.io_timeout,
+            has_failed: false,
+            registered_buffers,
+            has_virtual_time: setup.backend.has_virtual_time(),
+        })
     }
 
     pub fn count(&self) -> usize {

@@ -6,6 +6,7 @@ use feedbench_core::latency::Latencies;
 use feedbench_core::stats;
 use serde::{Deserialize, Serialize};
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicI64, Ordering};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Totals {
@@ -43,16 +44,27 @@ impl Totals {
 
 /// The totals of all reactors while they run, a tenth of a second old at most.
 #[derive(Debug, Default)]
-pub struct Gauges(Mutex<Totals>);
+pub struct Gauges {
+    totals: Mutex<Totals>,
+    in_flight: AtomicI64,
+}
 
 impl Gauges {
     pub fn add(&self, more: Totals) {
-        let mut totals = self.0.lock().expect("no holder of the totals panics");
+        let mut totals = self.totals.lock().expect("no holder of the totals panics");
         *totals = totals.plus(more);
     }
 
     pub fn read(&self) -> Totals {
-        *self.0.lock().expect("no holder of the totals panics")
+        *self.totals.lock().expect("no holder of the totals panics")
+    }
+
+    pub(super) fn change_in_flight(&self, from: usize, to: usize) {
+        self.in_flight.fetch_add(to as i64 - from as i64, Ordering::Relaxed);
+    }
+
+    pub fn in_flight(&self) -> u64 {
+        self.in_flight.load(Ordering::Relaxed) as u64
     }
 }
 
@@ -61,6 +73,9 @@ pub struct Tally {
     pub totals: Totals,
     pub sparse_files: u64,
     pub open: Latencies,
+    /// The number of those opens that began a write, and their summed time.
+    pub creates: u64,
+    pub create_time: u128,
     pub read: Latencies,
     pub write: Latencies,
     pub sync: Latencies,
@@ -88,6 +103,10 @@ impl Tally {
         if let Some(time) = done.first_byte_time {
             self.first_byte.record(time);
         }
+        if let (1.., Some(time)) = (done.written_bytes, done.open_time) {
+            self.creates += 1;
+            self.create_time += u128::from(time);
+        }
         let transfers = if done.written_bytes > 0 { &mut self.write } else { &mut self.read };
         for (time, histogram) in [
             (done.open_time, &mut self.open),
@@ -100,6 +119,14 @@ impl Tally {
                 self.request_time += u128::from(time);
             }
         }
+    }
+
+    /// The summed seconds of the requests that read and of those that wrote, with their opens.
+    pub fn seconds_by_direction(&self) -> [f64; 2] {
+        let writing =
+            self.write.total_seconds() + self.sync.total_seconds() + self.create_time as f64 / 1e9;
+        let all = (self.request_time as f64 / 1e9 - self.metadata.total_seconds()).max(writing);
+        [all - writing, writing]
     }
 
     /// By Little's law.
@@ -129,6 +156,8 @@ impl Tally {
         self.totals = self.totals.plus(other.totals);
         self.sparse_files += other.sparse_files;
         self.request_time += other.request_time;
+        self.creates += other.creates;
+        self.create_time += other.create_time;
         self.open.merge(&other.open);
         self.read.merge(&other.read);
         self.write.merge(&other.write);

@@ -60,6 +60,7 @@ pub struct Io {
     unseen: Vec<Completion>,
     tally: Tally,
     published: Totals,
+    published_in_flight: usize,
     gauges: Arc<Gauges>,
     pulse: Arc<AtomicU64>,
     io_timeout: Nanos,
@@ -78,6 +79,7 @@ impl Io {
             unseen: Vec::new(),
             tally: Tally::default(),
             published: Totals::default(),
+            published_in_flight: 0,
             gauges: setup.gauges.clone(),
             pulse,
             io_timeout: setup.io_timeout,
@@ -254,6 +256,10 @@ impl Io {
         self.pulse.store(clock::now(), Ordering::Relaxed);
         self.gauges.add(self.tally.totals.since(self.published));
         self.published = self.tally.totals;
+        // The requests that have just come back are about to be replaced, so they still count.
+        let in_flight = self.in_flight + self.unseen.len();
+        self.gauges.change_in_flight(self.published_in_flight, in_flight);
+        self.published_in_flight = in_flight;
     }
 
     fn check_time_outs(&self, task: &impl Task) -> Result<()> {

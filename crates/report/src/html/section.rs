@@ -3,12 +3,11 @@
 use crate::Entry;
 use crate::charts::{Plot, Stack};
 use crate::gpu::link_chart;
-use crate::limit::{Limit, limits};
+use crate::limits;
 use crate::summary::{self, Block, Summary};
 use crate::words::{division_words, status_word};
 use feedbench_core::metric::{Metric, Unit};
-use feedbench_core::record::{Host, Outcome, Record};
-use feedbench_core::suggest::shell_word;
+use feedbench_core::record::{Host, Outcome};
 use feedbench_core::units::{show_seconds, show_size};
 use serde::Serialize;
 
@@ -24,6 +23,14 @@ struct Rule<'a> {
     requirement: &'a str,
     outcome: Outcome,
     departures: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Limit<'a> {
+    subject: &'a str,
+    cause: &'static str,
+    evidence: &'a str,
+    advice: &'a str,
 }
 
 type Rows = Vec<(String, String)>;
@@ -60,7 +67,9 @@ pub struct Section<'a> {
     error: Option<&'a str>,
     answer: String,
     cards: Vec<Figure>,
-    limits: Vec<Limit>,
+    limits: Vec<Limit<'a>>,
+    probes: Vec<Vec<String>>,
+    next_commands: Vec<String>,
     figures: Vec<Figures>,
     stacks: Vec<Stack>,
     warnings: Vec<String>,
@@ -117,20 +126,6 @@ fn with_units_attached(sentence: &str) -> String {
     words.collect::<String>().trim().into()
 }
 
-/// Without the folder's name, which could not be used again.
-fn repeating_command(record: &Record) -> String {
-    let mut words = record.command_line.iter().skip(1);
-    let mut kept = vec!["feedbench".to_string()];
-    while let Some(word) = words.next() {
-        if word == "--result-folder-name" {
-            words.next();
-        } else if !word.starts_with("--result-folder-name=") {
-            kept.push(shell_word(word));
-        }
-    }
-    kept.join(" ")
-}
-
 impl<'a> Section<'a> {
     pub fn of(entry: &'a Entry) -> Self {
         let Entry { record, description, .. } = entry;
@@ -164,11 +159,18 @@ impl<'a> Section<'a> {
                 Rule { requirement: &check.requirement, outcome: check.outcome, departures }
             })
         });
+        let limits = record.limits.iter().map(|limit| Limit {
+            subject: &limit.subject,
+            cause: limits::label(limit.cause),
+            evidence: &limit.evidence,
+            advice: &limit.advice,
+        });
         let benchmark = format!("{} {}", record.workload, record.command);
         let benchmark = benchmark.trim_end_matches(" run");
         let summary = Summary::of(record, *description);
         let answer = summary.as_ref().map(Summary::sentence).unwrap_or_default();
         let stacks = description.stacks(record).into_iter().chain([link_chart(record)]);
+        let plots = description.plots(record).into_iter().chain(limits::working_sets(record));
         let minute = record.started_at.get(..16).unwrap_or(&record.started_at).replace('T', " ");
         // The reference notes neither its time zone, nor its command, nor much of its hosts.
         let is_own = !record.is_imported();
@@ -184,15 +186,17 @@ impl<'a> Section<'a> {
             answer: with_units_attached(&crate::terminal::printable(&answer)),
             stacks: stacks.filter(|stack| !stack.is_empty()).collect(),
             cards: description.cards(record).into_iter().filter_map(card).collect(),
-            limits: limits(record, *description),
+            limits: limits.collect(),
+            probes: limits::probe_table(record),
+            next_commands: summary.as_ref().map(|it| it.next_commands.clone()).unwrap_or_default(),
             figures: figures(summary.map(|summary| summary.blocks).unwrap_or_default()),
             warnings: crate::warnings::messages_of(&record.warnings),
             division: division_words(record),
             rules: rules.collect(),
-            plots: if is_own { description.plots(record) } else { Vec::new() },
+            plots: if is_own { plots.collect() } else { Vec::new() },
             metrics: record.metrics.names().map(figure).collect(),
             hosts: record.hosts.iter().filter(|_| is_own).map(host_rows).collect(),
-            command: repeating_command(record),
+            command: record.repeating_command(),
             source: &entry.source,
             version: &record.version,
         }

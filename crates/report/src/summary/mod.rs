@@ -5,7 +5,7 @@ pub(crate) mod hosts;
 
 use crate::Description;
 use feedbench_core::metric::{self, Metric};
-use feedbench_core::record::{Doubt, Metrics, Record, Status};
+use feedbench_core::record::{Cause, Doubt, Metrics, Record, Status};
 use feedbench_core::units::{show_count, show_number, show_plural, show_seconds, show_size};
 
 pub(crate) enum Block {
@@ -39,6 +39,8 @@ pub struct Summary<'a> {
     pub delay_words: &'static str,
     /// What holds for each of several hosts.
     pub of_each_host: Option<&'static str>,
+    /// The commands with which the output ends, for the user to paste.
+    pub next_commands: Vec<String>,
     pub(crate) blocks: Vec<Block>,
 }
 
@@ -54,6 +56,7 @@ impl<'a> Summary<'a> {
             standalone_answer: None,
             delay_words: "it took",
             of_each_host: None,
+            next_commands: Vec::new(),
             blocks: Vec::new(),
         })?;
         description.summarize(&mut summary);
@@ -131,14 +134,23 @@ impl<'a> Summary<'a> {
         self.metric(metric).map(words)
     }
 
-    /// Says what limited the search or the part of the work that `prefix` names.
-    pub fn limited_by(&self, prefix: &'static str) -> Option<String> {
+    /// Says what limited the subject, whose metrics stand behind `prefix`.
+    pub fn limited_by(&self, subject: &str, prefix: &'static str) -> Option<String> {
         if self.metric(metric::FLATTERED.behind(prefix)) == Some(1.0) {
             return Some("but not from storage (see the warnings)".into());
         }
-        self.worded(metric::LIMITED_BY_CLIENT.behind(prefix), |client| {
-            format!("limited by {}", if client == 1.0 { "this client" } else { "the storage" })
-        })
+        let limit = self.record.limits.iter().find(|limit| limit.subject == subject);
+        // A record of version 0.1.0 has no limits, and tells only of the client.
+        let by_client = self.metric(metric::LIMITED_BY_CLIENT.behind(prefix)) == Some(1.0);
+        let cause = limit.map(|limit| limit.cause).or(by_client.then_some(Cause::ClientCpu));
+        crate::limits::clause(cause?).map(String::from)
+    }
+
+    /// Such as " (6 to 7)", or nothing if the two are the same or not known.
+    pub fn range(&self, ends: [Metric; 2]) -> String {
+        let [low, high] = ends.map(|end| self.shown(end));
+        let range = low.zip(high).filter(|(low, high)| low != high);
+        range.map_or(String::new(), |(low, high)| format!(" ({low} to {high})"))
     }
 
     /// Summarizes a dry run, below any rows that the workload has added.

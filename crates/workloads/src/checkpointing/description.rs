@@ -1,13 +1,10 @@
 //! What the renderers are told of checkpointing's records.
 
-use super::metric::OfDirection;
 use super::metric::{self, Metric, Table};
-use super::run::{READS, WRITES};
 use feedbench_core::record::Record;
-use feedbench_core::units::{show_plural, show_seconds};
+use feedbench_core::units::show_seconds;
 use feedbench_report::charts::{self, Axis, Plot, Scale};
 use feedbench_report::compare::{Ranking, repeats_in, spread};
-use feedbench_report::limit::{Cause, Finding, Limit, Signs};
 use feedbench_report::sheet::{PER_GIB, Row};
 use feedbench_report::summary::Summary;
 use feedbench_report::{Card, Description, Entry};
@@ -50,19 +47,6 @@ impl Description for Records {
         }
     }
 
-    fn limits(&self, record: &Record) -> Vec<Limit> {
-        let limit = |(title, subject, of): (&str, &'static str, OfDirection)| {
-            let signs = Signs { is_of_writes: subject == WRITES, subject, ..Signs::of(record) };
-            signs.rate()?;
-            let found = signs.cache().or_else(|| signs.client()).or_else(|| straggler(record, &of));
-            Some(Limit::new(title, found.or_else(|| signs.storage())?))
-        };
-        [("Writes", WRITES, metric::WRITES), ("Reads", READS, metric::READS)]
-            .into_iter()
-            .filter_map(limit)
-            .collect()
-    }
-
     fn ranking(&self, entries: &[&Entry]) -> Ranking {
         if entries[0].record.command != "run" {
             return Ranking::default();
@@ -89,19 +73,6 @@ impl Description for Records {
     fn plots(&self, record: &Record) -> Vec<Plot> {
         ranks(record).into_iter().chain(charts::usual(record)).collect()
     }
-}
-
-fn straggler(record: &Record, of: &OfDirection) -> Option<Finding> {
-    // Where many lag, they are sharing a full storage unevenly.
-    let few = (record.ranks.len() as f64 / 20.0).max(1.0);
-    let count = record.metrics.get(of.stragglers).filter(|count| (1.0..=few).contains(count))?;
-    let ranks = show_plural(count as u64, "rank");
-    let slowest = record.metrics.shown(of.rank_max_seconds)?;
-    let median = record.metrics.shown(of.rank_median_seconds)?;
-    Some((
-        Cause::Straggler,
-        format!("{ranks} lagged. The slowest took {slowest}, and the median {median}."),
-    ))
 }
 
 fn ranks(record: &Record) -> Option<Plot> {

@@ -69,6 +69,11 @@ impl Figures {
         Phase { kind: self.direction.kind.into(), name, counted: true, seconds, metrics }
     }
 
+    /// The bytes and the seconds of each checkpoint.
+    pub fn repeats(&self) -> impl Iterator<Item = (u64, f64)> {
+        self.seconds.iter().map(|&seconds| (self.checkpoint_bytes, seconds))
+    }
+
     /// Each rank's mean over the checkpoints.
     pub fn rank_means(&self, part: fn(&RankTime) -> Nanos) -> Vec<f64> {
         seconds_of(&self.ranks, part).iter().map(|sum| sum / self.seconds.len() as f64).collect()

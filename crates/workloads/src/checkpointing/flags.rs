@@ -5,7 +5,7 @@ use super::plan::{ReadBack, Run, Selection, Workload};
 use clap::{Args, Parser};
 use feedbench_core::{Error, Result, units};
 use feedbench_harness::flags::{
-    EngineFlags, HostFlags, Overrides, Printing, Remark, Requirement, ResultOptions,
+    DiagnosisFlags, EngineFlags, HostFlags, Overrides, Printing, Remark, Requirement, ResultOptions,
 };
 use feedbench_harness::{Flags, Invocation};
 use feedbench_plan::settings::Setting;
@@ -107,6 +107,8 @@ pub struct RunFlags {
     #[command(flatten)]
     engine: EngineFlags,
     #[command(flatten)]
+    diagnosis: DiagnosisFlags,
+    #[command(flatten)]
     printing: Printing,
     #[command(flatten)]
     results: ResultOptions,
@@ -139,7 +141,10 @@ impl Flags for Command {
                 let run = run.read_back_on(&placing.hosts, flags.read_back, flags.remap_command)?;
                 let invocation =
                     Invocation::new(Plan::Run(run.into()), flags.printing, Some(flags.results));
-                Ok(invocation.on(placing).requiring(flags.require))
+                Ok(invocation
+                    .on(placing)
+                    .requiring(flags.require)
+                    .probing(flags.diagnosis.resolve(false)))
             }
         }
     }

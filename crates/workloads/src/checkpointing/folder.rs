@@ -245,6 +245,18 @@ impl Folder {
         files
     }
 
+    /// The names and sizes of the files that this host reads in so many reads. `name` is the
+    /// folder's, under the data directory.
+    pub fn files_read(&self, name: &str, reads: u64) -> Vec<(String, u64)> {
+        let of_step = |step: u64| {
+            let shards = self.read.iter().flat_map(|&rank| self.layout.shards(rank));
+            shards.map(move |shard| {
+                (format!("{name}/{}/{}", step_folder(step), shard.name), shard.bytes)
+            })
+        };
+        self.readable.clone().take(reads as usize).flat_map(of_step).collect()
+    }
+
     /// Closes the marker, which would keep the filesystem from being unmounted.
     pub fn let_go(&mut self) {
         self.access = Access::None;

@@ -3,18 +3,19 @@
 use super::figures::Figures;
 use super::folder::Folder;
 use super::loader::Loader;
-use super::metric;
 use super::pass::{Pass, RankTime, Ranks};
 use super::placement::Placement;
 use super::plan::{ReadBack, Run, Workload};
 use super::recipe::step_folder;
 use super::rules::{self, Observed};
 use super::saver::Saver;
-use feedbench_core::record::{Code, Metrics, Phase, Warning};
+use super::{limit, metric};
+use feedbench_core::record::{Cause, Code, Metrics, Phase, Warning};
 use feedbench_core::units::{MIB, show_plural, show_rate, show_seconds, show_size};
 use feedbench_core::{Error, Result, stats};
 use feedbench_harness::Job;
 use feedbench_harness::budget::{Budget, Demand};
+use feedbench_harness::diagnosis::{Direction, FileRig, Rig, Subject};
 use feedbench_harness::effort::Effort;
 use feedbench_harness::evidence::{HARMLESS_CACHED_SHARE, Meters, Origin};
 use feedbench_harness::measure::{Measured, Measurement};
@@ -29,7 +30,6 @@ use std::sync::Arc;
 
 /// Transfers shrink to this before ranks get fewer buffers.
 const SMALLEST_CUT_TRANSFER: u64 = MIB;
-const NOTABLE_STALL_PERCENT: f64 = 1.0;
 /// The subjects of evidence and warnings.
 pub const WRITES: &str = "checkpoint writes";
 pub const READS: &str = "checkpoint reads";
@@ -143,14 +143,27 @@ pub(super) fn measure(plan: &Run, site: &mut Site, job: &mut Job) -> Result<()> 
     let place = runner.site.surroundings(job);
     let mut observed = runner.folder.observed;
     job.announce_rules(rules::check(plan, &place, observed));
-    let result = runner.write_all(job).result.and_then(|()| {
+    let written = runner.write_all(job);
+    let wrote_to_cache = written.used_cache();
+    let result = written.result.and_then(|()| {
         observed.reads_were_cold = runner.read_all(job)?;
         Ok(())
     });
     let result = job.share_outcome(result);
     runner.record_figures(job);
     job.record.conformance = Some(rules::check(plan, &place, observed));
-    result
+    result?;
+    // Probes come last, so that they do not lengthen the gap between the writes and the reads.
+    runner.reactors = None;
+    let workload = &plan.workload;
+    job.expect_subjects(u64::from(workload.writes > 0) + u64::from(workload.reads > 0));
+    if workload.writes > 0 {
+        runner.diagnose_writes(wrote_to_cache, job)?;
+    }
+    if workload.reads > 0 {
+        runner.diagnose_reads(observed.reads_were_cold == Some(false), job)?;
+    }
+    Ok(())
 }
 
 /// Writes the plan's checkpoints into the folder `name`, removes them, and returns their figures.
@@ -158,11 +171,13 @@ pub fn write_and_remove(plan: &Run, name: &str, site: &mut Site, job: &mut Job) 
     let plan = &fit_to_budget(plan, job)?;
     let mut runner = Runner::start(plan, name, site, job)?;
     let measured = runner.write_all(job);
-    let by_client = measured.client_limit.is_some() || runner.site.answers_at_once();
-    let metrics = (runner.writes.metrics())
-        .with(metric::LIMITED_BY_CLIENT, u64::from(by_client))
-        .with(metric::FLATTERED, u64::from(measured.used_cache()));
-    measured.result.and(runner.folder.remove(job)).map(|()| metrics)
+    let used_cache = measured.used_cache();
+    runner.reactors = None;
+    let cause = measured.result.and_then(|()| runner.diagnose_writes(used_cache, job));
+    let metrics = runner.writes.metrics().with(metric::FLATTERED, u64::from(used_cache));
+    let removed = runner.folder.remove(job);
+    let by_client = cause?.is_of_the_client();
+    removed.map(|()| metrics.with(metric::LIMITED_BY_CLIENT, u64::from(by_client)))
 }
 
 struct Runner<'a> {
@@ -172,7 +187,8 @@ struct Runner<'a> {
     folder: Folder,
     placement: Placement,
     remap_seconds: Option<f64>,
-    reactors: Reactors,
+    /// `None` once the passes are over, so that probes have their memory.
+    reactors: Option<Reactors>,
     transfer_bytes: u64,
     files: u64,
     checkpoint_bytes: u64,
@@ -198,7 +214,7 @@ impl<'a> Runner<'a> {
         let ranks = 0..workload.layout.ranks;
         let bytes_of = |rank| workload.layout.rank_bytes(rank);
         Ok(Self {
-            reactors: site.reactors(&demand, job)?,
+            reactors: Some(site.reactors(&demand, job)?),
             transfer_bytes: demand.buffer_bytes as u64,
             writes: Figures::new(&metric::WRITES, ranks.clone().map(bytes_of).collect()),
             reads: Figures::new(
@@ -230,11 +246,12 @@ impl<'a> Runner<'a> {
         measurement: &mut Measurement,
         job: &mut Job,
     ) -> (Effort, Result<Vec<RankTime>>) {
+        let reactors = self.reactors.as_mut().expect("the passes are not over");
         let pause = self.plan.workload.pause_seconds;
-        if let Err(error) = job.pause(format!("waiting to {stage}"), pause, &mut self.reactors) {
+        if let Err(error) = job.pause(format!("waiting to {stage}"), pause, reactors) {
             return (Effort::default(), Err(error));
         }
-        let meeting = job.step_barrier(&self.reactors, 0, true);
+        let meeting = job.step_barrier(reactors, 0, true);
         let pass = Arc::new(Pass {
             step,
             folder: format!("{}/{}/", self.name, step_folder(step)),
@@ -247,13 +264,13 @@ impl<'a> Runner<'a> {
             rendezvous: meeting.rendezvous.clone(),
         });
         let files_of = |rank| pass.files(self.plan.workload.layout.shards(writer_of(rank)));
-        let shares = self.reactors.share_out(ranks.clone()).enumerate();
+        let shares = reactors.share_out(ranks.clone()).enumerate();
         let tasks = shares
             .map(|(reactor, ranks)| T::new(pass.clone(), reactor, ranks.map(files_of).collect()))
             .collect();
         let bytes = self.checkpoint_bytes as f64;
         let fraction = |done: Totals, _| (done.read_bytes + done.written_bytes) as f64 / bytes;
-        let driven = measurement.drive(stage, &mut self.reactors, tasks, fraction, job);
+        let driven = measurement.drive(stage, reactors, tasks, fraction, job);
         let all = driven.result.and_then(|()| {
             let own: Vec<(u64, RankTime)> =
                 ranks.zip(driven.tasks.iter().flat_map(T::times)).collect();
@@ -279,9 +296,8 @@ impl<'a> Runner<'a> {
     fn write_all(&mut self, job: &mut Job) -> Measured<()> {
         let writes = self.plan.workload.writes;
         job.measure(WRITES, Meters::of_site(self.site), |measurement, job| {
-            let result = (1..=writes).try_for_each(|step| self.write(step, measurement, job));
-            measurement.judge_client(Self::client_limit(&self.writes));
-            result
+            measurement.leave_the_client_unjudged();
+            (1..=writes).try_for_each(|step| self.write(step, measurement, job))
         })
     }
 
@@ -326,6 +342,7 @@ impl<'a> Runner<'a> {
             meters.watching(self.folder.sample_of_reads(), self.plan.storage.io_mode, true);
         let mut cached = Vec::new();
         let measured = job.measure(READS, meters, |measurement, job| {
+            measurement.leave_the_client_unjudged();
             (0..reads).try_for_each(|read| {
                 let step = self.folder.step_for_read(read);
                 cached.push(self.evict(step, false, job)?);
@@ -421,11 +438,26 @@ impl<'a> Runner<'a> {
         }
     }
 
-    /// Only rank 0 has the times of all ranks.
-    fn client_limit(figures: &Figures) -> Option<String> {
-        let stall = figures.stall_percent().filter(|&percent| percent >= NOTABLE_STALL_PERCENT);
-        let stall = stall
-            .map(|percent| format!("ranks waited for payload for {percent:.1}% of their time"));
-        figures.effort.saturation().or(stall)
+    fn diagnose_writes(&self, used_cache: bool, job: &mut Job) -> Result<Cause> {
+        let workload = &self.plan.workload;
+        let mut subject =
+            limit::subject(WRITES, Direction::Writes, &self.writes, workload, self.site, job);
+        subject.used_cache = used_cache;
+        // On a filesystem a rank has one write in flight, however many buffers it has.
+        subject.concurrency = subject.concurrency.filter(|_| self.site.is_bucket());
+        let mut rig =
+            FileRig::writing(self.site, self.name, &self.writes.effort, self.transfer_bytes);
+        // After a remap, the folder may be another one, and is no longer locked.
+        let rig = self.remap_seconds.is_none().then_some(&mut rig as &mut dyn Rig);
+        job.diagnose(&subject, rig)
+    }
+
+    fn diagnose_reads(&self, used_cache: bool, job: &mut Job) -> Result<Cause> {
+        let workload = &self.plan.workload;
+        let subject =
+            limit::subject(READS, Direction::Reads, &self.reads, workload, self.site, job);
+        let files = Arc::new(self.folder.files_read(self.name, workload.reads));
+        let mut rig = FileRig::reading(self.site, files, self.transfer_bytes, false);
+        job.diagnose(&Subject { used_cache, ..subject }, Some(&mut rig))
     }
 }

@@ -1,15 +1,14 @@
 //! What the renderers are told of the records of `dataset`.
 
 use super::metric::{self, Table};
-use feedbench_core::record::{Code, Phase, Record};
-use feedbench_core::units::{show_number, show_rate};
+use feedbench_core::record::{Phase, Record};
+use feedbench_core::units::show_number;
+use feedbench_report::GENERATED;
 use feedbench_report::charts::{self, Plot, Stack};
 use feedbench_report::compare::{Ranking, spread};
-use feedbench_report::limit::{Cause, Finding, Limit, Signs};
 use feedbench_report::sheet::{PER_GIB, Row};
 use feedbench_report::summary::Summary;
 use feedbench_report::{Card, Description, Entry};
-use feedbench_report::{GENERATED, gpu};
 
 pub struct Records;
 
@@ -68,11 +67,6 @@ impl Description for Records {
         }
     }
 
-    fn limits(&self, record: &Record) -> Vec<Limit> {
-        let limit = |phase: &Phase| Some(Limit::new(&phase.name, limit_of(record, phase)?));
-        record.phases_of("backend").filter_map(limit).collect()
-    }
-
     fn ranking(&self, entries: &[&Entry]) -> Ranking {
         let first = entries[0];
         let names = backend_names(&first.record);
@@ -121,33 +115,9 @@ impl Description for Records {
     }
 }
 
-/// With this share of its reference, a GPU's link is full.
-const FULL_LINK: f64 = 0.9;
-
 fn backend_names(record: &Record) -> Vec<&str> {
     let mut names: Vec<&str> =
         record.phases_of("backend").map(|phase| phase.name.as_str()).collect();
     names.sort_unstable();
     names
-}
-
-fn limit_of(record: &Record, backend: &Phase) -> Option<Finding> {
-    let name = backend.name.as_str();
-    let signs = Signs { metrics: &backend.metrics, subject: name, ..Signs::of(record) };
-    let files = show_number(signs.metric(metric::FILES_PER_SECOND)?);
-    let link = signs.metric(metric::GPU_PCIE_RX_BYTES_PER_SECOND).zip(gpu::reference(record));
-    Some(match (signs.cache(), signs.warning(Code::ClientLimited), link) {
-        (Some(cached), ..) => cached,
-        (.., Some((received, most))) if received >= FULL_LINK * most => {
-            let [received, most] = [received, most].map(show_rate);
-            (Cause::GpuLink, format!("It carried {received}, and nvbandwidth got {most}."))
-        }
-        (_, Some(message), _) => (Cause::ClientCpu, message),
-        _ if ["posix", "cufile"].contains(&name) => {
-            (Cause::Serial, format!("Each read waited for the last, at {files} files/s."))
-        }
-        // What held an outside program back is not in the record.
-        _ if name.starts_with("aisio") => return None,
-        _ => (Cause::Storage, format!("It gave {files} files/s, with no sign of another limit.")),
-    })
 }

@@ -4,7 +4,9 @@ use super::Plan;
 use super::plan::{Backend, Generate, Load, Shape};
 use clap::{Args, Parser};
 use feedbench_core::{Result, units};
-use feedbench_harness::flags::{EngineFlags, Printing, Remark, ResultOptions, read_settings_file};
+use feedbench_harness::flags::{
+    DiagnosisFlags, EngineFlags, Printing, Remark, ResultOptions, read_settings_file,
+};
 use feedbench_harness::{Flags, Invocation};
 use feedbench_plan::DEFAULT_SEED;
 use feedbench_plan::io::{DeviceConfig, Engine, pci_address};
@@ -103,6 +105,8 @@ pub struct LoadFlags {
     #[arg(long, value_name = "SIZE", help_heading = "Extents", value_parser = units::parse_size)]
     max_file_size: Option<u64>,
     #[command(flatten)]
+    diagnosis: DiagnosisFlags,
+    #[command(flatten)]
     printing: Printing,
     #[command(flatten)]
     results: ResultOptions,
@@ -163,7 +167,8 @@ impl Flags for Command {
                     Plan::Load(plan.checked()?),
                     flags.printing,
                     Some(flags.results),
-                ))
+                )
+                .probing(flags.diagnosis.resolve(false)))
             }
         }
     }

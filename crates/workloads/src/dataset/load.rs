@@ -3,6 +3,7 @@
 use super::batches::Batches;
 use super::checks::Checks;
 use super::filperf;
+use super::limit::{self, Signs};
 use super::loader::{Loader, Setting};
 use super::metric;
 use super::plan::{Backend, Load};
@@ -14,6 +15,7 @@ use feedbench_core::units::{GIB, show_number, show_rate, show_size};
 use feedbench_core::{Error, Result, clock};
 use feedbench_gpu::Cufile;
 use feedbench_harness::budget::{Budget, Demand};
+use feedbench_harness::diagnosis::Probing;
 use feedbench_harness::effort::Effort;
 use feedbench_harness::evidence::{FILES_SAMPLED, Meters};
 use feedbench_harness::site::start_reactors;
@@ -70,6 +72,7 @@ fn check_host(plan: &Load, job: &mut Job) -> Result<()> {
 
 pub fn run(plan: &Load, job: &mut Job) -> Result<()> {
     check_host(plan, job)?;
+    job.expect_subjects(plan.backends.len() as u64);
     if let (Some(device), Some(folder), Some(batches)) =
         (&plan.device, &plan.data_dir, plan.batches)
     {
@@ -77,7 +80,8 @@ pub fn run(plan: &Load, job: &mut Job) -> Result<()> {
         let dataset = filperf::Dataset { folder, batches, largest_file_bytes: None };
         return plan.backends.iter().try_for_each(|&backend| {
             let (metrics, seconds) = filperf::load(plan, backend, &dataset, job)?;
-            add_phase(plan, backend, (metrics, seconds, Ok(())), job)
+            add_phase(plan, backend, (metrics, seconds, Ok(())), job)?;
+            limit::diagnose(plan, backend, Signs::default(), None, job)
         });
     }
     let cpus = Cpus::choose(Some(plan.cpus), None)?;
@@ -105,10 +109,13 @@ pub fn run(plan: &Load, job: &mut Job) -> Result<()> {
     plan.backends.iter().try_for_each(|&backend| runner.run(backend, job))
 }
 
+/// A back end's metrics and seconds, and how it ended.
+type Figures = (Metrics, f64, Result<()>);
+
 fn add_phase(
     plan: &Load,
     backend: Backend,
-    (mut metrics, seconds, result): (Metrics, f64, Result<()>),
+    (mut metrics, seconds, result): Figures,
     job: &mut Job,
 ) -> Result<()> {
     let name = backend.name();
@@ -169,7 +176,17 @@ struct Runner<'a> {
 impl Runner<'_> {
     fn run(&self, backend: Backend, job: &mut Job) -> Result<()> {
         if !backend.is_filperf() {
-            return add_phase(self.plan, backend, self.load_natively(backend, job)?, job);
+            let by_extents = (backend == Backend::Extent)
+                .then(|| self.source.by_extents(self.plan))
+                .transpose()?;
+            let (figures, signs) = self.load_natively(backend, by_extents.clone(), job)?;
+            add_phase(self.plan, backend, figures, job)?;
+            let files = (self.source.map.clone(), by_extents);
+            let folder = self.folder.filter(|_| job.process.probing != Probing::Off);
+            let rig =
+                folder.map(|it| limit::rig(self.plan, it, files, self.batches.transfer_bytes, job));
+            let mut rig = rig.transpose()?;
+            return limit::diagnose(self.plan, backend, signs, rig.as_mut().map(|it| it as _), job);
         }
         let map = &self.source.map;
         let batches = self.batches.count();
@@ -177,7 +194,8 @@ impl Runner<'_> {
         let dataset =
             filperf::Dataset { folder: map.origin.folder.as_ref(), batches, largest_file_bytes };
         let (metrics, seconds) = filperf::load(self.plan, backend, &dataset, job)?;
-        add_phase(self.plan, backend, (metrics, seconds, Ok(())), job)
+        add_phase(self.plan, backend, (metrics, seconds, Ok(())), job)?;
+        limit::diagnose(self.plan, backend, Signs::default(), None, job)
     }
 
     fn make_cold(&self, backend: Backend, job: &mut Job) -> Result<()> {
@@ -321,9 +339,12 @@ impl Runner<'_> {
     }
 
     /// An outer error comes before anything was measured.
-    fn load_natively(&self, backend: Backend, job: &mut Job) -> Result<(Metrics, f64, Result<()>)> {
-        let by_extents =
-            (backend == Backend::Extent).then(|| self.source.by_extents(self.plan)).transpose()?;
+    fn load_natively(
+        &self,
+        backend: Backend,
+        by_extents: Option<ByExtents>,
+        job: &mut Job,
+    ) -> Result<(Figures, Signs)> {
         if let Some(own) = &by_extents {
             job.record.plan["engine"] = own.kind.name().into();
         }
@@ -365,9 +386,7 @@ impl Runner<'_> {
         let measured = job.measure(name, meters, |measurement, job| {
             let fraction = |done: Totals, _| done.files as f64 / self.batches.loads as f64;
             let driven = measurement.drive(name, &mut reactors, tasks, fraction, job);
-            if polls || driven.effort.seconds() < LEAST_SECONDS_COSTED {
-                measurement.judge_client(None);
-            }
+            measurement.leave_the_client_unjudged();
             effort = driven.effort;
             batch_times = driven
                 .tasks
@@ -406,6 +425,13 @@ impl Runner<'_> {
             .with(metric::BATCH_LATENCY_P50_SECONDS, batch_times.percentile_seconds(50.0))
             .with(metric::BATCH_LATENCY_P99_SECONDS, batch_times.percentile_seconds(99.0))
             .with(metric::CPU_SECONDS_PER_FILE, cost(totals.files as f64));
-        Ok((metrics, effort.seconds(), measured.result))
+        let client = if polls { effort.client.quota_sign() } else { effort.client.sign() };
+        let seconds = effort.seconds();
+        let signs = Signs {
+            effort,
+            client: client.filter(|_| is_costed),
+            used_cache: measured.used_cache(),
+        };
+        Ok(((metrics, seconds, measured.result), signs))
     }
 }

@@ -7,6 +7,7 @@ mod description;
 mod filperf;
 mod flags;
 mod generate;
+mod limit;
 mod load;
 mod loader;
 mod metric;

@@ -1,15 +1,13 @@
 //! The targets and processors of a run or a sweep: checked once, and then measured point by point.
 
 use super::figures::{self, Sample};
-use super::metric;
 use super::outside;
 use super::processors::{self, Processors};
 use feedbench_core::clock::{self, Nanos};
-use feedbench_core::record::{Code, Metrics};
+use feedbench_core::record::Code;
 use feedbench_core::units::show_size;
 use feedbench_core::{Error, Result};
 use feedbench_devices::tuning;
-use feedbench_harness::effort;
 use feedbench_harness::evidence::{Meters, warn_if_in_memory};
 use feedbench_harness::targets::access::{Access, Terms, kind_of};
 use feedbench_harness::targets::drive::Length;
@@ -21,14 +19,14 @@ use feedbench_host::mounts::Filesystem;
 use feedbench_host::page_cache;
 use feedbench_plan::IoMode;
 use feedbench_plan::io::{Engine, Options, Point, Reach};
-use feedbench_raw::{Contents, Load, Order, Setup, Stats};
+use feedbench_raw::{Contents, Device, Load, Order, Setup, Stats};
 use std::collections::HashSet;
 
 /// Below this, a device counts as not filled. Real data has the odd block of zeros.
 pub const FILLED_PERCENT: f64 = 99.0;
 
 pub struct Bench<'a> {
-    options: &'a Options,
+    pub options: &'a Options,
     writes: bool,
     gpu: u32,
     /// The targets as the latest engine reaches them. They are closed before the targets are let go.
@@ -37,16 +35,19 @@ pub struct Bench<'a> {
     pub processors: Processors,
 }
 
-pub fn buffer_bytes(point: &Point) -> u64 {
-    point.in_flight() * point.block_bytes
+/// What one measurement has beside its point.
+#[derive(Clone, Copy)]
+pub struct Stretch {
+    pub order: Order,
+    pub seed: u64,
+    pub warm_up_seconds: f64,
+    pub seconds: f64,
+    /// It keeps to so many bytes at the start of each target.
+    pub most_bytes: u64,
 }
 
-/// A thread that polls is always busy, so that says nothing of it.
-pub fn client_limit(point: &Point, metrics: &Metrics) -> Option<String> {
-    let sleeps =
-        matches!(point.engine, Engine::Psync | Engine::Uring | Engine::Passthrough | Engine::Fio);
-    let cores = metrics.get(metric::CPU_CORES).filter(|_| sleeps)?;
-    effort::saturation("the processors of --cpus were", cores / point.cpus as f64)
+pub fn buffer_bytes(point: &Point) -> u64 {
+    point.in_flight() * point.block_bytes
 }
 
 /// Hosts must meet at one line of the source, though they come to it from two.
@@ -194,7 +195,7 @@ impl<'a> Bench<'a> {
         Ok(())
     }
 
-    fn accesses(&self, point: &Point) -> &[Access] {
+    pub fn accesses(&self, point: &Point) -> &[Access] {
         self.opened.as_ref().map_or(&[], |opened| &opened.1[..point.devices as usize])
     }
 
@@ -258,17 +259,15 @@ impl<'a> Bench<'a> {
     ) -> Result<(Sample, Result<()>)> {
         self.open(point.engine)?;
         self.processors.set_for(point, self.options.cpu_list.as_deref())?;
-        if self.options.io_mode == IoMode::Buffered {
-            self.accesses(point)
-                .iter()
-                .for_each(|access| drop(page_cache::evict(access.address.as_ref())));
-        }
+        self.evict(point);
+        let Options { warm_up_seconds, seconds, .. } = *self.options;
+        let order = if point.pattern.is_random() { Order::Random } else { Order::Sequential };
+        let stretch = Stretch { order, seed, warm_up_seconds, seconds, most_bytes: u64::MAX };
         let mut sample = None;
         let measured = job.measure("", self.meters(point), |measurement, job| {
-            // A sweep has many points, of which only its best says something of the client.
-            measurement.judge_client(None);
+            measurement.leave_the_client_unjudged();
             let (found, result) = match point.engine.program() {
-                None => self.measure_natively(stage, point, seed, job)?,
+                None => self.measure_natively(stage, point, stretch, job)?,
                 Some(_) => (self.measure_by_program(stage, point, job)?, Ok(())),
             };
             sample = Some(found);
@@ -279,6 +278,14 @@ impl<'a> Bench<'a> {
             return Err(measured.result.expect_err("it did not begin"));
         };
         Ok((Sample { used_cache, ..sample }, measured.result))
+    }
+
+    pub fn evict(&self, point: &Point) {
+        if self.options.io_mode == IoMode::Buffered {
+            self.accesses(point)
+                .iter()
+                .for_each(|access| drop(page_cache::evict(access.address.as_ref())));
+        }
     }
 
     fn meters(&self, point: &Point) -> Meters {
@@ -307,17 +314,19 @@ impl<'a> Bench<'a> {
         outside::measure(stage, &order, self.processors.meter(), job)
     }
 
-    fn measure_natively(
+    pub fn measure_natively(
         &self,
         stage: &str,
         point: &Point,
-        seed: u64,
+        stretch: Stretch,
         job: &mut Job,
     ) -> Result<(Sample, Result<()>)> {
-        let (options, devices): (_, Vec<_>) = (
-            self.options,
-            self.accesses(point).iter().map(|access| access.device.clone()).collect(),
-        );
+        let options = self.options;
+        let within = |access: &Access| Device {
+            bytes: access.device.bytes.min(stretch.most_bytes),
+            ..access.device.clone()
+        };
+        let devices: Vec<_> = self.accesses(point).iter().map(within).collect();
         let setup = Setup {
             kind: kind_of(point.engine, &devices),
             devices,
@@ -325,10 +334,10 @@ impl<'a> Bench<'a> {
             depth: point.queue_depth as usize,
             cpus: self.processors.chosen.clone(),
             load: Load {
-                order: if point.pattern.is_random() { Order::Random } else { Order::Sequential },
+                order: stretch.order,
                 read_percent: point.pattern.read_percent(options.read_percent),
                 block_bytes: point.block_bytes as u32,
-                seed,
+                seed: stretch.seed,
                 contents: if options.verify {
                     Contents::Known(known_data())
                 } else {
@@ -340,11 +349,11 @@ impl<'a> Bench<'a> {
             io_timeout: self.io_timeout(),
         };
         let [warm_up, measured] =
-            [options.warm_up_seconds, options.seconds].map(clock::from_seconds);
+            [stretch.warm_up_seconds, stretch.seconds].map(clock::from_seconds);
         let mut meter = self.processors.meter();
         let threads = setup.threads() as u64;
         let length = Length::Timed { warm_up, measured };
-        let (team, result) =
+        let (team, effort, result) =
             job.run_workers(stage, setup, length, |is_measuring| meter.look(is_measuring))?;
         job.host().engine = Some(feedbench_core::record::Engine {
             name: point.engine.name().into(),
@@ -362,7 +371,14 @@ impl<'a> Bench<'a> {
         let metrics = figures::with_cost(describe(&all), meter.cores(), meter.hertz());
         let of_devices = team.accounts.iter().map(describe).collect();
         Ok((
-            Sample { metrics, of_devices, account: Some(all), seconds, ..Sample::default() },
+            Sample {
+                metrics,
+                of_devices,
+                account: Some(all),
+                seconds,
+                effort,
+                ..Sample::default()
+            },
             result,
         ))
     }

@@ -2,11 +2,9 @@
 
 use super::metric::{self, Table};
 use super::summary::is_sweep;
-use feedbench_core::record::{Code, Record, Status};
-use feedbench_core::units::{show_number, show_rate};
+use feedbench_core::record::{Record, Status};
 use feedbench_report::charts::{self, Plot};
 use feedbench_report::compare::Ranking;
-use feedbench_report::limit::{Cause, Finding, Limit, Signs};
 use feedbench_report::sheet::{PER_GIB, Row};
 use feedbench_report::summary::Summary;
 use feedbench_report::sweep::{self, Settings};
@@ -69,14 +67,6 @@ impl Description for Records {
         row.number("Least Filled (%)", sweep::filled_percents(record).map(|range| range.0));
     }
 
-    fn limits(&self, record: &Record) -> Vec<Limit> {
-        limit_of(record)
-            .filter(|_| !is_sweep(record))
-            .map(|found| Limit::new("", found))
-            .into_iter()
-            .collect()
-    }
-
     fn ranking(&self, entries: &[&Entry]) -> Ranking {
         if let Some(Entry { source, .. }) = entries.iter().find(|entry| is_sweep(&entry.record)) {
             let refusal = format!(
@@ -108,22 +98,4 @@ impl Description for Records {
             !is_sweep(record) && !record.dry_run && record.status == Status::Completed;
         record.plan.as_object().filter(|_| is_whole_run)
     }
-}
-
-fn limit_of(record: &Record) -> Option<Finding> {
-    let is_of_writes = record.plan["pattern"].as_str().is_some_and(|name| name.ends_with("write"));
-    let signs = Signs { is_of_writes, ..Signs::of(record) };
-    let iops = show_number(signs.metric(metric::IOPS)?);
-    let rate = show_rate(signs.metric(metric::BYTES_PER_SECOND)?);
-    let mut evidence = format!("It did {iops} IOPS at {rate}, and the client was not saturated.");
-    if record.has_warning(Code::Unfilled) {
-        evidence += " Some blocks held no data, so this is an upper bound.";
-    }
-    let otherwise = match sweep::moves_no_data(record) {
-        true => {
-            (Cause::ClientCpu, "null:// moves no data, so this is the client's own cost.".into())
-        }
-        false => (Cause::Storage, evidence),
-    };
-    signs.cache().or_else(|| signs.client()).or(Some(otherwise))
 }

@@ -4,6 +4,7 @@ use super::metric;
 use feedbench_core::latency::Latencies;
 use feedbench_core::record::Metrics;
 use feedbench_core::stats::ratio;
+use feedbench_harness::effort::Effort;
 use feedbench_raw::Stats;
 
 /// Of one device or of all.
@@ -44,7 +45,7 @@ pub fn with_cost(metrics: Metrics, cores: Option<f64>, hertz: Option<f64>) -> Me
         .with(metric::CPU_FREQUENCY_HERTZ, hertz)
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Sample {
     pub metrics: Metrics,
     /// For each of the point's devices.
@@ -52,6 +53,8 @@ pub struct Sample {
     /// Of all devices; an outside program has none.
     pub account: Option<Stats>,
     pub seconds: f64,
+    /// This host's. That of an outside program is empty.
+    pub effort: Effort,
     /// True if this host's memory is known to have done some of the storage's work.
     pub used_cache: bool,
 }

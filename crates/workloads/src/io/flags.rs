@@ -3,7 +3,9 @@
 use super::Plan;
 use clap::{Args, Parser};
 use feedbench_core::{Result, units};
-use feedbench_harness::flags::{CpuList, HostFlags, Printing, Remark, ResultOptions, TargetFlags};
+use feedbench_harness::flags::{
+    CpuList, DiagnosisFlags, HostFlags, Printing, Remark, ResultOptions, TargetFlags,
+};
 use feedbench_harness::{Flags, Invocation};
 use feedbench_plan::DEFAULT_SEED;
 use feedbench_plan::IoMode;
@@ -156,6 +158,8 @@ pub struct RunFlags {
     #[command(flatten)]
     hosts: HostFlags,
     #[command(flatten)]
+    diagnosis: DiagnosisFlags,
+    #[command(flatten)]
     printing: Printing,
     #[command(flatten)]
     results: ResultOptions,
@@ -185,10 +189,12 @@ impl Flags for Command {
 
     fn resolve(self, remarks: &mut Vec<Remark>) -> Result<Invocation> {
         match self {
-            Self::Run(RunFlags { options, hosts, printing, results }) => {
+            Self::Run(RunFlags { options, hosts, diagnosis, printing, results }) => {
                 let (options, words) = options.resolve(10.0, remarks)?;
                 let plan = Plan::Run(Run::new(options, &words)?.into());
-                Ok(Invocation::new(plan, printing, Some(results)).on(hosts.resolve()?))
+                Ok(Invocation::new(plan, printing, Some(results))
+                    .on(hosts.resolve()?)
+                    .probing(diagnosis.resolve(false)))
             }
             Self::Sweep(SweepFlags {
                 repetitions,

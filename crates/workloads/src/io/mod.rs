@@ -5,6 +5,7 @@ mod description;
 mod figures;
 mod flags;
 mod knee;
+mod limit;
 mod metric;
 mod outside;
 mod points;

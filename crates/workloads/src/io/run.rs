@@ -1,8 +1,8 @@
 //! `io run`: one point, on each host, with each device's figures.
 
-use super::bench::{Bench, buffer_bytes, client_limit};
+use super::bench::{Bench, buffer_bytes};
 use super::figures::{self, Sample};
-use super::metric;
+use super::{limit, metric};
 use feedbench_core::record::{Device, Metrics};
 use feedbench_core::{Result, seed};
 use feedbench_harness::Job;
@@ -32,18 +32,17 @@ pub fn run(plan: &Run, job: &mut Job) -> Result<()> {
     let seed = seed::derive(plan.options.seed, job.comm.rank() as u64);
     let (sample, result) = bench.measure(point.pattern.name(), point, seed, job)?;
 
-    if let Some(sign) = client_limit(point, &sample.metrics) {
-        job.warn_of_client("", &sign);
-    }
     let own = job.gauges().read();
     let all = job.all_reduce(own, |all, more| *all = all.plus(more));
     let is_own_engine = sample.account.is_some();
-    record(point, sample, job);
+    record(point, sample.clone(), job);
     if is_own_engine {
         job.record.metrics.set(metric::READ_BYTES, all.read_bytes);
         job.record.metrics.set(metric::WRITE_BYTES, all.written_bytes);
     }
-    result.and(job.check_hosts()).and(bench.processors.restore())
+    let result =
+        result.and(job.check_hosts()).and_then(|()| limit::diagnose(&bench, point, &sample, job));
+    result.and(bench.processors.restore())
 }
 
 fn record(point: &Point, sample: Sample, job: &mut Job) {

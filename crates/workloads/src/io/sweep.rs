@@ -1,14 +1,18 @@
 //! `io sweep`: every point of a cross product, or only those that lead to each knee.
 
-use super::bench::{Bench, FILLED_PERCENT, buffer_bytes, client_limit};
-use super::knee;
+use super::bench::{Bench, FILLED_PERCENT, buffer_bytes};
 use super::metric::{self, Metric};
 use super::points::{Points, key_of};
+use super::{knee, limit};
 use feedbench_core::record::{Code, Device, Doubt, Metrics, SweepPoint};
+use feedbench_core::suggest::shell_word;
 use feedbench_core::units::{show_count, show_number, show_plural, show_rate, show_seconds};
 use feedbench_core::{Result, seed, stats};
 use feedbench_devices::tuning;
 use feedbench_harness::Job;
+use feedbench_harness::diagnosis::{Direction, Subject};
+use feedbench_harness::effort::Effort;
+use feedbench_harness::signs::ClientSign;
 use feedbench_harness::targets::target::{Target, usual_engine};
 use feedbench_plan::io::{Engine, Point, Sweep};
 use serde_json::{Value, json};
@@ -66,12 +70,13 @@ pub fn run(plan: &Sweep, job: &mut Job) -> Result<()> {
         bench,
         // They join the record at the end: saving thousands again and again would disturb the rest.
         done: Vec::new(),
-        client_limits: Vec::new(),
+        client_signs: Vec::new(),
         resumed: 0,
     };
     sweeper.announce(job);
     let result = (0..plan.axes.groups()).try_for_each(|group| sweeper.sweep(group, job));
     let result = result.and(sweeper.bench.processors.restore());
+    let result = result.and_then(|()| sweeper.diagnose(job));
     sweeper.record(job);
     result
 }
@@ -125,7 +130,7 @@ struct Sweeper<'a> {
     planned: u64,
     done: Vec<SweepPoint>,
     /// For each of those, the sign that the client was the limit.
-    client_limits: Vec<Option<String>>,
+    client_signs: Vec<Option<ClientSign>>,
     resumed: u64,
 }
 
@@ -190,6 +195,7 @@ impl Sweeper<'_> {
         let repetitions = self.plan.repetitions;
         let mut samples = Vec::new();
         let mut measured = false;
+        let mut effort = Effort::default();
         let place =
             format!("{} of {}", show_count(self.done.len() as u64 + 1), show_count(self.planned));
         for number in 0..repetitions {
@@ -213,12 +219,13 @@ impl Sweeper<'_> {
             sample.metrics.set(metric::FLATTERED, u64::from(sample.used_cache));
             self.points.save(&key, number, &settings, &sample.metrics)?;
             samples.push(sample.metrics);
+            effort.add(&sample.effort);
             measured = true;
         }
         let mut metrics = summarise(&samples);
-        let sign = client_limit(point, &metrics);
+        let sign = limit::client_sign(point, &metrics, &effort.client);
         metrics.set(metric::LIMITED_BY_CLIENT, u64::from(sign.is_some()));
-        self.client_limits.push(sign);
+        self.client_signs.push(sign);
         let is_known = job.record.doubt() == Doubt::NotTheStorage;
         if metrics.get(metric::FLATTERED) == Some(1.0) && !is_known {
             let code = if self.plan.options.writes(point.pattern) {
@@ -245,14 +252,39 @@ impl Sweeper<'_> {
         Ok(Some(iops))
     }
 
-    fn record(self, job: &mut Job) {
+    fn best(&self) -> Option<usize> {
         let rate =
             |&place: &usize| self.done[place].metrics.get(metric::BYTES_PER_SECOND).unwrap_or(0.0);
-        let best = (0..self.done.len()).max_by(|a, b| rate(a).total_cmp(&rate(b)));
-        if let Some(sign) = best.and_then(|place| self.client_limits[place].as_ref()) {
-            job.warn_of_client("the best point", sign);
-        }
-        let best = best.map(|place| &self.done[place]);
+        (0..self.done.len()).max_by(|a, b| rate(a).total_cmp(&rate(b)))
+    }
+
+    /// A sweep makes no probes, so it names the run that would.
+    fn diagnose(&self, job: &mut Job) -> Result<()> {
+        let Some(place) = self.best() else { return Ok(()) };
+        let SweepPoint { settings, metrics } = &self.done[place];
+        let targets = self.plan.options.targets.names.iter().map(|name| shell_word(name));
+        let flags = [
+            ("engine", "engine"),
+            ("pattern", "pattern"),
+            ("block-size", "block_bytes"),
+            ("queue-depth", "queue_depth"),
+            ("cpus", "cpus"),
+        ];
+        let flags = flags
+            .map(|(flag, key)| format!("--{flag} {}", settings[key].to_string().trim_matches('"')));
+        let words: Vec<String> = targets.chain(flags).collect();
+        let effort = Effort::default();
+        let subject = Subject {
+            used_cache: metrics.get(metric::FLATTERED) == Some(1.0),
+            client: self.client_signs[place].clone(),
+            probing_command: Some(format!("feedbench io run {} --diagnose", words.join(" "))),
+            ..Subject::new("the best point", &effort, Direction::Reads)
+        };
+        job.diagnose(&subject, None).map(drop)
+    }
+
+    fn record(self, job: &mut Job) {
+        let best = self.best().map(|place| &self.done[place]);
         let mut metrics = best.map(|best| best.metrics.only(&MEANS)).unwrap_or_default();
         metrics.extend(
             "",

@@ -141,6 +141,12 @@ impl Cache {
         objects.filter(|object| object.holder.is_none()).map(|object| (object.serial, object.bytes))
     }
 
+    /// The serials and sizes of the whole files, the most recently used first.
+    pub fn stored_files(&self) -> impl Iterator<Item = (u64, u64)> {
+        let stored = self.levels[Tier::Storage as usize].by_use.values().rev();
+        stored.map(|&slot| (self.objects[slot].serial, self.objects[slot].bytes))
+    }
+
     pub fn read(&mut self, worker: Worker, id: ObjectId) {
         if self.contains(id) {
             self.uses += 1;

@@ -5,7 +5,6 @@ use feedbench_core::record::{Phase, Record};
 use feedbench_core::units::show_seconds;
 use feedbench_report::charts::{self, Axis, Plot, Scale, Stack};
 use feedbench_report::compare::{Ranking, repeats_in};
-use feedbench_report::limit::{Cause, Finding, Limit, Signs};
 use feedbench_report::sheet::{PER_GIB, Row};
 use feedbench_report::summary::Summary;
 use feedbench_report::{Card, Description, Entry};
@@ -60,28 +59,6 @@ impl Description for Records {
             row.extensive(&format!("{group}Write B/W (GiB/s)"), write, PER_GIB);
             row.metric(&format!("{group}P95 Read Latency (ms)"), latency, 1e3);
         }
-    }
-
-    fn limits(&self, record: &Record) -> Vec<Limit> {
-        let limit = |title: &str, signs: Signs, headroom| {
-            signs.rate().and(signs.diagnose(headroom)).map(|found| Limit::new(title, found))
-        };
-        let whole = Signs::of(record);
-        if !record.trials.is_empty() {
-            return limit(
-                "",
-                whole,
-                whole.never_failed(metric::MAX_USERS, metric::FAILED_AT_USERS),
-            )
-            .into_iter()
-            .collect();
-        }
-        let of_option = |phase: &Phase| {
-            let subject = &format!("option {}", phase.metrics.get(metric::OPTION)?);
-            let signs = Signs { metrics: &phase.metrics, subject, ..whole };
-            limit(&phase.name, signs, kept_up(signs))
-        };
-        record.phases_of("option").filter_map(of_option).collect()
     }
 
     fn ranking(&self, entries: &[&Entry]) -> Ranking {
@@ -160,15 +137,6 @@ impl Description for Records {
 
 fn prefix_of(option: Option<f64>) -> Option<&'static str> {
     metric::OPTIONS.get((option? as usize).checked_sub(1)?).copied()
-}
-
-/// Users who wait for their replies offer only what is served, which then says nothing.
-fn kept_up(signs: Signs) -> Option<Finding> {
-    let served =
-        signs.metric(metric::REQUESTS_COMPLETED)? / signs.metric(metric::REQUESTS_OFFERED)?;
-    let evidence = format!("{:.0}% of the requests that were offered completed.", 100.0 * served);
-    let is_open_loop = signs.record.plan["load"]["kind"] != "closed_loop";
-    (is_open_loop && served >= 0.98).then_some((Cause::Nothing, evidence))
 }
 
 fn user_search(record: &Record) -> Option<Plot> {

@@ -5,7 +5,7 @@ use super::plan::{Capacity, Datasize, Latency, Load, RunOptions, Selection, Targ
 use clap::{Args, Parser};
 use feedbench_core::{Error, Result, units};
 use feedbench_harness::flags::{
-    EngineFlags, HostFlags, Overrides, Printing, Remark, Requirement, ResultOptions,
+    DiagnosisFlags, EngineFlags, HostFlags, Overrides, Printing, Remark, Requirement, ResultOptions,
 };
 use feedbench_harness::{Flags, Invocation};
 use feedbench_plan::settings::Setting;
@@ -199,6 +199,8 @@ pub struct RunFlags {
     #[command(flatten)]
     engine: EngineFlags,
     #[command(flatten)]
+    diagnosis: DiagnosisFlags,
+    #[command(flatten)]
     printing: Printing,
     #[command(flatten)]
     results: ResultOptions,
@@ -244,7 +246,9 @@ impl Flags for Command {
                         )?)?
                         .into(),
                 );
-                let invocation = Invocation::new(plan, flags.printing, Some(flags.results));
+                let probing = flags.diagnosis.resolve(target.is_some());
+                let invocation =
+                    Invocation::new(plan, flags.printing, Some(flags.results)).probing(probing);
                 Ok(invocation.on(flags.hosts.resolve()?).requiring(flags.require))
             }
         }

@@ -62,7 +62,7 @@ pub struct Room {
 pub struct Folder {
     /// `None` if the engine holds no data.
     owned: Option<OwnedFolder>,
-    name: String,
+    pub name: String,
     /// Within that.
     rank_folder: String,
     roots: Vec<PathBuf>,

@@ -63,7 +63,9 @@ feedbench_core::metrics! {
         TRACE_SECONDS = "trace_seconds", Seconds, Neither, "The time that the trace's timestamps span.";
     }
     "`kvcache run --find-users`" {
-        MAX_USERS = "max_users", Number, Higher, "The most users on each host whose latency met the target.";
+        MAX_USERS = "max_users", Number, Higher, "The most users on each host whose latency met the target when they were repeated.";
+        MAX_USERS_LOW = "max_users_low", Number, Higher, "The low end of the answer's range: the most users that met the target with no missed trial at or below them.";
+        MAX_USERS_HIGH = "max_users_high", Number, Higher, "The high end of the answer's range: the most users that met the target once or were not ruled out.";
         MAX_USERS_ALL_HOSTS = "max_users_all_hosts", Number, Higher, "The most users whose latency met the target, on all hosts together.";
         FAILED_AT_USERS = "failed_at_users", Number, Higher, "The fewest users on each host whose latency missed the target.";
         JUDGED_P95_SECONDS = "judged_p95_seconds", Seconds, Lower, "The 95th percentile that was held against the target.";

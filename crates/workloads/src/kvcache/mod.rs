@@ -12,6 +12,7 @@ mod documents;
 mod figures;
 mod flags;
 mod folder;
+mod limit;
 pub mod metric;
 mod mover;
 mod moves;

@@ -2,6 +2,7 @@
 
 use super::figures::Trials;
 use super::folder::Folder;
+use super::limit::{self, Leavings};
 use super::metric;
 use super::metric::COLUMNS;
 use super::plan::{Configuration, Load, Run};
@@ -13,10 +14,11 @@ use super::sizing::{largest_object, option_phase};
 use super::trace::Survey;
 use super::trial::{self, Bench, Outcome};
 use super::users::Users;
-use feedbench_core::record::{Code, Metrics, Phase, Warning};
+use feedbench_core::record::{Cause, Code, Metrics, Phase, Warning};
 use feedbench_core::units::{show_number, show_plural, show_rate, show_size};
 use feedbench_core::{Error, Result};
 use feedbench_harness::Job;
+use feedbench_harness::diagnosis::Subject;
 use feedbench_harness::effort::Effort;
 use feedbench_harness::evidence::{HARMLESS_CACHED_SHARE, Meters, Origin};
 use feedbench_harness::measure::Measured;
@@ -24,6 +26,9 @@ use feedbench_harness::site::Site;
 
 /// Below this many in a trial, a request more or less moves the figures by over 1%.
 const ENOUGH_REQUESTS: u64 = 100;
+
+/// The subject of `quick`'s trial.
+pub const SAMPLE: &str = "KV cache";
 
 pub fn run(plan: &Run, job: &mut Job) -> Result<()> {
     measure(plan, &mut Site::open(&plan.storage, "", job)?, job)
@@ -43,11 +48,12 @@ pub(super) fn measure(plan: &Run, site: &mut Site, job: &mut Job) -> Result<()> 
 /// One trial of the plan's first configuration, for `quick`.
 pub fn sample(plan: &Run, site: &mut Site, job: &mut Job) -> Result<Metrics> {
     let mut runner = Runner::start(plan, site, job)?;
-    let (trials, result) = runner.run_trials(&plan.configurations[0], "KV cache", false, job);
-    let by_client = runner.client_limit(&trials).is_some() || runner.site.answers_at_once();
-    let metrics = Trials(&trials).metrics().with(metric::LIMITED_BY_CLIENT, u64::from(by_client));
-    let metrics = metrics.with(metric::FLATTERED, u64::from(runner.used_cache));
-    result.and(runner.folder.remove(job)).map(|()| metrics)
+    let (trials, result) = runner.run_trials(&plan.configurations[0], SAMPLE, false, job);
+    let cause = result.and_then(|()| runner.diagnose_option(SAMPLE, &trials, job));
+    let metrics = Trials(&trials).metrics().with(metric::FLATTERED, u64::from(runner.used_cache));
+    let removed = runner.folder.remove(job);
+    let by_client = cause?.is_of_the_client();
+    removed.map(|()| metrics.with(metric::LIMITED_BY_CLIENT, u64::from(by_client)))
 }
 
 pub(super) fn survey_trace(plan: &Run, job: &mut Job) -> Result<Option<Survey>> {
@@ -66,6 +72,9 @@ pub(super) struct Runner<'a> {
     origin: Origin,
     /// True if this host's memory did some of the storage's work in any trial.
     pub used_cache: bool,
+    /// The same, of the latest trials.
+    latest_used_cache: bool,
+    left: Leavings,
 }
 
 impl<'a> Runner<'a> {
@@ -96,6 +105,8 @@ impl<'a> Runner<'a> {
             early_evictions: 0,
             origin: Origin::Storage,
             used_cache: false,
+            latest_used_cache: false,
+            left: Leavings::default(),
         })
     }
 
@@ -122,6 +133,7 @@ impl<'a> Runner<'a> {
             "Storage tier: up to {}",
             show_size(self.folder.capacity_of_all_bytes as f64)
         ));
+        job.expect_subjects(plan.configurations.len() as u64);
         let result =
             plan.configurations.iter().enumerate().try_for_each(|(place, configuration)| {
                 let subject = format!("option {}", configuration.option);
@@ -129,7 +141,7 @@ impl<'a> Runner<'a> {
                 if !trials.is_empty() {
                     self.record_option(configuration, &subject, &trials, place == 0, job);
                 }
-                result
+                result.and_then(|()| self.diagnose_option(&subject, &trials, job).map(drop))
             });
         let observed = Observed {
             early_evictions: Some(self.early_evictions)
@@ -150,13 +162,11 @@ impl<'a> Runner<'a> {
     ) -> (Vec<Outcome>, Result<()>) {
         let mut trials = Vec::new();
         let mut effort = Effort::default();
+        let mut left = Leavings::default();
         let longest = self.trace.as_ref().map(|trace| trace.longest_context);
         let largest_bytes = largest_object(configuration, &self.plan.load, longest);
         let measured = job.measure(subject, Meters::of_site(self.site), |measurement, job| {
-            if self.plan.target.is_some() {
-                // Only the trial that bounds a search's answer says something of the client.
-                measurement.judge_client(None);
-            }
+            measurement.leave_the_client_unjudged();
             let place = (self.site, &self.folder);
             let mut bench = Bench::new(self.plan, configuration, largest_bytes, place, job)?;
             if pause_first {
@@ -173,6 +183,10 @@ impl<'a> Runner<'a> {
                 measurement.leaving_out(|| self.folder.prepare(self.site, job))?;
                 let (outcome, result) = bench.run(name.clone(), source, measurement, job)?;
                 effort.add(&outcome.effort);
+                left = Leavings {
+                    transfer_bytes: bench.transfer_bytes,
+                    files: std::mem::take(&mut bench.files_left),
+                };
                 record_trial(name, configuration, &outcome, result.is_ok(), job);
                 if result.is_ok() || trials.is_empty() {
                     trials.push(outcome);
@@ -181,6 +195,7 @@ impl<'a> Runner<'a> {
             })
         });
         self.effort.add(&effort);
+        self.left = left;
         self.check_trials(subject, &trials, &measured, job);
         (trials, measured.result)
     }
@@ -193,7 +208,7 @@ impl<'a> Runner<'a> {
         job: &mut Job,
     ) {
         self.origin = self.origin.max(measured.reads);
-        self.used_cache |= measured.used_cache();
+        self.latest_used_cache = measured.used_cache();
         let cached = Trials(trials).total(|trial| trial.cached_bytes.unwrap_or(0));
         let checked = Trials(trials).total(|trial| trial.checked_bytes);
         let has_read = Trials(trials).effort().tally.totals.read_bytes > 0;
@@ -206,8 +221,9 @@ impl<'a> Runner<'a> {
                 format!("{cached} stayed in the page cache after eviction, which flatters reads.");
             job.warn_once(Warning::new(Code::PageCache, message).about(subject));
             self.origin = Origin::Cache;
-            self.used_cache = true;
+            self.latest_used_cache = true;
         }
+        self.used_cache |= self.latest_used_cache;
         if Trials(trials).skipped_many_reads() {
             job.warn(
                 Code::ReadsSkipped,
@@ -228,8 +244,30 @@ impl<'a> Runner<'a> {
         }
     }
 
-    pub fn client_limit(&self, trials: &[Outcome]) -> Option<String> {
-        Trials(trials).effort().saturation()
+    fn diagnose_option(&self, name: &str, trials: &[Outcome], job: &mut Job) -> Result<Cause> {
+        let effort = Trials(trials).effort();
+        let subject = Subject {
+            used_cache: self.latest_used_cache,
+            proven: limit::kept_up(trials, &self.plan.load),
+            unless_client: limit::speed_change(trials),
+            ..self.subject(name, &effort, job)
+        };
+        self.diagnose(&subject, job)
+    }
+
+    pub fn subject<'b>(&self, name: &'b str, effort: &'b Effort, job: &Job) -> Subject<'b> {
+        Subject {
+            used_cache: self.used_cache,
+            client: self.site.client_sign(effort),
+            cut: job.concurrency_cut(),
+            ..Subject::new(name, effort, limit::direction(effort))
+        }
+    }
+
+    /// Probes use the files that the latest trial left.
+    pub fn diagnose(&self, subject: &Subject, job: &mut Job) -> Result<Cause> {
+        let mut rig = limit::rig(subject.effort, &self.left, &self.folder, self.site);
+        job.diagnose(subject, Some(&mut rig))
     }
 
     fn record_option(

@@ -6,13 +6,19 @@ use super::plan::{Configuration, Latency, MOST_USERS, Target};
 use super::run::Runner;
 use super::trial::Outcome;
 use feedbench_core::Result;
-use feedbench_core::record::{Code, Metrics, Trial};
+use feedbench_core::record::{Cause, Code, Metrics, Trial};
+use feedbench_core::stats::ratio;
 use feedbench_core::units::{show_plural, show_seconds};
 use feedbench_harness::Job;
-use feedbench_harness::bracket::Bracket;
+use feedbench_harness::diagnosis::{Finding, Subject};
+use feedbench_harness::effort::Effort;
+use feedbench_harness::search::{self, Search};
 
 /// The search ends once the answer is known to this share of it.
 const PRECISION: f64 = 0.05;
+/// Near the storage's limit, queueing turns a small change of speed into twice the latency.
+const NOTABLE_CHANGE: f64 = 4.0;
+const MOST_ATTEMPTS: usize = 40;
 /// With more than this share of the requests left in the queue, a longer trial would miss.
 const LONGEST_BACKLOG: f64 = 0.02;
 
@@ -56,65 +62,124 @@ fn next_guess(passed: u64, failed: u64, served: f64) -> u64 {
     near_the_limit.map_or(halfway, |guess| guess.min(halfway))
 }
 
+/// The trials of one count of users.
+struct Attempt {
+    users: u64,
+    passed: bool,
+    p95_seconds: Option<f64>,
+    trials: Vec<Outcome>,
+    metrics: Metrics,
+}
+
+fn attempt(runner: &mut Runner, users: u64, target: Target, job: &mut Job) -> Result<Attempt> {
+    let base = &runner.plan.configurations[0];
+    let subject = show_plural(users, "user");
+    let (trials, result) =
+        runner.run_trials(&Configuration { users, ..base.clone() }, &subject, false, job);
+    result?;
+    let metrics = Trials(&trials).metrics().with(metric::USERS, users);
+    let p95_seconds = judged_seconds(&metrics, target.latency);
+    let shortfall = shortfall(&trials, p95_seconds, target);
+    let passed = shortfall.is_none();
+    let shown =
+        p95_seconds.map_or("no request completed".into(), |s| format!("p95 {}", show_seconds(s)));
+    job.notice(format!("{subject}: {shown}, {}", shortfall.unwrap_or("met")));
+    let metrics = metrics.with(metric::JUDGED_P95_SECONDS, p95_seconds);
+    job.record.trials.push(Trial { subject: base.model.clone(), passed, metrics: metrics.clone() });
+    Ok(Attempt { users, passed, p95_seconds, trials, metrics })
+}
+
+/// The latest attempt of this count that had this verdict.
+fn latest(attempts: &[Attempt], users: Option<u64>, passed: bool) -> Option<&Attempt> {
+    attempts.iter().rfind(|it| Some(it.users) == users && it.passed == passed)
+}
+
+fn speed_change(search: &Search, attempts: &[Attempt]) -> Option<Finding> {
+    let [better, worse] = search.speed_change()?.map(|place| {
+        let Attempt { users, p95_seconds, .. } = attempts[place];
+        let p95 = p95_seconds
+            .map_or("no reply".into(), |time| format!("a p95 of {}", show_seconds(time)));
+        format!("trial {} gave {} {p95}", place + 1, show_plural(users, "user"))
+    });
+    Some(Finding::unsteady(format!("The trials disagree: {better}, and {worse}.")))
+}
+
 pub fn find_users(runner: &mut Runner, target: Target, job: &mut Job) -> Result<()> {
     let base = &runner.plan.configurations[0];
-    let mut bracket = Bracket::new(base.users, MOST_USERS, PRECISION);
-    let mut best = None::<Vec<Outcome>>;
-    let mut limit = None::<Vec<Outcome>>;
+    let mut search =
+        Search::new(base.users, MOST_USERS, PRECISION, NOTABLE_CHANGE).with_erratic_failures();
+    let mut attempts = Vec::new();
     let mut served = 0.0;
-    while let Some(users) = bracket.next() {
-        let subject = show_plural(users, "user");
-        let (trials, result) =
-            runner.run_trials(&Configuration { users, ..base.clone() }, &subject, false, job);
-        result?;
-        let metrics = Trials(&trials).metrics().with(metric::USERS, users);
-        let seconds = judged_seconds(&metrics, target.latency);
-        let shortfall = shortfall(&trials, seconds, target);
-        let passed = shortfall.is_none();
-        let shown =
-            seconds.map_or("no request completed".into(), |s| format!("p95 {}", show_seconds(s)));
-        job.notice(format!("{subject}: {shown}, {}", shortfall.unwrap_or("met")));
-        let metrics = metrics.with(metric::JUDGED_P95_SECONDS, seconds);
-        if passed || best.is_none() {
-            job.record.metrics = metrics.clone();
-            Trials(&trials).record_histograms("", &mut job.record);
+    while let Some(users) = search.next().filter(|_| attempts.len() < MOST_ATTEMPTS) {
+        let attempt = attempt(runner, users, target, job)?;
+        if !attempt.passed {
+            served = users_served(users, &attempt.trials);
         }
-        job.record.trials.push(Trial { subject: base.model.clone(), passed, metrics });
-        if passed {
-            bracket.pass(users, bracket.failed.map(|failed| next_guess(users, failed, served)));
-            best = Some(trials);
-        } else {
-            served = users_served(users, &trials);
-            bracket.fail(users, next_guess(bracket.passed, users, served));
-            limit = Some(trials);
+        // A trial in which no request completed would have needed at least its whole length.
+        let p95_seconds = attempt.p95_seconds.unwrap_or(runner.plan.trial_seconds);
+        let outcome = search::Outcome {
+            count: users,
+            passed: attempt.passed,
+            score: ratio(1.0, p95_seconds),
+            was_starved: runner.site.client_sign(&Trials(&attempt.trials).effort()).is_some(),
+        };
+        search.add(outcome, |passed, failed| Some(next_guess(passed, failed?, served)));
+        attempts.push(attempt);
+        let best = latest(&attempts, Some(search.passed()), true);
+        if let Some(shown) = best.or(latest(&attempts, search.failed(), false)) {
+            job.record.metrics = shown.metrics.clone();
+            Trials(&shown.trials).record_histograms("", &mut job.record);
         }
         job.save();
     }
-    let sign = limit.as_ref().map(|trials| runner.client_limit(trials));
-    let used_cache = runner.used_cache;
     let metrics = &mut job.record.metrics;
     let hosts = job.comm.size() as u64;
     if hosts > 1 {
-        metrics.set(metric::MAX_USERS_ALL_HOSTS, bracket.passed * hosts);
+        metrics.set(metric::MAX_USERS_ALL_HOSTS, search.passed() * hosts);
     }
-    metrics.set(metric::MAX_USERS, bracket.passed);
-    metrics.set(metric::FAILED_AT_USERS, bracket.failed);
-    metrics.set(metric::FLATTERED, u64::from(used_cache));
-    metrics.set(
-        metric::LIMITED_BY_CLIENT,
-        sign.as_ref().map(|sign| u64::from(sign.is_some() || runner.site.answers_at_once())),
-    );
-    job.record.passed = (!used_cache || best.is_none()).then_some(best.is_some());
-    match sign {
-        Some(Some(sign)) => job.warn_of_client("", &sign),
-        Some(None) => {}
-        None => {
-            let most = show_plural(MOST_USERS, "user");
-            job.warn(
-                Code::LimitNotReached,
-                format!("{most}, the most tried, still met the target."),
-            );
-        }
-    }
+    let (low, high) = search.range();
+    metrics.set(metric::MAX_USERS, search.passed());
+    metrics.set(metric::MAX_USERS_LOW, low);
+    metrics.set(metric::MAX_USERS_HIGH, high);
+    metrics.set(metric::FAILED_AT_USERS, search.failed());
+    metrics.set(metric::FLATTERED, u64::from(runner.used_cache));
+    let cause = diagnose(runner, &search, &attempts, job)?;
+    let is_met = search.passed() > 0;
+    let is_in_doubt = runner.used_cache || cause == Cause::Unsteady;
+    job.record.passed = (!(is_met && is_in_doubt)).then_some(is_met);
     Ok(())
+}
+
+fn diagnose(
+    runner: &Runner,
+    search: &Search,
+    attempts: &[Attempt],
+    job: &mut Job,
+) -> Result<Cause> {
+    let limit = latest(attempts, search.failed(), false);
+    let effort_of = |attempt: &Attempt| Trials(&attempt.trials).effort();
+    let deciding = limit.or(attempts.last()).map(effort_of).unwrap_or_default();
+    let never_failed = limit.is_none().then(|| {
+        let most = show_plural(search.passed(), "user");
+        job.warn(Code::LimitNotReached, format!("{most}, the most tried, still met the target."));
+        Finding::never_failed("Give a lower --p95, or add client hosts.")
+    });
+    // Latency misses its target before the storage is full, so a heavier trial shows more of it.
+    let rate = |effort: &Effort| {
+        let totals = effort.tally.totals;
+        effort.per_second(totals.read_bytes + totals.written_bytes).unwrap_or(0.0)
+    };
+    let failed = attempts.iter().filter(|attempt| !attempt.passed).map(effort_of);
+    let heaviest =
+        failed.filter(|it| it.client.sign().is_none()).max_by(|a, b| rate(a).total_cmp(&rate(b)));
+    let subject = Subject {
+        proven: speed_change(search, attempts).or(never_failed),
+        client: runner.site.client_sign(&deciding),
+        ..runner.subject(
+            &runner.plan.configurations[0].model,
+            heaviest.as_ref().unwrap_or(&deciding),
+            job,
+        )
+    };
+    runner.diagnose(&subject, job)
 }

@@ -235,13 +235,14 @@ fn search(summary: &mut Summary) {
         target["latency"].as_str().unwrap_or_default(),
         show_seconds(target["p95_seconds"].as_f64().unwrap_or(0.0))
     );
+    let range = summary.range([metric::MAX_USERS_LOW, metric::MAX_USERS_HIGH]);
     let answer = summary.worded(metric::MAX_USERS, |users| match users as u64 {
         0 => format!("not even one user has {goal}"),
-        users => format!("up to {} within {goal}", show_plural(users, "user")),
+        users => format!("up to {}{range} within {goal}", show_plural(users, "user")),
     });
-    let answer =
-        summary.unfinished().map(String::from).or(joined([answer, summary.limited_by("")]));
     let model = record.plan["configurations"][0]["model"].as_str().unwrap_or_default();
+    let answer =
+        summary.unfinished().map(String::from).or(joined([answer, summary.limited_by(model, "")]));
     summary.answer(format!("{model}{}: {}.", scale(summary), answer.unwrap_or_default()));
     for trial in &record.trials {
         let row = joined([

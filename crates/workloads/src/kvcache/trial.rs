@@ -32,6 +32,8 @@ const MEMORY_BLOCKS: u64 = 1 << 16;
 const MEMORY_STRIDE: u64 = 256 * MIB;
 /// How many of the files that were read last are looked for in the page cache.
 const FILES_CHECKED: usize = 16;
+/// Probes read from at most so many files.
+const FILES_PROBED: usize = 1 << 16;
 
 pub fn demand(
     plan: &Run,
@@ -98,7 +100,9 @@ pub struct Bench<'a> {
     site: &'a Site,
     folder: &'a Folder,
     reactors: Reactors,
-    transfer_bytes: u64,
+    pub transfer_bytes: u64,
+    /// The serials and sizes of some of the files that the latest trial left.
+    pub files_left: Vec<(u64, u64)>,
 }
 
 impl<'a> Bench<'a> {
@@ -112,7 +116,15 @@ impl<'a> Bench<'a> {
         let demand = demand(plan, configuration, largest_bytes, site.alignment());
         let reactors = site.reactors(&demand, job)?;
         let transfer_bytes = demand.buffer_bytes as u64;
-        Ok(Self { plan, configuration, site, folder, reactors, transfer_bytes })
+        Ok(Self {
+            plan,
+            configuration,
+            site,
+            folder,
+            reactors,
+            transfer_bytes,
+            files_left: Vec::new(),
+        })
     }
 
     pub fn pause(&mut self, stage: String, job: &mut Job) -> Result<()> {
@@ -182,6 +194,7 @@ impl<'a> Bench<'a> {
         let shared = setting.dispatcher.lock();
         let (idle_files, sizes): (Vec<u64>, Vec<u64>) =
             shared.server.cache.idle_files().take(FILES_CHECKED).unzip();
+        self.files_left = shared.server.cache.stored_files().take(FILES_PROBED).collect();
         let can_tell =
             driven.result.is_ok() && !plan.storage.is_unbuffered() && !idle_files.is_empty();
         let mut own = Outcome {

@@ -6,7 +6,6 @@ use feedbench_core::record::Record;
 use feedbench_core::units::{show_count, show_number, show_plural, show_size};
 use feedbench_report::charts::{self, Plot};
 use feedbench_report::compare::Ranking;
-use feedbench_report::limit::{Cause, Limit, Signs};
 use feedbench_report::sheet::Row;
 use feedbench_report::summary::{Summary, grid, joined};
 use feedbench_report::{Card, Description, Entry};
@@ -85,21 +84,6 @@ impl Description for Records {
         for (label, rate) in Operation::ALL.map(Operation::rate) {
             row.extensive(label, rate, 1.0);
         }
-    }
-
-    fn limits(&self, record: &Record) -> Vec<Limit> {
-        let limit = |operation: Operation| {
-            let rate = show_number(record.metrics.get(operation.rate().1)?);
-            let signs = Signs {
-                subject: operation.name(),
-                is_of_writes: operation.changes_files(),
-                ..Signs::of(record)
-            };
-            let evidence = format!("It did {rate} a second, and the client was not saturated.");
-            let found = signs.cache().or_else(|| signs.client());
-            Some(Limit::new(operation.name(), found.unwrap_or((Cause::Metadata, evidence))))
-        };
-        Operation::ALL.into_iter().filter_map(limit).collect()
     }
 
     fn ranking(&self, _: &[&Entry]) -> Ranking {

@@ -4,7 +4,9 @@ use super::Plan;
 use super::plan::{Run, Shape};
 use clap::{Args, Parser};
 use feedbench_core::{Result, units};
-use feedbench_harness::flags::{EngineFlags, HostFlags, Printing, Remark, ResultOptions};
+use feedbench_harness::flags::{
+    DiagnosisFlags, EngineFlags, HostFlags, Printing, Remark, ResultOptions,
+};
 use feedbench_harness::{Flags, Invocation};
 use feedbench_plan::IoMode;
 use std::path::PathBuf;
@@ -48,6 +50,8 @@ pub struct RunFlags {
     #[command(flatten)]
     engine: EngineFlags,
     #[command(flatten)]
+    diagnosis: DiagnosisFlags,
+    #[command(flatten)]
     printing: Printing,
     #[command(flatten)]
     results: ResultOptions,
@@ -72,6 +76,8 @@ impl Flags for Command {
         };
         let placing = flags.hosts.resolve()?;
         run.check(placing.hosts.count() as u64)?;
-        Ok(Invocation::new(Plan::Run(run), flags.printing, Some(flags.results)).on(placing))
+        Ok(Invocation::new(Plan::Run(run), flags.printing, Some(flags.results))
+            .on(placing)
+            .probing(flags.diagnosis.resolve(false)))
     }
 }

@@ -2,6 +2,7 @@
 
 mod description;
 mod flags;
+mod limit;
 mod metric;
 mod operation;
 mod plan;

@@ -1,14 +1,16 @@
 //! Finds out whether this host's kernel answers an operation by itself.
 //!
 //! No counter tells that on every filesystem. But a call that goes to a disk or a server gives up
-//! the processor, and one that the kernel's cache answers does not.
+//! the processor, and one that the kernel's cache answers does not. A busy host can take the
+//! processor from either, so on NFS the client's own count of its calls decides first.
 
 use super::worker::Pass;
 use feedbench_core::stats::ratio;
 use feedbench_core::{Error, Result};
 use feedbench_harness::Job;
 use feedbench_harness::owned::is_unsupported;
-use feedbench_host::procfs;
+use feedbench_harness::site::Site;
+use feedbench_host::{procfs, traffic};
 use feedbench_io::reactor::Totals;
 use feedbench_io::{Failure, Operation, Store};
 
@@ -34,7 +36,14 @@ fn context_switches() -> Option<u64> {
 }
 
 /// Does the operation on the files that `pass` leaves out, one at a time and on this thread.
-pub fn run(pass: &Pass, stride: u64, store: &mut dyn Store, job: &mut Job) -> Result<Probed> {
+pub fn run(
+    pass: &Pass,
+    stride: u64,
+    store: &mut dyn Store,
+    site: &Site,
+    job: &mut Job,
+) -> Result<Probed> {
+    let nfs_calls = || site.filesystems().first().and_then(traffic::nfs_calls);
     let mut names: [String; 2] = Default::default();
     let mut completions = Vec::new();
     let mut cached = 0;
@@ -42,11 +51,13 @@ pub fn run(pass: &Pass, stride: u64, store: &mut dyn Store, job: &mut Job) -> Re
     for file in (pass.items.start.next_multiple_of(stride)..pass.items.end).step_by(stride as usize)
     {
         let request = pass.request(0, file, &mut names, |_| store.buffers().take());
+        let calls_before = nfs_calls();
         let before = context_switches();
         store.submit(request);
         if let Some((before, after)) = before.zip(context_switches()) {
             judged += 1;
-            cached += u64::from(before == after);
+            cached +=
+                u64::from(before == after || calls_before.is_some() && calls_before == nfs_calls());
         }
         store.poll(0, &mut completions).map_err(|error| Error::cannot("probe the cache", error))?;
         let done = completions.pop().expect("a blocking store has finished what was submitted");

@@ -1,11 +1,11 @@
 //! `metadata run`: a phase for each kind of operation, in a folder that is gone afterwards.
 
-use super::metric;
 use super::operation::Operation;
 use super::plan::Run;
 use super::probe::{self, Probed};
 use super::tree::{FOLDER, NAME, Tree};
 use super::worker::{Pass, Worker};
+use super::{limit, metric};
 use feedbench_core::Result;
 use feedbench_core::latency::Latencies;
 use feedbench_core::record::{Code, Metrics, Phase, Warning};
@@ -73,6 +73,20 @@ fn claim(tree: &Tree, site: &Site, job: &mut Job) -> Result<Option<OwnedFolder>>
 }
 
 pub(super) fn measure(plan: &Run, tree: Tree, site: &Site, job: &mut Job) -> Result<()> {
+    let timed = time_all(plan, tree, site, job)?;
+    limit::diagnose(plan, tree, &timed, site, job)
+}
+
+/// One operation's phase, on all hosts.
+pub(super) struct Timed {
+    pub operation: Operation,
+    pub per_second: f64,
+    pub effort: Effort,
+    pub is_cached: bool,
+}
+
+/// Does each operation on every file, so that the tree's folders are empty again afterwards.
+pub(super) fn time_all(plan: &Run, tree: Tree, site: &Site, job: &mut Job) -> Result<Vec<Timed>> {
     let demand = Demand {
         actors: plan.concurrency,
         requests_per_actor: 1,
@@ -93,6 +107,7 @@ pub(super) fn measure(plan: &Run, tree: Tree, site: &Site, job: &mut Job) -> Res
         is_in_memory,
         is_renamed: false,
         effort: Effort::default(),
+        timed: Vec::new(),
     };
     let result = Operation::ALL.into_iter().try_for_each(|operation| runner.run(operation, job));
     if job.record.phases.first().is_some_and(|creates| creates.counted) {
@@ -104,7 +119,7 @@ pub(super) fn measure(plan: &Run, tree: Tree, site: &Site, job: &mut Job) -> Res
             .metrics
             .extend("", runner.effort.metrics().only(&[metric::CPU_CORES, metric::THREADS_MAX]));
     }
-    result
+    result.map(|()| runner.timed)
 }
 
 fn make_folders(tree: &Tree, site: &Site, job: &mut Job) -> Result<()> {
@@ -130,6 +145,7 @@ struct Runner<'a> {
     is_renamed: bool,
     /// The effort of all phases so far.
     effort: Effort,
+    timed: Vec<Timed>,
 }
 
 impl Runner<'_> {
@@ -166,7 +182,7 @@ impl Runner<'_> {
         });
         job.begin_stage(format!("trying {}", operation.name()));
         let probed = match store {
-            Some(store) => probe::run(&pass, stride, store, job)?,
+            Some(store) => probe::run(&pass, stride, store, self.site, job)?,
             None => Probed::Cached(None),
         };
         let own = match probed {
@@ -202,10 +218,7 @@ impl Runner<'_> {
             let fraction = |done: Totals, _| done.files as f64 / self.tree.shape.files as f64;
             let driven = measurement.drive(name, &mut self.reactors, tasks, fraction, job);
             driven.tasks.iter().for_each(|task: &Worker| latencies.merge(&task.latencies));
-            if is_cached {
-                // Calls that never wait keep a processor busy, which says nothing more.
-                measurement.judge_client(None);
-            }
+            measurement.leave_the_client_unjudged();
             // Many threads take a while to wake, so no one of them need have seen the whole phase.
             let began = driven.tasks.iter().map(|task| task.began).min().unwrap_or(0);
             let ended = driven.tasks.iter().map(|task| task.ended).max().unwrap_or(0);
@@ -245,6 +258,13 @@ impl Runner<'_> {
                 metrics: metrics.with(rate, per_second),
             });
             job.save();
+            let is_cached = is_cached || self.is_in_memory;
+            self.timed.extend(per_second.map(|per_second| Timed {
+                operation,
+                per_second,
+                effort,
+                is_cached,
+            }));
         }
         measured.result
     }

@@ -2,14 +2,13 @@
 
 use super::metric::{self, Table};
 use super::metric::{CHECKPOINT, KVCACHE, RETINANET, UNET3D, VECTORDB};
-use crate::training::metric::{FAILED_AT_ACCELERATORS, MAX_ACCELERATORS};
+use crate::training::metric::MAX_ACCELERATORS;
 use crate::vectordb::description::{add_columns, have_one_recall};
 use crate::vectordb::metric::{QUERIES_PER_SECOND, RECALL_PERCENT, VECTORS};
 use crate::{checkpointing, kvcache, training, vectordb};
 use feedbench_core::record::Record;
 use feedbench_report::charts::{self, Plot};
 use feedbench_report::compare::{Ranking, spread};
-use feedbench_report::limit::{Limit, Signs};
 use feedbench_report::sheet::Row;
 use feedbench_report::summary::Summary;
 use feedbench_report::{Card, Description, Entry};
@@ -56,23 +55,6 @@ impl Description for Records {
             1.0,
         );
         add_columns(row, VECTORDB);
-    }
-
-    fn limits(&self, record: &Record) -> Vec<Limit> {
-        let limit = |(title, prefix): (&str, &'static str)| {
-            let signs = Signs { prefix, is_of_writes: prefix == CHECKPOINT, ..Signs::of(record) };
-            signs.rate().or(signs.metric(QUERIES_PER_SECOND))?;
-            let headroom = signs.never_failed(MAX_ACCELERATORS, FAILED_AT_ACCELERATORS);
-            Some(Limit::new(title, signs.diagnose(headroom)?))
-        };
-        let parts = [
-            ("RetinaNet", RETINANET),
-            ("Unet3D", UNET3D),
-            ("Checkpoint", CHECKPOINT),
-            ("KV cache", KVCACHE),
-            ("Vector search", VECTORDB),
-        ];
-        parts.into_iter().filter_map(limit).collect()
     }
 
     fn ranking(&self, entries: &[&Entry]) -> Ranking {

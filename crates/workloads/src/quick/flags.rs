@@ -4,7 +4,9 @@ use super::Plan;
 use super::plan::Quick;
 use clap::Parser;
 use feedbench_core::{Result, units};
-use feedbench_harness::flags::{EngineFlags, FolderFlags, Printing, Remark, ResultOptions};
+use feedbench_harness::flags::{
+    DiagnosisFlags, EngineFlags, FolderFlags, Printing, Remark, ResultOptions,
+};
 use feedbench_harness::{Flags, Invocation};
 use feedbench_plan::DEFAULT_SEED;
 
@@ -26,6 +28,8 @@ pub struct Command {
     #[command(flatten)]
     engine: EngineFlags,
     #[command(flatten)]
+    diagnosis: DiagnosisFlags,
+    #[command(flatten)]
     printing: Printing,
     #[command(flatten)]
     results: ResultOptions,
@@ -40,6 +44,7 @@ impl Flags for Command {
         let plan = Plan::Run(Quick::new(storage, self.duration, self.seed)?);
         // A first try should not fail because of where it was started from.
         let results = ResultOptions { may_fall_back: true, ..self.results };
-        Ok(Invocation::new(plan, self.printing, Some(results)))
+        Ok(Invocation::new(plan, self.printing, Some(results))
+            .probing(self.diagnosis.resolve(true)))
     }
 }

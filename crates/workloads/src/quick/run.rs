@@ -2,10 +2,10 @@
 
 use super::metric;
 use super::plan::Quick;
-use crate::training::plan::{Feed, MOST_ACCELERATORS, Search, Workload};
+use crate::training::plan::{Feed, MOST_ACCELERATORS, RequiredFiles, Search, Selection, Workload};
 use crate::training::search::{self, Precision};
 use crate::training::{Catalog, Recipe, datagen};
-use crate::{checkpointing, kvcache, vectordb};
+use crate::{checkpointing, kvcache, training, vectordb};
 use feedbench_core::clock::{self, Nanos, SECOND};
 use feedbench_core::record::{Code, Metrics};
 use feedbench_core::units::{GIB, MIB, show_size};
@@ -30,8 +30,10 @@ const LEAST_BYTES: u64 = 8 * MIB;
 const LEAST_FILES: u64 = 4;
 /// For headers, the last block and the folder's entry.
 const OVERHEAD_PER_FILE: f64 = 8192.0;
-const PRECISION: Precision = Precision { share: 0.05, most_trials: 8, most_doublings: 1 };
-const TYPICAL_TRIALS: f64 = 4.0;
+const PRECISION: Precision = Precision { share: 0.05, most_trials: 12, most_doublings: 1 };
+const TYPICAL_TRIALS: f64 = 6.0;
+/// The two searches, the checkpoint, the KV cache and the vector search.
+const PARTS: u64 = 5;
 
 pub fn preview(plan: &Quick, job: &mut Job) -> Result<()> {
     let each = clock::seconds(WRITING_TIME) + TYPICAL_TRIALS * plan.trial_seconds;
@@ -79,10 +81,10 @@ fn measure(plan: &Quick, site: &mut Site, job: &mut Job) -> Result<()> {
         job.warn(
             Code::Indicative,
             "Indicative only: the dataset is small and freshly written, so a storage server or \
-             disk may have served it from its cache. For figures to decide on, use `training \
-             datasize`, `datagen` and `search`.",
+             disk may have served it from its cache.",
         );
     }
+    job.expect_subjects(PARTS);
     let parts = [
         (metric::RETINANET, metric::RETINANET_DATASET_BYTES),
         (metric::UNET3D, metric::UNET3D_DATASET_BYTES),
@@ -232,7 +234,7 @@ fn fit(workload: &mut Workload, bytes: u64, most_files: u64, job: &mut Job) {
 
 fn find_most(
     plan: &Quick,
-    prefix: &str,
+    prefix: &'static str,
     workload: Workload,
     catalog: Catalog,
     site: &Site,
@@ -247,5 +249,19 @@ fn find_most(
         storage: plan.storage.clone(),
     };
     let search = Search::new(feed, None, Some(MOST_ACCELERATORS), Some(plan.trial_seconds))?;
-    search::find_most(&search, PRECISION, prefix, catalog, site, job).map(drop)
+    search::find_most(&search, PRECISION, prefix, catalog, site, job)?;
+    size_a_full_dataset(&search.feed.workload.model, prefix, job)
+}
+
+/// Records the dataset on which a search gives figures to decide on.
+fn size_a_full_dataset(model: &str, prefix: &'static str, job: &mut Job) -> Result<()> {
+    let workload = Selection::of(model, "b200").resolve()?;
+    let fed = job.record.metrics.get(training::metric::MAX_ACCELERATORS.behind(prefix));
+    let accelerators = fed.unwrap_or(1.0).ceil().max(1.0) as u64;
+    let memory = job.clients_memory_bytes.unwrap_or(0) as f64;
+    let files = RequiredFiles::new(&workload, accelerators, memory).files();
+    let bytes = (files as f64 * workload.dataset.nominal_file_bytes()) as u64;
+    job.record.metrics.set(metric::FILES.behind(prefix), files);
+    job.record.metrics.set(metric::BYTES.behind(prefix), bytes);
+    Ok(())
 }

@@ -3,9 +3,36 @@
 use super::metric::{self, CHECKPOINT, KVCACHE, RETINANET, UNET3D, VECTORDB};
 use crate::training::summary::capacity;
 use crate::vectordb::summary::speed_and_recall;
-use crate::{training, vectordb};
+use crate::{checkpointing, kvcache, training, vectordb};
+use feedbench_core::suggest::shell_word;
 use feedbench_core::units::{show_number, show_seconds};
 use feedbench_report::summary::{Summary, joined};
+
+/// Each one's label, name and prefix.
+const MODELS: [(&str, &str, &str); 2] =
+    [("RetinaNet", "retinanet", RETINANET), ("Unet3D", "unet3d", UNET3D)];
+
+/// The full benchmarks on the same folder. `None` unless the record has sized their datasets.
+fn next_commands(summary: &Summary, folder: &str) -> Option<Vec<String>> {
+    let is_buffered = summary.record.plan["storage"]["io_mode"] == "buffered";
+    let mode = if is_buffered { " --io-mode buffered" } else { "" };
+    let place = format!("--data-dir {}{mode}", shell_word(folder));
+    let mut commands = Vec::new();
+    for (_, model, prefix) in MODELS {
+        let files = summary.metric(metric::FILES.behind(prefix))?;
+        let size = summary.shown(metric::BYTES.behind(prefix))?;
+        commands.push(format!(
+            "feedbench training datagen --model {model} {place} -p dataset.num_files_train={files}  # {size}"
+        ));
+        commands.push(format!("feedbench training search --model {model} {place}"));
+    }
+    commands
+        .push(format!("feedbench checkpointing run --model llama3-8b {place} --keep 2 --diagnose"));
+    commands.push(format!("feedbench kvcache run {place} --diagnose"));
+    commands.push(format!("feedbench vectordb datagen {place}"));
+    commands.push(format!("feedbench vectordb run {place} --diagnose"));
+    Some(commands)
+}
 
 pub fn summarize(summary: &mut Summary) {
     if summary.record.dry_run {
@@ -24,15 +51,13 @@ pub fn summarize(summary: &mut Summary) {
             });
         }
     }
-    for ((label, prefix), fed) in
-        [("RetinaNet", RETINANET), ("Unet3D", UNET3D)].into_iter().zip(fed)
-    {
+    for ((label, model, prefix), fed) in MODELS.into_iter().zip(fed) {
         let read = summary.shown(metric::READ_BYTES_PER_SECOND.behind(prefix));
         let each = summary.shown(training::metric::DEMAND_BYTES_PER_SECOND_EACH.behind(prefix));
         let row = fed.zip(read.zip(each)).and_then(|(fed, (read, each))| {
             joined([
                 Some(format!("{fed} at {read} (each needs {each})")),
-                summary.limited_by(prefix),
+                summary.limited_by(model, prefix),
             ])
         });
         summary.row(label, row);
@@ -42,18 +67,27 @@ pub fn summarize(summary: &mut Summary) {
             summary.shown(metric::WRITE_BYTES_PER_SECOND.behind(CHECKPOINT)).unwrap_or_default();
         format!("Llama 3 8B would stall for {} at {rate} (extrapolated)", show_seconds(seconds))
     });
-    summary.row("Checkpoint", joined([stall, summary.limited_by(CHECKPOINT)]));
+    summary.row(
+        "Checkpoint",
+        joined([stall, summary.limited_by(checkpointing::run::WRITES, CHECKPOINT)]),
+    );
     let tokens = summary.worded(metric::KVCACHE_EXTRAPOLATED_TOKENS_PER_SECOND, |tokens| {
         let rate = summary.shown(metric::READ_BYTES_PER_SECOND.behind(KVCACHE)).unwrap_or_default();
         format!("Llama 3.1 8B would get {} tokens/s at {rate} (extrapolated)", show_number(tokens))
     });
-    summary.row("KV cache", joined([tokens, summary.limited_by(KVCACHE)]));
+    summary.row("KV cache", joined([tokens, summary.limited_by(kvcache::run::SAMPLE, KVCACHE)]));
     let vectors = vectordb::metric::VECTORS.behind(VECTORDB);
     let searched =
         summary.worded(vectors, |count| format!("on only {} vectors", show_number(count)));
     let answers = speed_and_recall(&summary.record.metrics, VECTORDB);
-    summary.row("Vector search", joined([answers, searched, summary.limited_by(VECTORDB)]));
+    summary.row(
+        "Vector search",
+        joined([answers, searched, summary.limited_by(vectordb::run::SUBJECT, VECTORDB)]),
+    );
     summary.gap();
     summary.storage_row();
     summary.client_row();
+    if summary.unfinished().is_none() && !folder.starts_with("null://") {
+        summary.next_commands = next_commands(summary, folder).unwrap_or_default();
+    }
 }

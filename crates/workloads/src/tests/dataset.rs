@@ -51,7 +51,6 @@ fn back_ends_share_a_table_and_a_chart_and_the_link_is_split() {
     for part in ["<h3>Back ends", "width:50.0%", "width:25.0%", "nvbandwidth: 4.00", "SM clock"] {
         assert!(page.contains(part), "{part}");
     }
-    assert_eq!(limits(&load()).len(), 2);
 }
 
 #[test]

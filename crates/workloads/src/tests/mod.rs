@@ -5,18 +5,13 @@ mod jobs;
 mod raw_io;
 
 use feedbench_core::latency::Latencies;
-use feedbench_core::record::{Code, Engine, Host, Metrics, Phase, Point, Record, Status};
+use feedbench_core::record::{Host, Metrics, Phase, Point, Record, Status};
 use feedbench_core::units::GIB;
 use feedbench_plan::system::System;
 use feedbench_report::compare::{Comparison, Side};
-use feedbench_report::limit::{self, Cause, Limit};
 use feedbench_report::sheet::{Cell, Sheet};
 use feedbench_report::{Collection, Entry, html, terminal, text};
 use serde_json::json;
-
-fn limits(record: &Record) -> Vec<Limit> {
-    limit::limits(record, crate::description_of(record))
-}
 
 fn render(record: &Record) -> String {
     terminal::render(record, crate::description_of(record))
@@ -81,54 +76,6 @@ fn compared(records: [Record; 2]) -> Comparison {
         entries: vec![entry(record)],
         problems: Vec::new(),
     }))
-}
-
-#[test]
-fn each_cause_is_told_from_its_signs() {
-    let reading = || {
-        record(
-            "training",
-            &[
-                ("read_bytes_per_second", 1e9),
-                ("storage_wait_seconds", 0.1),
-                ("compute_seconds", 9.0),
-            ],
-        )
-    };
-    let warned = |code: Code| {
-        let mut record = reading();
-        record.warn(code, String::new());
-        record
-    };
-    let mut crowded = with_times(with_times(reading(), "read", &[(9, 100)]), "open", &[(9, 300)]);
-    crowded.metrics = crowded.metrics.and("requests_in_flight_mean", 2000.0);
-    crowded.hosts[0].engine = Some(Engine { name: "io-uring".into(), ..Engine::default() });
-    let lagging = [
-        ("write_bytes_per_second", 1.0),
-        ("write_stragglers", 1.0),
-        ("write_rank_max_seconds", 9.0),
-        ("write_rank_median_seconds", 2.0),
-    ];
-    for (record, cause) in [
-        (with_times(reading(), "read", &[(1, 100), (99, 9000)]), Cause::Bandwidth),
-        (with_times(reading(), "read", &[(1, 2000), (99, 2500)]), Cause::Latency),
-        (
-            with_times(with_times(reading(), "read", &[(9, 100)]), "open", &[(9, 300)]),
-            Cause::Metadata,
-        ),
-        (
-            with_times(with_times(reading(), "read", &[(1, 10), (9, 100)]), "open", &[(10, 300)]),
-            Cause::Bandwidth,
-        ),
-        (crowded, Cause::Bandwidth),
-        (warned(Code::ClientLimited), Cause::ClientCpu),
-        (warned(Code::PageCache), Cause::Cache),
-        (warned(Code::ReadAhead), Cause::ReadAhead),
-        (Record { passed: Some(true), ..reading() }, Cause::Nothing),
-        (record("checkpointing", &lagging), Cause::Straggler),
-    ] {
-        assert_eq!(limits(&record).iter().map(|limit| limit.cause).collect::<Vec<_>>(), [cause]);
-    }
 }
 
 #[test]

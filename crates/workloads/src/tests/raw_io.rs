@@ -158,16 +158,6 @@ fn warned(code: Code) -> Record {
 }
 
 #[test]
-fn only_a_run_has_a_limit() {
-    let cause = |record: Record| limits(&record).first().map(|limit| limit.cause);
-    assert_eq!(cause(warned(Code::Unfilled)), Some(Cause::Storage));
-    assert_eq!(cause(warned(Code::PageCache)), Some(Cause::Cache));
-    assert_eq!(cause(warned(Code::ClientLimited)), Some(Cause::ClientCpu));
-    assert_eq!(cause(on_null(run(1.0))), Some(Cause::ClientCpu));
-    assert_eq!(cause(sweep(3)), None);
-}
-
-#[test]
 fn runs_of_the_same_work_are_ranked() {
     let with = |key: &str, value: Value| {
         let mut other = run(2000.0);

@@ -1,11 +1,10 @@
 //! What the renderers are told of training's records.
 
 use super::metric::{self, Metric, Table};
-use feedbench_core::record::{Code, Record};
+use feedbench_core::record::Record;
 use feedbench_report::GENERATED;
 use feedbench_report::charts::{self, Axis, Plot, Scale};
 use feedbench_report::compare::{Ranking, repeats_in};
-use feedbench_report::limit::{Cause, Finding, Limit, Signs};
 use feedbench_report::sheet::{PER_GIB, Row};
 use feedbench_report::summary::Summary;
 use feedbench_report::{Card, Description, Entry};
@@ -70,20 +69,6 @@ impl Description for Records {
         row.metric("AU (%)", metric::AU_PERCENT, 1.0);
     }
 
-    fn limits(&self, record: &Record) -> Vec<Limit> {
-        let signs = Signs::of(record);
-        let headroom = match record.command.as_str() {
-            "run" => headroom_of_run(record),
-            _ => signs.never_failed(metric::MAX_ACCELERATORS, metric::FAILED_AT_ACCELERATORS),
-        };
-        signs
-            .rate()
-            .and(signs.diagnose(headroom))
-            .map(|found| Limit::new("", found))
-            .into_iter()
-            .collect()
-    }
-
     fn ranking(&self, entries: &[&Entry]) -> Ranking {
         let records = || entries.iter().map(|entry| &entry.record);
         let is_misled = records().any(formula_misleads) && !records().any(Record::is_imported);
@@ -119,19 +104,6 @@ impl Description for Records {
             .flatten()
             .collect()
     }
-}
-
-fn headroom_of_run(record: &Record) -> Option<Finding> {
-    if record.passed.is_none() && record.has_warning(Code::ReadAhead) {
-        return Some((
-            Cause::ReadAhead,
-            "The epoch was too short to tell; see the warnings.".into(),
-        ));
-    }
-    let waited = record.metrics.shown(metric::STORAGE_WAIT_SECONDS)?;
-    let computed = record.metrics.shown(metric::COMPUTE_SECONDS)?;
-    let evidence = format!("An accelerator waited {waited} for data in {computed} of compute.");
-    (record.passed == Some(true)).then_some((Cause::Nothing, evidence))
 }
 
 const UTILIZATION: Axis = Axis { label: "AU", scale: Scale::Percent, show: charts::percent };

@@ -58,7 +58,7 @@ impl TimeSplit {
         let share = ratio(late, self.wall)?;
         // Most of the wait for a slow storage is spent at the barrier, behind whoever got data last.
         let for_storage = self.storage + self.barrier;
-        let notable = share >= NOTABLE_CLIENT_DELAY && late >= for_storage / 4.0;
+        let notable = share >= NOTABLE_CLIENT_DELAY && late >= for_storage;
         let cause = if late > 2.0 * self.client { ", waiting for the other hosts" } else { "" };
         notable.then(|| format!("steps began late for {:.1}% of the time{cause}", share * 100.0))
     }

@@ -5,7 +5,8 @@ use super::plan::{Datagen, Datasize, Feed, Run, Search, Selection, Workload};
 use clap::{Args, Parser};
 use feedbench_core::{Error, Result, units};
 use feedbench_harness::flags::{
-    EngineFlags, HostFlags, Overrides, Placing, Printing, Remark, Requirement, ResultOptions,
+    DiagnosisFlags, EngineFlags, HostFlags, Overrides, Placing, Printing, Remark, Requirement,
+    ResultOptions,
 };
 use feedbench_harness::{Flags, Invocation};
 use feedbench_plan::{DEFAULT_SEED, Destination};
@@ -123,6 +124,8 @@ struct FeedFlags {
     #[command(flatten)]
     engine: EngineFlags,
     #[command(flatten)]
+    diagnosis: DiagnosisFlags,
+    #[command(flatten)]
     printing: Printing,
     #[command(flatten)]
     results: ResultOptions,
@@ -139,7 +142,8 @@ impl FeedFlags {
         let storage = self.engine.with_dirs(data.data_dir, &self.results, remarks)?;
         let feed = Feed::new(data.model.resolve(remarks)?, storage, data.seed, self.verify)?;
         let plan = plan(feed.by_way_of(self.backend.is_some(), self.destination)?)?;
-        let invocation = Invocation::new(plan, self.printing, Some(self.results));
+        let probing = self.diagnosis.resolve(matches!(plan, Plan::Search(_)));
+        let invocation = Invocation::new(plan, self.printing, Some(self.results)).probing(probing);
         Ok(Invocation { has_threshold: true, ..invocation.on(placing).requiring(self.require) })
     }
 }

@@ -33,7 +33,10 @@ feedbench_core::metrics! {
         ENDED_SECONDS = "ended_seconds", Seconds, Neither, "The time from `started_at` until a phase of the kind `run` ended.";
     }
     "`training search`, whose other metrics describe one of its `trials`" {
-        MAX_ACCELERATORS = "max_accelerators", Number, Higher, "The largest count that held; below one, it is the share of one accelerator's demand that was met.";
+        MAX_ACCELERATORS = "max_accelerators", Number, Higher, "The largest count that held when it was repeated; below one, it is the share of one accelerator's demand that was met.";
+        MAX_ACCELERATORS_LOW = "max_accelerators_low", Number, Higher, "The low end of the answer's range: the largest count that passed with no failed trial at or below it.";
+        MAX_ACCELERATORS_HIGH = "max_accelerators_high", Number, Higher, "The high end of the answer's range: the largest count that passed once or was not ruled out.";
+        AU_NEEDED_PERCENT = "au_needed_percent", Utilization, Neither, "The AU at which a trial holds: the threshold, and what whole epochs lose at their ends.";
         FAILED_AT_ACCELERATORS = "failed_at_accelerators", Number, Higher, "The smallest count that fell short.";
         ACCELERATORS_FED = "accelerators_fed", Number, Higher, "The number of accelerators whose demand the trial's reads would meet.";
         DEMAND_BYTES_PER_SECOND_EACH = "demand_bytes_per_second_each", BytesPerSecond, Neither, "The rate at which one accelerator must read to stay busy.";

@@ -7,6 +7,7 @@ mod epoch;
 mod feeder;
 mod flags;
 mod formats;
+mod limit;
 pub mod metric;
 mod naming;
 mod order;
@@ -25,6 +26,8 @@ mod steps;
 pub mod summary;
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+mod tests_of_limits;
 
 pub use catalog::Catalog;
 pub use recipe::{FOLDER, Recipe};

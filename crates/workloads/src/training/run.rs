@@ -3,18 +3,19 @@
 use super::Catalog;
 use super::epoch::{Epoch, TimeSplit};
 use super::feeder::Feeder;
-use super::metric;
 use super::order::Order;
 use super::plan::{Run, Workload};
 use super::pytorch::Loaders;
 use super::rules::{self, RunOutcome};
 use super::script::{self, Script};
 use super::steps::Timeline;
+use super::{limit, metric};
 use feedbench_core::clock::{self, NEVER};
-use feedbench_core::record::{Code, Metrics, Phase};
-use feedbench_core::units::{show_count, show_plural};
+use feedbench_core::record::{Cause, Code, Metrics, Phase};
+use feedbench_core::units::{show_count, show_plural, show_seconds};
 use feedbench_core::{Result, seed, stats};
 use feedbench_harness::budget::Demand;
+use feedbench_harness::diagnosis::{Finding, Subject};
 use feedbench_harness::effort::Effort;
 use feedbench_harness::hosts::StepBarrier;
 use feedbench_harness::measure::Measurement;
@@ -24,9 +25,6 @@ use feedbench_io::reactor::{Reactors, Task, Totals};
 use feedbench_plan::Location;
 use feedbench_plan::rules::Surroundings;
 use std::sync::Arc;
-
-/// Above this AU, nothing was a limit worth naming.
-const UNHINDERED_PERCENT: f64 = 99.0;
 
 /// Of this host.
 fn demand(plan: &Run, alignment: usize, job: &Job) -> Result<Demand> {
@@ -95,11 +93,11 @@ pub fn measure(plan: &Run, catalog: Catalog, site: &Site, job: &mut Job) -> Resu
     let meters = catalog.meters(workload.dataset.files, site);
     let mut runner = Runner { pytorch, ..Runner::new(plan, Arc::new(catalog), demand, reactors) };
     let measured = job.measure("", meters, |measurement, job| {
+        measurement.leave_the_client_unjudged();
         let mut runs = 1 - plan.warm_up_runs()..=plan.runs;
         let result = runs.try_for_each(|run| runner.run(run, measurement, job));
         drop(runner.pytorch.take());
         runner.record_figures(job);
-        measurement.judge_client(runner.client_limit(site));
         result
     });
     let used_cache = measured.used_cache();
@@ -115,7 +113,8 @@ pub fn measure(plan: &Run, catalog: Catalog, site: &Site, job: &mut Job) -> Resu
     let is_withheld = no_verdict || met && used_cache;
     job.record.passed = (!is_withheld).then_some(met);
     job.record.conformance = Some(rules::check(plan, &place, Some(outcomes)));
-    Ok(())
+    let proven = (met && !flat_out).then(|| runner.kept_up(no_verdict));
+    runner.diagnose(proven, used_cache, site, job)
 }
 
 /// Returns whether an epoch of `steps` is too short for a verdict.
@@ -336,21 +335,52 @@ impl<'a> Runner<'a> {
         self.counted.record_histograms("", &mut job.record);
     }
 
-    fn client_limit(&self, site: &Site) -> Option<String> {
-        let au = stats::mean(&self.figure(|epoch| epoch.au_percent));
-        if au.is_some_and(|au| au >= UNHINDERED_PERCENT) {
-            return None;
+    fn kept_up(&self, is_too_short: bool) -> Finding {
+        if is_too_short {
+            let evidence = "The epoch was so short that read-ahead may have hidden the storage.";
+            return Finding::new(Cause::Unknown, evidence, "Use `feedbench training search`.");
         }
-        let workers = self.plan.accelerators * self.plan.feed.workload.read_threads;
-        let of_workers = self.counted.helper_saturation("PyTorch's workers", workers);
-        of_workers.or_else(|| client_limit(&self.counted, &self.time(), site))
+        let time = self.time();
+        let [waited, computed] = [time.storage, time.compute].map(show_seconds);
+        let evidence = format!("An accelerator waited {waited} for data in {computed} of compute.");
+        Finding::new(
+            Cause::None,
+            evidence,
+            "`feedbench training search` finds how many it can feed.",
+        )
     }
-}
 
-/// Why a shortfall is the client's and not the storage's, if it is.
-pub(super) fn client_limit(effort: &Effort, time: &TimeSplit, site: &Site) -> Option<String> {
-    let signs = effort.saturation().or_else(|| time.lateness());
-    signs.or_else(|| site.answers_at_once().then(|| "null:// has no storage to wait for".into()))
+    fn diagnose(
+        self,
+        proven: Option<Finding>,
+        used_cache: bool,
+        site: &Site,
+        job: &mut Job,
+    ) -> Result<()> {
+        let workload = &self.plan.feed.workload;
+        let workers = self.plan.accelerators * workload.read_threads;
+        let of_workers = self.counted.helper_saturation("PyTorch's workers", workers);
+        let client = of_workers.or_else(|| limit::client_sign(&self.counted, &self.time(), site));
+        let Self { plan, catalog, demand, reactors, mut counted, .. } = self;
+        drop(reactors);
+        if plan.python.is_some() {
+            // Its workers' requests are not seen. Each has one in flight, and reads whole files.
+            let tally = &mut counted.tally;
+            tally.request_time = u128::from(tally.span * workers);
+            tally.open.record_times(0, tally.totals.files);
+            tally.read.record_times(0, tally.totals.files);
+        }
+        let subject = Subject {
+            used_cache,
+            proven,
+            client,
+            unless_client: counted.pace.speed_change().map(Finding::unsteady),
+            cut: job.concurrency_cut(),
+            ..limit::subject(workload, plan.accelerators, &counted)
+        };
+        let mut rig = limit::rig(workload, catalog, demand.buffer_bytes, site);
+        job.diagnose(&subject, Some(&mut rig)).map(drop)
+    }
 }
 
 fn spread(au: &[f64], samples: &[f64]) -> Metrics {

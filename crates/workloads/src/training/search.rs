@@ -6,30 +6,29 @@
 use super::Catalog;
 use super::epoch::Epoch;
 use super::feeder::Feeder;
-use super::metric;
 use super::order::Order;
 use super::plan::{MOST_ACCELERATORS, RequiredFiles, Search};
-use super::run::client_limit;
 use super::script::{self, Script};
 use super::steady::Steady;
-use feedbench_core::record::{Code, Metrics, Trial, Warning};
+use super::{limit, metric};
+use feedbench_core::record::{Cause, Code, Metrics, Trial, Warning};
 use feedbench_core::stats::ratio;
-use feedbench_core::units::{show_plural, show_rate, show_seconds};
+use feedbench_core::units::{show_number, show_plural, show_rate, show_seconds};
 use feedbench_core::{Result, clock, seed};
 use feedbench_harness::Job;
-use feedbench_harness::bracket::Bracket;
 use feedbench_harness::budget::Budget;
+use feedbench_harness::diagnosis::{Finding, NOTABLE_GAIN, Subject};
 use feedbench_harness::effort::Effort;
 use feedbench_harness::measure::Measurement;
+use feedbench_harness::search::{self, Outcome};
+use feedbench_harness::signs::ClientSign;
 use feedbench_harness::site::Site;
 use std::sync::Arc;
 
 const WARM_UP_SHARE: f64 = 0.25;
 /// A trial that passes with less of its demand met has shown what the storage delivers.
 const STRAINED_BELOW: f64 = 0.97;
-/// Reads that take this much longer than in the lightest trial are queueing at the storage.
-const QUEUEING_FACTOR: f64 = 4.0;
-const TYPICAL_TRIALS: f64 = 5.0;
+const TYPICAL_TRIALS: f64 = 7.0;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Precision {
@@ -89,42 +88,47 @@ struct Attempt {
     too_short: bool,
     metrics: Metrics,
     effort: Effort,
-    client_limit: Option<String>,
+    client: Option<ClientSign>,
     /// A cut of the requests in flight matters only for the trial that bounds the answer.
     cut: Option<Warning>,
+    request_bytes: usize,
 }
 
-impl Attempt {
-    fn median_read(&self) -> f64 {
-        self.effort.tally.read.percentile_seconds(50.0).unwrap_or(0.0)
+/// A search, and its trials in order.
+struct Trials {
+    search: search::Search,
+    attempts: Vec<Attempt>,
+}
+
+impl Trials {
+    /// The latest trial of this count that had this verdict.
+    fn latest(&self, count: Option<u64>, passed: bool) -> Option<&Attempt> {
+        self.attempts.iter().rfind(|it| Some(it.accelerators) == count && it.passed == passed)
     }
-}
 
-/// Records trials, and metrics behind `prefix`. Returns whether one accelerator can be fed.
-pub fn find_most(
-    plan: &Search,
-    precision: Precision,
-    prefix: &str,
-    catalog: Catalog,
-    site: &Site,
-    job: &mut Job,
-) -> Result<Option<bool>> {
-    let workload = &plan.feed.workload;
-    let catalog = Arc::new(catalog);
-    let mut bracket = Bracket::new(plan.first_accelerators, plan.max_accelerators, precision.share);
-    let mut attempts = Vec::new();
-    let mut read_bytes = 0;
-    let mut plan = plan.clone();
-    let mut doublings = 0;
-    let meters = catalog.meters(workload.dataset.files, site);
-    let measured = job.measure(&workload.model, meters, |measurement, job| {
-        // Only the trial that bounds the answer says something of the client.
-        measurement.judge_client(None);
-        while let Some(count) = bracket.next().filter(|_| attempts.len() < precision.most_trials) {
-            let seed = seed::derive(plan.feed.seed, attempts.len() as u64 + u64::from(doublings));
-            let attempt = attempt(&plan, count, seed, &catalog, site, measurement, job);
-            read_bytes = measurement.effort().tally.totals.read_bytes;
-            let attempt = attempt?;
+    fn best(&self) -> Option<&Attempt> {
+        self.latest(Some(self.search.passed()), true)
+    }
+
+    fn limit(&self) -> Option<&Attempt> {
+        self.latest(self.search.failed(), false)
+    }
+
+    fn run(
+        &mut self,
+        mut plan: Search,
+        precision: Precision,
+        (catalog, site): (&Arc<Catalog>, &Site),
+        measurement: &mut Measurement,
+        job: &mut Job,
+    ) -> Result<()> {
+        let mut doublings = 0;
+        while let Some(count) =
+            self.search.next().filter(|_| self.attempts.len() < precision.most_trials)
+        {
+            let seed =
+                seed::derive(plan.feed.seed, self.attempts.len() as u64 + u64::from(doublings));
+            let attempt = attempt(&plan, count, seed, catalog, site, measurement, job)?;
             if attempt.too_short && doublings < precision.most_doublings {
                 job.record.trials.pop();
                 plan.trial_seconds *= 2.0;
@@ -135,64 +139,136 @@ pub fn find_most(
                 ));
                 continue;
             }
-            let estimate = (attempt.fed / workload.au_threshold) as u64;
-            let strained = attempt.fed < STRAINED_BELOW * count as f64;
-            match attempt.passed {
-                true => bracket.pass(count, strained.then_some(estimate)),
-                false => bracket.fail(count, estimate),
-            }
-            attempts.push(attempt);
+            let workload = &plan.feed.workload;
+            let needed = workload.steady_au_needed((attempt.fed as u64).max(1));
+            let is_strained = attempt.fed < STRAINED_BELOW * count as f64;
+            let estimate =
+                (is_strained || !attempt.passed).then_some((attempt.fed / needed) as u64);
+            let outcome = Outcome {
+                count,
+                passed: attempt.passed,
+                score: Some(attempt.fed / count as f64),
+                was_starved: attempt.client.is_some(),
+            };
+            self.search.add(outcome, |_, _| estimate);
+            self.attempts.push(attempt);
         }
         Ok(())
+    }
+
+    /// Adds the answer and its range. Below one accelerator, they are shares of one's demand.
+    fn add_answer(&self, metrics: &mut Metrics) {
+        let of_one = || self.attempts.iter().filter(|it| it.accelerators == 1).map(|it| it.fed);
+        let mut set = |metric, count: Option<u64>, share: Option<f64>| match count {
+            Some(0) => metrics.set(metric, share),
+            count => metrics.set(metric, count),
+        };
+        let (low, high) = self.search.range();
+        let of_limit = self.limit().filter(|it| it.accelerators == 1).map(|it| it.fed);
+        set(metric::MAX_ACCELERATORS, Some(self.search.passed()), of_limit);
+        set(metric::MAX_ACCELERATORS_LOW, Some(low), of_one().reduce(f64::min));
+        set(metric::MAX_ACCELERATORS_HIGH, high, of_one().reduce(f64::max));
+    }
+
+    fn speed_change(&self) -> Option<Finding> {
+        let [better, worse] = self.search.speed_change()?.map(|place| {
+            let Attempt { accelerators, fed, .. } = self.attempts[place];
+            format!("trial {} fed {} of {accelerators}", place + 1, show_number(fed))
+        });
+        Some(Finding::unsteady(format!("The trials disagree: {better} accelerators, and {worse}.")))
+    }
+
+    fn diagnose(
+        &self,
+        plan: &Search,
+        used_cache: bool,
+        catalog: Arc<Catalog>,
+        site: &Site,
+        job: &mut Job,
+    ) -> Result<Cause> {
+        let workload = &plan.feed.workload;
+        let Some(deciding) = self.limit().or(self.best()) else { return Ok(Cause::Unknown) };
+        let never_failed = || {
+            let most = show_plural(self.search.passed(), "accelerator");
+            let can_raise = self.search.passed() < MOST_ACCELERATORS;
+            let remedy = if can_raise {
+                "Raise --max-accelerators."
+            } else {
+                "feedbench simulates no more."
+            };
+            let message =
+                format!("{}: {most}, the most tried, still passed. {remedy}", workload.model);
+            job.warn(Code::LimitNotReached, message);
+            Finding::never_failed(remedy)
+        };
+        let proven = self.search.failed().is_none().then(never_failed);
+        let subject = Subject {
+            bytes_per_second: deciding.metrics.get(metric::READ_BYTES_PER_SECOND),
+            used_cache,
+            proven: self.speed_change().or(proven),
+            client: deciding.client.clone(),
+            cut: deciding.cut.clone(),
+            ..limit::subject(workload, deciding.accelerators, &deciding.effort)
+        };
+        let mut rig = limit::rig(workload, catalog, deciding.request_bytes, site);
+        let cause = job.diagnose(&subject, Some(&mut rig))?;
+        // More requests in flight would not help a storage at which they already queue.
+        if matches!(cause, Cause::ClientCpu | Cause::ClientLimits | Cause::Unknown) {
+            deciding.cut.iter().for_each(|cut| job.record.add_warning(cut.clone()));
+        }
+        Ok(cause)
+    }
+}
+
+/// Records trials, and metrics behind `prefix`. Returns whether one accelerator can be fed, unless
+/// a cache or a change of speed leaves that in doubt.
+pub fn find_most(
+    plan: &Search,
+    precision: Precision,
+    prefix: &'static str,
+    catalog: Catalog,
+    site: &Site,
+    job: &mut Job,
+) -> Result<Option<bool>> {
+    let workload = &plan.feed.workload;
+    let catalog = Arc::new(catalog);
+    let search = search::Search::new(
+        plan.first_accelerators,
+        plan.max_accelerators,
+        precision.share,
+        NOTABLE_GAIN,
+    );
+    let mut trials = Trials { search, attempts: Vec::new() };
+    let mut read_bytes = 0;
+    let meters = catalog.meters(workload.dataset.files, site);
+    let measured = job.measure(&workload.model, meters, |measurement, job| {
+        // Only the trial that bounds the answer says something of the client.
+        measurement.leave_the_client_unjudged();
+        let result = trials.run(plan.clone(), precision, (&catalog, site), measurement, job);
+        read_bytes = measurement.effort().tally.totals.read_bytes;
+        result
     });
     let used_cache = measured.used_cache();
-    let result = measured.result;
-    let with_count = |count| attempts.iter().find(|attempt| Some(attempt.accelerators) == count);
-    let best = with_count(Some(bracket.passed));
-    let limit = with_count(bracket.failed);
-
-    let mut metrics = best.or(limit).map(|attempt| attempt.metrics.clone()).unwrap_or_default();
-    match (&result, best, limit) {
-        (Ok(()), Some(best), _) => metrics.set(metric::MAX_ACCELERATORS, best.accelerators),
-        (Ok(()), None, Some(only)) if only.accelerators == 1 => {
-            metrics.set(metric::MAX_ACCELERATORS, only.fed)
-        }
-        _ => metrics.set(metric::MAX_ACCELERATORS, None::<u64>),
+    let shown = trials.best().or(trials.limit());
+    let mut metrics = (shown.map(|attempt| attempt.metrics.clone()).unwrap_or_default())
+        .with(metric::MAX_ACCELERATORS, None::<u64>)
+        .with(metric::FLATTERED, u64::from(used_cache))
+        .with(metric::FAILED_AT_ACCELERATORS, trials.search.failed())
+        .with(metric::DEMAND_BYTES_PER_SECOND_EACH, workload.bytes_per_second(1))
+        .with(metric::READ_BYTES, read_bytes);
+    if measured.result.is_ok() {
+        trials.add_answer(&mut metrics);
     }
-    // More requests in flight would not help a storage at which they already queue.
-    let lightest = attempts.iter().min_by_key(|attempt| attempt.accelerators);
-    let queueing = limit.zip(lightest).is_some_and(|(limit, lightest)| {
-        limit.median_read() > QUEUEING_FACTOR * lightest.median_read()
-    });
-    let cut = limit.and_then(|limit| limit.cut.as_ref()).filter(|_| !queueing);
-    cut.into_iter().for_each(|cut| job.record.add_warning(cut.clone()));
-    // A full device queue blocks a reactor, which makes it late without its being the limit.
-    let is_busy = |limit: &&Attempt| !queueing || limit.effort.saturation().is_some();
-    let sign = limit.filter(is_busy).and_then(|limit| limit.client_limit.as_ref());
-    metrics.set(metric::FLATTERED, u64::from(used_cache));
-    metrics.set(metric::FAILED_AT_ACCELERATORS, bracket.failed);
-    metrics
-        .set(metric::LIMITED_BY_CLIENT, limit.map(|_| u64::from(sign.is_some() || cut.is_some())));
-    metrics.set(metric::DEMAND_BYTES_PER_SECOND_EACH, workload.bytes_per_second(1));
-    metrics.set(metric::READ_BYTES, read_bytes);
     job.record.metrics.extend(prefix, metrics);
-    if let Some(attempt) = best.or(limit) {
-        attempt.effort.record_histograms(prefix, &mut job.record);
-    }
-    if let Some(sign) = sign {
-        job.warn_of_client(&workload.model, sign);
-    }
-    result?;
-    if limit.is_none() {
-        let most = show_plural(bracket.passed, "accelerator");
-        let remedy =
-            if bracket.passed < MOST_ACCELERATORS { " Raise --max-accelerators." } else { "" };
-        job.warn(
-            Code::LimitNotReached,
-            format!("{}: {most}, the most tried, still passed.{remedy}", workload.model),
-        );
-    }
-    Ok((!(used_cache && best.is_some())).then_some(best.is_some()))
+    shown.into_iter().for_each(|attempt| attempt.effort.record_histograms(prefix, &mut job.record));
+    measured.result?;
+    let cause = trials.diagnose(plan, used_cache, catalog, site, job)?;
+    job.record
+        .metrics
+        .set(metric::LIMITED_BY_CLIENT.behind(prefix), u64::from(cause.is_of_the_client()));
+    let is_fed = trials.best().is_some();
+    let is_in_doubt = used_cache || cause == Cause::Unsteady;
+    Ok((!(is_fed && is_in_doubt)).then_some(is_fed))
 }
 
 fn attempt(
@@ -243,8 +319,9 @@ fn attempt(
     let au = files / demanded;
     let samples_per_second = files * samples_per_file / seconds;
     let fed = au * accelerators as f64;
-    let passed = au >= workload.au_threshold;
-    let may_pass = |factor: f64| factor * delivered / demanded >= workload.au_threshold;
+    let needed = workload.steady_au_needed(accelerators);
+    let passed = au >= needed;
+    let may_pass = |factor: f64| factor * delivered / demanded >= needed;
     let too_short = !passed && (is_empty || steady.doubt().is_some_and(may_pass));
     let timelines: Vec<_> = driven.tasks.iter().map(Feeder::as_ref).collect();
     let time = Epoch::of(&timelines, meeting.cost(), (workload, accelerators), job).time;
@@ -252,6 +329,7 @@ fn attempt(
         .with(metric::ACCELERATORS, accelerators)
         .with(metric::ACCELERATORS_FED, fed)
         .with(metric::AU_PERCENT, au * 100.0)
+        .with(metric::AU_NEEDED_PERCENT, needed * 100.0)
         .with(metric::SAMPLES_PER_SECOND, samples_per_second)
         .with(metric::FILES_PER_SECOND, files / seconds)
         .with(metric::READ_BYTES_PER_SECOND, bytes_per_second);
@@ -269,7 +347,8 @@ fn attempt(
         metrics: metrics.clone(),
     });
     job.save();
-    let client_limit = client_limit(&driven.effort, &time, site);
+    // Rank 0's view decides, since the course of the search depends on it.
+    let client = job.try_all_reduce(limit::client_sign(&driven.effort, &time, site), |_, _| ())?;
     Ok(Attempt {
         accelerators,
         fed,
@@ -277,7 +356,8 @@ fn attempt(
         too_short,
         metrics,
         effort: driven.effort,
-        client_limit,
+        client,
         cut,
+        request_bytes: demand.buffer_bytes,
     })
 }

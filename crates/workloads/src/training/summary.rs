@@ -158,20 +158,11 @@ pub fn capacity(summary: &Summary, prefix: &'static str, accelerator: &str) -> O
     }
     let count = show_plural(most as u64, accelerator);
     let by_client = summary.metric(metric::LIMITED_BY_CLIENT.behind(prefix)) == Some(1.0);
-    Some(
-        match summary.metric(metric::FAILED_AT_ACCELERATORS.behind(prefix)).filter(|_| !by_client) {
-            None => format!("at least {count}"),
-            // The search ran out of trials, as it can on storage whose speed wanders.
-            Some(failed) if failed - 1.0 > most * 1.1 => {
-                format!(
-                    "{} to {}",
-                    show_count(most as u64),
-                    show_plural(failed as u64 - 1, accelerator)
-                )
-            }
-            Some(_) => count,
-        },
-    )
+    if by_client || summary.metric(metric::FAILED_AT_ACCELERATORS.behind(prefix)).is_none() {
+        return Some(format!("at least {count}"));
+    }
+    let ends = [metric::MAX_ACCELERATORS_LOW, metric::MAX_ACCELERATORS_HIGH];
+    Some(count + &summary.range(ends.map(|end| end.behind(prefix))))
 }
 
 fn search(summary: &mut Summary) {
@@ -179,7 +170,7 @@ fn search(summary: &mut Summary) {
     let model = summary.plan_text("model");
     let answer = joined([
         capacity(summary, "", &summary.plan_text("accelerator").to_uppercase()),
-        summary.limited_by(""),
+        summary.limited_by(model, ""),
     ]);
     summary.answer(match summary.unfinished() {
         Some(why) => format!("{model}: {why}."),
@@ -193,11 +184,12 @@ fn search(summary: &mut Summary) {
         vec![
             figure(metric::ACCELERATORS),
             figure(metric::AU_PERCENT),
+            figure(metric::AU_NEEDED_PERCENT),
             figure(metric::READ_BYTES_PER_SECOND),
             verdict.into(),
         ]
     };
-    let headings = ["Accelerators", "AU", "Read", ""].map(String::from).into();
+    let headings = ["Accelerators", "AU", "Needed", "Read", ""].map(String::from).into();
     summary.table([headings].into_iter().chain(trials.into_iter().map(row)).collect());
     summary.gap();
     details(summary);

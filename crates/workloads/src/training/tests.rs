@@ -15,12 +15,12 @@ use feedbench_plan::{StorageOptions, settings};
 use std::collections::HashSet;
 
 /// Files of 1 MB, and batches of 10 in 0.1 s: one accelerator needs 100 MB/s.
-const ROUND: &str = "dataset.record_length_bytes=1e6 reader.batch_size=10 train.computation_time=0.1 \
+pub(super) const ROUND: &str = "dataset.record_length_bytes=1e6 reader.batch_size=10 train.computation_time=0.1 \
                      reader.read_threads=1 train.epochs=1";
-const RETINANET_DEMAND: f64 = 24.0 * 322_624.0 / 0.04755;
+pub(super) const RETINANET_DEMAND: f64 = 24.0 * 322_624.0 / 0.04755;
 const UNET3D_DEMAND: f64 = 7.0 * 146_600_628.0 / 0.162;
 
-fn feed(model: &str, params: &str) -> Feed {
+pub(super) fn feed(model: &str, params: &str) -> Feed {
     let params = params.split_whitespace().map(|param| settings::from_param(param).unwrap());
     let selection =
         Selection { model: Some(model.into()), params: params.collect(), ..Selection::default() };
@@ -44,7 +44,7 @@ fn play(store: &Simulator, plan: &Run) -> Record {
     simulate(store, &plan.feed, |catalog, site, job| run::measure(plan, catalog, site, job))
 }
 
-fn run(store: &Simulator, model: &str, accelerators: u64, params: &str) -> Record {
+pub(super) fn run(store: &Simulator, model: &str, accelerators: u64, params: &str) -> Record {
     play(store, &Run::new(feed(model, params), accelerators, 1, None, false).unwrap())
 }
 
@@ -55,7 +55,7 @@ fn run_round(store: &Simulator, accelerators: u64, files: u64, window: u64) -> R
     run(store, "retinanet", accelerators, &params)
 }
 
-fn search(store: &Simulator, model: &str, params: &str) -> Record {
+pub(super) fn search(store: &Simulator, model: &str, params: &str) -> Record {
     let plan = Search::new(feed(model, params), None, None, Some(10.0)).unwrap();
     let precision = Precision { share: 0.01, most_trials: 40, most_doublings: 4 };
     simulate(store, &plan.feed, |catalog, site, job| {
@@ -226,7 +226,8 @@ fn search_finds_what_the_bandwidth_allows_in_few_trials() {
         let record = search(&Simulator::with_bandwidth(bandwidth), model, "");
         assert_figure(&record, "max_accelerators", most);
         assert_figure(&record, "failed_at_accelerators", most + 1.0);
-        assert!(record.trials.len() <= 5);
+        // Two of them repeat the trials on either side of the answer.
+        assert!(record.trials.len() <= 5 + 2);
     }
 }
 
@@ -238,7 +239,8 @@ fn a_trial_in_which_no_read_ends_is_credited_with_the_rate_until_they_did() {
     let record = simulate(&store, &plan.feed, |catalog, site, job| {
         search::find_most(&plan, precision, "", catalog, site, job).map(drop)
     });
-    let rate = store.ledger().read_bytes as f64 / 20.0;
+    // Each trial has one wave of reads, which takes 20 s.
+    let rate = store.ledger().most_in_flight as f64 * 1e6 / 20.0;
     assert!(rate > 0.0);
     assert_figure(&record, "read_bytes_per_second", rate);
     assert_figure(&record, "max_accelerators", rate / 100e6);
@@ -255,7 +257,7 @@ fn search_gives_the_fraction_below_one_even_on_a_tiny_dataset() {
         let record = search(&Simulator::with_bandwidth(demand / 2.0), model, params);
         let found = record.metrics.named("max_accelerators").unwrap();
         assert!((found - 0.5).abs() < tolerance, "{model}: {found}");
-        assert_eq!(record.trials.len(), 1);
+        assert_eq!(record.trials.len(), 2);
     }
 }
 

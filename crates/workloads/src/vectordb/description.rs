@@ -5,7 +5,6 @@ use feedbench_core::record::Record;
 use feedbench_report::GENERATED;
 use feedbench_report::charts::{self, Axis, Plot, Scale};
 use feedbench_report::compare::{Ranking, repeats_in, spread};
-use feedbench_report::limit::{Limit, Signs};
 use feedbench_report::sheet::{PER_GIB, Row};
 use feedbench_report::summary::Summary;
 use feedbench_report::{Card, Description, Entry};
@@ -42,12 +41,6 @@ impl Description for Records {
         }
     }
 
-    fn limits(&self, record: &Record) -> Vec<Limit> {
-        let found =
-            record.metrics.get(metric::QUERIES_PER_SECOND).and(Signs::of(record).diagnose(None));
-        found.map(|found| Limit::new("", found)).into_iter().collect()
-    }
-
     fn ranking(&self, entries: &[&Entry]) -> Ranking {
         let first = entries[0];
         if first.record.command != "run" {
@@ -72,6 +65,12 @@ impl Description for Records {
             let [ours, theirs] =
                 [first, other].map(|entry| format!("{} in {}", database(entry), entry.source));
             ranking.refusals.push(format!("database is {ours}, and {theirs}"));
+        }
+        // A plan of 0.1.0 lacks the key, and repeated its queries.
+        let repeats = |entry: &&Entry| entry.record.plan["repeat_queries"] != false;
+        if entries.iter().any(|entry| repeats(entry) != repeats(&first)) {
+            let caution = "only some of the runs repeat their queries, which a cache can serve; see --repeat-queries";
+            ranking.cautions.push(caution.into());
         }
         if !have_one_recall(entries, "") {
             let recall = |entry: &&Entry| {

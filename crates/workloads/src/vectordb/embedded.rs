@@ -4,19 +4,24 @@ use super::dataset::Dataset;
 use super::engine::{Engine, Pass, Reads, Steps};
 use super::metric;
 use super::plan::Run;
+use super::recipe::Recipe;
 use super::searcher::{Searcher, Setting};
 use feedbench_core::record::Metrics;
+use feedbench_core::seed::Permutation;
 use feedbench_core::units::show_size;
 use feedbench_core::{Error, Result, clock};
 use feedbench_harness::Job;
 use feedbench_harness::budget::Demand;
+use feedbench_harness::diagnosis::FileRig;
 use feedbench_harness::measure::Measurement;
 use feedbench_harness::site::Site;
 use feedbench_host::page_cache;
 use feedbench_io::reactor::Reactors;
 use feedbench_vectors::build::{BLOCK_BYTES, CODES, NODES, PIVOTS};
+use feedbench_vectors::files::normalize;
 use feedbench_vectors::index::Index;
-use feedbench_vectors::query_run::{QueryRun, QueryStats};
+use feedbench_vectors::query_run::{MakeQuery, QueryRun, QueryStats};
+use feedbench_vectors::synthetic::Generator;
 use feedbench_vectors::walk::Walk;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -25,6 +30,8 @@ pub struct Embedded {
     setting: Arc<Setting>,
     reactors: Reactors,
     concurrency: u64,
+    request_bytes: u64,
+    query_maker: Option<MakeQuery>,
     /// The index through each mount.
     paths: Vec<PathBuf>,
     /// What it holds in memory, and what it reads from.
@@ -97,6 +104,8 @@ impl Embedded {
             beam_width,
         });
         Ok(Self {
+            request_bytes: demand.buffer_bytes as u64,
+            query_maker: (!plan.repeat_queries).then(|| query_maker(recipe, setting.clone())),
             setting,
             reactors: site.reactors(&demand, job)?,
             concurrency: plan.concurrency,
@@ -106,7 +115,31 @@ impl Embedded {
     }
 }
 
+/// New queries are drawn as the dataset's own were. For a user's vectors, each lies near one of them.
+fn query_maker(recipe: &Recipe, setting: Arc<Setting>) -> MakeQuery {
+    let metric = recipe.metric;
+    if let Some(distribution) = recipe.distribution {
+        let generator = Generator::new(distribution, recipe.dimension as usize, recipe.seed);
+        return Arc::new(move |number, out| {
+            generator.query(number, out);
+            normalize(out, metric);
+        });
+    }
+    let vectors = recipe.vectors;
+    let order = Permutation::new(vectors, recipe.seed);
+    Arc::new(move |number, out| setting.index.approximate(order.at(number % vectors) as u32, out))
+}
+
 impl Engine for Embedded {
+    fn query_maker(&self) -> Option<MakeQuery> {
+        self.query_maker.clone()
+    }
+
+    fn into_rig(self: Box<Self>, site: &Site) -> Option<FileRig> {
+        let index = vec![(self.setting.name.clone(), self.setting.file_bytes)];
+        Some(FileRig::reading(site, Arc::new(index), self.request_bytes, true))
+    }
+
     fn run(
         &mut self,
         stage: String,

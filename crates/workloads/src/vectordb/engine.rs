@@ -3,9 +3,11 @@
 use feedbench_core::Result;
 use feedbench_core::clock::Nanos;
 use feedbench_harness::Job;
+use feedbench_harness::diagnosis::FileRig;
 use feedbench_harness::effort::Effort;
 use feedbench_harness::measure::Measurement;
-use feedbench_vectors::query_run::{QueryRun, QueryStats};
+use feedbench_harness::site::Site;
+use feedbench_vectors::query_run::{MakeQuery, QueryRun, QueryStats};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 
@@ -42,6 +44,16 @@ pub struct Pass {
 }
 
 pub trait Engine {
+    /// What makes queries that do not repeat, unless the back end keeps MLPerf's cycle.
+    fn query_maker(&self) -> Option<MakeQuery> {
+        None
+    }
+
+    /// Ends the runs, and returns what can probe the storage under them.
+    fn into_rig(self: Box<Self>, _site: &Site) -> Option<FileRig> {
+        None
+    }
+
     /// Asks queries until the run is over. A run that fails gives no figures.
     fn run(
         &mut self,

@@ -15,13 +15,25 @@ pub struct Scored {
     pub recall_percent: f64,
     /// How many different queries that is the mean of.
     pub queries_scored: u64,
+    /// True if the recall is that of this run and all before it with the same list.
+    pub is_cumulative: bool,
 }
 
 /// Runs with one size of the search list; at least one.
 #[derive(Clone, Copy)]
 pub struct Runs<'a>(pub &'a [Scored]);
 
-impl Runs<'_> {
+impl<'a> Runs<'a> {
+    /// The runs whose recalls make that of all.
+    fn scoring(self) -> &'a [Scored] {
+        let last = self.0.len().saturating_sub(1);
+        if self.0.iter().any(|run| run.is_cumulative) { &self.0[last..] } else { self.0 }
+    }
+
+    pub fn queries_scored(self) -> Option<u64> {
+        self.scoring().iter().map(|run| run.queries_scored).min()
+    }
+
     pub fn effort(self) -> Effort {
         let mut all = Effort::default();
         self.0.iter().for_each(|run| all.add(&run.pass.effort));
@@ -49,7 +61,7 @@ impl Runs<'_> {
             )
         };
         let rates: Vec<f64> = self.0.iter().filter_map(rate).collect();
-        let recalls: Vec<f64> = self.0.iter().map(|run| run.recall_percent).collect();
+        let recalls: Vec<f64> = self.scoring().iter().map(|run| run.recall_percent).collect();
         let reads = |of: fn(Reads) -> u64| self.total(|pass| pass.reads.map(of));
         let steps = |of: fn(Steps) -> u64| self.total(|pass| pass.steps.map(of));
         let over = |count: Option<f64>, whole: f64| ratio(count?, whole);
@@ -69,7 +81,7 @@ impl Runs<'_> {
                 metric::QUERIES_FAILED,
                 self.0.iter().map(|run| run.pass.query_stats.failed).sum::<u64>(),
             )
-            .with(metric::QUERIES_SCORED, self.0.iter().map(|run| run.queries_scored).min())
+            .with(metric::QUERIES_SCORED, self.queries_scored())
             .with(metric::READ_BYTES, bytes.map(|bytes| bytes as u64))
             .with(metric::READ_BYTES_PER_SECOND, over(bytes, seconds))
             .with(metric::READ_IOPS, over(count, seconds))

@@ -9,7 +9,7 @@ use clap::{Args, Parser};
 use feedbench_core::units::{parse_count, parse_seconds, parse_size};
 use feedbench_core::{Error, Result};
 use feedbench_harness::flags::{
-    EngineFlags, HostFlags, Printing, Remark, Requirement, ResultOptions,
+    DiagnosisFlags, EngineFlags, HostFlags, Printing, Remark, Requirement, ResultOptions,
 };
 use feedbench_harness::{Flags, Invocation};
 use std::path::PathBuf;
@@ -48,7 +48,7 @@ struct ShapeFlags {
     /// Values in each vector
     #[arg(long, value_name = "N", value_parser = parse_count)]
     dimension: Option<u64>,
-    /// Different queries, which a run cycles through [default: 1000]
+    /// Queries with a ground truth, from which the recall is taken [default: 1000]
     #[arg(long, value_name = "N", value_parser = parse_count)]
     num_queries: Option<u64>,
     /// uniform as in MLPerf, normal, or clustered like real embeddings [default: uniform]
@@ -212,6 +212,9 @@ pub struct RunFlags {
     /// Hold this many nodes near the graph's entry in memory [default: 0]
     #[arg(long, value_name = "N", conflicts_with = "milvus", value_parser = parse_count)]
     cache_nodes: Option<u64>,
+    /// Cycle through the queries that have a ground truth, as a run through Milvus does
+    #[arg(long)]
+    repeat_queries: bool,
     /// Write each query's ids to answers-LIST.csv beside the record
     #[arg(long)]
     save_answers: bool,
@@ -227,6 +230,8 @@ pub struct RunFlags {
     hosts: HostFlags,
     #[command(flatten)]
     engine: EngineFlags,
+    #[command(flatten)]
+    diagnosis: DiagnosisFlags,
     #[command(flatten)]
     printing: Printing,
     #[command(flatten)]
@@ -281,6 +286,7 @@ impl Flags for Command {
                     run_seconds: flags.duration,
                     run_queries: flags.queries,
                     device: flags.device,
+                    repeat_queries: flags.repeat_queries,
                     save_answers: flags.save_answers,
                     verify: flags.place.verify,
                 };
@@ -288,8 +294,10 @@ impl Flags for Command {
                     flags.shape.resolve(None, None)?,
                     flags.place.resolve(flags.engine, &flags.results, remarks)?,
                 )?;
+                let probing = flags.diagnosis.resolve(flags.target_recall.is_some());
                 let invocation =
-                    Invocation::new(Plan::Run(plan), flags.printing, Some(flags.results));
+                    Invocation::new(Plan::Run(plan), flags.printing, Some(flags.results))
+                        .probing(probing);
                 Ok(invocation.on(flags.hosts.resolve()?).requiring(flags.require))
             }
         }

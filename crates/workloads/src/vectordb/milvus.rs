@@ -10,8 +10,8 @@ use feedbench_core::clock::{self, Nanos};
 use feedbench_core::units::show_count;
 use feedbench_core::{Error, Result};
 use feedbench_harness::Job;
-use feedbench_harness::effort::CpuClock;
 use feedbench_harness::measure::Measurement;
+use feedbench_harness::signs::Stopwatch;
 use feedbench_harness::site::Site;
 use feedbench_host::traffic::Device;
 use feedbench_io::reactor::Tally;
@@ -233,7 +233,7 @@ impl Engine for Remote {
         job.barrier()?;
         let device = self.device.clone();
         let began = clock::now();
-        let cpu = CpuClock::start(job);
+        let stopwatch = Stopwatch::start(job);
         let fraction = || Some(query_run.fraction(clock::now() - began));
         let (query_stats, reads) =
             super::watching::watch_by(job, self.io_timeout, fraction, move |watch| {
@@ -247,7 +247,7 @@ impl Engine for Remote {
                 };
                 Ok((query_stats, counted().zip(before).map(since)))
             })?;
-        let effort = cpu.stop(Tally { span: query_stats.span, ..Tally::default() }, None);
+        let effort = stopwatch.stop(Tally { span: query_stats.span, ..Tally::default() }, None);
         job.note_delay(metric::LATENCY_P99_SECONDS, query_stats.latency.percentile_seconds(99.0));
         let (query_stats, effort, reads) =
             job.try_all_reduce((query_stats, effort, reads), |all, more| {

@@ -14,6 +14,7 @@ pub mod plan;
 mod recipe;
 pub mod rules;
 pub mod run;
+mod runner;
 mod searcher;
 mod sizing;
 mod stages;

@@ -7,28 +7,28 @@ use super::engine::Engine;
 use super::figures::{Runs, Scored};
 use super::metric;
 use super::milvus::Remote;
-use super::plan::{Datagen, GraphOptions, IndexType, LONGEST_LIST, Place, Run};
+use super::plan::{Datagen, GraphOptions, IndexType, Place, Run};
 use super::rules::{self, Observed};
-use feedbench_core::record::{Code, Metrics, Phase, Trial};
-use feedbench_core::units::{show_count, show_number};
-use feedbench_core::{Error, ErrorKind, Result, clock};
+use super::runner::Runner;
+use feedbench_core::record::{Cause, Code, Metrics};
+use feedbench_core::units::show_count;
+use feedbench_core::{Error, ErrorKind, Result};
 use feedbench_harness::Job;
-use feedbench_harness::bracket::Bracket;
+use feedbench_harness::diagnosis::{Direction, Finding, Knob, Subject};
 use feedbench_harness::evidence::Meters;
-use feedbench_harness::measure::Measurement;
 use feedbench_harness::owned::{Lock, OwnedFolder, scratch_name};
+use feedbench_harness::signs::speed_change_among;
 use feedbench_harness::site::Site;
 use feedbench_harness::volume::Volume;
-use feedbench_io::Operation;
 use feedbench_plan::{Location, Storage};
 use feedbench_vectors::build::NODES;
-use feedbench_vectors::query_run::{QueryRun, QuerySet, Recall};
+use feedbench_vectors::query_run::QuerySet;
 use serde_json::json;
-use std::fmt::Write;
 use std::sync::Arc;
 
-/// The search for a recall ends once the list's size is known to this share of it.
-const PRECISION: f64 = 0.05;
+/// The subject of the limit.
+pub const SUBJECT: &str = "vector search";
+const MOST_CONCURRENCY: u64 = 16_384;
 
 pub fn run(plan: &Run, job: &mut Job) -> Result<()> {
     let mut site = Site::open(&plan.place.storage, &plan.place.collection, job)?;
@@ -94,16 +94,48 @@ pub fn sample(plan: &Run, graph: GraphOptions, site: &mut Site, job: &mut Job) -
         let query_set = load_questions(dataset, site, job)?;
         let mut engine = Embedded::open(plan, dataset, site, job)?;
         let measured = job.measure("vector reads", meters(dataset, site), |measurement, job| {
-            let mut runner = Runner::new(plan, &mut engine, query_set, measurement);
-            runner.timed("vector search".into(), plan.lists[0], job)
+            measurement.leave_the_client_unjudged();
+            Runner::new(plan, &mut engine, query_set, measurement).timed(
+                SUBJECT.into(),
+                plan.lists[0],
+                job,
+            )
         });
-        let by_client = measured.client_limit.is_some() || site.answers_at_once();
         let used_cache = measured.used_cache();
-        Ok(Runs(&[measured.result?])
+        let runs = [measured.result?];
+        let cause = diagnose(None, Runs(&runs), used_cache, Box::new(engine), site, job)?;
+        Ok(Runs(&runs)
             .metrics()
-            .with(metric::LIMITED_BY_CLIENT, u64::from(by_client))
+            .with(metric::LIMITED_BY_CLIENT, u64::from(cause.is_of_the_client()))
             .with(metric::FLATTERED, u64::from(used_cache)))
     })
+}
+
+/// `concurrency` is that of the flag, where the command has one.
+fn diagnose(
+    concurrency: Option<u64>,
+    runs: Runs,
+    used_cache: bool,
+    engine: Box<dyn Engine>,
+    site: &Site,
+    job: &mut Job,
+) -> Result<Cause> {
+    let effort = runs.effort();
+    let repeats = runs
+        .0
+        .iter()
+        .map(|run| (run.pass.effort.tally.totals.read_bytes, run.pass.effort.seconds()));
+    let change = speed_change_among("runs", repeats).or_else(|| effort.pace.speed_change());
+    let knob = |value| Knob { arguments: &["--concurrency", ""], value, most: MOST_CONCURRENCY };
+    let subject = Subject {
+        used_cache,
+        client: site.client_sign(&effort),
+        unless_client: change.map(Finding::unsteady),
+        cut: job.concurrency_cut(),
+        concurrency: concurrency.map(knob),
+        ..Subject::new(SUBJECT, &effort, Direction::Reads)
+    };
+    job.diagnose(&subject, engine.into_rig(site).as_mut().map(|rig| rig as _))
 }
 
 fn meters(dataset: &Dataset, site: &Site) -> Meters {
@@ -154,12 +186,14 @@ pub(super) fn measure(plan: &Run, dataset: &Dataset, site: &mut Site, job: &mut 
     let mut all = Vec::new();
     let mut headline = 0;
     let measured = job.measure("", meters(dataset, site), |measurement, job| {
+        measurement.leave_the_client_unjudged();
         let mut runner = Runner::new(plan, &mut *engine, query_set, measurement);
         let result = runner.run_all(recipe.vectors, job);
+        runner.shortest_list.into_iter().for_each(|list| fixed.set(metric::SEARCH_LIST_LOW, list));
         Runner { all, headline, .. } = runner;
-        measurement.judge_client(Runs(&all[headline..]).effort().saturation());
         result
     });
+    let mut used_cache = measured.used_cache();
     let result = measured.result;
     if result.as_ref().is_err_and(|error| error.kind == ErrorKind::Failed) {
         // Earlier runs stay among the phases, but an index that failed has no headline.
@@ -177,7 +211,10 @@ pub(super) fn measure(plan: &Run, dataset: &Dataset, site: &mut Site, job: &mut 
         .metrics
         .get(metric::READ_BYTES)
         .zip(job.record.metrics.get(metric::QUERIES_ANSWERED));
-    let one_pass = each_query.map(|(bytes, queries)| bytes / queries * recipe.queries as f64);
+    // Each time round, the same queries read the same nodes.
+    let different =
+        |queries: f64| if plan.repeat_queries { recipe.queries as f64 } else { queries };
+    let one_pass = each_query.map(|(bytes, queries)| bytes / queries * different(queries));
     fixed.set(
         metric::WORKING_SET_BYTES,
         one_pass.zip(fixed.get(metric::INDEX_BYTES)).map(|(read, all)| read.min(all) as u64),
@@ -192,9 +229,15 @@ pub(super) fn measure(plan: &Run, dataset: &Dataset, site: &mut Site, job: &mut 
     job.record.conformance = Some(rules::check(plan, &place, observed));
     if Runs(&all).effort().tally.totals.read_bytes == 0 && plan.place.milvus.is_none() {
         job.warn(Code::NoReads, "Every node came from --cache-nodes, so no storage was measured.");
+        used_cache = true;
     }
     warn(&all, headline, recipe.queries, job);
-    result
+    result?;
+    let runs = Runs(&all[headline..]);
+    if diagnose(Some(plan.concurrency), runs, used_cache, engine, site, job)? == Cause::Unsteady {
+        job.record.passed = job.record.passed.filter(|&passed| !passed);
+    }
+    Ok(())
 }
 
 fn warn(all: &[Scored], headline: usize, queries: u64, job: &mut Job) {
@@ -208,169 +251,13 @@ fn warn(all: &[Scored], headline: usize, queries: u64, job: &mut Job) {
             ),
         );
     }
-    if let Some(fewest) =
-        runs.0.iter().map(|run| run.queries_scored).min().filter(|&fewest| fewest < queries)
-    {
+    if let Some(fewest) = runs.queries_scored().filter(|&fewest| fewest < queries) {
         let [fewest, queries] = [fewest, queries].map(show_count);
         job.warn(
             Code::FewQueries,
             format!(
-                "A run reached only {fewest} of the {queries} queries, and its recall is of those."
+                "The recall is of only {fewest} of the {queries} queries with a ground truth; give a longer --duration."
             ),
         );
     }
-}
-
-struct Runner<'a> {
-    plan: &'a Run,
-    engine: &'a mut dyn Engine,
-    query_set: Arc<QuerySet>,
-    measurement: &'a mut Measurement,
-    all: Vec<Scored>,
-    /// Where the runs begin that the record's metrics describe.
-    headline: usize,
-}
-
-impl<'a> Runner<'a> {
-    fn new(
-        plan: &'a Run,
-        engine: &'a mut dyn Engine,
-        query_set: Arc<QuerySet>,
-        measurement: &'a mut Measurement,
-    ) -> Self {
-        Self { plan, engine, query_set, measurement, all: Vec::new(), headline: 0 }
-    }
-
-    fn run_all(&mut self, vectors: u64, job: &mut Job) -> Result<()> {
-        let plan = self.plan;
-        let target = self.plan.target_recall_percent;
-        let lists = match target {
-            Some(percent) => vec![self.find_list(percent, vectors, job)?],
-            None => plan.lists.clone(),
-        };
-        for list_size in lists {
-            let first = self.all.len();
-            for number in 1..=plan.runs {
-                let name = format!("list {list_size}, run {number} of {}", plan.runs);
-                let run = self.timed(name.clone(), list_size, job)?;
-                let seconds = clock::seconds(run.pass.query_stats.span);
-                let metrics = Runs(std::slice::from_ref(&run)).metrics();
-                job.record.phases.push(Phase {
-                    kind: "run".into(),
-                    name,
-                    counted: true,
-                    seconds,
-                    metrics,
-                });
-                self.headline = first;
-                job.record.metrics = Runs(&self.all[first..]).metrics();
-                Runs(&self.all[first..]).record_histograms(&mut job.record);
-                job.save();
-            }
-            let metrics = job.record.metrics.clone();
-            job.record.passed =
-                target.map(|percent| metrics.get(metric::RECALL_PERCENT) >= Some(percent));
-            job.record.trials.push(Trial {
-                subject: "timed".into(),
-                passed: job.record.passed.unwrap_or(true),
-                metrics,
-            });
-        }
-        Ok(())
-    }
-
-    /// The shortest list that reaches the recall over one pass of all queries; else the longest.
-    fn find_list(&mut self, percent: f64, vectors: u64, job: &mut Job) -> Result<u64> {
-        // The bracket looks for the longest list that falls short, counted from `top_k` as 1.
-        let below = self.plan.top_k - 1;
-        let queries = self.query_set.truth.queries() as u64;
-        let longest = LONGEST_LIST.min(vectors).max(self.plan.top_k);
-        let mut bracket = Bracket::new(1, longest - below, PRECISION);
-        while let Some(place) = bracket.next() {
-            let list_size = below + place;
-            let query_run = QueryRun::new(
-                self.query_set.clone(),
-                self.plan.top_k,
-                list_size,
-                None,
-                Some(queries),
-            );
-            let run = [self.score(format!("trying list {list_size}"), query_run, job)?];
-            let passed = run[0].recall_percent >= percent;
-            job.record.trials.push(Trial {
-                subject: "one pass".into(),
-                passed,
-                metrics: Runs(&run).metrics(),
-            });
-            match passed {
-                true => bracket.fail(place, bracket.passed.midpoint(place)),
-                false => bracket.pass(
-                    place,
-                    Some(bracket.failed.map_or(place + list_size, |enough| place.midpoint(enough))),
-                ),
-            }
-        }
-        Ok(below + bracket.failed.unwrap_or(bracket.passed))
-    }
-
-    fn timed(&mut self, stage: String, list_size: u64, job: &mut Job) -> Result<Scored> {
-        let length = self.plan.run_seconds.map(clock::from_seconds);
-        self.score(
-            stage,
-            QueryRun::new(
-                self.query_set.clone(),
-                self.plan.top_k,
-                list_size,
-                length,
-                self.plan.run_queries,
-            ),
-            job,
-        )
-    }
-
-    fn score(&mut self, stage: String, mut query_run: QueryRun, job: &mut Job) -> Result<Scored> {
-        // Hosts that asked the same at the same time would be served by a server's cache.
-        let queries = self.query_set.truth.queries();
-        query_run.first_query = (queries * job.comm.rank() / job.comm.size()) as u64;
-        let query_run = Arc::new(query_run);
-        let pass = self.engine.run(stage.clone(), &query_run, self.measurement, job)?;
-        let recall = job.try_all_reduce(query_run.recall(), Recall::add)?;
-        let Some(recall_percent) = recall.recall_percent() else {
-            return Err(Error::failed(format!(
-                "no query was answered: {}",
-                pass.query_stats.first_failure.unwrap_or_default()
-            )));
-        };
-        let rate =
-            pass.query_stats.latency.count() as f64 / clock::seconds(pass.query_stats.span.max(1));
-        job.notice(format!(
-            "{stage}: {} queries/s at {recall_percent:.1}% recall",
-            show_number(rate)
-        ));
-        if self.plan.save_answers {
-            save_answers(&query_run, job)?;
-        }
-        let run = Scored {
-            pass,
-            list_size: query_run.list_size as u64,
-            recall_percent,
-            queries_scored: recall.queries_answered() as u64,
-        };
-        self.all.push(run.clone());
-        Ok(run)
-    }
-}
-
-/// Each line holds a query's number and the ids that came back. A later run replaces the file.
-fn save_answers(query_run: &QueryRun, job: &Job) -> Result<()> {
-    let Some(folder) = &job.process.results_folder else { return Ok(()) };
-    let mut text =
-        (1..=query_run.top_k).fold(String::from("query"), |text, rank| format!("{text},id{rank}"));
-    for (number, ids) in query_run.answers() {
-        let _ = write!(text, "\n{number}")
-            .and_then(|()| ids.iter().try_for_each(|id| write!(text, ",{id}")));
-    }
-    let path = folder.join(format!("answers-{}.csv", query_run.list_size));
-    std::fs::write(&path, text + "\n")
-        .map_err(|error| Operation::Write.error(path.display(), &error))
 }

@@ -36,6 +36,7 @@ struct Query {
     walk: Walk,
     /// `None` between two queries.
     number: Option<usize>,
+    vector: Vec<f32>,
     began: Nanos,
     reads_out: usize,
     slowest_read: Nanos,
@@ -80,15 +81,12 @@ impl Searcher {
         let query_run = &self.query_run;
         let query = &mut self.queries[slot];
         if query.number.is_none() {
-            query.began = io.exact_time();
-            query.number = query_run.next(query.began);
+            query.number = query_run.next(io.exact_time());
             if let Some(number) = query.number {
-                query.walk.begin(
-                    index,
-                    query_run.query(number),
-                    query_run.list_size,
-                    query_run.top_k,
-                );
+                query_run.write_query(number, &mut query.vector);
+                // Making a query is no part of answering it.
+                query.began = io.exact_time();
+                query.walk.begin(index, &query.vector, query_run.list_size, query_run.top_k);
                 io.spend(TABLE_COST * index.dimension);
             }
         }
@@ -111,7 +109,7 @@ impl Searcher {
         self.steps.hops += u64::from(!self.beam.is_empty());
         for &id in &self.beam {
             if let Some(node) = cache.get(id) {
-                query.walk.visit(index, query_run.query(number), id, node)?;
+                query.walk.visit(index, &query.vector, id, node)?;
                 self.steps.cache_hits += 1;
                 io.spend(node.len());
                 continue;
@@ -185,12 +183,7 @@ impl Task for Searcher {
         }
         let node = image.as_ref().and_then(|all| all.get(id)).unwrap_or_else(|| &buffer[start..]);
         let query = &mut self.queries[slot];
-        query.walk.visit(
-            index,
-            self.query_run.query(query.number.expect("it has a read out")),
-            id,
-            node,
-        )?;
+        query.walk.visit(index, &query.vector, id, node)?;
         io.spend(index.node_bytes);
         query.slowest_read = query.slowest_read.max(done.transfer_time.unwrap_or(0));
         query.reads_out -= 1;

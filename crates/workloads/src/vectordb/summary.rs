@@ -124,7 +124,9 @@ fn run(summary: &mut Summary) {
     summary.row("Data", format!("{}, {kind}", shape(summary)));
     let search = joined([
         Some(format!("top {}", summary.plan_count("top_k"))),
-        summary.worded(metric::SEARCH_LIST, |size| format!("list {size}")),
+        summary.worded(metric::SEARCH_LIST, |size| {
+            format!("list {size}{}", summary.range([metric::SEARCH_LIST_LOW, metric::SEARCH_LIST]))
+        }),
         plan["milvus"].is_null().then(|| format!("beam {}", summary.plan_count("beam_width"))),
         Some(format!("{} in flight", show_count(summary.plan_count("concurrency")))),
     ]);

@@ -71,6 +71,7 @@ impl Catalog {
             });
             names.sort();
             site.read_by_extents(names, job)?;
+            catalog.files_found = 0;
         }
         if feed.destination == Destination::Gpu {
             site.copy_to_gpu(feed.verify, job)?;
@@ -119,7 +120,7 @@ impl Catalog {
             record_stdev_bytes,
             ..workload.dataset.clone()
         })?;
-        Ok(catalog)
+        Ok(Self { files_found: files, ..catalog })
     }
 
     fn recognise(root: &Path, workload: &mut Workload, site: &Site, job: &mut Job) -> Result<Self> {
@@ -143,7 +144,13 @@ impl Catalog {
             }
             workload.adopt(&recipe.dataset)?;
             let manifest = Some(Path::new(&name).join(MANIFEST));
-            return Ok(Self { _lock, manifest, ..Self::generated(&recipe, &name, site) });
+            let files_found = recipe.dataset.files;
+            return Ok(Self {
+                _lock,
+                manifest,
+                files_found,
+                ..Self::generated(&recipe, &name, site)
+            });
         }
         if volume.has_file(&folder.join(MARKER))? {
             return Err(Error::input(format!(
@@ -153,7 +160,8 @@ impl Catalog {
         }
         let mut dataset = infer(volume, &folder.join("train"), workload)?;
         let names = Names::Computed(Naming::samples(&dataset, &name));
-        let mut catalog = Self::new(names, dataset.format, site);
+        let mut catalog =
+            Self { files_found: dataset.files, ..Self::new(names, dataset.format, site) };
         let sizes = catalog.sample_sizes(volume, root, dataset.files, job)?;
         if dataset.format == Format::Parquet {
             let median = stats::median(&sizes).unwrap_or(0.0);

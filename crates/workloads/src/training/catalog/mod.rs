@@ -40,6 +40,8 @@ pub struct Catalog {
     /// Mounts on which files stay cached when they are closed, and how many files there are.
     left_cached: (Vec<PathBuf>, u64),
     pub prefix: String,
+    /// The files that can be read, of which a run may use fewer. 0 if that is not known.
+    pub files_found: u64,
     _lock: Lock,
 }
 
@@ -55,6 +57,7 @@ impl Catalog {
             alignment: 1,
             left_cached: Default::default(),
             prefix: site.prefix(),
+            files_found: 0,
             _lock: Lock::default(),
         }
     }

@@ -246,6 +246,26 @@ impl Workload {
         (self.steps_for_verdict() * self.batch_size).div_ceil(self.dataset.samples_per_file)
     }
 
+    /// The AU that a search's trial needs, so that whole epochs on as many accelerators pass too.
+    ///
+    /// While the last windows of an epoch are consumed, the storage is idle. The first step, which
+    /// is not counted, makes up for that only as far as all threads' first windows arrive together,
+    /// and the first thread is ahead by its requests in flight and by the others' late start.
+    pub fn steady_au_needed(&self, accelerators: u64) -> f64 {
+        /// A trial cannot show how much the storage has to spare beyond this.
+        const UNHINDERED: f64 = 0.99;
+        let Loader::Windows { in_flight, .. } = self.loader() else { return self.au_threshold };
+        let threads = self.read_threads as f64;
+        let for_verdict = self.files_for_verdict() as f64;
+        let window_files = for_verdict / LEAST_WINDOWS as f64 / threads;
+        let batch_files = self.batch_size as f64 / self.dataset.samples_per_file as f64;
+        let lead = (in_flight as f64 + batch_files * (1.0 + threads.ln())).min(0.75 * window_files);
+        let epoch_files = for_verdict.max((self.dataset.files / accelerators) as f64);
+        let idle_share = (threads - 1.0) * lead / epoch_files;
+        let needed = 1.0 / (1.0 / self.au_threshold - idle_share);
+        needed.min(UNHINDERED.max(self.au_threshold))
+    }
+
     /// Threads that are drained in turns all ask for their next pieces together, this often.
     pub fn seconds_between_bursts(&self) -> f64 {
         let samples = match self.dataset.samples_per_piece() {

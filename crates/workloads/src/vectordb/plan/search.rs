@@ -34,6 +34,7 @@ pub struct SearchOptions {
     pub run_seconds: Option<f64>,
     pub run_queries: Option<u64>,
     pub device: Option<PathBuf>,
+    pub repeat_queries: bool,
     pub save_answers: bool,
     pub verify: bool,
 }
@@ -56,10 +57,17 @@ pub struct Run {
     /// The block device under a Milvus on this host.
     #[serde(serialize_with = "feedbench_plan::storage::serialize_path")]
     pub device: Option<PathBuf>,
+    /// True if the runs cycle through the queries that have a ground truth, as those of 0.1.0 did.
+    #[serde(default = "always")]
+    pub repeat_queries: bool,
     pub save_answers: bool,
     pub verify: bool,
     #[serde(flatten)]
     pub place: Place,
+}
+
+fn always() -> bool {
+    true
 }
 
 impl SearchOptions {
@@ -96,6 +104,7 @@ impl SearchOptions {
                 .transpose()?,
             run_queries: within("--queries", self.run_queries, 1..=1 << 50)?,
             device: self.device,
+            repeat_queries: self.repeat_queries || place.milvus.is_some(),
             save_answers: self.save_answers,
             verify: self.verify,
             place,

@@ -1,0 +1,318 @@
+//! Names what limited a part of the work: from its own evidence where that proves a cause, and else
+//! by probes that change one thing each. docs/diagnosis.md has the conditions.
+
+mod ceiling;
+mod concurrency;
+mod files;
+mod hosts;
+mod lab;
+mod opens;
+mod rig;
+mod working_set;
+
+pub use files::{FileRig, FileSet};
+pub use rig::{Files, Rig, Sample, Setting, Shape, WorkingSet};
+
+use crate::Job;
+use crate::effort::Effort;
+use crate::signs::{ClientSign, LinkLoad};
+use feedbench_core::Result;
+use feedbench_core::metric;
+use feedbench_core::record::{Cause, Code, Doubt, Limit, Probe, Warning};
+use feedbench_core::units::{show_number, show_rate};
+use lab::Lab;
+use rig::Point;
+use serde::{Deserialize, Serialize};
+
+/// The most time that all probes of a command take.
+pub const PROBING_SECONDS: f64 = 30.0;
+/// A probe must get this many times as much to have got more. Short probes vary by about a tenth.
+pub const NOTABLE_GAIN: f64 = 1.25;
+
+/// When probes are made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Probing {
+    Off,
+    AfterShortfall,
+    /// Also after work with which the storage kept up, to see whether a cache did that.
+    Always,
+}
+
+/// The time that is left for probes, and the subjects that share it.
+pub(crate) struct Allowance {
+    seconds: f64,
+    subjects: u64,
+}
+
+impl Default for Allowance {
+    fn default() -> Self {
+        Self { seconds: PROBING_SECONDS, subjects: 1 }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    Reads,
+    Writes,
+}
+
+/// The arguments that give a setting, of which the last ends where its value begins.
+pub type Arguments = &'static [&'static str];
+
+/// The setting that multiplies a workload's requests in flight.
+#[derive(Clone, Copy, Debug)]
+pub struct Knob {
+    pub arguments: Arguments,
+    pub value: u64,
+    pub most: u64,
+}
+
+fn with_value(arguments: Arguments, value: u64) -> Vec<String> {
+    let mut words: Vec<String> = arguments.iter().map(|&word| word.into()).collect();
+    words.last_mut().into_iter().for_each(|last| *last += &value.to_string());
+    words
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    pub cause: Cause,
+    pub evidence: String,
+    pub advice: String,
+    pub arguments: Vec<String>,
+    pub foretold_bytes_per_second: Option<f64>,
+}
+
+impl Finding {
+    pub fn new(cause: Cause, evidence: impl Into<String>, advice: impl Into<String>) -> Self {
+        Self {
+            cause,
+            evidence: evidence.into(),
+            advice: advice.into(),
+            arguments: Vec::new(),
+            foretold_bytes_per_second: None,
+        }
+    }
+
+    /// For a search whose every trial held. `advice` says how to try more.
+    pub fn never_failed(advice: &str) -> Self {
+        Self::new(Cause::None, "The largest count that was tried still held.", advice)
+    }
+
+    pub fn unsteady(evidence: String) -> Self {
+        let advice = "Find what else uses the storage, or whether it slows once a cache or a burst \
+            credit is used up. Then measure again.";
+        Self::new(Cause::Unsteady, evidence, advice)
+    }
+
+    fn of_client(sign: &ClientSign) -> Self {
+        let evidence = format!("The client could not ask for more: {}.", sign.evidence);
+        Self::new(Cause::ClientCpu, evidence, &sign.advice)
+    }
+
+    fn of_full_link(link: &LinkLoad) -> Self {
+        let evidence = format!("The link was full: {}.", link.describe());
+        Self::new(Cause::Network, evidence, "Add client hosts, or give this one a faster link.")
+    }
+
+    fn add_evidence(&mut self, sentence: Option<String>) {
+        self.evidence.extend(sentence.map(|sentence| format!(" {sentence}")));
+    }
+}
+
+/// A part of the work that has been measured, and what its workload knows of it. With several
+/// hosts, rank 0's signs and findings count, and the numbers must be the same on all.
+pub struct Subject<'a> {
+    pub name: &'a str,
+    pub effort: &'a Effort,
+    pub direction: Direction,
+    /// The rate in that direction, where it is not that of the whole effort.
+    pub bytes_per_second: Option<f64>,
+    /// The most that the work would take.
+    pub demand_bytes_per_second: Option<f64>,
+    /// True if this host's memory is known to have done some of the storage's work.
+    pub used_cache: bool,
+    /// What the workload's own figures prove, such as that the storage kept up.
+    pub proven: Option<Finding>,
+    pub client: Option<ClientSign>,
+    /// What they show if the client was not the limit, such as a change of the storage's speed.
+    pub unless_client: Option<Finding>,
+    /// Why fewer requests were in flight than the work would make.
+    pub cut: Option<Warning>,
+    pub concurrency: Option<Knob>,
+    /// The setting that gives the requests' size in bytes.
+    pub request_size: Option<Arguments>,
+    /// The command that would make probes, where that is not this one with `--diagnose`.
+    pub probing_command: Option<String>,
+}
+
+impl<'a> Subject<'a> {
+    pub fn new(name: &'a str, effort: &'a Effort, direction: Direction) -> Self {
+        Self {
+            name,
+            effort,
+            direction,
+            bytes_per_second: None,
+            demand_bytes_per_second: None,
+            used_cache: false,
+            proven: None,
+            client: effort.client.sign(),
+            unless_client: None,
+            cut: None,
+            concurrency: None,
+            request_size: None,
+            probing_command: None,
+        }
+    }
+
+    fn of_own_cache(&self, warnings: &[Warning]) -> Option<Finding> {
+        let is_its =
+            |it: &&Warning| it.code.doubt() == Doubt::NotTheStorage && it.concerns(self.name);
+        let warning = warnings.iter().find(is_its).filter(|_| self.used_cache);
+        let evidence = warning.map_or("A client's memory did some of the storage's work.", |it| {
+            it.message.strip_prefix(&format!("{}: ", self.name)).unwrap_or(&it.message)
+        });
+        let advice = "Do as the warning says, and measure again.";
+        self.used_cache.then(|| Finding::new(Cause::Cache, evidence, advice))
+    }
+
+    /// What needs no probe, and what no probe can overrule.
+    fn settled(&self) -> Option<Finding> {
+        let saturated = self.client.as_ref().filter(|sign| sign.is_saturation);
+        let link = self.effort.link.as_ref().filter(|link| link.is_full());
+        (self.proven.clone())
+            .or_else(|| link.map(Finding::of_full_link))
+            .or_else(|| saturated.map(Finding::of_client))
+            .or_else(|| self.unless_client.clone().filter(|_| self.client.is_none()))
+    }
+}
+
+impl Job {
+    /// The warning that limits have cut the requests in flight, if there is one.
+    pub fn concurrency_cut(&self) -> Option<Warning> {
+        self.record.warnings.iter().find(|warning| warning.code == Code::ConcurrencyCut).cloned()
+    }
+
+    /// Shares the time for probes among so many calls of `diagnose`.
+    pub fn expect_subjects(&mut self, count: u64) {
+        self.allowance.subjects = count;
+    }
+
+    /// Makes probes aside, within the next subject's share of the time, which `probe` gets in
+    /// seconds. It returns its result, its probes and the seconds that they took.
+    pub fn probe_aside<T>(
+        &mut self,
+        probe: impl FnOnce(f64, &mut Self) -> Result<(T, Vec<Probe>, f64)>,
+    ) -> Result<T> {
+        if self.allowance.subjects <= 1 {
+            self.record_gpu();
+        }
+        let share = self.allowance.seconds / self.allowance.subjects.max(1) as f64;
+        let (found, probes, seconds) = self.aside(|job| probe(share, job))?;
+        self.allowance.seconds -= seconds;
+        self.record.probes.extend(probes);
+        Ok(found)
+    }
+
+    /// Adds the subject's limit to the record, and returns its cause. Without a rig, or unless
+    /// probes are wanted, it names only what the subject's own evidence proves.
+    pub fn diagnose(&mut self, subject: &Subject, rig: Option<&mut dyn Rig>) -> Result<Cause> {
+        let own = (
+            subject.of_own_cache(&self.record.warnings),
+            subject.settled(),
+            subject.client.clone(),
+        );
+        let (cached, settled, client) = self.try_all_reduce(own, |_, _| ())?;
+        let wants_probes = match (self.process.probing, settled.as_ref().map(|found| found.cause)) {
+            (Probing::Off, _) | (_, Some(Cause::Unsteady | Cause::Unknown)) => false,
+            (Probing::AfterShortfall, Some(Cause::None)) => false,
+            _ => cached.is_none(),
+        };
+        let has_rig = rig.is_some();
+        let probed = match rig.filter(|_| wants_probes) {
+            Some(rig) => self.probe_aside(|seconds, job| {
+                let Some(mut lab) = Lab::open(subject, rig, seconds, job)? else {
+                    return Ok((None, Vec::new(), 0.0));
+                };
+                let found = lab.investigate(settled.clone())?;
+                let (probes, seconds) = lab.close();
+                Ok((Some(found), probes, seconds))
+            })?,
+            None => None,
+        };
+        self.allowance.subjects = self.allowance.subjects.saturating_sub(1);
+        let (probed, cache) = probed.unzip();
+        let found = match (cached.or(probed).or(settled.clone()), &client) {
+            // A full storage overrules a sign of delay. Any other outcome may be the delay's doing.
+            (Some(found), Some(_))
+                if settled.is_none() && matches!(found.cause, Cause::Latency | Cause::Unknown) =>
+            {
+                None
+            }
+            (found, _) => found,
+        };
+        let found = found.or(client.as_ref().map(Finding::of_client));
+        let found = found.unwrap_or_else(|| self.unknown(subject, has_rig));
+        self.warn_of_limit(subject, &found, client.as_ref());
+        if cache == Some(working_set::Side::Slow) {
+            self.record.warnings.retain(|warning| warning.code != Code::SmallDataset);
+        } else if cache == Some(working_set::Side::Fast) {
+            let message = "The result rests on a cache below this host; see what limited it.";
+            self.warn_once(Warning::new(Code::ServerCache, message).about(subject.name));
+        }
+        let Finding { cause, evidence, advice, arguments, foretold_bytes_per_second } = found;
+        self.record.limits.push(Limit {
+            subject: subject.name.into(),
+            cause,
+            evidence,
+            advice,
+            arguments,
+            foretold_bytes_per_second,
+        });
+        self.save();
+        Ok(cause)
+    }
+
+    fn warn_of_limit(&mut self, subject: &Subject, found: &Finding, client: Option<&ClientSign>) {
+        match (found.cause, client) {
+            (Cause::ClientCpu, Some(sign)) => self.warn_of_client(subject.name, sign),
+            (Cause::Unsteady, _) => {
+                let message = "The storage's speed changed, so these figures may not repeat.";
+                self.warn_once(Warning::new(Code::Unsteady, message).about(subject.name));
+            }
+            _ => {}
+        }
+    }
+
+    /// This command with probes. `None` if it makes them already.
+    pub fn probing_command(&self) -> Option<String> {
+        let command = self.record.repeating_command().replace(" --no-diagnose", "");
+        (self.process.probing == Probing::Off).then(|| format!("{command} --diagnose"))
+    }
+
+    fn unknown(&self, subject: &Subject, has_rig: bool) -> Finding {
+        let run = Point::of_run(subject, None);
+        let mut evidence = match run.bytes_per_second > 0.0 {
+            true => format!(
+                "It moved {} with {} requests in flight, and the client was not saturated.",
+                show_rate(run.bytes_per_second),
+                show_number(run.in_flight)
+            ),
+            false => "The client was not saturated.".into(),
+        };
+        evidence.extend(run.nfs_sentence().map(|sentence| format!(" {sentence}")));
+        let again = || self.probing_command().filter(|_| has_rig);
+        let advice = subject.probing_command.clone().or_else(again).map_or(
+            "feedbench cannot probe this work; see the storage's own statistics.".into(),
+            |command| format!("Probes would tell: `{command}`"),
+        );
+        Finding::new(Cause::Unknown, evidence, advice)
+    }
+
+    pub(crate) fn record_client_verdict(&mut self) {
+        let limits = &self.record.limits;
+        if !limits.is_empty() && !self.record.metrics.is_empty() {
+            let by_client = limits.iter().any(|limit| limit.cause.is_of_the_client());
+            self.record.metrics.set(metric::LIMITED_BY_CLIENT, u64::from(by_client));
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! What the diagnosis needs to know of checkpointing: its signs and its settings.
+
+use super::figures::Figures;
+use super::plan::Workload;
+use feedbench_core::record::Cause;
+use feedbench_core::units::show_seconds;
+use feedbench_harness::Job;
+use feedbench_harness::diagnosis::{Direction, Finding, Knob, Subject};
+use feedbench_harness::signs::{ClientSign, SPEED_CHANGE, speed_change_among};
+use feedbench_harness::site::Site;
+
+/// Ranks that wait for payload for this share of their time may be held back by the client.
+const NOTABLE_STALL_PERCENT: f64 = 25.0;
+const MOST_BUFFERS: u64 = 64;
+
+/// Where many ranks lag, or the last ones end close together, they share a full storage unevenly.
+fn straggler(figures: &Figures) -> Option<Finding> {
+    let times = figures.rank_means(|time| time.total);
+    let (late, others): (Vec<_>, Vec<_>) =
+        times.iter().zip(0..).zip(figures.stragglers()).partition(|(_, lags)| *lags);
+    let slowest = |ranks: &[((&f64, u64), bool)]| {
+        ranks.iter().map(|&((&time, rank), _)| (time, rank)).max_by(|a, b| a.0.total_cmp(&b.0))
+    };
+    let (time, rank) = slowest(&late)?;
+    let (usual, _) = slowest(&others)?;
+    (late.len() <= (times.len() / 20).max(1) && time > SPEED_CHANGE * usual).then(|| {
+        let [time, usual] = [time, usual].map(show_seconds);
+        let evidence =
+            format!("Rank {rank} took {time}, and all but the stragglers had ended after {usual}.");
+        Finding::new(
+            Cause::Straggler,
+            evidence,
+            "Check that rank's host, and the servers that hold its files.",
+        )
+    })
+}
+
+/// Only rank 0 has the times of all ranks, and so these signs.
+pub fn subject<'a>(
+    name: &'a str,
+    direction: Direction,
+    figures: &'a Figures,
+    workload: &Workload,
+    site: &Site,
+    job: &Job,
+) -> Subject<'a> {
+    let stall = figures.stall_percent().filter(|&percent| percent >= NOTABLE_STALL_PERCENT);
+    let stall = stall.map(|percent| {
+        ClientSign::delay(format!("ranks waited for payload for {percent:.1}% of their time"))
+    });
+    let change = speed_change_among("checkpoints", figures.repeats()).map(Finding::unsteady);
+    Subject {
+        client: site.client_sign(&figures.effort).or(stall),
+        unless_client: straggler(figures).or(change),
+        cut: job.concurrency_cut(),
+        concurrency: Some(Knob {
+            arguments: &["-p", "checkpoint.buffers="],
+            value: workload.buffers,
+            most: MOST_BUFFERS,
+        }),
+        request_size: Some(&["-p", "checkpoint.transfer_size="]),
+        ..Subject::new(name, &figures.effort, direction)
+    }
+}

@@ -1,0 +1,66 @@
+//! What the diagnosis needs to know of training: its signs, its files and its settings.
+
+use super::Catalog;
+use super::epoch::TimeSplit;
+use super::plan::Workload;
+use feedbench_harness::diagnosis::{Direction, FileRig, FileSet, Knob, Subject};
+use feedbench_harness::effort::Effort;
+use feedbench_harness::signs::ClientSign;
+use feedbench_harness::site::Site;
+use std::sync::Arc;
+
+const MOST_READ_THREADS: u64 = 1024;
+
+struct Samples {
+    catalog: Arc<Catalog>,
+    used: u64,
+    usual_bytes: u64,
+}
+
+impl FileSet for Samples {
+    fn used(&self) -> u64 {
+        self.used
+    }
+
+    fn count(&self) -> u64 {
+        self.used.max(self.catalog.files_found)
+    }
+
+    fn name(&self, file: u64, out: &mut Vec<u8>) {
+        self.catalog.name(file, out);
+    }
+
+    fn bytes(&self, file: u64) -> u64 {
+        self.catalog.expected_bytes(file).unwrap_or(self.usual_bytes)
+    }
+}
+
+pub fn rig(
+    workload: &Workload,
+    catalog: Arc<Catalog>,
+    request_bytes: usize,
+    site: &Site,
+) -> FileRig {
+    let usual_bytes = workload.dataset.nominal_file_bytes() as u64;
+    let samples = Samples { catalog, used: workload.dataset.files, usual_bytes };
+    FileRig::reading(site, Arc::new(samples), request_bytes as u64, true)
+}
+
+/// Why a shortfall may be the client's and not the storage's.
+pub fn client_sign(effort: &Effort, time: &TimeSplit, site: &Site) -> Option<ClientSign> {
+    site.client_sign(effort).or_else(|| time.lateness().map(ClientSign::delay))
+}
+
+pub fn subject<'a>(workload: &'a Workload, accelerators: u64, effort: &'a Effort) -> Subject<'a> {
+    let threads = workload.read_threads;
+    Subject {
+        demand_bytes_per_second: workload.bytes_per_second(accelerators),
+        concurrency: Some(Knob {
+            arguments: &["-p", "reader.read_threads="],
+            value: threads,
+            most: MOST_READ_THREADS,
+        }),
+        request_size: Some(&["-p", "reader.transfer_size="]),
+        ..Subject::new(&workload.model, effort, Direction::Reads)
+    }
+}

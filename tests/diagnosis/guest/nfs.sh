@@ -1,0 +1,68 @@
+#!/bin/bash
+# Runs in the NFS guest. Saves the record of each step that is named in /share, under that name.
+# shellcheck disable=SC2029 # the commands are meant to be expanded here
+set -eu
+cat >/root/.profile <<END
+export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 HWLOC_PLUGINS_PATH=/nonexistent
+export OMPI_MCA_pml=ob1 OMPI_MCA_btl=tcp,self OMPI_MCA_plm=rsh OMPI_MCA_mpi_yield_when_idle=1
+END
+ln -s /usr/bin/mpirun.openmpi /programs/mpirun
+for host in a b; do
+    add-host $host
+    ssh $host mount-export nfs4.2 plain /mnt/nfs
+done
+cd /tmp
+feedbench training datagen -m retinanet --data-dir /export/plain --buffer-memory 8M \
+    -p dataset.num_files_train=8000 dataset.record_length_bytes=100000 >/dev/null
+
+# search NAME FILES [FLAG...]: an accelerator asks for 1 MB/s.
+search() {
+    ssh a "cd /tmp; feedbench training search -m retinanet --data-dir /mnt/nfs --duration 5s --json ${*:3} \
+        --buffer-memory 8M -p dataset.num_files_train=$2 reader.batch_size=1 reader.read_threads=2 \
+        train.computation_time=100ms" >"/share/$1"
+}
+
+# search_small NAME [FLAG...]: on a dataset that the server's memory holds.
+search_small() {
+    [ -d /export/plain/small ] || feedbench training datagen -m retinanet --data-dir /export/plain/small \
+        --buffer-memory 8M -p dataset.num_files_train=200 dataset.record_length_bytes=100000 >/dev/null
+    cat /export/plain/small/retinanet/train/* >/dev/null
+    ssh a "cd /tmp; feedbench training search -m retinanet --data-dir /mnt/nfs/small --duration 5s --json ${*:2} \
+        --buffer-memory 8M -p reader.batch_size=1 reader.read_threads=2 train.computation_time=100ms" >"/share/$1"
+}
+
+# shape DEVICE BYTES_PER_SECOND: prints the command that limits what the device sends.
+shape() { echo "tc qdisc replace dev $1 root tbf rate ${2}bps burst 64k limit 64m"; }
+
+for step in "$@"; do
+    case $step in
+        disk)
+            echo 1 >/proc/sys/vm/drop_caches
+            search "$step" 8000
+            ;;
+        cached)
+            cat /export/plain/retinanet/train/img_00* >/dev/null
+            search "$step" 100 --max-accelerators 4 --diagnose
+            ;;
+        link)
+            eval "$(shape a 2000000)"
+            ssh a "$(shape eth0 2000000)"
+            search_small "$step"
+            ssh a tc qdisc delete dev eth0 root
+            ;;
+        far-link)
+            limit-link 2000000
+            search_small "$step"
+            limit-link off
+            ;;
+        each-host)
+            eval "$(shape a 1500000); $(shape b 1500000)"
+            search_small "$step" --hosts a,b --num-accelerators 2
+            ;;
+        slow-host)
+            eval "$(shape a 4000000); $(shape b 700000)"
+            search_small "$step" --hosts a,b --num-accelerators 2
+            ;;
+    esac
+    for host in a b; do tc qdisc delete dev $host root 2>/dev/null || true; done
+done

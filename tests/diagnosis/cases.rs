@@ -160,6 +160,7 @@ pub const CASES: &[Case] = &[
     case("training, 50 opens/s, idle neighbour", "metadata", TWO_THREADS, &[Ration(Call::Open, 50.0), ServerMib(80)]).beside(Neighbour::Idle).followed(),
     case("training, 0.1 cores", "client_cpu", TINY_FILES, &[CpuPercent(10)]),
     case("training, 20 ms and few buffers", "client_limits", (SMALL_FILES, "training search -m retinanet --data-dir DIR --duration 3s --buffer-memory 1300k --cpus 1"), &[Latency(20)]).quick(),
+    case("checkpoint reads, 5 ms and few buffers", "client_limits", (CHECKPOINT_WRITES.1, "checkpointing run -m llama3-8b --data-dir DIR --scale 0.003 --num-checkpoints-write 0 --num-checkpoints-read 1 --buffer-memory 1M --cpus 1 -p checkpoint.transfer_size=128KiB"), &[Latency(5)]),
     case("training, 2 GiB/s", "none", (TINY_FILES.0, "training search -m retinanet --data-dir DIR --duration 1s --max-accelerators 1"), &[Disk("read_bps", 2048 * MIB)]),
     case("checkpoint writes, 50 MiB/s", "bandwidth", CHECKPOINT_WRITES, &[Disk("write_bps", 50 * MIB)]),
     case("checkpoint writes, 120 MiB/s, equal neighbour", "bandwidth", CHECKPOINT_WRITES, &[Disk("write_bps", 120 * MIB)]).beside(Neighbour::Equal),
@@ -193,6 +194,7 @@ pub const CASES: &[Case] = &[
     case("metadata, 20 ms", "latency", METADATA, &[Latency(20)]),
     case("bucket, training, 400 Mbit/s", "network", SEARCH, &[BucketMbit(400)]).quick(),
     case("bucket, checkpoint writes, 200 Mbit/s, idle neighbour", "network", CHECKPOINT_WRITES, &[BucketMbit(200)]).beside(Neighbour::Idle),
+    case("bucket, KV cache, 100 Mbit/s", "network", KV_CACHE, &[BucketMbit(100)]),
     case("bucket, training, 50 ms with jitter", "latency", TWO_THREADS, &[BucketLatency(30, 40)]).followed(),
     case("bucket, training, 40 ms and 1 Gbit/s", "latency", TWO_THREADS, &[BucketLatency(40, 0), BucketMbit(1000)]),
 ];

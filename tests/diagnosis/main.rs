@@ -33,7 +33,8 @@ impl Score {
     fn add(&mut self, name: &str, due: &str, record: &Value) {
         let limit = &record["limits"][0];
         let probes = record["probes"].as_array().into_iter().flatten();
-        let seconds: f64 = probes.filter_map(|it| it["metrics"]["probe_seconds"].as_f64()).sum();
+        let seconds = probes.filter_map(|it| it["metrics"]["probe_seconds"].as_f64());
+        let seconds = seconds.fold(0.0, |sum, more| sum + more);
         let [cause, evidence, advice] =
             ["cause", "evidence", "advice"].map(|key| limit[key].as_str().unwrap());
         println!("{name}: {cause} after {seconds:.1} s of probes\n    {evidence}\n    {advice}");

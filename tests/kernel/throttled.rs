@@ -66,6 +66,10 @@ fn quick_is_right_at_half_of_one_accelerator_and_leaves_nothing() {
     let undefined =
         |name: &&str| feedbench_workloads::description_of(&record).metric(name).is_none();
     assert_eq!(record.metrics.names().find(undefined), None, "no workload declares it");
+    let causes: Vec<_> = record.limits.iter().map(|limit| limit.cause).collect();
+    assert_eq!(causes[..3], [feedbench_core::record::Cause::Bandwidth; 3], "{:?}", record.limits);
+    let probed = record.probes.iter().filter_map(|probe| probe.metrics.named("probe_seconds"));
+    assert!((1.0..=30.0).contains(&probed.sum::<f64>()));
     assert!(quick.metric("retinanet_dataset_bytes") <= 819.2 * 1_048_576.0);
     assert_eq!(std::fs::read_dir(disk.mount.path()).unwrap().count(), 1, "only lost+found");
 }

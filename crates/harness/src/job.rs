@@ -44,6 +44,7 @@ pub struct Job {
     pub(crate) must_stop: Arc<AtomicBool>,
     pub(crate) watched: Watched,
     pub(crate) allowance: Allowance,
+    pub(crate) latest_cut: Option<Warning>,
     /// True while the work is no part of any figure.
     is_aside: bool,
     /// What such work asked of the bucket, and the most memory that the process held before it.
@@ -109,6 +110,7 @@ impl Job {
             must_stop: Arc::default(),
             watched: Watched::default(),
             allowance: Allowance::default(),
+            latest_cut: None,
             is_aside: false,
             requests_aside: Requests::default(),
             earlier_peak_rss_bytes: None,
@@ -137,10 +139,15 @@ impl Job {
         let gauges = std::mem::take(&mut self.gauges);
         let requests = self.requests_so_far();
         let cpu_seconds = self.share.cpu_seconds();
+        let host_cpu_seconds = usage::host_cpu_seconds();
+        let cut = self.latest_cut.clone();
         self.is_aside = true;
         let outcome = work(self);
         self.is_aside = false;
         self.cpu_at_start += self.share.cpu_seconds() - cpu_seconds;
+        let of_host = usage::host_cpu_seconds().zip(host_cpu_seconds).map(|(now, then)| now - then);
+        self.host_cpu_at_start = self.host_cpu_at_start.zip(of_host).map(|(at, more)| at + more);
+        self.latest_cut = cut;
         self.requests_aside.add(self.requests_so_far().without(&requests));
         self.earlier_peak_rss_bytes = record.client.peak_rss_bytes;
         usage::forget_peak_rss();
@@ -322,7 +329,13 @@ impl Job {
         }
         let own_span = own.tally.span;
         let own_totals = own.tally.totals;
-        let result = self.share_outcome(finished.result);
+        let result = match self.is_aside {
+            // The hosts stay in step, so that the run can go on without this work.
+            true => {
+                self.all_reduce(finished.result, |first, more| *first = first.clone().and(more))
+            }
+            false => self.share_outcome(finished.result),
+        };
         let effort = self.all_reduce(own, |all, more| all.add_beside(&more));
         let result = result.and_then(|()| self.check_interrupt());
         Driven { tasks: finished.tasks, effort, own_span, own_totals, result }

@@ -1,7 +1,7 @@
 #!/bin/bash
 # Runs in the NFS guest. Saves the record of each step that is named in /share, under that name.
 # shellcheck disable=SC2029 # the commands are meant to be expanded here
-set -eu
+set -euo pipefail
 cat >/root/.profile <<END
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 HWLOC_PLUGINS_PATH=/nonexistent
 export OMPI_MCA_pml=ob1 OMPI_MCA_btl=tcp,self OMPI_MCA_plm=rsh OMPI_MCA_mpi_yield_when_idle=1
@@ -13,7 +13,7 @@ for host in a b; do
 done
 cd /tmp
 feedbench training datagen -m retinanet --data-dir /export/plain --buffer-memory 8M \
-    -p dataset.num_files_train=8000 dataset.record_length_bytes=100000 >/dev/null
+    -p dataset.num_files_train=8000 dataset.record_length_bytes=100000 2>&1 | tail -1
 
 # search NAME FILES [FLAG...]: an accelerator asks for 1 MB/s.
 search() {
@@ -25,7 +25,7 @@ search() {
 # search_small NAME [FLAG...]: on a dataset that the server's memory holds.
 search_small() {
     [ -d /export/plain/small ] || feedbench training datagen -m retinanet --data-dir /export/plain/small \
-        --buffer-memory 8M -p dataset.num_files_train=200 dataset.record_length_bytes=100000 >/dev/null
+        --buffer-memory 8M -p dataset.num_files_train=200 dataset.record_length_bytes=100000 2>&1 | tail -1
     cat /export/plain/small/retinanet/train/* >/dev/null
     ssh a "cd /tmp; feedbench training search -m retinanet --data-dir /mnt/nfs/small --duration 5s --json ${*:2} \
         --buffer-memory 8M -p reader.batch_size=1 reader.read_threads=2 train.computation_time=100ms" >"/share/$1"

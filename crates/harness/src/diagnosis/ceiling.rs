@@ -173,7 +173,8 @@ impl Lab<'_> {
         let is_near = own >= NEAR_THE_CEILING * sizes.reference.bytes_per_second;
         // Probes that get far less than the work did have not repeated it, or have met another limit.
         let is_repeated = 2.0 * ladder.top().point.bytes_per_second >= own;
-        let cause = if is_near && is_repeated { sizes.cause() } else { Cause::Unknown };
+        let is_at_a_ceiling = is_near && is_repeated && ladder.compares_depths;
+        let cause = if is_at_a_ceiling { sizes.cause() } else { Cause::Unknown };
         let figures = sizes.sentence();
         Ok(match cause {
             Cause::Bandwidth => self.bandwidth(&figures),

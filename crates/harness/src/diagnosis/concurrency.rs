@@ -20,28 +20,32 @@ pub(super) struct Rung {
 }
 
 /// Probes that differ in their depth alone, from the lowest up. It has at least one.
-pub(super) struct Ladder(Vec<Rung>);
+pub(super) struct Ladder {
+    rungs: Vec<Rung>,
+    /// False if it says nothing of what more requests in flight would get.
+    pub compares_depths: bool,
+}
 
 impl Ladder {
     /// The lowest rung that gets about as much as any.
     pub fn saturating(&self) -> &Rung {
         let most = self.fastest().bytes_per_second;
         let is_enough = |rung: &&Rung| rung.point.bytes_per_second * NOTABLE_GAIN.sqrt() >= most;
-        self.0.iter().find(is_enough).expect("the fastest is enough")
+        self.rungs.iter().find(is_enough).expect("the fastest is enough")
     }
 
     pub fn fastest(&self) -> &Point {
-        let points = self.0.iter().map(|rung| &rung.point);
+        let points = self.rungs.iter().map(|rung| &rung.point);
         points.max_by(|a, b| a.bytes_per_second.total_cmp(&b.bytes_per_second)).expect("it has one")
     }
 
     /// The highest rung that has no more in flight than `depth`.
     pub fn within(&self, depth: u64) -> &Rung {
-        self.0.iter().rfind(|rung| rung.setting.depth <= depth).unwrap_or(&self.0[0])
+        self.rungs.iter().rfind(|rung| rung.setting.depth <= depth).unwrap_or(&self.rungs[0])
     }
 
     pub fn top(&self) -> &Rung {
-        self.0.last().expect("it has one")
+        self.rungs.last().expect("it has one")
     }
 }
 
@@ -71,6 +75,7 @@ impl Lab<'_> {
             depths.push((depth / STEP).max(1));
         }
         let mut rungs: Vec<Rung> = Vec::new();
+        let mut matches_the_work = false;
         while let Some(mut depth) = depths.pop() {
             let below = rungs.last().map(|rung| rung.point.bytes_per_second);
             let lowest_rate = below.unwrap_or(rate).max(if depth > own { rate } else { 0.0 });
@@ -84,7 +89,7 @@ impl Lab<'_> {
             let Some(rung) = self.rung(depth, lowest_rate)? else { break };
             let got = rung.point.bytes_per_second;
             let is_flat = below.is_some_and(|below| got < NOTABLE_GAIN * below);
-            let matches_the_work = (rate / NOTABLE_GAIN.sqrt()..rate * NOTABLE_GAIN).contains(&got)
+            matches_the_work = (rate / NOTABLE_GAIN.sqrt()..rate * NOTABLE_GAIN).contains(&got)
                 && 2 * depth <= own
                 && !self.shape.is_buffered;
             let was_cut = 2 * rung.setting.depth <= depth;
@@ -98,7 +103,8 @@ impl Lab<'_> {
                 break;
             }
         }
-        Ok((!rungs.is_empty()).then_some(Ladder(rungs)))
+        let compares_depths = matches_the_work || rungs.len() > 1;
+        Ok((!rungs.is_empty()).then_some(Ladder { rungs, compares_depths }))
     }
 
     /// The finding if more requests in flight get more.

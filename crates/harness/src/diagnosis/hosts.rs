@@ -57,11 +57,12 @@ impl Lab<'_> {
             found.add_evidence(Some(format!("{rates}, so they share the limit.")));
         } else if all * NOTABLE_GAIN >= alone * hosts as f64 {
             found.add_evidence(Some(format!("{rates}, so each has the limit by itself.")));
-            found.advice = format!(
-                "Add client hosts: each brought {}. {}",
-                show_rate(all / hosts as f64),
-                found.advice
-            );
+            let each = show_rate(all / hosts as f64);
+            let rest = match found.cause {
+                Cause::Bandwidth => "Or raise each host's limit on bytes a second.",
+                _ => &found.advice,
+            };
+            found.advice = format!("Add client hosts: each brought {each}. {rest}");
         } else {
             found.add_evidence(Some(format!("{rates}.")));
         }

@@ -119,7 +119,7 @@ impl<'a> Lab<'a> {
         if setting.warming_seconds + setting.seconds + drain > self.seconds_left() {
             return Ok(None);
         }
-        let stage = format!("probe {} of {}", self.probes.len() + 1, self.subject.name);
+        let stage = format!("{}, probe {}", self.subject.name, self.probes.len() + 1);
         let sample = self.rig.run(&stage, &setting, self.job)?;
         let took = sample.as_ref().map_or(0.0, |sample| sample.effort.seconds());
         // A simulated store has a clock of its own.

@@ -16,10 +16,9 @@ pub use rig::{Files, Rig, Sample, Setting, Shape, WorkingSet};
 use crate::Job;
 use crate::effort::Effort;
 use crate::signs::{ClientSign, LinkLoad};
-use feedbench_core::Result;
-use feedbench_core::metric;
 use feedbench_core::record::{Cause, Code, Doubt, Limit, Probe, Warning};
 use feedbench_core::units::{show_number, show_rate};
+use feedbench_core::{Error, ErrorKind, Result, metric};
 use lab::Lab;
 use rig::Point;
 use serde::{Deserialize, Serialize};
@@ -42,11 +41,13 @@ pub enum Probing {
 pub(crate) struct Allowance {
     seconds: f64,
     subjects: u64,
+    /// After a probe has failed, no more are made.
+    failure: Option<Error>,
 }
 
 impl Default for Allowance {
     fn default() -> Self {
-        Self { seconds: PROBING_SECONDS, subjects: 1 }
+        Self { seconds: PROBING_SECONDS, subjects: 1, failure: None }
     }
 }
 
@@ -121,6 +122,7 @@ impl Finding {
 
 /// A part of the work that has been measured, and what its workload knows of it. With several
 /// hosts, rank 0's signs and findings count, and the numbers must be the same on all.
+#[derive(Clone)]
 pub struct Subject<'a> {
     pub name: &'a str,
     pub effort: &'a Effort,
@@ -179,17 +181,25 @@ impl<'a> Subject<'a> {
     fn settled(&self) -> Option<Finding> {
         let saturated = self.client.as_ref().filter(|sign| sign.is_saturation);
         let link = self.effort.link.as_ref().filter(|link| link.is_full());
+        let is_no_delays_doing =
+            |found: &Finding| self.client.is_none() || found.cause == Cause::Metadata;
         (self.proven.clone())
             .or_else(|| link.map(Finding::of_full_link))
             .or_else(|| saturated.map(Finding::of_client))
-            .or_else(|| self.unless_client.clone().filter(|_| self.client.is_none()))
+            .or_else(|| self.unless_client.clone().filter(is_no_delays_doing))
     }
 }
 
 impl Job {
-    /// The warning that limits have cut the requests in flight, if there is one.
+    /// Notes whether limits cut the requests in flight of the work that begins, and warns if so.
+    pub fn note_cut(&mut self, cut: Option<Warning>) {
+        cut.iter().for_each(|warning| self.record.add_warning(warning.clone()));
+        self.latest_cut = cut;
+    }
+
+    /// The warning that limits have cut the latest work's requests in flight, if there is one.
     pub fn concurrency_cut(&self) -> Option<Warning> {
-        self.record.warnings.iter().find(|warning| warning.code == Code::ConcurrencyCut).cloned()
+        self.latest_cut.clone()
     }
 
     /// Shares the time for probes among so many calls of `diagnose`.
@@ -199,18 +209,39 @@ impl Job {
 
     /// Makes probes aside, within the next subject's share of the time, which `probe` gets in
     /// seconds. It returns its result, its probes and the seconds that they took.
+    ///
+    /// The work has been measured by then, so a failure on which all hosts agree only gives `None`.
     pub fn probe_aside<T>(
         &mut self,
-        probe: impl FnOnce(f64, &mut Self) -> Result<(T, Vec<Probe>, f64)>,
-    ) -> Result<T> {
+        probe: impl FnOnce(f64, &mut Self) -> Result<(Option<T>, Vec<Probe>, f64)>,
+    ) -> Result<Option<T>> {
+        if self.allowance.failure.is_some() {
+            return Ok(None);
+        }
         if self.allowance.subjects <= 1 {
             self.record_gpu();
         }
         let share = self.allowance.seconds / self.allowance.subjects.max(1) as f64;
-        let (found, probes, seconds) = self.aside(|job| probe(share, job))?;
-        self.allowance.seconds -= seconds;
-        self.record.probes.extend(probes);
-        Ok(found)
+        let outcome = self.aside(|job| probe(share, job));
+        // The next subject's telemetry begins here.
+        self.gpu_stretch();
+        let failure = outcome.as_ref().err().cloned();
+        if failure.as_ref().is_some_and(|error| error.kind == ErrorKind::Interrupted) {
+            return outcome.map(|_| None);
+        }
+        match self.try_all_reduce(failure, |first, more| *first = first.take().or(more)) {
+            Err(trouble) => outcome.and(Err(trouble)),
+            Ok(Some(failure)) => {
+                self.notice(format!("A probe failed, so no more are made: {failure}"));
+                self.allowance.failure = Some(failure);
+                Ok(None)
+            }
+            Ok(None) => outcome.map(|(found, probes, seconds)| {
+                self.allowance.seconds -= seconds;
+                self.record.probes.extend(probes);
+                found
+            }),
+        }
     }
 
     /// Adds the subject's limit to the record, and returns its cause. Without a rig, or unless
@@ -220,14 +251,18 @@ impl Job {
             subject.of_own_cache(&self.record.warnings),
             subject.settled(),
             subject.client.clone(),
+            subject.cut.clone(),
         );
-        let (cached, settled, client) = self.try_all_reduce(own, |_, _| ())?;
+        // The course of the probes depends on these, so all hosts must have the same.
+        let (cached, settled, client, cut) =
+            self.try_all_reduce(own, |first, more| first.3 = first.3.take().or(more.3))?;
+        let subject = &Subject { client, cut, ..subject.clone() };
         let wants_probes = match (self.process.probing, settled.as_ref().map(|found| found.cause)) {
             (Probing::Off, _) | (_, Some(Cause::Unsteady | Cause::Unknown)) => false,
             (Probing::AfterShortfall, Some(Cause::None)) => false,
             _ => cached.is_none(),
         };
-        let has_rig = rig.is_some();
+        let again = self.probing_command().filter(|_| rig.is_some());
         let probed = match rig.filter(|_| wants_probes) {
             Some(rig) => self.probe_aside(|seconds, job| {
                 let Some(mut lab) = Lab::open(subject, rig, seconds, job)? else {
@@ -241,18 +276,18 @@ impl Job {
         };
         self.allowance.subjects = self.allowance.subjects.saturating_sub(1);
         let (probed, cache) = probed.unzip();
-        let found = match (cached.or(probed).or(settled.clone()), &client) {
+        let is_unsettled = settled.is_none();
+        let found = match (cached.or(probed).or(settled), &subject.client) {
             // A full storage overrules a sign of delay. Any other outcome may be the delay's doing.
-            (Some(found), Some(_))
-                if settled.is_none() && matches!(found.cause, Cause::Latency | Cause::Unknown) =>
+            (Some(found), Some(sign))
+                if is_unsettled && matches!(found.cause, Cause::Latency | Cause::Unknown) =>
             {
-                None
+                Finding::of_client(sign)
             }
-            (found, _) => found,
+            (Some(found), _) => found,
+            (None, _) => self.unknown(subject, subject.probing_command.clone().or(again)),
         };
-        let found = found.or(client.as_ref().map(Finding::of_client));
-        let found = found.unwrap_or_else(|| self.unknown(subject, has_rig));
-        self.warn_of_limit(subject, &found, client.as_ref());
+        self.warn_of_limit(subject, &found);
         if cache == Some(working_set::Side::Slow) {
             self.record.warnings.retain(|warning| warning.code != Code::SmallDataset);
         } else if cache == Some(working_set::Side::Fast) {
@@ -272,8 +307,8 @@ impl Job {
         Ok(cause)
     }
 
-    fn warn_of_limit(&mut self, subject: &Subject, found: &Finding, client: Option<&ClientSign>) {
-        match (found.cause, client) {
+    fn warn_of_limit(&mut self, subject: &Subject, found: &Finding) {
+        match (found.cause, &subject.client) {
             (Cause::ClientCpu, Some(sign)) => self.warn_of_client(subject.name, sign),
             (Cause::Unsteady, _) => {
                 let message = "The storage's speed changed, so these figures may not repeat.";
@@ -289,19 +324,19 @@ impl Job {
         (self.process.probing == Probing::Off).then(|| format!("{command} --diagnose"))
     }
 
-    fn unknown(&self, subject: &Subject, has_rig: bool) -> Finding {
+    fn unknown(&self, subject: &Subject, probing_command: Option<String>) -> Finding {
         let run = Point::of_run(subject, None);
-        let mut evidence = match run.bytes_per_second > 0.0 {
-            true => format!(
-                "It moved {} with {} requests in flight, and the client was not saturated.",
-                show_rate(run.bytes_per_second),
-                show_number(run.in_flight)
-            ),
-            false => "The client was not saturated.".into(),
-        };
-        evidence.extend(run.nfs_sentence().map(|sentence| format!(" {sentence}")));
-        let again = || self.probing_command().filter(|_| has_rig);
-        let advice = subject.probing_command.clone().or_else(again).map_or(
+        let moved = (run.bytes_per_second > 0.0).then(|| {
+            let rate = show_rate(run.bytes_per_second);
+            format!("It moved {rate} with {} requests in flight.", show_number(run.in_flight))
+        });
+        let client = subject.client.as_ref().map_or("The client was not saturated.".into(), |it| {
+            format!("The client was delayed, and may have been the limit: {}.", it.evidence)
+        });
+        let failure = self.allowance.failure.as_ref().map(|it| format!("A probe failed: {it}"));
+        let sentences = [moved, Some(client), run.nfs_sentence(), failure];
+        let evidence = sentences.into_iter().flatten().collect::<Vec<_>>().join(" ");
+        let advice = probing_command.map_or(
             "feedbench cannot probe this work; see the storage's own statistics.".into(),
             |command| format!("Probes would tell: `{command}`"),
         );

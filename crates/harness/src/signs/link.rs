@@ -13,8 +13,8 @@ const FULL: f64 = 0.85;
 /// A shaper lets a burst through. A link that carries more than this is not bound by that rate.
 const MOST_WITH_BURSTS: f64 = 1.15;
 /// A link takes part in a remote storage's traffic if it carries this share of it, as one of
-/// eight rails does.
-const LEAST_SHARE_OF_TRAFFIC: f64 = 0.1;
+/// eight rails does, or a client that writes three replicas.
+const SHARE_OF_TRAFFIC: Range<f64> = 0.1..3.5;
 /// A block device is reached through a link, as by NVMe-oF, only if the link carries its bytes.
 const SAME_BYTES: Range<f64> = 0.9..1.25;
 
@@ -32,6 +32,15 @@ pub struct LinkLoad {
     seconds: f64,
 }
 
+/// Drops the links whose bytes were probably another program's, given that feedbench `moved` these.
+fn keep_the_storages<T>(carried: &mut Vec<(T, u64)>, moved: u64, is_remote: bool) {
+    let shares = if is_remote { SHARE_OF_TRAFFIC } else { SAME_BYTES };
+    carried.retain(|&(_, bytes)| shares.contains(&(bytes as f64 / moved as f64)));
+    // Rails carry about as much as each other.
+    let most = carried.iter().map(|&(_, bytes)| bytes).max().unwrap_or(0);
+    carried.retain(|&(_, bytes)| 2 * bytes >= most);
+}
+
 impl LinkLoad {
     /// `moved` is what this host read and wrote in the `seconds` since `at_start` was taken.
     pub(super) fn fullest(
@@ -41,29 +50,27 @@ impl LinkLoad {
         is_remote: bool,
         seconds: f64,
     ) -> Option<Self> {
-        let is_the_storages = |&bytes: &u64| {
-            let share = bytes as f64 / moved as f64;
-            if is_remote { share >= LEAST_SHARE_OF_TRAFFIC } else { SAME_BYTES.contains(&share) }
-        };
-        let mut loads = Vec::new();
+        let mut carried = Vec::new();
         for (link, now) in links::traffic().filter(|_| moved >= MIB)? {
             let Some((_, start)) = at_start.iter().find(|known| known.0 == link) else { continue };
-            let received = now.read.saturating_sub(start.read);
-            let sent = now.written.saturating_sub(start.written);
             // A shaper holds only what is sent. What arrives at that same rate is taken to meet
             // its like at the link's other end.
-            for bytes in [received, sent].into_iter().filter(is_the_storages) {
-                let mut known = CAPACITIES.lock().ok()?;
-                let capacities = known.entry(link.clone()).or_insert_with(|| link.capacities());
-                loads.extend(capacities.iter().map(|capacity| Self {
-                    name: link.name(),
-                    host: host.into(),
-                    capacity_bits_per_second: capacity.bits_per_second,
-                    is_shaped: capacity.is_shaped,
-                    bits: 8.0 * bytes as f64,
-                    seconds,
-                }));
-            }
+            carried.push((link.clone(), now.read.saturating_sub(start.read)));
+            carried.push((link, now.written.saturating_sub(start.written)));
+        }
+        keep_the_storages(&mut carried, moved, is_remote);
+        let mut known = CAPACITIES.lock().ok()?;
+        let mut loads = Vec::new();
+        for (link, bytes) in carried {
+            let capacities = known.entry(link.clone()).or_insert_with(|| link.capacities());
+            loads.extend(capacities.iter().map(|capacity| Self {
+                name: link.name(),
+                host: host.into(),
+                capacity_bits_per_second: capacity.bits_per_second,
+                is_shaped: capacity.is_shaped,
+                bits: 8.0 * bytes as f64,
+                seconds,
+            }));
         }
         loads.into_iter().filter(|load| load.share() <= MOST_WITH_BURSTS).reduce(Self::fuller)
     }
@@ -103,5 +110,22 @@ impl LinkLoad {
             if self.is_shaped { "shaper's rate" } else { "speed" },
             show(self.capacity_bits_per_second)
         )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rails_count_and_another_programs_download_does_not() {
+        for (mut carried, kept) in [
+            (vec![("ib0", 510), ("eth0", 118)], "ib0"),
+            (vec![("ib0", 260), ("ib1", 250), ("eth0", 2)], "ib0 ib1"),
+            (vec![("eth0", 520), ("eth1", 9000)], "eth0"),
+        ] {
+            keep_the_storages(&mut carried, 500, true);
+            assert_eq!(carried.iter().map(|link| link.0).collect::<Vec<_>>().join(" "), kept);
+        }
     }
 }

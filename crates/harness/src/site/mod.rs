@@ -313,7 +313,7 @@ impl Site {
     /// Starts a reactor for each core that has work, and warns if the job's budgets cut the demand.
     pub fn reactors(&self, demand: &Demand, job: &mut Job) -> Result<Reactors> {
         let (reactors, cut) = self.reactors_and_cut(demand, job)?;
-        cut.into_iter().for_each(|warning| job.record.add_warning(warning));
+        job.note_cut(cut);
         Ok(reactors)
     }
 

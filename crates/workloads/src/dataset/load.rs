@@ -9,7 +9,7 @@ use super::metric;
 use super::plan::{Backend, Load};
 use super::source::Source;
 use feedbench_core::latency::Latencies;
-use feedbench_core::record::{Code, Metrics, Phase};
+use feedbench_core::record::{Code, Metrics, Phase, Warning};
 use feedbench_core::stats::ratio;
 use feedbench_core::units::{GIB, show_number, show_rate, show_size};
 use feedbench_core::{Error, Result, clock};
@@ -185,7 +185,8 @@ impl Runner<'_> {
             let folder = self.folder.filter(|_| job.process.probing != Probing::Off);
             let rig =
                 folder.map(|it| limit::rig(self.plan, it, files, self.batches.transfer_bytes, job));
-            let mut rig = rig.transpose()?;
+            // The back end has been measured, so a folder that cannot be probed is no failure.
+            let mut rig = rig.and_then(Result::ok);
             return limit::diagnose(self.plan, backend, signs, rig.as_mut().map(|it| it as _), job);
         }
         let map = &self.source.map;
@@ -259,9 +260,7 @@ impl Runner<'_> {
         let budget =
             Budget::of_requests(is_remote || self.plan.io_mode == IoMode::Buffered, &job.share);
         let grant = budget.grant(&demand, reactors, &[])?;
-        if let Some(cut) = grant.cut {
-            job.warn(Code::ConcurrencyCut, cut);
-        }
+        job.note_cut(grant.cut.map(|cut| Warning::new(Code::ConcurrencyCut, cut)));
         Ok((grant.capacity.requests, grant.capacity.workers))
     }
 

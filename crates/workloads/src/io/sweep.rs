@@ -14,6 +14,7 @@ use feedbench_harness::diagnosis::{Direction, Subject};
 use feedbench_harness::effort::Effort;
 use feedbench_harness::signs::ClientSign;
 use feedbench_harness::targets::target::{Target, usual_engine};
+use feedbench_plan::IoMode;
 use feedbench_plan::io::{Engine, Point, Sweep};
 use serde_json::{Value, json};
 use std::collections::HashMap;
@@ -130,7 +131,7 @@ struct Sweeper<'a> {
     planned: u64,
     done: Vec<SweepPoint>,
     /// For each of those, the sign that the client was the limit.
-    client_signs: Vec<Option<ClientSign>>,
+    client_signs: Vec<(Point, Option<ClientSign>)>,
     resumed: u64,
 }
 
@@ -224,8 +225,9 @@ impl Sweeper<'_> {
         }
         let mut metrics = summarise(&samples);
         let sign = limit::client_sign(point, &metrics, &effort.client);
-        metrics.set(metric::LIMITED_BY_CLIENT, u64::from(sign.is_some()));
-        self.client_signs.push(sign);
+        let is_saturated = sign.as_ref().is_some_and(|sign| sign.is_saturation);
+        metrics.set(metric::LIMITED_BY_CLIENT, u64::from(is_saturated));
+        self.client_signs.push((point.clone(), sign));
         let is_known = job.record.doubt() == Doubt::NotTheStorage;
         if metrics.get(metric::FLATTERED) == Some(1.0) && !is_known {
             let code = if self.plan.options.writes(point.pattern) {
@@ -258,26 +260,41 @@ impl Sweeper<'_> {
         (0..self.done.len()).max_by(|a, b| rate(a).total_cmp(&rate(b)))
     }
 
+    /// The run that would probe a point. Outside programs cannot be probed.
+    fn probing_command(&self, point: &Point) -> Option<String> {
+        let options = &self.plan.options;
+        let mut words: Vec<String> =
+            options.targets.names.iter().map(|it| shell_word(it)).collect();
+        let flags = [
+            ("size", options.targets.size_bytes.map(|bytes| bytes.to_string())),
+            ("engine", Some(point.engine.name().into())),
+            ("pattern", Some(point.pattern.name().into())),
+            (
+                "read-percent",
+                (options.read_percent != 50).then(|| options.read_percent.to_string()),
+            ),
+            ("io-mode", (options.io_mode == IoMode::Buffered).then(|| "buffered".into())),
+            ("block-size", Some(point.block_bytes.to_string())),
+            ("queue-depth", Some(point.queue_depth.to_string())),
+            ("queues", point.queues.map(|queues| queues.to_string())),
+            ("devices", (point.devices < words.len() as u64).then(|| point.devices.to_string())),
+            ("cpus", Some(point.cpus.to_string())),
+        ];
+        words.extend(flags.into_iter().filter_map(|(flag, it)| Some(format!("--{flag} {}", it?))));
+        let is_ours = point.engine.program().is_none();
+        is_ours.then(|| format!("feedbench io run {} --diagnose", words.join(" ")))
+    }
+
     /// A sweep makes no probes, so it names the run that would.
     fn diagnose(&self, job: &mut Job) -> Result<()> {
         let Some(place) = self.best() else { return Ok(()) };
-        let SweepPoint { settings, metrics } = &self.done[place];
-        let targets = self.plan.options.targets.names.iter().map(|name| shell_word(name));
-        let flags = [
-            ("engine", "engine"),
-            ("pattern", "pattern"),
-            ("block-size", "block_bytes"),
-            ("queue-depth", "queue_depth"),
-            ("cpus", "cpus"),
-        ];
-        let flags = flags
-            .map(|(flag, key)| format!("--{flag} {}", settings[key].to_string().trim_matches('"')));
-        let words: Vec<String> = targets.chain(flags).collect();
+        let metrics = &self.done[place].metrics;
+        let (point, sign) = &self.client_signs[place];
         let effort = Effort::default();
         let subject = Subject {
             used_cache: metrics.get(metric::FLATTERED) == Some(1.0),
-            client: self.client_signs[place].clone(),
-            probing_command: Some(format!("feedbench io run {} --diagnose", words.join(" "))),
+            client: sign.clone(),
+            probing_command: self.probing_command(point),
             ..Subject::new("the best point", &effort, Direction::Reads)
         };
         job.diagnose(&subject, None).map(drop)

@@ -41,12 +41,9 @@ fn probe(
         // Fewer than the run's would take as much longer where latency is the limit.
         let low = plan.concurrency.min(high / 2);
         let shape = Shape { files, ..tree.shape };
-        if low == 0
-            || low * 2 < plan.concurrency
-                && files as f64 * seconds_a_file * plan.concurrency as f64 / low as f64
-                    > seconds / 2.0
-            || shape.check().is_err()
-        {
+        let slowing = plan.concurrency as f64 / low as f64;
+        let is_too_slow = slowing > 2.0 && files as f64 * seconds_a_file * slowing > seconds / 2.0;
+        if low == 0 || is_too_slow || shape.check().is_err() {
             return Ok((None, Vec::new(), 0.0));
         }
         let mut at = |concurrency| {
@@ -54,6 +51,10 @@ fn probe(
             time_all(&plan, Tree { shape, ..tree }, site, job).map(|timed| (concurrency, timed))
         };
         let probed = [at(low)?, at(high)?];
+        let is_cut = job.concurrency_cut().is_some();
+        if job.try_all_reduce(is_cut, |any, more| *any |= more)? {
+            return Ok((None, Vec::new(), clock::seconds(clock::now() - began)));
+        }
         let probes = probed.iter().flat_map(|(concurrency, timed)| {
             timed.iter().map(move |timed| Probe {
                 subject: timed.operation.name().into(),

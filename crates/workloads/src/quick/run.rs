@@ -57,6 +57,10 @@ pub fn run(plan: &Quick, job: &mut Job) -> Result<()> {
     let mut site = Site::open(&plan.storage, "", job)?;
     let made_root = site.root().filter(|root| !root.exists()).map(Path::to_path_buf);
     let result = measure(&plan, &mut site, job);
+    // `quick` takes none of the arguments that its parts advise.
+    for limit in job.record.limits.iter_mut().filter(|limit| !limit.arguments.is_empty()) {
+        limit.advice = limit.advice.replace("Give `", "Give the full benchmark `");
+    }
     if let Some(root) = made_root {
         let _ = std::fs::remove_dir(root);
     }

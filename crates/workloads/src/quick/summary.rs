@@ -17,17 +17,24 @@ fn next_commands(summary: &Summary, folder: &str) -> Option<Vec<String>> {
     let is_buffered = summary.record.plan["storage"]["io_mode"] == "buffered";
     let mode = if is_buffered { " --io-mode buffered" } else { "" };
     let place = format!("--data-dir {}{mode}", shell_word(folder));
+    let advised = |subject: &str| -> String {
+        let limits = summary.record.limits.iter().filter(|limit| limit.subject == subject);
+        let words = limits.flat_map(|limit| &limit.arguments);
+        words.map(|word| format!(" {}", shell_word(word))).collect()
+    };
     let mut commands = Vec::new();
     for (_, model, prefix) in MODELS {
         let files = summary.metric(metric::FILES.behind(prefix))?;
-        let size = summary.shown(metric::BYTES.behind(prefix))?;
         commands.push(format!(
-            "feedbench training datagen --model {model} {place} -p dataset.num_files_train={files}  # {size}"
+            "feedbench training datagen --model {model} {place} -p dataset.num_files_train={files}"
         ));
-        commands.push(format!("feedbench training search --model {model} {place}"));
+        commands
+            .push(format!("feedbench training search --model {model} {place}{}", advised(model)));
     }
-    commands
-        .push(format!("feedbench checkpointing run --model llama3-8b {place} --keep 2 --diagnose"));
+    let arguments = advised(checkpointing::run::WRITES);
+    commands.push(format!(
+        "feedbench checkpointing run --model llama3-8b {place} --keep 2 --diagnose{arguments}"
+    ));
     commands.push(format!("feedbench kvcache run {place} --diagnose"));
     commands.push(format!("feedbench vectordb datagen {place}"));
     commands.push(format!("feedbench vectordb run {place} --diagnose"));
@@ -88,6 +95,11 @@ pub fn summarize(summary: &mut Summary) {
     summary.storage_row();
     summary.client_row();
     if summary.unfinished().is_none() && !folder.starts_with("null://") {
+        let [small, large] = [RETINANET, UNET3D].map(|it| summary.shown(metric::BYTES.behind(it)));
+        let sizes = small
+            .zip(large)
+            .map(|(small, large)| format!("RetinaNet would take {small}, and Unet3D {large}"));
+        summary.row("Full datasets", sizes);
         summary.next_commands = next_commands(summary, folder).unwrap_or_default();
     }
 }

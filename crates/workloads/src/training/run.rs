@@ -370,11 +370,13 @@ impl<'a> Runner<'a> {
             tally.open.record_times(0, tally.totals.files);
             tally.read.record_times(0, tally.totals.files);
         }
+        // PyTorch's bytes are counted a whole batch at a time, and so seem to come in fits.
+        let speed_change = counted.pace.speed_change().filter(|_| plan.python.is_none());
         let subject = Subject {
             used_cache,
             proven,
             client,
-            unless_client: counted.pace.speed_change().map(Finding::unsteady),
+            unless_client: speed_change.map(Finding::unsteady),
             cut: job.concurrency_cut(),
             ..limit::subject(workload, plan.accelerators, &counted)
         };

@@ -72,6 +72,24 @@ fn many_queries_wait_for_the_storage_side_by_side() {
 }
 
 #[test]
+fn timed_queries_repeat_only_if_that_is_asked_for() {
+    // With a cache that holds everything, only the nodes that no earlier query read take time.
+    let milliseconds = |run_queries, repeat_queries| {
+        let store = Simulator { cache: Some((1 << 30, 1e15)), ..Simulator::with_bandwidth(1e6) };
+        let options = SearchOptions {
+            lists: vec![10],
+            run_queries: Some(run_queries),
+            repeat_queries,
+            ..Default::default()
+        };
+        assert_figure(&simulate(&store, options), "queries_scored", 64.0);
+        store.ledger().time / MILLISECOND
+    };
+    assert_eq!(milliseconds(640, true), milliseconds(64, true));
+    assert!(2 * milliseconds(640, false) > 3 * milliseconds(64, false));
+}
+
+#[test]
 fn cached_nodes_are_not_read() {
     let store = slow();
     let record = simulate(
@@ -106,6 +124,7 @@ fn the_target_recall_is_met_by_a_list_little_longer_than_one_that_misses_it() {
     let missed = missed.reduce(f64::max).unwrap();
     let found = record.metrics.named("search_list").unwrap();
     assert!(found > missed && found <= (1.05 * missed).max(missed + 1.0), "{found} {missed}");
+    assert_figure(&record, "search_list_low", missed + 1.0);
     assert!(record.passed == Some(true) && record.metrics.named("recall_percent").unwrap() >= 97.0);
 }
 

@@ -28,7 +28,7 @@ const MOST_GROWTH: u64 = 4;
 const USUAL_SPLIT_BYTES: u64 = MIB;
 const LONG_FILE_REQUESTS: u64 = 8;
 const LEAST_REQUEST_BYTES: u64 = 4096;
-/// The files of a probe of writes take at most this much space, and this part of what is free.
+/// The files of a probe of writes take at most this much space for each host, and this part of what is free.
 const MOST_SPACE_BYTES: u64 = 8 * GIB;
 const FREE_SPACE_DIVISOR: u64 = 4;
 
@@ -144,6 +144,10 @@ impl FileRig {
                 let (hosts, place) = if *is_shared { job.comm.sharing() } else { (1, 0) };
                 let cut = Units::new(files.clone(), &shape, bytes, (hosts, place));
                 cut.describe(&mut shape);
+                let copies = copies(*is_shared, job);
+                shape.used_bytes *= copies;
+                shape.unused_bytes *= copies;
+                shape.least_working_set_bytes *= copies;
                 if self.site.is_buffered() {
                     // This host's page cache would hold a small working set.
                     shape.used_bytes = 0;
@@ -182,6 +186,11 @@ impl FileRig {
         let free = found.and_then(|found| found.ok()?.mount.free_bytes).unwrap_or(u64::MAX);
         (free / FREE_SPACE_DIVISOR / job.comm.sharing().0).min(MOST_SPACE_BYTES)
     }
+}
+
+/// The number of separate sets of files that all hosts together read.
+fn copies(is_shared: bool, job: &Job) -> u64 {
+    job.comm.size() as u64 / if is_shared { job.comm.sharing().0 } else { 1 }
 }
 
 /// Gives each reactor its share of the depth, unless this host takes no part.
@@ -229,10 +238,12 @@ impl Rig for FileRig {
         let depth = started.1;
         let prefix = self.site.prefix();
         match &self.work {
-            Work::Reads { units, .. } => {
+            Work::Reads { units, is_shared, .. } => {
                 let units = units.as_ref().expect("the rig was prepared");
-                if let WorkingSet::Warmed(_) = setting.working_set {
-                    let order = units.order(setting.working_set, true);
+                let mut working_set = setting.working_set;
+                if let WorkingSet::Warmed(bytes) = working_set {
+                    working_set = WorkingSet::Warmed(bytes / copies(*is_shared, job));
+                    let order = units.order(working_set, true);
                     let warming = Setting { seconds: setting.warming_seconds, ..*setting };
                     let reader = |lanes| Reader::new(order.clone(), warming, lanes, &prefix);
                     drive(stage, &mut started, &warming, reader, job)?;
@@ -240,7 +251,7 @@ impl Rig for FileRig {
                         return Ok(None);
                     }
                 }
-                let order = units.order(setting.working_set, false);
+                let order = units.order(working_set, false);
                 let reader = |lanes| Reader::new(order.clone(), *setting, lanes, &prefix);
                 let driven = drive(stage, &mut started, setting, reader, job)?;
                 let own = reader::rates(&driven.tasks, driven.own_totals, driven.own_span);
@@ -248,6 +259,10 @@ impl Rig for FileRig {
             }
             Work::Writes { folder, file_bytes, is_written_back, probe_bytes } => {
                 let space_bytes = self.space_bytes(job) / depth;
+                let fits = space_bytes >= setting.request_bytes;
+                if !job.try_all_reduce(fits, |all, more| *all &= more)? {
+                    return Ok(None);
+                }
                 let file_bytes = match setting.files {
                     Files::OpensAlone => 0,
                     // The parts of an upload cannot be small, so each request is an object.

@@ -44,7 +44,7 @@ impl Sizes {
         // A client that was crowded out, and then got more processor time, was not at its end.
         let was_free = |point: &Point| {
             point.client.as_ref().is_none_or(|sign| {
-                !sign.is_saturation && point.cpu_cores > NOTABLE_GAIN * self.reference.cpu_cores
+                !sign.is_saturation() && point.cpu_cores > NOTABLE_GAIN * self.reference.cpu_cores
             })
         };
         self.gain(figure) < NOTABLE_GAIN

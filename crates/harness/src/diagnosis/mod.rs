@@ -15,7 +15,7 @@ pub use rig::{Files, Rig, Sample, Setting, Shape, WorkingSet};
 
 use crate::Job;
 use crate::effort::Effort;
-use crate::signs::{ClientSign, LinkLoad};
+use crate::signs::{ClientSign, LinkLoad, Strength};
 use feedbench_core::record::{Cause, Code, Doubt, Limit, Probe, Warning};
 use feedbench_core::units::{show_number, show_rate};
 use feedbench_core::{Error, ErrorKind, Result, metric};
@@ -179,7 +179,7 @@ impl<'a> Subject<'a> {
 
     /// What needs no probe, and what no probe can overrule.
     fn settled(&self) -> Option<Finding> {
-        let saturated = self.client.as_ref().filter(|sign| sign.is_saturation);
+        let saturated = self.client.as_ref().filter(|sign| sign.is_saturation());
         let link = self.effort.link.as_ref().filter(|link| link.is_full());
         let is_no_delays_doing =
             |found: &Finding| self.client.is_none() || found.cause == Cause::Metadata;
@@ -285,6 +285,7 @@ impl Job {
                 Finding::of_client(sign)
             }
             (Some(found), _) => found,
+            (None, Some(sign)) if sign.strength >= Strength::Loss => Finding::of_client(sign),
             (None, _) => self.unknown(subject, subject.probing_command.clone().or(again)),
         };
         self.warn_of_limit(subject, &found);

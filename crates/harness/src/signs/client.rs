@@ -19,15 +19,23 @@ const NOTABLE_WAIT: f64 = 0.25;
 /// The threads that submit requests: the reactors, and those of raw I/O.
 const THREAD_NAMES: [&str; 2] = ["reactor-", "io-"];
 
+/// What a sign proves.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
+pub enum Strength {
+    /// Requests that are queued at a full storage hide a delay, so only probes can tell.
+    Delay,
+    /// The work lost time by it. Probes that find the storage full still overrule it.
+    Loss,
+    Saturation,
+}
+
 /// A sign that feedbench lacked processor time.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ClientSign {
     /// A clause, such as "a reactor thread was 98% busy".
     pub evidence: String,
     pub advice: String,
-    /// False if it shows only a delay. Requests that are queued at a full storage hide a delay, so
-    /// probes can overrule such a sign.
-    pub is_saturation: bool,
+    pub strength: Strength,
 }
 
 impl ClientSign {
@@ -41,7 +49,7 @@ impl ClientSign {
         Self {
             evidence: evidence.into(),
             advice: "Use more cores or more client hosts.".into(),
-            is_saturation: true,
+            strength: Strength::Saturation,
         }
     }
 
@@ -49,8 +57,16 @@ impl ClientSign {
         Self {
             evidence,
             advice: "Use an idle machine, more cores or more client hosts.".into(),
-            is_saturation: false,
+            strength: Strength::Delay,
         }
+    }
+
+    pub fn loss(evidence: String) -> Self {
+        Self { strength: Strength::Loss, ..Self::delay(evidence) }
+    }
+
+    pub fn is_saturation(&self) -> bool {
+        self.strength == Strength::Saturation
     }
 }
 
@@ -176,7 +192,7 @@ impl ClientLoad {
                 percent(self.throttled)
             ),
             advice: "Raise the CPU limit of the container or the job.".into(),
-            is_saturation,
+            strength: if is_saturation { Strength::Saturation } else { Strength::Delay },
         })
     }
 

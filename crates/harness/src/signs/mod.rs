@@ -4,7 +4,7 @@ mod client;
 mod link;
 mod pace;
 
-pub use client::{ClientLoad, ClientSign};
+pub use client::{ClientLoad, ClientSign, Strength};
 pub use link::LinkLoad;
 pub use pace::{Pace, SPEED_CHANGE, speed_change_among};
 

@@ -225,7 +225,7 @@ impl Sweeper<'_> {
         }
         let mut metrics = summarise(&samples);
         let sign = limit::client_sign(point, &metrics, &effort.client);
-        let is_saturated = sign.as_ref().is_some_and(|sign| sign.is_saturation);
+        let is_saturated = sign.as_ref().is_some_and(ClientSign::is_saturation);
         metrics.set(metric::LIMITED_BY_CLIENT, u64::from(is_saturated));
         self.client_signs.push((point.clone(), sign));
         let is_known = job.record.doubt() == Doubt::NotTheStorage;

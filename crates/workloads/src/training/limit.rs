@@ -48,7 +48,9 @@ pub fn rig(
 
 /// Why a shortfall may be the client's and not the storage's.
 pub fn client_sign(effort: &Effort, time: &TimeSplit, site: &Site) -> Option<ClientSign> {
-    site.client_sign(effort).or_else(|| time.lateness().map(ClientSign::delay))
+    let sign = site.client_sign(effort);
+    let of_lateness = || time.lateness().map(ClientSign::loss);
+    sign.clone().filter(ClientSign::is_saturation).or_else(of_lateness).or(sign)
 }
 
 pub fn subject<'a>(workload: &'a Workload, accelerators: u64, effort: &'a Effort) -> Subject<'a> {

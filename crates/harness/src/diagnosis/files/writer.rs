@@ -134,7 +134,7 @@ impl Writer {
     fn start_file(&mut self, io: &mut Io) {
         let plan = &self.plan;
         let is_full = self.written.len() + self.streams.count() >= self.lanes * plan.files_a_lane;
-        let (file, access) = match self.written.pop_front_if(|_| is_full) {
+        let (file, access) = match is_full.then(|| self.written.pop_front()).flatten() {
             Some(oldest) => (oldest, Access::Delete),
             None => {
                 (plan.begun.fetch_add(1, Relaxed), Access::Write { reserve: 0, last: Then::Commit })

@@ -65,6 +65,14 @@ impl ClientSign {
         Self { strength: Strength::Loss, ..Self::delay(evidence) }
     }
 
+    /// Of equally strong signs, the first.
+    pub fn strongest(signs: impl IntoIterator<Item = Option<Self>>) -> Option<Self> {
+        signs
+            .into_iter()
+            .flatten()
+            .reduce(|best, it| if it.strength > best.strength { it } else { best })
+    }
+
     pub fn is_saturation(&self) -> bool {
         self.strength == Strength::Saturation
     }
@@ -175,10 +183,12 @@ impl ClientLoad {
 
     /// The sign that the processors were saturated by feedbench or by others, if there is one.
     pub fn sign(&self) -> Option<ClientSign> {
-        let of_processors =
-            || ClientSign::of_busy("feedbench's processors were", self.of_processors);
-        let of_reactor = || ClientSign::of_busy("a reactor thread was", self.of_reactor);
-        self.quota_sign().or_else(of_processors).or_else(of_reactor).or_else(|| self.waiting_sign())
+        ClientSign::strongest([
+            self.quota_sign(),
+            ClientSign::of_busy("feedbench's processors were", self.of_processors),
+            ClientSign::of_busy("a reactor thread was", self.of_reactor),
+            self.waiting_sign(),
+        ])
     }
 
     /// It holds for a thread that polls too, whose being busy says nothing.

@@ -22,7 +22,7 @@ impl Site {
     /// at once.
     pub fn client_sign(&self, effort: &Effort) -> Option<ClientSign> {
         let of_null = || ClientSign::saturation("null:// has no storage to wait for");
-        effort.client.sign().or_else(|| self.answers_at_once().then(of_null))
+        ClientSign::strongest([effort.client.sign(), self.answers_at_once().then(of_null)])
     }
 
     /// For probes of work that read these extents.

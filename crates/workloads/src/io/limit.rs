@@ -33,7 +33,7 @@ pub fn client_sign(point: &Point, metrics: &Metrics, load: &ClientLoad) -> Optio
     });
     let busy = busy
         .map(|sign| ClientSign { advice: "Give more --cpus, or add client hosts.".into(), ..sign });
-    load.quota_sign().or(busy).or_else(|| load.waiting_sign().filter(|_| sleeps))
+    ClientSign::strongest([load.quota_sign(), busy, load.waiting_sign().filter(|_| sleeps)])
 }
 
 /// The effort of all hosts, the sign of any, and each one's bytes a second.

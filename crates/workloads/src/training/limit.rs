@@ -48,9 +48,7 @@ pub fn rig(
 
 /// Why a shortfall may be the client's and not the storage's.
 pub fn client_sign(effort: &Effort, time: &TimeSplit, site: &Site) -> Option<ClientSign> {
-    let sign = site.client_sign(effort);
-    let of_lateness = || time.lateness().map(ClientSign::loss);
-    sign.clone().filter(ClientSign::is_saturation).or_else(of_lateness).or(sign)
+    ClientSign::strongest([site.client_sign(effort), time.lateness().map(ClientSign::loss)])
 }
 
 pub fn subject<'a>(workload: &'a Workload, accelerators: u64, effort: &'a Effort) -> Subject<'a> {

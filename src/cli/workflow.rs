@@ -149,7 +149,7 @@ pub fn check(words: &[String], own_file: Option<&Path>) -> Result<()> {
     if files.any(|file| Some(Path::new(file)) != own_file) {
         return Ok(());
     }
-    let Action::Measure(_, invocation) = crate::console::silently(|| cli.into_action())? else {
+    let Action::Measure(_, mut invocation) = crate::console::silently(|| cli.into_action())? else {
         return Ok(());
     };
     invocation.results.as_ref().map(|options| options.output.resolve()).transpose()?;

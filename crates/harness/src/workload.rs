@@ -155,7 +155,13 @@ impl Invocation {
     }
 
     /// Fails unless every host gets some of the plan's accelerators or ranks.
-    pub fn check_placing(&self) -> Result<()> {
+    pub fn check_placing(&mut self) -> Result<()> {
+        if let (Some(actors), Some(Placing { hosts, mpirun: Some(mpirun), .. })) =
+            (self.plan.actors(), &mut self.placing)
+        {
+            feedbench_plan::hosts::fit_to_slots(&mut mpirun.hosts, actors.count);
+            hosts.counts = mpirun.hosts.iter().map(|host| host.count).collect();
+        }
         match (self.plan.actors(), &self.placing) {
             (Some(actors), Some(placing)) => placing.hosts.check(actors.count, actors.noun),
             _ => Ok(()),

@@ -1,11 +1,12 @@
-//! BurstGPT's table: a row for each request, with its tokens and perhaps its time.
+//! BurstGPT's and Azure's tables: a row for each request, with its tokens and perhaps its time.
 
 use super::text::{Text, plain};
 use super::{Row, Skip};
 use crate::kvcache::plan::MOST_TOKENS;
 use feedbench_core::units::show_count;
-use feedbench_core::{Error, Result};
+use feedbench_core::{Error, Result, stats};
 use std::io::{BufRead, Read};
+use std::ops::Range;
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
 /// Titles and notes may stand above the header.
@@ -14,6 +15,10 @@ const LAST_HEADER_LINE: usize = 50;
 const LONGEST_STEP_BACK_SECONDS: f64 = 5.0;
 /// Nanoseconds since 1970 fit, and no sum of gaps is infinite.
 const LATEST_TIME: f64 = 1e19;
+/// The years 2000 to 2099, as spreadsheets number their days.
+const SERIAL_DATES: Range<f64> = 36_526.0..73_051.0;
+/// As days, this is over an hour between requests; as seconds, twenty requests in each.
+const SHORT_GAP: f64 = 0.05;
 const SHOWN_CHARACTERS: usize = 40;
 
 struct Header {
@@ -23,6 +28,8 @@ struct Header {
     /// Some time has a decimal comma, so points can only group thousands.
     decimal_comma: bool,
     timestamp: Option<usize>,
+    /// The column's name says that its numbers are seconds.
+    has_unit: bool,
     context: usize,
     output: usize,
 }
@@ -58,8 +65,8 @@ impl Header {
         };
         let [times, contexts, outputs] = [
             &["timestamp", "timestamps", "timestampseconds"][..],
-            &["requesttokens"],
-            &["responsetokens"],
+            &["requesttokens", "contexttokens"],
+            &["responsetokens", "generatedtokens"],
         ]
         .map(columns);
         let context = *contexts.first()?;
@@ -71,11 +78,33 @@ impl Header {
                 columns: names.len(),
                 decimal_comma: false,
                 timestamp: times.first().copied(),
+                has_unit: times.iter().any(|&place| names[place] != "timestamp"),
                 context,
                 output,
             }),
             _ => Err(Error::input(format!("line {line}: a column is there twice; keep one"))),
         })
+    }
+
+    /// A spreadsheet saves a date without its format as a number of days.
+    fn refuse_serial_dates(&self, head: &str) -> Result<()> {
+        let Some(column) = self.timestamp.filter(|_| !self.has_unit) else { return Ok(()) };
+        let time_of = |record: csv::StringRecord| {
+            parse_time(record.get(column)?.trim(), self.decimal_comma, self.separator)
+        };
+        let mut rows = records(self.separator, head.as_bytes());
+        let times: Vec<f64> = rows.records().flatten().filter_map(time_of).collect();
+        let gaps: Vec<f64> = times.windows(2).map(|pair| pair[1] - pair[0]).collect();
+        let has_decimals = times.iter().any(|time| time.fract() != 0.0);
+        let is_dense = stats::median(&gaps).is_some_and(|gap| gap < SHORT_GAP);
+        match times.first().filter(|first| SERIAL_DATES.contains(first) && has_decimals && is_dense)
+        {
+            Some(first) => Err(Error::input(format!(
+                "Timestamp {first} looks like a spreadsheet's serial date, which counts days; save the \
+                 column as ISO dates, or call it 'Timestamp (seconds)' if it has seconds"
+            ))),
+            None => Ok(()),
+        }
     }
 
     /// Whether the row stops early, in a number that is used.
@@ -182,6 +211,7 @@ pub fn read(mut text: Text, mut each: impl FnMut(Result<Row, Skip>) -> Result<()
                     .is_some_and(|(_, rest)| rest.trim().len() != 3 && !rest.contains('.'))
             },
         );
+    header.refuse_serial_dates(&text.head)?;
     let clock = &mut None;
     let unreadable = |error: &dyn std::fmt::Display| Error::input(error.to_string());
     for _ in 0..header.line {

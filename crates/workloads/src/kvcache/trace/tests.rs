@@ -64,6 +64,26 @@ fn a_table_as_people_save_it_reads_like_a_clean_one() {
 }
 
 #[test]
+fn azures_table_is_read() {
+    let (rows, _) = read(
+        "TIMESTAMP,ContextTokens,GeneratedTokens\n2024-02-01 09:00:00.1200000,800,60\n\
+         2024-02-01 09:00:02.5000000,1500,120\n2024-02-01 09:00:03.0000000+00:00,300,15\n",
+    )
+    .unwrap();
+    assert_eq!((rows.len(), rows[1].context_tokens, rows[1].output_tokens), (3, 1500, 120));
+    assert!((rows[1].gap_seconds + rows[2].gap_seconds - 2.88).abs() < 1e-6);
+}
+
+#[test]
+fn serial_dates_are_refused_unless_they_are_called_seconds() {
+    let table = "Timestamp;Request tokens;Response tokens\n45323,375;1;1\n45323,37503;1;1\n45323,3751;1;1\n";
+    for table in [table.into(), table.replace(',', ".").replace(';', ",")] {
+        assert!(read(&table).unwrap_err().to_string().contains("spreadsheet's serial date"));
+        assert_eq!(read(table.replace("Timestamp", "Timestamp (seconds)")).unwrap().0.len(), 3);
+    }
+}
+
+#[test]
 fn conversations_read_alike_as_an_array_and_as_lines() {
     let array = format!("[{}]", TALKS.join(",\n"));
     let lines = TALKS.join("\r\n\r\n");

@@ -11,16 +11,18 @@ const LONGEST_SECONDS: f64 = 365.0 * 86_400.0;
 /// Floating point holds every whole number up to here.
 const LARGEST_EXACT: f64 = (1u64 << 53) as f64;
 
+fn ambiguous(text: &str) -> Error {
+    Error::input(format!(
+        "'{text}' is ambiguous; write decimals with a point, and no separator for thousands"
+    ))
+}
+
 /// Splits "1.5 GB" into 1.5 and "gb".
 fn number_and_unit(text: &str) -> Result<(f64, String)> {
     let text = text.trim();
     let digits = text.trim_end_matches(char::is_alphabetic);
     let unit = text[digits.len()..].to_lowercase();
-    let plain = without_grouping(digits.trim()).ok_or_else(|| {
-        Error::input(format!(
-            "'{text}' is ambiguous; write decimals with a point, and no separator for thousands"
-        ))
-    })?;
+    let plain = without_grouping(digits.trim()).ok_or_else(|| ambiguous(text))?;
     match plain.parse::<f64>() {
         Ok(number) if number < 0.0 => Err(Error::input(format!("'{text}' is negative"))),
         Ok(number) if number.is_finite() => Ok((number, unit)),
@@ -74,6 +76,10 @@ pub fn parse_count(text: &str) -> Result<u64> {
 /// Bytes, fractions kept. `k`, `m`, `g` alone are binary, as in fio; `kB`, `MB`, `GB` are decimal.
 pub fn parse_fractional_size(text: &str) -> Result<f64> {
     let (number, unit) = number_and_unit(text)?;
+    let may_be_thousands = text.contains('.') && is_in_threes(&text.trim().replace('.', ","));
+    if may_be_thousands && !text.contains(',') {
+        return Err(ambiguous(text.trim()));
+    }
     let power = unit.chars().next().and_then(|prefix| "kmgtp".find(prefix));
     let factor = match (power, unit.as_str()) {
         (None, "" | "b" | "byte" | "bytes") => Some(1.0),
@@ -210,7 +216,9 @@ mod tests {
         ] {
             assert_eq!(parse_size(text), Ok(bytes), "{text}");
         }
-        for text in ["", "k", "-1", "4 parsecs", "1,5G", "1,500G", "1.000,5", "inf", "9999p"] {
+        for text in
+            ["", "k", "-1", "4 parsecs", "1,5G", "1,500G", "1.000,5", "4.096", "inf", "9999p"]
+        {
             assert!(parse_size(text).is_err(), "{text}");
         }
     }

@@ -3,6 +3,7 @@
 use crate::syntax;
 use feedbench_core::{Error, Result};
 use serde_json::Value;
+use std::collections::HashSet;
 
 /// The one key that takes a list, which is kept as JSON.
 pub const PARQUET_COLUMNS: &str = "dataset.parquet.columns";
@@ -40,12 +41,29 @@ pub fn from_file(bytes: &[u8], origin: &str) -> Result<Vec<Setting>> {
         Value::Null => {}
         _ => return Err(Error::input("expected lines of 'key: value'").within(origin)),
     }
+    restore_three_decimals(&mut settings, &syntax::decode(bytes)?);
     let mut keys: Vec<&str> = settings.iter().map(|setting| setting.key.as_str()).collect();
     keys.sort_unstable();
     if let Some(pair) = keys.windows(2).find(|pair| pair[0] == pair[1]) {
         return Err(Error::input(format!("{} is set twice; keep one", pair[0])).within(origin));
     }
     Ok(settings)
+}
+
+/// YAML reads `50.000` as 50, where a person may mean 50,000. Only the key's own parser knows
+/// whether decimals make sense, so it gets such a number as it was written.
+fn restore_three_decimals(settings: &mut [Setting], text: &str) {
+    let written: HashSet<&str> = text.split(|c: char| !c.is_ascii_digit() && c != '.').collect();
+    for setting in settings.iter_mut().filter(|setting| setting.value.contains('.')) {
+        let Ok(number) = setting.value.parse::<f64>() else { continue };
+        let spelling = format!("{number:.3}");
+        if written.contains(&*spelling)
+            && !written.contains(&*setting.value)
+            && spelling.parse() == Ok(number)
+        {
+            setting.value = spelling;
+        }
+    }
 }
 
 /// As `from_file`, but passes over lists and empty values. For a file that a program wrote.
@@ -119,6 +137,14 @@ mod tests {
         ] {
             assert_eq!(pairs(&bytes), ["train.epochs=2", "reader.file_shuffle=off"]);
         }
+    }
+
+    #[test]
+    fn a_point_that_may_group_thousands_is_kept() {
+        assert_eq!(
+            pairs(b"a: 50.000\nb: 4.100\nc: 5.0\nd: 1e3"),
+            ["a=50.000", "b=4.100", "c=5.0", "d=1000.0"]
+        );
     }
 
     #[test]

@@ -4,6 +4,7 @@ use super::file::Scratch;
 use crate::owned::Lock;
 use crate::volume::refusal;
 use feedbench_core::record::Device as Record;
+use feedbench_core::units::MIB;
 use feedbench_core::{Error, Result};
 use feedbench_devices::{Block, KERNEL_DRIVER, Pci, USER_DRIVERS};
 use feedbench_host::lookups;
@@ -48,6 +49,14 @@ fn is_among_devices(path: &Path) -> bool {
     folder.is_some_and(|folder| folder.starts_with("/dev") && !folder.starts_with("/dev/shm"))
 }
 
+/// fio takes its job file where feedbench takes a target.
+fn is_settings(path: &Path, bytes: u64) -> bool {
+    const EXTENSIONS: [&str; 9] =
+        ["fio", "job", "ini", "cfg", "conf", "toml", "yaml", "yml", "json"];
+    let extension = path.extension().unwrap_or_default();
+    bytes < MIB && EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known))
+}
+
 /// Leads to this very file, whatever becomes of its name, for outside programs too.
 pub fn path_of(file: &File) -> PathBuf {
     format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd()).into()
@@ -85,6 +94,10 @@ impl Place {
         };
         let kind = found.file_type();
         match Block::of_node(&found) {
+            _ if kind.is_file() && is_settings(path, found.len()) => Err(Error::input(format!(
+                "{name} looks like a job or configuration file, and a target is what gets measured; \
+                 give the file or device to measure, and the job's settings as flags"
+            ))),
             _ if kind.is_file() => Ok(Self::File(path.into())),
             _ if kind.is_dir() => Ok(Self::Folder(path.into())),
             Some(block) if kind.is_block_device() => Ok(Self::Block(block)),

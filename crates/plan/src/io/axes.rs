@@ -95,6 +95,16 @@ fn sorted<T: Ord>(mut values: Vec<T>) -> Vec<T> {
 }
 
 impl AxisWords {
+    /// Fails if no pattern would make this share of reads.
+    pub fn check_read_percent(&self, percent: u64) -> Result<()> {
+        let only_patterns = Self { pattern: self.pattern.clone(), ..Self::default() };
+        let patterns = only_patterns.resolve(1, 1)?.pattern;
+        if patterns.iter().any(|pattern| pattern.read_percent(percent) == percent) {
+            return Ok(());
+        }
+        Err(Error::input(format!("--read-percent {percent} needs --pattern randrw")))
+    }
+
     /// `targets` and `cpus` are the counts that the other flags imply.
     pub fn resolve(&self, targets: u64, cpus: u64) -> Result<Axes> {
         let counts = |limits: RangeInclusive<u64>| {

@@ -3,7 +3,9 @@
 use super::Invocation;
 use super::with::{Checked, Mistake, switch, texts_of};
 use feedbench_core::{Error, Result, suggest};
+use feedbench_plan::settings;
 use serde_json::{Map, Value};
+use std::collections::HashMap;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -36,6 +38,15 @@ pub struct Catalog {
 
 fn plain(name: &str) -> String {
     name.trim_start_matches('-').replace('_', "-")
+}
+
+/// A key to which these `KEY=VALUE` give different values, of which only the last would count.
+fn key_set_twice(params: &[String]) -> Option<String> {
+    let mut values = HashMap::new();
+    params.iter().filter_map(|param| settings::from_param(param).ok()).find_map(|setting| {
+        let earlier = values.insert(setting.key.clone(), setting.value.clone());
+        earlier.filter(|earlier| *earlier != setting.value).map(|_| setting.key)
+    })
 }
 
 impl Catalog {
@@ -89,6 +100,12 @@ impl Command {
                     key,
                     Error::input(format!("{key} takes one value, not a list")),
                 ));
+            }
+            if let Some(twice) = key_set_twice(&values).filter(|_| name == "params") {
+                let why = format!(
+                    "{key} sets {twice} more than once; a list is no sweep, so write a step for each"
+                );
+                return Err(Mistake::at(key, Error::input(why)));
             }
             match (flag.kind, name) {
                 _ if values.is_empty() => {}

@@ -79,9 +79,9 @@ struct OptionFlags {
     /// The time before it [default: a fifth of that, at most 2s]
     #[arg(long, visible_alias = "warmup", value_name = "TIME", value_parser = units::parse_seconds)]
     warm_up: Option<f64>,
-    /// The share of reads in randrw
-    #[arg(long, value_name = "PERCENT", default_value_t = 50)]
-    read_percent: u64,
+    /// The share of reads in randrw [default: 50]
+    #[arg(long, value_name = "PERCENT")]
+    read_percent: Option<u64>,
     /// Use these processors, such as 0-3,8
     #[arg(long, value_name = "LIST", value_parser = feedbench_host::cpus::parse_list)]
     cpu_list: Option<CpuList>,
@@ -135,10 +135,13 @@ impl OptionFlags {
             siblings,
             stress,
         };
+        if let Some(percent) = self.read_percent {
+            words.check_read_percent(percent)?;
+        }
         let seconds = self.duration.unwrap_or(usual_seconds);
         let options = Options {
             targets: self.targets.resolve(remarks)?,
-            read_percent: self.read_percent,
+            read_percent: self.read_percent.unwrap_or(50),
             seconds,
             warm_up_seconds: self.warm_up.unwrap_or((seconds / 5.0).min(2.0)),
             seed: self.seed,

@@ -46,7 +46,7 @@ fn a_dataset_without_a_manifest_is_recognised_by_its_names() {
 fn a_users_own_files_are_read_whatever_their_names_and_sizes() {
     let feedbench = feedbench();
     fs::create_dir_all(feedbench.path("data/été 2026/raw")).unwrap();
-    let sizes = (0..47).map(|n| n * 1001).chain([5_000_001]);
+    let sizes = (0..47).map(|n| 1 + n * 1001).chain([5_000_001]);
     for (n, size) in sizes.clone().enumerate() {
         let folder = ["data", "data/été 2026", "data/été 2026/raw"][n % 3];
         fs::write(feedbench.path(&format!("{folder}/scan {n}.dcm")), vec![7; size]).unwrap();

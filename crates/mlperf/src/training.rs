@@ -91,6 +91,7 @@ fn workload(run: &Folder) -> Result<(Workload, bool)> {
     let selection = Selection {
         model: Some(model),
         accelerator: None,
+        defaults: Vec::new(),
         file: run.settings_of(KEYS),
         params: params.collect::<Result<_>>()?,
     };

@@ -6,6 +6,8 @@ crate::metrics! {
         WRITE_BYTES = "write_bytes", Bytes, Neither, "The bytes of all completed writes, warm-ups included.";
         READ_BYTES_PER_SECOND = "read_bytes_per_second", BytesPerSecond, Higher, "The bytes read per second of measured time.";
         WRITE_BYTES_PER_SECOND = "write_bytes_per_second", BytesPerSecond, Higher, "The bytes written per second, counting the time until they were durable.";
+        DATASET_FILES = "dataset_files", Number, Neither, "The number of files that were taken from a folder that was listed.";
+        DATASET_LEFT_OUT = "dataset_left_out", Number, Neither, "The number of entries of that folder that were hidden, empty, reached again through a link, or left out by a pattern.";
         FILES_READ = "files_read", Number, Neither, "The number of files that were read to their end.";
         FILES_PER_SECOND = "files_per_second", PerSecond, Higher, "The files read per second of measured time.";
         OPEN_LATENCY_P50_SECONDS = "open_latency_p50_seconds", Seconds, Lower, "The median time from submitting an open until the size of the file is known.";

@@ -235,18 +235,23 @@ pub struct Overrides {
 }
 
 impl Overrides {
-    /// The file's settings and then the flags', of which DLIO's are put into feedbench's terms.
+    /// Returns the layers above the preset, in feedbench's terms: DLIO's defaults if the file is one
+    /// of its workloads, the file's settings, and the flags'.
     pub fn in_dlios_terms(
         self,
         benchmark: dlio::Benchmark,
         remarks: &mut Vec<Remark>,
-    ) -> Result<(Vec<Setting>, Vec<Setting>)> {
+    ) -> Result<[Vec<Setting>; 3]> {
         let mut adapt = |settings| {
             let (kept, notes) = dlio::adapt(settings, benchmark)?;
             remarks.extend(notes.into_iter().map(Remark::Note));
             Ok(kept)
         };
-        Ok((adapt(self.read_file()?)?, adapt(self.params)?))
+        let file = self.read_file()?;
+        let is_workload = dlio::is_workload(&file);
+        let (file, params): (Vec<_>, Vec<_>) = (adapt(file)?, adapt(self.params)?);
+        let defaults = is_workload.then(|| dlio::defaults(file.iter().chain(&params), benchmark));
+        Ok([defaults.unwrap_or_default(), file, params])
     }
 
     pub fn read_file(&self) -> Result<Vec<Setting>> {

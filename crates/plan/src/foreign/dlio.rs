@@ -63,6 +63,57 @@ const WITHOUT_EFFECT: [(&str, &str); 8] = [
 const OF_CHECKPOINTS: &str =
     "checkpoint. workflow.checkpoint model.model_size model.model_size_bytes";
 
+/// What DLIO takes where its file is silent, from `ConfigArguments`. DLIO reads through the page
+/// cache by default, and feedbench does not.
+const TRAINING_DEFAULTS: [(&str, &str); 12] = [
+    ("dataset.format", "tfrecord"),
+    ("dataset.num_files_train", "8"),
+    ("dataset.num_samples_per_file", "1"),
+    ("dataset.record_length_bytes", "65536"),
+    ("dataset.record_length_bytes_stdev", "0"),
+    ("dataset.parquet.row_group_size", "0"),
+    ("reader.batch_size", "1"),
+    ("reader.read_threads", "1"),
+    ("reader.file_shuffle", "off"),
+    ("train.epochs", "1"),
+    ("train.computation_time", "0"),
+    ("metric.au", "0.9"),
+];
+const CHECKPOINTING_DEFAULTS: [(&str, &str); 10] = [
+    ("model.transformer.vocab_size", "32000"),
+    ("model.transformer.hidden_size", "2048"),
+    ("model.transformer.ffn_hidden_size", "8192"),
+    ("model.transformer.num_attention_heads", "32"),
+    ("model.transformer.num_kv_heads", "8"),
+    ("model.model_datatype", "fp16"),
+    ("model.optimizer_datatype", "fp32"),
+    ("model.parallelism.tensor", "1"),
+    ("model.parallelism.pipeline", "1"),
+    ("model.parallelism.zero_stage", "0"),
+];
+
+/// Returns true for a whole workload of DLIO's, which stands alone. Other files change a preset.
+pub fn is_workload(file: &[Setting]) -> bool {
+    let has = |names| file.iter().any(|setting| lists(names, &setting.key));
+    has("framework workflow.") && !has("accelerators.")
+}
+
+/// DLIO's values for the keys that `given` leaves out.
+pub fn defaults<'a>(
+    given: impl Iterator<Item = &'a Setting> + Clone,
+    benchmark: Benchmark,
+) -> Vec<Setting> {
+    let all: &[_] = match benchmark {
+        Benchmark::Training => &TRAINING_DEFAULTS,
+        Benchmark::Checkpointing => &CHECKPOINTING_DEFAULTS,
+    };
+    let absent = all.iter().filter(|(key, _)| given.clone().all(|setting| setting.key != *key));
+    let origin = || "DLIO's default for a key that the file leaves out".into();
+    absent
+        .map(|&(key, value)| Setting { key: key.into(), value: value.into(), origin: origin() })
+        .collect()
+}
+
 fn lists(names: &str, key: &str) -> bool {
     names.split(' ').any(|name| name == key || name.ends_with('.') && key.starts_with(name))
 }

@@ -48,7 +48,7 @@ struct ModelFlags {
 
 impl ModelFlags {
     fn resolve(self, remarks: &mut Vec<Remark>) -> Result<Workload> {
-        let (file, mut params) = self
+        let [defaults, file, mut params] = self
             .overrides
             .in_dlios_terms(feedbench_plan::foreign::dlio::Benchmark::Checkpointing, remarks)?;
         for (direction, count) in
@@ -60,7 +60,7 @@ impl ModelFlags {
         }
         Selection {
             model: self.model,
-            file,
+            file: [defaults, file].concat(),
             params,
             processes: self.num_processes,
             scale: self.scale,

@@ -7,6 +7,7 @@ use feedbench_core::{Result, units};
 use feedbench_harness::flags::{
     DiagnosisFlags, EngineFlags, Printing, Remark, ResultOptions, read_settings_file,
 };
+use feedbench_harness::listing::Patterns;
 use feedbench_harness::{Flags, Invocation};
 use feedbench_plan::DEFAULT_SEED;
 use feedbench_plan::io::{DeviceConfig, Engine, pci_address};
@@ -59,6 +60,8 @@ pub struct LoadFlags {
     /// The folder whose files are loaded, at any depth
     #[arg(long, value_name = "FOLDER")]
     data_dir: Option<PathBuf>,
+    #[command(flatten)]
+    patterns: Patterns,
     /// posix, io-uring, extent or cufile; or filperf's aisio-cpu, aisio-gpu and aisio-p2p [default: io-uring, or posix where that is forbidden]
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = Backend::from_str)]
     backend: Vec<Backend>,
@@ -145,6 +148,7 @@ impl Flags for Command {
                 }
                 let plan = Load {
                     data_dir: flags.data_dir,
+                    patterns: flags.patterns,
                     backends,
                     batch_size: flags.batch_size,
                     batches: flags.batches,

@@ -98,6 +98,7 @@ pub fn run(plan: &Load, job: &mut Job) -> Result<()> {
     let batches = Batches::new(plan, &source.map.index, alignment as u64);
     let sizes = &source.map.index.sizes;
     job.record.metrics.set(metric::DATASET_FILES, sizes.len() as u64);
+    job.record.metrics.set(metric::DATASET_LEFT_OUT, source.left_out);
     job.record.metrics.set(metric::DATASET_BYTES, sizes.iter().sum::<u64>());
     job.record.plan["transfer_bytes"] = batches.transfer_bytes.into();
     if folder.is_none() {

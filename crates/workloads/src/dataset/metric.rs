@@ -15,8 +15,7 @@ feedbench_core::metrics! {
         BATCH_SIZE = "batch_size", Number, Neither, "The number of files in a batch.";
         CPU_SECONDS_PER_FILE = "cpu_seconds_per_file", Seconds, Lower, "The user and system time that the process spent for each file; it is null for filperf, and for a load of under 50 ms.";
         INDEX_SECONDS = "index_seconds", Seconds, Lower, "The time taken to list the files, and to resolve or check their extents.";
-        DATASET_FILES = "dataset_files", Number, Neither, "The number of files in the folder.";
-        DATASET_BYTES = "dataset_bytes", Bytes, Neither, "The size of all files in the folder.";
+        DATASET_BYTES = "dataset_bytes", Bytes, Neither, "The size of all files that were taken from the folder.";
     }
 }
 

@@ -5,14 +5,13 @@ use super::plan::Shape;
 use super::plan::{Backend, Load};
 use feedbench_core::units::{show_count, show_plural};
 use feedbench_core::{Error, Result, clock};
-use feedbench_extents::{Map, Names};
+use feedbench_extents::Map;
 use feedbench_harness::Job;
 use feedbench_harness::listing::Listing;
 use feedbench_harness::owned::MANIFEST;
 use feedbench_harness::owned::{self, Lock};
 use feedbench_harness::targets::mapping::{Mounted, Unmounted, read_map, save_map};
-use feedbench_harness::volume::{Volume, refusal, require_folder};
-use feedbench_io::Operation;
+use feedbench_harness::volume::{Volume, require_folder};
 use feedbench_raw::ByExtents;
 use std::path::Path;
 use std::sync::Arc;
@@ -28,6 +27,8 @@ pub struct Source {
     /// It has extents only if a back end reads them.
     pub map: Arc<Map>,
     pub index_seconds: f64,
+    /// The entries of the folder that are not loaded. Unknown without a folder.
+    pub left_out: Option<u64>,
     device: Device,
     _lock: Lock,
 }
@@ -53,24 +54,8 @@ fn lies_in(file: &Path, folder: &Path) -> bool {
         .is_some_and(|(parent, folder)| parent.starts_with(folder))
 }
 
-fn sizes_of(folder: &Path, names: Names, job: &mut Job) -> Result<Map> {
-    job.begin_stage("looking at the files' sizes");
-    let mut map = Map::default();
-    let size_of = |path: &Path| {
-        path.metadata()
-            .map(|found| found.len())
-            .map_err(|error| refusal(Operation::Open, path, &error))
-    };
-    job.for_each_file(folder, &names, size_of, |_, size| {
-        map.index.sizes.push(size);
-        Ok(())
-    })?;
-    map.index.names = names;
-    Ok(map)
-}
-
-fn check_whole(map: &Map, manifest: &Manifest, folder: &Path) -> Result<()> {
-    let found = (map.index.names.count(), map.index.sizes.iter().sum());
+fn check_whole(listing: &Listing, manifest: &Manifest, folder: &Path) -> Result<()> {
+    let found = (listing.names.count() + listing.left_out.empty, listing.sizes.iter().sum());
     if found == (manifest.files, manifest.bytes) {
         return Ok(());
     }
@@ -116,6 +101,7 @@ impl Source {
         Ok(Self {
             map,
             index_seconds: 0.0,
+            left_out: None,
             device: Device::Unmounted(Box::new(device)),
             _lock: Lock::default(),
         })
@@ -137,25 +123,26 @@ impl Source {
             .contains(&Backend::Extent)
             .then(|| Mounted::of(folder, plan.engine, timeout))
             .transpose()?;
-        let names = Listing::of(&Volume::Mounted, folder, job)?;
-        if names.count() == 0 {
-            return Err(Error::input(format!(
-                "{} holds no files; check --data-dir",
-                folder.display()
-            )));
+        let listing = Listing::of(&Volume::Mounted, folder, &plan.patterns, job)?;
+        if let Some(manifest) = manifest.as_ref().filter(|_| plan.patterns.is_empty()) {
+            check_whole(&listing, manifest, folder)?;
         }
+        listing.announce("", job);
+        let Listing { names, sizes, left_out } = listing;
         let saved = plan.extent_map.as_deref().filter(|path| path.exists());
         let mut map = match (&mounted, saved) {
-            (None, _) => sizes_of(folder, names, job)?,
+            (None, _) => {
+                let mut map = Map::default();
+                map.index.names = names;
+                map.index.sizes = sizes;
+                map
+            }
             (Some(mounted), None) => mounted.resolve(names, job)?,
             (Some(mounted), Some(path)) => {
                 let map = read_map(path)?;
                 mounted.confirm(&map, &names, path, job).map(|()| map)?
             }
         };
-        if let Some(manifest) = &manifest {
-            check_whole(&map, manifest, folder)?;
-        }
         map.origin.payload_seed = manifest.map(|manifest| payload_seed(&manifest.classes));
         if let Some(path) = plan.extent_map.as_deref().filter(|_| saved.is_none()) {
             save_map(&map, path)?;
@@ -168,7 +155,7 @@ impl Source {
                 (device.map.clone(), Device::Mounted(device))
             }
         };
-        Ok(Self { map, index_seconds: 0.0, device, _lock })
+        Ok(Self { map, index_seconds: 0.0, left_out: Some(left_out.total()), device, _lock })
     }
 
     /// A controller is free again once this is dropped.

@@ -24,6 +24,8 @@ struct Piece {
     /// Its number among the reader's pieces, and its file's in the dataset.
     nth: u64,
     file: u64,
+    /// The files after this one that belong to the same sample, and are read next.
+    files_left: u32,
     expected_bytes: Option<u64>,
     ends_file: bool,
     /// When its latest read was submitted.
@@ -175,12 +177,31 @@ impl Feeder {
         let nth = self.readers[id as usize].begin_piece();
         let accelerator = self.first_accelerator + u64::from(id / threads);
         let (nth_file, range) = script.catalog.locate(script.pieces, nth);
-        let file = script.order.file(accelerator, (id % threads).into(), nth_file);
+        let entry = script.order.file(accelerator, (id % threads).into(), nth_file);
+        let files = script.catalog.files_of(entry..entry + 1);
+        self.open_file(id, nth, files, range)
+    }
+
+    /// Begins with the first of `files`, for the reader's `nth` piece.
+    #[inline]
+    fn open_file(&mut self, id: u32, nth: u64, files: Range<u64>, range: Range<u64>) -> StreamId {
+        let script = &self.script;
+        let file = files.start;
+        let files_left = (files.end - file - 1) as u32;
         let contents = script.verify.then(|| script.catalog.contents(file)).flatten();
         let contents = contents.map(|contents| Box::new(contents.starting_at(range.start)));
         let expected_bytes = script.catalog.expected_bytes(file);
         let ends_file = range.end == FILE_END;
-        let piece = Piece { reader: id, nth, file, expected_bytes, ends_file, asked: 0, contents };
+        let piece = Piece {
+            reader: id,
+            nth,
+            file,
+            files_left,
+            expected_bytes,
+            ends_file,
+            asked: 0,
+            contents,
+        };
         let spec = Spec {
             access: Access::Read,
             range,
@@ -261,10 +282,19 @@ impl Task for Feeder {
         piece.check(io, &self.script.catalog, offset, done)?;
         let start = self.steps.start().unwrap_or(io.now());
         let read = piece.asked.saturating_sub(start)..io.now().saturating_sub(start);
-        self.steady.count(done, read, self.script.steady_from..self.script.time_limit);
+        let judged = self.script.steady_from..self.script.time_limit;
+        self.steady.count(done, piece.files_left == 0, read, judged);
         let id = piece.reader;
         let reader = &mut self.readers[id as usize];
-        if done.handle.is_none() {
+        if done.handle.is_none() && piece.files_left > 0 {
+            let (nth, next) = (piece.nth, piece.file + 1);
+            let files = next..next + u64::from(piece.files_left);
+            io.totals().files += 1;
+            io.give_back(done.buffer.take().unwrap_or_default());
+            self.streams.release(stream);
+            let stream = self.open_file(id, nth, files, 0..FILE_END);
+            self.read(io, stream);
+        } else if done.handle.is_none() {
             reader.end_piece(piece.nth, &self.script);
             io.totals().files += u64::from(piece.ends_file);
             self.streams.release(stream);

@@ -8,6 +8,7 @@ use feedbench_harness::flags::{
     DiagnosisFlags, EngineFlags, HostFlags, Overrides, Placing, Printing, Remark, Requirement,
     ResultOptions,
 };
+use feedbench_harness::listing::Patterns;
 use feedbench_harness::{Flags, Invocation};
 use feedbench_plan::{DEFAULT_SEED, Destination};
 use std::path::PathBuf;
@@ -45,7 +46,7 @@ struct ModelFlags {
     /// unet3d, retinanet, resnet50, cosmoflow, dlrm or flux
     #[arg(long, short)]
     model: Option<String>,
-    /// b200, mi355, h100 or a100, as the model allows [default: the model's newest]
+    /// b200, mi355, h100 or a100, as the model allows; or your own, with its batch size and compute time [default: the model's newest]
     #[arg(long, value_name = "TYPE")]
     accelerator_type: Option<String>,
     #[command(flatten)]
@@ -54,10 +55,11 @@ struct ModelFlags {
 
 impl ModelFlags {
     fn resolve(self, remarks: &mut Vec<Remark>) -> Result<Workload> {
-        let (file, params) = self
+        let [defaults, file, params] = self
             .overrides
             .in_dlios_terms(feedbench_plan::foreign::dlio::Benchmark::Training, remarks)?;
-        Selection { model: self.model, accelerator: self.accelerator_type, file, params }.resolve()
+        let accelerator = self.accelerator_type;
+        Selection { model: self.model, accelerator, defaults, file, params }.resolve()
     }
 }
 
@@ -122,6 +124,8 @@ struct FeedFlags {
     #[arg(long, value_name = "LEVEL")]
     require: Option<Requirement>,
     #[command(flatten)]
+    patterns: Patterns,
+    #[command(flatten)]
     engine: EngineFlags,
     #[command(flatten)]
     diagnosis: DiagnosisFlags,
@@ -141,6 +145,7 @@ impl FeedFlags {
     ) -> Result<Invocation> {
         let storage = self.engine.with_dirs(data.data_dir, &self.results, remarks)?;
         let feed = Feed::new(data.model.resolve(remarks)?, storage, data.seed, self.verify)?;
+        let feed = feed.choosing(self.patterns)?;
         let plan = plan(feed.by_way_of(self.backend.is_some(), self.destination)?)?;
         let probing = self.diagnosis.resolve(matches!(plan, Plan::Search(_)));
         let invocation = Invocation::new(plan, self.printing, Some(self.results)).probing(probing);

@@ -23,7 +23,7 @@ impl FileSet for Samples {
     }
 
     fn count(&self) -> u64 {
-        self.used.max(self.catalog.files_found)
+        self.used.max(self.catalog.files_of(0..self.catalog.files_found).end)
     }
 
     fn name(&self, file: u64, out: &mut Vec<u8>) {
@@ -31,7 +31,7 @@ impl FileSet for Samples {
     }
 
     fn bytes(&self, file: u64) -> u64 {
-        self.catalog.expected_bytes(file).unwrap_or(self.usual_bytes)
+        self.catalog.known_bytes(file).unwrap_or(self.usual_bytes)
     }
 }
 
@@ -42,7 +42,8 @@ pub fn rig(
     site: &Site,
 ) -> FileRig {
     let usual_bytes = workload.dataset.nominal_file_bytes() as u64;
-    let samples = Samples { catalog, used: workload.dataset.files, usual_bytes };
+    let used = catalog.files_of(0..workload.dataset.files).end;
+    let samples = Samples { catalog, used, usual_bytes };
     FileRig::reading(site, Arc::new(samples), request_bytes as u64, true)
 }
 

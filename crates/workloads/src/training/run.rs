@@ -331,6 +331,7 @@ impl<'a> Runner<'a> {
             metrics.extend("", self.time().metrics());
             metrics.extend("", self.counted.metrics());
         }
+        metrics.extend("", self.catalog.metrics(workload));
         job.record.metrics = metrics;
         self.counted.record_histograms("", &mut job.record);
     }

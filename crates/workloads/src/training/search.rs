@@ -75,6 +75,7 @@ pub fn run(plan: &Search, job: &mut Job) -> Result<()> {
              again, so a storage server may serve it from its cache. See `training datasize`.",
         );
     }
+    job.record.metrics = catalog.metrics(workload);
     job.record.passed = find_most(&plan, FULL_PRECISION, "", catalog, &site, job)?;
     Ok(())
 }
@@ -318,6 +319,8 @@ fn attempt(
     let bytes_per_second = steady.bytes as f64 * ratio(files, delivered).unwrap_or(1.0) / seconds;
     let au = files / demanded;
     let samples_per_second = files * samples_per_file / seconds;
+    let entries = workload.dataset.files;
+    let files_in_each = catalog.files_of(0..entries).end as f64 / entries as f64;
     let fed = au * accelerators as f64;
     let needed = workload.steady_au_needed(accelerators);
     let passed = au >= needed;
@@ -331,7 +334,7 @@ fn attempt(
         .with(metric::AU_PERCENT, au * 100.0)
         .with(metric::AU_NEEDED_PERCENT, needed * 100.0)
         .with(metric::SAMPLES_PER_SECOND, samples_per_second)
-        .with(metric::FILES_PER_SECOND, files / seconds)
+        .with(metric::FILES_PER_SECOND, files * files_in_each / seconds)
         .with(metric::READ_BYTES_PER_SECOND, bytes_per_second);
     metrics.extend("", time.metrics().only(&[metric::HOST_BARRIER_SECONDS]));
     let verdict = if passed { "holds" } else { "falls short" };

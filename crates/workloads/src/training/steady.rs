@@ -30,18 +30,24 @@ pub struct Steady {
 }
 
 impl Steady {
-    /// `read` and `judged` are times since the trial's start.
+    /// `read` and `judged` are times since the trial's start. A piece can have several files.
     #[inline]
-    pub fn count(&mut self, done: &Completion, read: Range<Nanos>, judged: Range<Nanos>) {
+    pub fn count(
+        &mut self,
+        done: &Completion,
+        is_last_file: bool,
+        read: Range<Nanos>,
+        judged: Range<Nanos>,
+    ) {
         if done.open_time.is_some() {
-            self.opened_pieces += 1;
+            self.opened_pieces += u64::from(is_last_file);
             self.opened_bytes += done.size;
         }
         if read.end <= judged.start {
             self.warm_up_bytes += done.read_bytes;
         } else if read.end <= judged.end {
             self.bytes += done.read_bytes;
-            self.pieces += u64::from(done.handle.is_none());
+            self.pieces += u64::from(is_last_file && done.handle.is_none());
             if read.start < judged.start {
                 self.straddling_bytes += done.read_bytes;
             }
@@ -100,7 +106,7 @@ mod tests {
         let mut steady = Steady::default();
         let wave = Completion { read_bytes: 100 * latency, ..Completion::default() };
         for start in (0..32).step_by(latency as usize) {
-            steady.count(&wave, start..start + latency, 8..32);
+            steady.count(&wave, true, start..start + latency, 8..32);
         }
         steady
     }

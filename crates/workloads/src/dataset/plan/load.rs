@@ -29,6 +29,8 @@ impl Backend {
 pub struct Load {
     #[serde(serialize_with = "serialize_path")]
     pub data_dir: Option<PathBuf>,
+    #[serde(flatten)]
+    pub patterns: feedbench_harness::listing::Patterns,
     pub backends: Vec<Backend>,
     pub batch_size: u64,
     /// `None` is one pass over all files.
@@ -61,6 +63,14 @@ impl Load {
         in_range(self.queue_depth, 1..=16_384).map_err(|error| error.within("--queue-depth"))?;
         in_range(self.cpus as u64, 1..=1024).map_err(|error| error.within("--cpus"))?;
         feedbench_plan::keys::positive_seconds("--io-timeout", self.io_timeout_seconds)?;
+        self.patterns.filter()?;
+        let lists_by_itself =
+            self.device.is_some() || self.backends.iter().any(|it| it.is_filperf());
+        if lists_by_itself && !self.patterns.is_empty() {
+            return refuse(
+                "--include and --exclude work with neither --device nor filperf's back ends",
+            );
+        }
         if self.backends.is_empty() {
             self.backends.push(if self.extent_map.is_some() {
                 Backend::Extent

@@ -1,13 +1,13 @@
 //! Works out, before a run, which dataset the data directory holds.
 
-use super::{Catalog, Names};
+use super::{Catalog, Names, Samples};
 use crate::training::Recipe;
 use crate::training::naming::{self, Naming};
 use crate::training::plan::{Dataset, Feed, Format, Workload};
-use feedbench_core::units::{show_count, show_size};
+use feedbench_core::units::{show_count, show_plural, show_size};
 use feedbench_core::{Error, Result, stats};
 use feedbench_harness::Job;
-use feedbench_harness::listing::Listing;
+use feedbench_harness::listing::{Listing, Patterns};
 use feedbench_harness::owned::MANIFEST;
 use feedbench_harness::owned::{Lock, MARKER};
 use feedbench_harness::site::Site;
@@ -39,7 +39,7 @@ impl Catalog {
             require_folder(&root)?;
         }
         let mut catalog = if own_files {
-            Self::list(&root, workload, &site, job)?
+            Self::list(&root, &feed.patterns, workload, &site, job)?
         } else {
             Self::recognise(&root, workload, &site, job)?
         };
@@ -65,7 +65,7 @@ impl Catalog {
         if feed.by_extents {
             let mut names = feedbench_extents::Names::default();
             let mut scratch = Vec::new();
-            (0..workload.dataset.files).for_each(|file| {
+            catalog.files_of(0..workload.dataset.files).for_each(|file| {
                 catalog.name(file, &mut scratch);
                 names.push(&scratch);
             });
@@ -96,31 +96,27 @@ impl Catalog {
         Ok(())
     }
 
-    fn list(root: &Path, workload: &mut Workload, site: &Site, job: &mut Job) -> Result<Self> {
-        let listing = Listing::of(&site.volume(), root, job)?;
-        let files = listing.count();
-        if files == 0 {
-            return Err(Error::input(format!(
-                "{} holds no files; check --data-dir",
-                root.display()
-            )));
-        }
-        let catalog = Self::new(Names::Listed(listing), Format::Files, site);
-        let (record_bytes, record_stdev_bytes) =
-            mean_and_stdev(&catalog.sample_sizes(&site.volume(), root, files, job)?);
-        if record_bytes == 0.0 {
-            return Err(Error::input(format!(
-                "the files in {} are empty; check --data-dir",
-                root.display()
-            )));
-        }
+    fn list(
+        root: &Path,
+        patterns: &Patterns,
+        workload: &mut Workload,
+        site: &Site,
+        job: &mut Job,
+    ) -> Result<Self> {
+        let samples = Samples::new(Listing::of(&site.volume(), root, patterns, job)?);
+        let files = samples.count();
+        samples.listing().announce(&format!(", as {}", show_plural(files, "sample")), job);
+        let is_cut = workload.was_given("dataset.num_files_train");
+        let used = if is_cut { files.min(workload.dataset.files) } else { files };
+        let sizes: Vec<f64> = (0..used).map(|sample| samples.sample_bytes(sample) as f64).collect();
+        let (record_bytes, record_stdev_bytes) = mean_and_stdev(&sizes);
         workload.adopt(&Dataset {
             files,
             record_bytes,
             record_stdev_bytes,
             ..workload.dataset.clone()
         })?;
-        Ok(Self { files_found: files, ..catalog })
+        Ok(Self { files_found: files, ..Self::new(Names::Listed(samples), Format::Files, site) })
     }
 
     fn recognise(root: &Path, workload: &mut Workload, site: &Site, job: &mut Job) -> Result<Self> {

@@ -1,12 +1,14 @@
 //! The dataset that a run reads: feedbench's own, DLIO's, or a user's files.
 
 mod find;
+mod samples;
 
-use super::Recipe;
 use super::formats::{PARQUET_MARK, ZIP_END, ZIP_END_BYTES, ZIP_START};
 use super::naming::Naming;
 use super::pieces::Pieces;
+use super::{Recipe, metric};
 use crate::training::plan::{Format, Workload};
+use feedbench_core::record::Metrics;
 use feedbench_core::units::show_count;
 use feedbench_core::{Error, Result};
 use feedbench_harness::Job;
@@ -16,6 +18,7 @@ use feedbench_harness::owned::Lock;
 use feedbench_harness::site::Site;
 use feedbench_io::Failure;
 use feedbench_io::stream::SPOT_CHECK_BYTES;
+use samples::Samples;
 use std::ffi::OsStr;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
@@ -23,7 +26,7 @@ use std::path::PathBuf;
 
 enum Names {
     Computed(Naming),
-    Listed(feedbench_extents::Names),
+    Listed(Samples),
 }
 
 pub struct Catalog {
@@ -75,12 +78,40 @@ impl Catalog {
         Self::generated(&recipe, &workload.model, site)
     }
 
+    /// The files behind these of the dataset's `files`, each of which is one sample of a user's own.
+    #[inline]
+    pub fn files_of(&self, entries: Range<u64>) -> Range<u64> {
+        match &self.names {
+            Names::Computed(_) => entries,
+            Names::Listed(samples) => samples.files_of(entries),
+        }
+    }
+
+    /// What the file had when it was listed, or else what it must have.
+    pub fn known_bytes(&self, index: u64) -> Option<u64> {
+        match &self.names {
+            Names::Computed(_) => self.expected_bytes(index),
+            Names::Listed(samples) => Some(samples.file_bytes(index)),
+        }
+    }
+
+    pub fn metrics(&self, workload: &Workload) -> Metrics {
+        let dataset = &workload.dataset;
+        let mut metrics = Metrics::default()
+            .with(metric::DATASET_SAMPLES, dataset.files.saturating_mul(dataset.samples_per_file));
+        if let Names::Listed(samples) = &self.names {
+            metrics.set(metric::DATASET_FILES, samples.files_of(0..dataset.files).end);
+            metrics.set(metric::DATASET_LEFT_OUT, samples.left_out().total());
+        }
+        metrics
+    }
+
     /// Replaces `out` with the name of file `index`.
     #[inline]
     pub fn name(&self, index: u64, out: &mut Vec<u8>) {
         match &self.names {
             Names::Computed(naming) => naming.write(index, out),
-            Names::Listed(listing) => listing.name(index).clone_into(out),
+            Names::Listed(samples) => samples.name(index).clone_into(out),
         }
     }
 
@@ -113,6 +144,7 @@ impl Catalog {
 
     /// For measuring reads of a dataset of so many files.
     pub fn meters(&self, files: u64, site: &Site) -> Meters {
+        let files = self.files_of(0..files).end;
         let count = files.min(FILES_SAMPLED as u64);
         let root = site.storage().location.paths().first();
         let sample =

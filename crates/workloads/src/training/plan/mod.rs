@@ -11,6 +11,7 @@ pub use sizing::{Datasize, RequiredFiles};
 pub use workload::{KEYS, Loader, RECORDS_BUFFERED, Workload};
 
 use feedbench_core::{Error, Result};
+use feedbench_harness::listing::Patterns;
 use feedbench_plan::Destination;
 use feedbench_plan::keys::{in_range, positive_seconds};
 use feedbench_plan::{IoMode, Location, Storage, StorageOptions};
@@ -65,10 +66,21 @@ pub struct Feed {
     pub destination: Destination,
     /// The files are read from their device, past the filesystem.
     pub by_extents: bool,
+    #[serde(flatten)]
+    pub patterns: Patterns,
     pub storage: Storage,
 }
 
 impl Feed {
+    pub fn choosing(self, patterns: Patterns) -> Result<Self> {
+        if !patterns.is_empty() && self.workload.dataset.format != Format::Files {
+            return Err(Error::input(
+                "--include and --exclude choose among your own files; give --params dataset.format=files",
+            ));
+        }
+        patterns.filter().map(|_| Self { patterns, ..self })
+    }
+
     pub fn by_way_of(self, by_extents: bool, destination: Destination) -> Result<Self> {
         let Storage { location, io_mode, .. } = &self.storage;
         if by_extents && (location.paths().len() != 1 || *io_mode != IoMode::Direct) {
@@ -106,6 +118,7 @@ impl Feed {
             verify,
             destination: Destination::Host,
             by_extents: false,
+            patterns: Patterns::default(),
             storage,
         })
     }

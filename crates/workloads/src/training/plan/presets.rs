@@ -19,11 +19,16 @@ const PRESETS: [(&str, &str); 6] = [
 /// The accelerator of a file that gives batch size and compute time without naming one.
 const UNNAMED_ACCELERATOR: &str = "custom";
 
+/// What makes an accelerator.
+const PACE: [&str; 2] = ["reader.batch_size", "train.computation_time"];
+
 /// What the user chose.
 #[derive(Clone, Debug, Default)]
 pub struct Selection {
     pub model: Option<String>,
     pub accelerator: Option<String>,
+    /// These take the place of the preset's values, and yield to what a dataset turns out to be.
+    pub defaults: Vec<Setting>,
     pub file: Vec<Setting>,
     pub params: Vec<Setting>,
 }
@@ -51,12 +56,17 @@ impl Selection {
             presets::find(&PRESETS, self.model.as_deref(), self.file.iter().chain(&self.params))?;
         let accelerator = self.find_accelerator(&model, &preset)?;
         let mut workload = Workload { model, accelerator, ..Workload::base() };
-        let in_preset = apply_layer(&mut workload, &preset)?;
+        let mut in_preset = apply_layer(&mut workload, &preset)?;
+        // An accelerator that the user chose keeps its pace.
+        let keeps_pace = self.accelerator.is_some() && in_preset.iter().any(|key| key == PACE[0]);
+        let mut defaults = self.defaults.clone();
+        defaults.retain(|setting| !(keeps_pace && PACE.contains(&setting.key.as_str())));
+        in_preset.extend(apply_layer(&mut workload, &defaults)?);
         for layer in [&self.file, &self.params] {
             let keys = apply_layer(&mut workload, layer)?;
             workload.given.extend(keys);
         }
-        let mut needed = vec!["reader.batch_size", "train.computation_time"];
+        let mut needed = PACE.to_vec();
         if workload.dataset.format != Format::Files {
             needed.extend(["dataset.num_files_train", "dataset.record_length_bytes"]);
         }
@@ -80,7 +90,11 @@ impl Selection {
                 names.push(name);
             }
         }
+        let is_given = |key: &&str| self.file.iter().chain(&self.params).any(|it| it.key == *key);
         match self.accelerator.as_deref().map(str::to_lowercase) {
+            None if self.defaults.iter().any(|it| PACE.contains(&it.key.as_str())) => {
+                Ok(UNNAMED_ACCELERATOR.into())
+            }
             None => {
                 // DLIO's files name no accelerator, and give only its pace.
                 let has_pace = |name: &&&str| {
@@ -106,7 +120,13 @@ impl Selection {
                     .into())
             }
             Some(typed) if names.is_empty() || names.contains(&typed.as_str()) => Ok(typed),
-            Some(typed) => Err(suggest::unknown("accelerator", &typed, &names).within(model)),
+            Some(typed) if PACE.iter().all(is_given) => {
+                keys::plain_name(&typed).map_err(|error| error.within("--accelerator-type"))
+            }
+            Some(typed) => {
+                let own = format!("For one of your own, give {}.", PACE.join(" and "));
+                Err(suggest::unknown("accelerator", &typed, &names).within(model).and_then_say(own))
+            }
         }
     }
 }

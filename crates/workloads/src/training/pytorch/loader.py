@@ -85,7 +85,15 @@ class Batches(IterableDataset):
     """Each worker makes whole batches, of its own stretch of the files."""
 
     def __init__(self, setup: Setup, entries: list[bytes], steps: int) -> None:
-        self.setup, self.entries, self.steps = setup, entries, steps
+        self.setup, self.steps = setup, steps
+        self.entries: list[bytes] = []
+        # The further files of a sample, by its entry's place.
+        self.companions: dict[int, list[bytes]] = {}
+        for entry in entries:
+            if entry.startswith(b"+"):
+                self.companions.setdefault(len(self.entries) - 1, []).append(entry)
+            else:
+                self.entries.append(entry)
 
     def own_steps(self) -> range:
         worker = get_worker_info()
@@ -112,18 +120,22 @@ class Batches(IterableDataset):
                 ]
                 made += count
                 is_whole = first + count == setup.samples_per_file
+                entry = self.entries[index]
                 try:
-                    file = file or SampleFile(self.entries[index], setup)
+                    file = file or SampleFile(entry, setup)
                     work.read_bytes += file.read(
                         range(first, first + count), buffer, out
                     )
                     if is_whole or (step, made) == (steps[-1], setup.batch_size):
                         file.close()
                         file = None
+                    for entry in self.companions.get(index, ()):
+                        companion = SampleFile(entry, setup)
+                        work.read_bytes += companion.read(range(1), buffer, out)
+                        work.files += 1
+                        companion.close()
                 except OSError as error:
-                    name = (
-                        self.entries[index].split(b" ", 1)[1].decode(errors="replace")
-                    )
+                    name = entry.split(b" ", 1)[1].decode(errors="replace")
                     work.error = f"cannot read {name}: {error.strerror or error}"
                 work.files += is_whole
             cpu = time.process_time_ns()

@@ -138,10 +138,15 @@ impl Loaders {
         for (process, accelerator) in self.processes.iter().zip(script.accelerators.clone()) {
             let mut list = Vec::new();
             for (position, root) in (0..files).zip(self.roots.iter().cycle()) {
-                let file = script.order.file_at(accelerator, position);
-                let _ = write!(list, "{} ", script.catalog.expected_bytes(file).unwrap_or(0));
-                list.extend(root.join(script.catalog.path_of(file)).as_os_str().as_bytes());
-                list.push(0);
+                let entry = script.order.file_at(accelerator, position);
+                for (nth, file) in script.catalog.files_of(entry..entry + 1).enumerate() {
+                    // A plus sign marks a file that belongs to the sample of the one before it.
+                    let sign = if nth == 0 { "" } else { "+" };
+                    let bytes = script.catalog.expected_bytes(file).unwrap_or(0);
+                    let _ = write!(list, "{sign}{bytes} ");
+                    list.extend(root.join(script.catalog.path_of(file)).as_os_str().as_bytes());
+                    list.push(0);
+                }
             }
             process.ask(format!("{steps} {}\n", list.len()).as_bytes())?;
             process.ask(&list)?;

@@ -7,6 +7,7 @@ import numpy as np
 
 # Whole numbers, so that every type holds them exactly.
 VECTORS = np.random.default_rng(1).integers(-900, 900, (400, 12)).astype("<f4")
+BYTES = np.random.default_rng(2).integers(0, 256, (400, 12), dtype="u1")
 
 
 def fvecs(vectors):
@@ -31,6 +32,11 @@ def write():
     Path("plain.fbin").write_bytes(fbin)
     Path("plain.fvecs").write_bytes(fvecs(VECTORS))
 
+    for kind, name in [("u1", "u8bin"), ("i1", "i8bin")]:
+        np.save(f"{kind}.npy", BYTES.view(kind))
+        Path(f"plain.{name}").write_bytes(fbin[:8] + BYTES.tobytes())
+    Path("plain.bvecs").write_bytes(b"".join(fbin[4:8] + v.tobytes() for v in BYTES))
+
     np.save("nan.npy", changed(300, np.nan))
     np.save("zero.npy", changed(7, 0))
     np.save("flat.npy", VECTORS.ravel())
@@ -41,8 +47,8 @@ def write():
     Path("mixed.fvecs").write_bytes(fvecs(VECTORS) + fvecs(np.ones((5, 25), "<f4")))
 
 
-def check(folder, metric):
-    vectors = VECTORS.astype("f8")
+def check(folder, metric, kind=None):
+    vectors = (BYTES.view(kind) if kind else VECTORS).astype("f8")
     if metric == "cosine":
         vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     base, queries = vectors[:360], vectors[360:]

@@ -40,6 +40,22 @@ fn every_way_of_saving_gives_the_same_vectors_and_numpys_ground_truth() {
 }
 
 #[test]
+fn vectors_of_bytes_keep_their_values() {
+    let feedbench = with_files();
+    let files = [
+        ("plain.u8bin", "u1"),
+        ("plain.bvecs", "u1"),
+        ("u1.npy", "u1"),
+        ("plain.i8bin", "i1"),
+        ("i1.npy", "i1"),
+    ];
+    for (file, kind) in files {
+        feedbench.record(&format!("{DATAGEN} {file} --metric l2"));
+        numpy(&feedbench, &["data/feedbench_vectors", "l2", kind]);
+    }
+}
+
+#[test]
 fn a_bad_file_is_refused_with_its_cause_and_leaves_nothing() {
     let feedbench = with_files();
     for (file, cause) in [

@@ -1,4 +1,4 @@
-//! Files of vectors: `.fvecs`, `.fbin` and `.npy` are read, and `.fbin` is written.
+//! Files of vectors: `.fvecs`, `.fbin`, `.npy` and their forms for bytes are read, and `.fbin` is written.
 
 use crate::Watch;
 use diskann_vector::Half;
@@ -36,6 +36,8 @@ pub struct VectorFile {
     layout: Layout,
     value_bytes: u64,
     big_endian: bool,
+    /// Of values of one byte.
+    is_signed: bool,
 }
 
 impl VectorFile {
@@ -65,19 +67,25 @@ impl VectorFile {
             layout: Layout::Rows,
             value_bytes: 4,
             big_endian: false,
+            is_signed: false,
         };
-        match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+        let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+        if matches!(extension.to_str(), Some("u8bin" | "i8bin" | "bvecs")) {
+            opened.value_bytes = 1;
+            opened.is_signed = extension == "i8bin";
+        }
+        match extension.to_str() {
             _ if head.starts_with(b"\x93NUMPY") => {
                 opened.read_numpy_header(&head).map_err(|why| refuse(&why))?
             }
-            Some("fbin" | "bin") => {}
-            Some("fvecs") => {
+            Some("fbin" | "bin" | "u8bin" | "i8bin") => {}
+            Some("fvecs" | "bvecs") => {
                 opened.dimension = first;
                 opened.start = 0;
                 opened.layout = Layout::CountedRows;
                 opened.count = found.len().div_ceil(opened.row_bytes());
             }
-            _ => return Err(refuse("is not a .fvecs, .fbin or .npy file")),
+            _ => return Err(refuse("is not a .fvecs, .fbin, .npy, .bvecs, .u8bin or .i8bin file")),
         }
         if !DIMENSIONS.contains(&opened.dimension) {
             let [found, most] = [opened.dimension, *DIMENSIONS.end()].map(show_count);
@@ -105,7 +113,8 @@ impl VectorFile {
             return Err(format!("has the shape {:?}; save one vector in each row", header.shape()));
         };
         let kind = header.dtype().descr();
-        self.value_bytes = match kind.trim_matches(['\'', '<', '>']) {
+        self.value_bytes = match kind.trim_matches(['\'', '<', '>', '|']) {
+            "u1" | "i1" => 1,
             "f2" => 2,
             "f4" => 4,
             "f8" => 8,
@@ -117,6 +126,7 @@ impl VectorFile {
         self.dimension = dimension;
         self.start = cursor.position();
         self.big_endian = kind.contains('>');
+        self.is_signed = kind.contains('i');
         Ok(())
     }
 
@@ -129,6 +139,8 @@ impl VectorFile {
             value.reverse();
         }
         match value.len() {
+            1 if self.is_signed => value[0].cast_signed().into(),
+            1 => value[0].into(),
             2 => Half::from_bits(bytemuck::pod_read_unaligned(value)).to_f32(),
             4 => bytemuck::pod_read_unaligned(value),
             _ => bytemuck::pod_read_unaligned::<f64>(value) as f32,

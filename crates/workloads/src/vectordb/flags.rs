@@ -82,7 +82,7 @@ impl ShapeFlags {
 struct DatasetFlags {
     #[command(flatten)]
     shape: ShapeFlags,
-    /// Take your own vectors from a .fvecs, .fbin or .npy file
+    /// Take your own vectors from a .fvecs, .fbin, .npy, .bvecs, .u8bin or .i8bin file
     #[arg(long, value_name = "FILE", conflicts_with = "distribution")]
     vector_file: Option<PathBuf>,
     /// Their queries [default: the file's last vectors, which then stay out of the index]

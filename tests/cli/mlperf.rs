@@ -265,3 +265,35 @@ fn our_own_figures_are_recomputed() {
         assert!(!adds_up(), "{metric}");
     }
 }
+
+#[test]
+fn a_read_run_has_nan_for_its_writes_and_its_gap_from_the_invocations() {
+    let feedbench = feedbench();
+    let folder = "tree/results/lab/checkpointing/llama3-8b";
+    // Each run's summary begins 45 s after its invocation.
+    let save = |name: &str, done: &str, idle: &str, [begun, started, ended]: [&str; 3]| {
+        let at = |time| format!("2026-06-03T09:{time}.000000");
+        let mut metric = json!({"checkpoint_size_GB": 104.70452117919922});
+        for (figure, value) in [
+            ("io_mean_GB_per_second", 5.235226058959961),
+            ("io_stdev_GB_per_second", 0.0),
+            ("duration_mean_seconds", 20.0),
+            ("duration_stdev_seconds", 0.0),
+        ] {
+            metric[format!("{done}_checkpoint_{figure}")] = value.into();
+            metric[format!("{idle}_checkpoint_{figure}")] = Value::Null;
+        }
+        let times = json!({"invocation_start_time": at(begun), "invocation_end_time": at(ended)});
+        write(&feedbench, &format!("{folder}/{name}/checkpointing_{name}_metadata.json"), &times);
+        let summary = json!({"start": at(started), "end": at(ended), "hostname": "a \"NaN\" host",
+            "num_accelerators": 8, "num_hosts": 1, "host_memory_GB": [16.0], "metric": metric});
+        let path = feedbench.path(&format!("{folder}/{name}/summary.json"));
+        fs::write(path, summary.to_string().replace("null", "NaN")).unwrap();
+    };
+    save("1", "save", "load", ["00:00", "00:45", "05:04"]);
+    save("2", "load", "save", ["05:10", "05:55", "10:05"]);
+    assert_eq!(validated(&feedbench, "tree"), (Some(0), Vec::new()));
+    assert!(feedbench.run(&format!("report {folder}/2 --format csv")).stdout.contains("5.235"));
+    save("2", "load", "save", ["05:40", "06:25", "10:05"]);
+    assert_eq!(validated(&feedbench, "tree"), (Some(3), vec!["prompt_reads".into()]));
+}

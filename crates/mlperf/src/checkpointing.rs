@@ -68,6 +68,17 @@ fn workload(run: &Folder, first_rank: Option<&Value>) -> Result<Workload> {
     }
 }
 
+/// The rules bound the time between two invocations, and not that in which each starts its ranks.
+fn gap_seconds(earlier: &Folder, later: &Folder) -> f64 {
+    let time = |run: &Folder, key: &str| {
+        run.metadata("checkpointing")?[key].as_str()?.parse::<jiff::civil::DateTime>().ok()
+    };
+    let ends = time(earlier, "invocation_end_time").zip(time(later, "invocation_start_time"));
+    ends.map_or(later.seconds_after(earlier), |(end, start)| {
+        start.duration_since(end).as_secs_f64()
+    })
+}
+
 /// `earlier` is the run before it in its folder, which may have written what it reads.
 pub fn record(run: &Folder, earlier: Option<&Folder>) -> Result<Record> {
     let ranks = run.count("num_accelerators").unwrap_or(1);
@@ -180,7 +191,7 @@ pub fn record(run: &Folder, earlier: Option<&Folder>) -> Result<Record> {
         &plan,
         &place,
         Observed {
-            gap_seconds: earlier.map(|earlier| run.seconds_after(earlier)),
+            gap_seconds: earlier.map(|earlier| gap_seconds(earlier, run)),
             ..Observed::default()
         },
     );

@@ -19,6 +19,28 @@ use std::path::{Path, PathBuf};
 /// A file's bytes, or why they cannot be had; `None` if there is no such file.
 pub type Reader<'a> = &'a dyn Fn(&Path) -> Option<Result<Vec<u8>, String>>;
 
+/// Python writes `NaN` for the mean of nothing, which JSON lacks.
+fn with_null_for_nan(text: &str) -> String {
+    let mut is_in_string = false;
+    let mut json = String::new();
+    for part in text.split_inclusive('"') {
+        json += &if is_in_string { part.into() } else { part.replace("NaN", "null") };
+        let backslashes = part.bytes().rev().skip(1).take_while(|&byte| byte == b'\\').count();
+        is_in_string ^= backslashes.is_multiple_of(2);
+    }
+    json
+}
+
+/// A run that only reads has no number for any figure of its writes, and the other way round.
+fn drop_idle_direction(summary: &mut Value) {
+    let Some(Value::Object(figures)) = summary.get_mut("metric") else { return };
+    for prefix in ["save_checkpoint_", "load_checkpoint_"] {
+        if figures.iter().all(|(key, value)| !key.starts_with(prefix) || value.is_null()) {
+            figures.retain(|key, _| !key.starts_with(prefix));
+        }
+    }
+}
+
 /// One invocation of the reference.
 pub struct Folder<'a> {
     pub path: &'a Path,
@@ -44,6 +66,7 @@ impl<'a> Folder<'a> {
             problems,
         };
         folder.summary = folder.json(&folder.summary_name)?;
+        drop_idle_direction(&mut folder.summary);
         let time = |key: &str| folder.summary[key].as_str()?.parse().ok();
         let counts = [folder.count("num_accelerators"), folder.count("num_hosts").or(Some(1))];
         let is_plausible = folder.summary["metric"].is_object()
@@ -74,7 +97,7 @@ impl<'a> Folder<'a> {
         let bytes = self.bytes(name)?;
         let text = feedbench_plan::syntax::decode(&bytes);
         let text = text.inspect_err(|error| self.complain(name, &format!("is damaged: {error}")));
-        let parsed = serde_json::from_str(&text.ok()?);
+        let parsed = serde_json::from_str(&with_null_for_nan(&text.ok()?));
         parsed.inspect_err(|error| self.complain(name, &format!("is damaged: {error}"))).ok()
     }
 
@@ -128,6 +151,11 @@ impl<'a> Folder<'a> {
 
     pub fn seconds_after(&self, earlier: &Self) -> f64 {
         self.span[0].duration_since(earlier.span[1]).as_secs_f64()
+    }
+
+    /// What mlpstorage notes of the whole invocation, which outlasts the run within it.
+    pub fn metadata(&self, workload: &str) -> Option<Value> {
+        self.json(&format!("{workload}_{}_metadata.json", self.path.file_name()?.display()))
     }
 
     /// Of all hosts. Only the sum of the reference's list is right.
@@ -234,12 +262,8 @@ impl<'a> Folder<'a> {
             .iter_mut()
             .filter(is_untold)
             .for_each(|check| check.outcome = Outcome::Unknown);
-        let name = format!(
-            "{}_{}_metadata.json",
-            record.workload,
-            self.path.file_name().unwrap_or_default().display()
-        );
-        let metadata = is_export.then(|| self.json(&name)).flatten().unwrap_or_default();
+        let metadata =
+            is_export.then(|| self.metadata(&record.workload)).flatten().unwrap_or_default();
         record.warnings.extend(
             serde_json::from_value::<Vec<_>>(metadata["warnings"].clone()).unwrap_or_default(),
         );

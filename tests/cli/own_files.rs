@@ -53,6 +53,17 @@ fn a_search_counts_samples_and_not_their_files() {
 }
 
 #[test]
+fn the_rules_take_one_line_unless_they_are_required() {
+    let feedbench = with_captioned_images();
+    let run = format!("{READ_SMALL} dataset.format=files");
+    let plain = feedbench.run(&run);
+    assert!(plain.stdout.contains("rules: custom work, since"), "{}", plain.stdout);
+    assert!(!plain.stdout.contains("train.epochs") && !plain.stderr.contains("Departs"));
+    let required = feedbench.run(&format!("{run} --require open"));
+    assert!(required.stdout.contains("train.epochs") && required.stderr.contains("Departs"));
+}
+
+#[test]
 fn a_load_takes_each_file_once() {
     let load = with_captioned_images().record("dataset load --data-dir data --batch-size 48");
     assert_eq!((load.metric("dataset_files"), load.metric("read_bytes")), (144.0, 48.0 * 10_120.0));

@@ -210,8 +210,9 @@ impl Job {
 
     /// Records how the plan stands against the rules, and tells of departures before the work.
     pub fn announce_rules(&mut self, conformance: Conformance) {
-        for departure in conformance.departures.iter().filter(|d| d.severity != Severity::Procedure)
-        {
+        let is_told = conformance.plainly_custom().is_none() || self.record.has_requirement();
+        let told = conformance.departures.iter().filter(|_| is_told);
+        for departure in told.filter(|departure| departure.severity != Severity::Procedure) {
             self.notice(format!("Departs from CLOSED: {}", departure.message));
         }
         self.record.conformance = Some(conformance);

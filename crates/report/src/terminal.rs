@@ -76,6 +76,10 @@ fn add_limits(summary: &mut Summary) {
 fn add_rules(summary: &mut Summary) {
     let Some(conformance) = &summary.record.conformance else { return };
     summary.gap();
+    if let Some(why) = conformance.plainly_custom().filter(|_| !summary.record.has_requirement()) {
+        return summary
+            .wrap("", &format!("MLPerf Storage rules: custom work, since {}.", why.message));
+    }
     summary.line(match conformance.parameters {
         Division::Closed => "MLPerf Storage rules: CLOSED parameters kept (not an official result)",
         Division::Open => "MLPerf Storage rules: OPEN parameters (not an official result)",

@@ -59,6 +59,12 @@ pub enum Outcome {
 }
 
 impl Conformance {
+    /// The departure that shows the work to be none of MLPerf's, beside which the others say little.
+    pub fn plainly_custom(&self) -> Option<&Departure> {
+        let is_plain = |it: &&Departure| matches!(&*it.rule, "v3_workload" | "generated_dataset");
+        self.departures.iter().find(is_plain)
+    }
+
     /// Whether the run kept everything that `division` asks for, procedure included.
     pub fn reaches(&self, division: Division) -> bool {
         self.parameters <= division

@@ -218,6 +218,10 @@ impl Record {
         kept.join(" ")
     }
 
+    pub fn has_requirement(&self) -> bool {
+        self.command_line.iter().any(|word| word.split('=').next() == Some("--require"))
+    }
+
     /// The phases of one kind, in order.
     pub fn phases_of<'a>(&'a self, kind: &'a str) -> impl Iterator<Item = &'a Phase> + Clone {
         self.phases.iter().filter(move |phase| phase.kind == kind)

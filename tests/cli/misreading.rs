@@ -49,7 +49,7 @@ fn a_job_file_is_no_target_and_a_share_of_reads_needs_writes() {
     let feedbench = feedbench();
     fs::write(feedbench.path("job.fio"), "[global]\nrw=randread\n".repeat(500)).unwrap();
     feedbench.run("io run job.fio --duration 0.1").assert_error(2, &["job.fio looks like a job"]);
-    feedbench.run("io run null:// --read-percent 70").assert_error(2, &["needs --pattern randrw"]);
+    feedbench.run("io run null:// --read-percent 50").assert_error(2, &["needs --pattern randrw"]);
     feedbench.record("io sweep null:// --pattern read,randrw --read-percent 70 --dry-run");
 }
 
@@ -76,7 +76,7 @@ fn two_hosts_as_schedulers_list_them_share_four_accelerators() {
 #[test]
 fn a_workflows_list_of_params_is_no_sweep() {
     let feedbench = feedbench();
-    let step = "steps:\n- name: a\n  uses: training.run\n  with:\n    model: unet3d\n    data_dir: null://\n    \
+    let step = "doc: Tries threads.\nsteps:\n- name: a\n  uses: training.run\n  with:\n    model: unet3d\n    data_dir: null://\n    \
                 params: [reader.read_threads=2, train.epochs=1, reader.read_threads=4]\n";
     fs::write(feedbench.path("a.yaml"), step).unwrap();
     feedbench

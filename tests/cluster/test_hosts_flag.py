@@ -93,7 +93,7 @@ def test_an_unknown_host_fails_the_launch(openmpi):
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        ("--hosts node1,node2,node2", "node2"),
+        ("--hosts node1,node2:1,node2", "node2"),
         ("--hosts ''", "host"),
         ("--hosts node1,,node2", "empty"),
         ("--hosts node1,node2:0", "node2:0"),

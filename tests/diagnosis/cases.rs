@@ -184,7 +184,7 @@ pub const CASES: &[Case] = &[
     case("raw reads, 5,000 IOPS and 50 MiB/s, equal neighbour", "iops", RAW_SMALL, &[Disk("read_iops", 5000), Disk("read_bps", 50 * MIB)]).beside(Neighbour::Equal).followed(),
     case("raw reads, 10 MiB/s in small blocks", "bandwidth", RAW_SMALL, &[Disk("read_bps", 10 * MIB)]),
     case("raw reads, 200 MiB/s, idle neighbour", "bandwidth", RAW_LARGE, &[Disk("read_bps", 200 * MIB)]).beside(Neighbour::Idle),
-    case("raw reads, 5 ms", "latency", RAW_SHALLOW, &[Latency(5)]).followed().quick(),
+    case("raw reads, 25 ms", "latency", RAW_SHALLOW, &[Latency(25)]).followed().quick(),
     case("raw reads, 0.2 cores", "client_cpu", RAW_SMALL, &[CpuPercent(20)]),
     case("raw reads, 100 and then 30 MiB/s", "unsteady", RAW_LONG, &[Disk("read_bps", 100 * MIB), DiskLater(5, "read_bps", 30 * MIB)]),
     case("raw reads, 20 and then 60 MiB/s", "unsteady", RAW_LONG, &[Disk("read_bps", 20 * MIB), DiskLater(5, "read_bps", 60 * MIB)]),

@@ -117,5 +117,5 @@ fn a_probe_of_writes_that_is_interrupted_or_fails_leaves_no_file() {
         group.set_throttle(&disk, "write_bps", 50 * MIB);
     });
     assert_eq!((stalled.code, probe_files()), (Some(0), false), "{}", stalled.stderr);
-    assert!(stalled.stdout.contains("A probe failed: "), "{}", stalled.stdout);
+    assert!(stalled.stderr.contains("A probe failed, so no more are made"), "{}", stalled.stderr);
 }

@@ -59,7 +59,7 @@ class Filesystem:
 
 
 def awkward_files(folder):
-    """Returns their number and their bytes."""
+    """Returns their number, without the empty one that is left out, and their bytes."""
     (folder / "deep/er").mkdir(parents=True)
     sizes = {
         "empty": 0,
@@ -92,4 +92,4 @@ def awkward_files(folder):
         )
     assert int(shell(f"filefrag {folder}/fragmented").split()[-3]) >= 80
     files = [path for path in folder.rglob("*") if path.is_file()]
-    return len(files), sum(path.stat().st_size for path in files)
+    return len(files) - 1, sum(path.stat().st_size for path in files)

@@ -334,11 +334,11 @@ impl Job {
         let client = subject.client.as_ref().map_or("The client was not saturated.".into(), |it| {
             format!("The client was delayed, and may have been the limit: {}.", it.evidence)
         });
-        let failure = self.allowance.failure.as_ref().map(|it| format!("A probe failed: {it}"));
+        let failure = self.allowance.failure.as_ref().map(|it| format!("A probe failed: {it}."));
         let sentences = [moved, Some(client), run.nfs_sentence(), failure];
         let evidence = sentences.into_iter().flatten().collect::<Vec<_>>().join(" ");
         let advice = probing_command.map_or(
-            "feedbench cannot probe this work; see the storage's own statistics.".into(),
+            "feedbench could not probe this work; see the storage's own statistics.".into(),
             |command| format!("Probes would tell: `{command}`"),
         );
         Finding::new(Cause::Unknown, evidence, advice)

@@ -1,7 +1,8 @@
 //! The flags of `feedbench io`.
 
 use super::Plan;
-use clap::{Args, Parser};
+use clap::parser::ValueSource;
+use clap::{Arg, ArgMatches, Args, FromArgMatches, Parser};
 use feedbench_core::{Result, units};
 use feedbench_harness::flags::{
     CpuList, DiagnosisFlags, HostFlags, Printing, Remark, ResultOptions, TargetFlags,
@@ -69,6 +70,42 @@ struct AxisFlags {
     stress: Vec<String>,
 }
 
+/// `--read-percent`, which is a mistake beside a pure pattern even where it repeats the default.
+struct ReadPercent {
+    value: u64,
+    was_given: bool,
+}
+
+impl ReadPercent {
+    const ID: &str = "read_percent";
+}
+
+impl FromArgMatches for ReadPercent {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        Ok(Self {
+            value: *matches.get_one(Self::ID).expect("it has a default"),
+            was_given: matches.value_source(Self::ID) != Some(ValueSource::DefaultValue),
+        })
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|parsed| *self = parsed)
+    }
+}
+
+impl Args for ReadPercent {
+    fn augment_args(command: clap::Command) -> clap::Command {
+        let flag =
+            Arg::new(Self::ID).long("read-percent").value_name("PERCENT").default_value("50");
+        command
+            .arg(flag.value_parser(clap::value_parser!(u64)).help("The share of reads in randrw"))
+    }
+
+    fn augment_args_for_update(command: clap::Command) -> clap::Command {
+        Self::augment_args(command)
+    }
+}
+
 #[derive(Args)]
 struct OptionFlags {
     #[command(flatten)]
@@ -79,9 +116,8 @@ struct OptionFlags {
     /// The time before it [default: a fifth of that, at most 2s]
     #[arg(long, visible_alias = "warmup", value_name = "TIME", value_parser = units::parse_seconds)]
     warm_up: Option<f64>,
-    /// The share of reads in randrw [default: 50]
-    #[arg(long, value_name = "PERCENT")]
-    read_percent: Option<u64>,
+    #[command(flatten)]
+    read_percent: ReadPercent,
     /// Use these processors, such as 0-3,8
     #[arg(long, value_name = "LIST", value_parser = feedbench_host::cpus::parse_list)]
     cpu_list: Option<CpuList>,
@@ -135,13 +171,13 @@ impl OptionFlags {
             siblings,
             stress,
         };
-        if let Some(percent) = self.read_percent {
-            words.check_read_percent(percent)?;
+        if self.read_percent.was_given {
+            words.check_read_percent(self.read_percent.value)?;
         }
         let seconds = self.duration.unwrap_or(usual_seconds);
         let options = Options {
             targets: self.targets.resolve(remarks)?,
-            read_percent: self.read_percent.unwrap_or(50),
+            read_percent: self.read_percent.value,
             seconds,
             warm_up_seconds: self.warm_up.unwrap_or((seconds / 5.0).min(2.0)),
             seed: self.seed,

@@ -73,20 +73,20 @@ fn many_queries_wait_for_the_storage_side_by_side() {
 
 #[test]
 fn timed_queries_repeat_only_if_that_is_asked_for() {
-    // With a cache that holds everything, only the nodes that no earlier query read take time.
-    let milliseconds = |run_queries, repeat_queries| {
-        let store = Simulator { cache: Some((1 << 30, 1e15)), ..Simulator::with_bandwidth(1e6) };
-        let options = SearchOptions {
-            lists: vec![10],
+    // A query always reads as many nodes, so only repeats keep the mean exactly.
+    let reads_per_query = |repeat_queries| {
+        let store = slow();
+        let options = |run_queries| SearchOptions {
             run_queries: Some(run_queries),
             repeat_queries,
             ..Default::default()
         };
-        assert_figure(&simulate(&store, options), "queries_scored", 64.0);
-        store.ledger().time / MILLISECOND
+        [64, 640]
+            .map(|count| simulate(&store, options(count)).metrics.named("reads_per_query").unwrap())
     };
-    assert_eq!(milliseconds(640, true), milliseconds(64, true));
-    assert!(2 * milliseconds(640, false) > 3 * milliseconds(64, false));
+    let [[once, repeated], [known, fresh]] = [true, false].map(reads_per_query);
+    assert_eq!([repeated, known], [once; 2]);
+    assert!(fresh != once && (fresh / once - 1.0).abs() < 0.05, "{fresh} against {once}");
 }
 
 #[test]

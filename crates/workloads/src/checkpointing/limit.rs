@@ -2,7 +2,7 @@
 
 use super::figures::Figures;
 use super::plan::Workload;
-use feedbench_core::record::Cause;
+use feedbench_core::record::{Cause, Code};
 use feedbench_core::units::show_seconds;
 use feedbench_harness::Job;
 use feedbench_harness::diagnosis::{Direction, Finding, Knob, Subject};
@@ -49,10 +49,12 @@ pub fn subject<'a>(
         ClientSign::delay(format!("ranks waited for payload for {percent:.1}% of their time"))
     });
     let change = speed_change_among("checkpoints", figures.repeats()).map(Finding::unsteady);
+    // Memory that is short cuts the plan's buffers before any reactor starts.
+    let of_buffers = job.record.warnings.iter().find(|it| it.code == Code::TransferCut).cloned();
     Subject {
         client: site.client_sign(&figures.effort).or(stall),
         unless_client: straggler(figures).or(change),
-        cut: job.concurrency_cut(),
+        cut: job.concurrency_cut().or(of_buffers),
         concurrency: Some(Knob {
             arguments: &["-p", "checkpoint.buffers="],
             value: workload.buffers,

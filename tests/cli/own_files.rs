@@ -58,9 +58,9 @@ fn the_rules_take_one_line_unless_they_are_required() {
     let run = format!("{READ_SMALL} dataset.format=files");
     let plain = feedbench.run(&run);
     assert!(plain.stdout.contains("rules: custom work, since"), "{}", plain.stdout);
-    assert!(!plain.stdout.contains("train.epochs") && !plain.stderr.contains("Departs"));
+    assert!(!plain.stdout.contains("train.epochs is") && !plain.stderr.contains("Departs"));
     let required = feedbench.run(&format!("{run} --require open"));
-    assert!(required.stdout.contains("train.epochs") && required.stderr.contains("Departs"));
+    assert!(required.stdout.contains("train.epochs is") && required.stderr.contains("Departs"));
 }
 
 #[test]

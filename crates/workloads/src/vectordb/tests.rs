@@ -22,7 +22,9 @@ fn simulate(store: &Simulator, options: SearchOptions) -> Record {
         None,
         StorageOptions { data_dirs: vec!["null://".into()], ..Default::default() },
     );
-    let plan = SearchOptions { runs: Some(1), ..options }.resolve(data, place.unwrap()).unwrap();
+    let plan = SearchOptions { runs: options.runs.or(Some(1)), ..options }
+        .resolve(data, place.unwrap())
+        .unwrap();
     let mut job = crate::testing::job();
     let graph = GraphOptions { degree: Some(16), build_list: Some(32), code_bytes: Some(8) };
     let outcome = with_scratch_dataset(&plan, graph, &mut job, |dataset, job| {
@@ -73,20 +75,21 @@ fn many_queries_wait_for_the_storage_side_by_side() {
 
 #[test]
 fn timed_queries_repeat_only_if_that_is_asked_for() {
-    // A query always reads as many nodes, so only repeats keep the mean exactly.
-    let reads_per_query = |repeat_queries| {
-        let store = slow();
-        let options = |run_queries| SearchOptions {
-            run_queries: Some(run_queries),
+    // A query always reads as many nodes of one index, so runs of the same queries read alike.
+    for repeat_queries in [true, false] {
+        let options = SearchOptions {
+            runs: Some(10),
+            run_queries: Some(64),
             repeat_queries,
             ..Default::default()
         };
-        [64, 640]
-            .map(|count| simulate(&store, options(count)).metrics.named("reads_per_query").unwrap())
-    };
-    let [[once, repeated], [known, fresh]] = [true, false].map(reads_per_query);
-    assert_eq!([repeated, known], [once; 2]);
-    assert!(fresh != once && (fresh / once - 1.0).abs() < 0.05, "{fresh} against {once}");
+        let record = simulate(&slow(), options);
+        let of_runs = record.phases_of("run").map(|run| run.metrics.named("reads_per_query"));
+        let reads: Vec<f64> = of_runs.map(Option::unwrap).collect();
+        assert_eq!(reads.len(), 10);
+        assert_eq!(reads.iter().all(|&each| each == reads[0]), repeat_queries, "{reads:?}");
+        assert_figure(&record, "queries_scored", 64.0);
+    }
 }
 
 #[test]

@@ -22,8 +22,8 @@ pub struct Search {
     outcomes: Vec<Outcome>,
     /// Scores that differ by this factor do not come from the same storage at the same speed.
     notable_change: f64,
-    /// The verdict on a count that both passed and failed by a hair.
-    borderline_holds: bool,
+    /// If true, a count that both passed and failed by a hair holds.
+    is_for_first_failure: bool,
     /// False if the scores of failures at different counts say nothing against each other.
     failures_compare: bool,
 }
@@ -35,14 +35,14 @@ impl Search {
             bracket: Bracket::new(first, most, precision),
             outcomes: Vec::new(),
             notable_change,
-            borderline_holds: false,
+            is_for_first_failure: false,
             failures_compare: true,
         }
     }
 
     /// For a search whose answer is the smallest count that fails, which must then always fail.
     pub fn for_first_failure(self) -> Self {
-        Self { borderline_holds: true, ..self }
+        Self { is_for_first_failure: true, ..self }
     }
 
     /// For scores such as a latency, which is erratic once the storage is overloaded.
@@ -74,7 +74,7 @@ impl Search {
     }
 
     /// Whether the count holds; `None` if another trial must decide. A failure far below a pass
-    /// was a stall, which more passes outvote.
+    /// was a stall, which later passes outvote.
     fn verdict(&self, count: u64) -> Option<bool> {
         let passes = self.outcomes_of(count).filter(|outcome| outcome.passed);
         let failures = self.outcomes_of(count).filter(|outcome| !outcome.passed);
@@ -82,19 +82,39 @@ impl Search {
         match [passes.clone().count(), failures.clone().count()] {
             [0, _] => Some(false),
             [_, 0] => Some(true),
-            _ if !failures.clone().all(is_stall) => Some(self.borderline_holds),
-            [passed, failed] => (passed != failed).then_some(passed > failed),
+            _ if !failures.clone().all(is_stall) => Some(self.is_for_first_failure),
+            [passed, failed] => {
+                let verdicts: Vec<bool> = self.outcomes_of(count).map(|it| it.passed).collect();
+                match verdicts[..] {
+                    [.., true, true] => Some(true),
+                    [.., true] => (passed > failed).then_some(true),
+                    _ => (failed > passed).then_some(false),
+                }
+            }
         }
+    }
+
+    /// One stall can strike the end of one trial and the start of the next. So a count's failures
+    /// agree only if another trial lay between the first and the last.
+    fn failures_lie_apart(&self, count: u64) -> bool {
+        let is_failure = |outcome: &Outcome| outcome.count == count && !outcome.passed;
+        let first = self.outcomes.iter().position(is_failure);
+        let last = self.outcomes.iter().rposition(is_failure);
+        first.zip(last).is_some_and(|(first, last)| last > first + 1)
     }
 
     /// The count to try, or `None` when the answer is known.
     pub fn next(&self) -> Option<u64> {
         let undecided = self.outcomes.last().map(|last| last.count);
         let undecided = undecided.filter(|&count| self.verdict(count).is_none());
-        let is_unconfirmed =
-            |&count: &u64| count > 0 && self.outcomes_of(count).count() < AGREEING_TRIALS;
+        let is_repeated = |count| self.outcomes_of(count).count() >= AGREEING_TRIALS;
+        let failed = self.failed().filter(|&count| match self.is_for_first_failure {
+            true => !is_repeated(count),
+            false => !self.failures_lie_apart(count),
+        });
+        let passed = Some(self.passed()).filter(|&count| count > 0 && !is_repeated(count));
         // The pass is repeated last, so that a storage that has slowed down since is noticed.
-        let unconfirmed = || self.failed().into_iter().chain([self.passed()]).find(is_unconfirmed);
+        let unconfirmed = || failed.or(passed);
         undecided.or_else(|| self.bracket.next()).or_else(unconfirmed)
     }
 
@@ -195,6 +215,17 @@ mod tests {
             assert_eq!((found.passed(), found.failed()), (7, Some(8)), "{:?}", counts(&found));
             assert_eq!(found.speed_change().map(|pair| pair[1]), Some(stalled));
         }
+    }
+
+    #[test]
+    fn a_stall_across_two_trials_is_outvoted_too() {
+        for first in 0..4 {
+            let stalled = first..first + 2;
+            let found = search(|trial| if stalled.contains(&trial) { 0.5 } else { 7.5 });
+            assert_eq!((found.passed(), found.failed()), (7, Some(8)), "{:?}", counts(&found));
+            assert!(found.speed_change().is_some_and(|pair| stalled.contains(&pair[1])));
+        }
+        assert_eq!(counts(&search(|_| 0.5)), [1, 1, 1]);
     }
 
     #[test]

@@ -30,7 +30,7 @@ const LEAST_BYTES: u64 = 8 * MIB;
 const LEAST_FILES: u64 = 4;
 /// For headers, the last block and the folder's entry.
 const OVERHEAD_PER_FILE: f64 = 8192.0;
-const PRECISION: Precision = Precision { share: 0.05, most_trials: 12, most_doublings: 1 };
+const PRECISION: Precision = Precision { share: 0.05, most_trials: 14, most_doublings: 1 };
 const TYPICAL_TRIALS: f64 = 6.0;
 /// The two searches, the checkpoint, the KV cache and the vector search.
 const PARTS: u64 = 5;

@@ -202,7 +202,8 @@ impl Trials {
             job.warn(Code::LimitNotReached, message);
             Finding::never_failed(remedy)
         };
-        let proven = self.search.failed().is_none().then(never_failed);
+        let is_finished = self.search.next().is_none();
+        let proven = (is_finished && self.search.failed().is_none()).then(never_failed);
         let subject = Subject {
             bytes_per_second: deciding.metrics.get(metric::READ_BYTES_PER_SECOND),
             used_cache,
@@ -263,6 +264,14 @@ pub fn find_most(
     job.record.metrics.extend(prefix, metrics);
     shown.into_iter().for_each(|attempt| attempt.effort.record_histograms(prefix, &mut job.record));
     measured.result?;
+    if trials.search.next().is_some() {
+        let message = format!(
+            "{}: the search stopped after {} trials, before those on both sides of its answer \
+             agreed. Go by the answer's range.",
+            workload.model, precision.most_trials
+        );
+        job.warn(Code::SearchUnfinished, message);
+    }
     let cause = trials.diagnose(plan, used_cache, catalog, site, job)?;
     job.record
         .metrics

@@ -160,6 +160,20 @@ fn a_stall_or_a_lasting_slowdown_leaves_a_search_without_a_pass() {
 }
 
 #[test]
+fn a_search_that_runs_out_of_trials_says_so() {
+    for (most_trials, is_unfinished) in [(3, true), (40, false)] {
+        let plan = Search::new(feed("retinanet", ROUND), None, None, Some(10.0)).unwrap();
+        let site = Site::simulated(&store(700.0, None, None), &plan.feed.storage);
+        let catalog = Catalog::imagined(&plan.feed.workload, &site);
+        let precision = Precision { share: 0.01, most_trials, most_doublings: 0 };
+        let mut job = Job::new(Process::default());
+        search::find_most(&plan, precision, "", catalog, &site, &mut job).unwrap();
+        assert_eq!(job.record.has_warning(Code::SearchUnfinished), is_unfinished);
+        assert!(!job.record.has_warning(Code::LimitNotReached));
+    }
+}
+
+#[test]
 fn the_count_that_a_search_gives_passes_in_a_run_and_is_not_far_too_low() {
     // The second dataset is as small as a verdict on three accelerators allows.
     for params in [

@@ -64,6 +64,16 @@ fn open_mpi_constants(library: &Library) -> Option<Constants> {
     })
 }
 
+/// Open MPI 4 hands its remarks on a lost host or an abort to the launcher, which can crash on them
+/// under PMIx 4. Rank 0 would then die before it has saved the record. feedbench names such a host
+/// itself, so the remarks are turned off. Its setting for that would also hide why a start failed.
+fn silence_open_mpi(library: &Library) {
+    // SAFETY: the symbol is a C `bool`, which the library only reads once it has started.
+    if let Ok(is_quiet) = unsafe { library.get::<*mut bool>(b"orte_execute_quiet") } {
+        unsafe { is_quiet.write_volatile(true) };
+    }
+}
+
 macro_rules! functions {
     ($($name:ident($($argument:ty),*);)*) => {
         #[allow(non_snake_case)]
@@ -202,6 +212,7 @@ impl Mpi {
             call!(mpi.MPI_Comm_dup(world, &mut copy))?;
             mpi.communicators[channel] = copy;
         }
+        silence_open_mpi(library);
         Ok(mpi)
     }
 

@@ -5,13 +5,19 @@ use serde_json::Value;
 use std::process::Command;
 
 /// Each is a step of `guest/nfs.sh`.
-const CASES: [(&str, &str, &str); 6] = [
+const CASES: [(&str, &str, &str); 12] = [
     ("nfs, the disk behind the server's cache", "disk", "bandwidth"),
-    ("nfs, few files in the server's cache", "cached", "cache"),
+    ("nfs, 100 files in the server's cache", "cached", "cache"),
+    ("nfs, 500 files in the server's cache", "more-cached", "cache"),
     ("nfs, this host's link at 16 Mbit/s", "link", "network"),
     ("nfs, the server's link at 16 Mbit/s", "far-link", "bandwidth"),
     ("nfs, two hosts with a limit each", "each-host", "bandwidth"),
-    ("nfs, one slow host of two", "slow-host", "straggler"),
+    ("nfs, one host of two at a sixth of the rate", "slow-host", "straggler"),
+    ("nfs, one host of two at a third of the rate", "weak-host", "straggler"),
+    ("nfs, checkpoint writes, this host's link at 8 Mbit/s", "checkpoint", "network"),
+    ("nfs, KV cache, this host's link at 8 Mbit/s", "kvcache", "network"),
+    ("nfs, vectors, the server's link at 4 Mbit/s", "vectors", "bandwidth"),
+    ("nfs, raw reads, the server's link at 16 Mbit/s", "raw", "bandwidth"),
 ];
 
 pub fn add_cases(score: &mut Score) {
@@ -36,7 +42,7 @@ pub fn add_cases(score: &mut Score) {
         let evidence = record["limits"][0]["evidence"].as_str().unwrap();
         let due = match step {
             "disk" => "a cache below this host holds at least",
-            "far-link" => "the server and the network cannot be told apart",
+            "far-link" | "raw" => "the server and the network cannot be told apart",
             "each-host" => "each has the limit by itself",
             _ => "",
         };

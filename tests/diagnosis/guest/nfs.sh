@@ -34,6 +34,15 @@ search_small() {
 # shape DEVICE BYTES_PER_SECOND: prints the command that limits what the device sends.
 shape() { echo "tc qdisc replace dev $1 root tbf rate ${2}bps burst 64k limit 64m"; }
 
+# diagnose NAME ARGUMENT...: runs any benchmark, with probes.
+diagnose() { ssh a "cd /tmp; feedbench ${*:2} --diagnose --json" >"/share/$1"; }
+
+# shape_link BYTES_PER_SECOND: limits both ends of host a's link.
+shape_link() {
+    eval "$(shape a "$1")"
+    ssh a "$(shape eth0 "$1")"
+}
+
 for step in "$@"; do
     case $step in
         disk)
@@ -44,16 +53,17 @@ for step in "$@"; do
             cat /export/plain/retinanet/train/img_00* >/dev/null
             search "$step" 100 --max-accelerators 4 --diagnose
             ;;
+        more-cached)
+            cat /export/plain/retinanet/train/img_0[0-4]* >/dev/null
+            search "$step" 500 --max-accelerators 3 --diagnose
+            ;;
         link)
-            eval "$(shape a 2000000)"
-            ssh a "$(shape eth0 2000000)"
+            shape_link 2000000
             search_small "$step"
-            ssh a tc qdisc delete dev eth0 root
             ;;
         far-link)
             limit-link 2000000
             search_small "$step"
-            limit-link off
             ;;
         each-host)
             eval "$(shape a 1500000); $(shape b 1500000)"
@@ -63,6 +73,34 @@ for step in "$@"; do
             eval "$(shape a 4000000); $(shape b 700000)"
             search_small "$step" --hosts a,b --num-accelerators 2
             ;;
+        weak-host)
+            eval "$(shape a 2400000); $(shape b 800000)"
+            search_small "$step" --hosts a,b --num-accelerators 2
+            ;;
+        checkpoint)
+            shape_link 1000000
+            diagnose "$step" checkpointing run -m llama3-8b --data-dir /mnt/nfs/checkpoints --scale 0.0001 \
+                --buffer-memory 8M --num-checkpoints-write 1 --num-checkpoints-read 0
+            ;;
+        kvcache)
+            shape_link 1000000
+            diagnose "$step" kvcache run --data-dir /mnt/nfs/kv --option 1 --trials 1 --duration 10s \
+                --scale 0.0001 --buffer-memory 8M
+            ;;
+        vectors)
+            feedbench vectordb datagen --data-dir /export/plain/vectors --num-vectors 1000 --dimension 64 \
+                --num-queries 50 --build-list 32 2>&1 | tail -1
+            limit-link 500000
+            diagnose "$step" vectordb run --data-dir /mnt/nfs/vectors --runs 1 --duration 8s --search-list 20 \
+                --concurrency 8 --buffer-memory 8M
+            ;;
+        raw)
+            head -c 16M /dev/urandom >/export/plain/raw
+            limit-link 2000000
+            diagnose "$step" io run /mnt/nfs/raw --duration 6s --block-size 64k --queue-depth 8
+            ;;
     esac
+    limit-link off 2>/dev/null || true
+    ssh a tc qdisc delete dev eth0 root 2>/dev/null || true
     for host in a b; do tc qdisc delete dev $host root 2>/dev/null || true; done
 done

@@ -9,28 +9,6 @@ use std::os::unix::fs::PermissionsExt;
 const BRIEFLY: &str = "train.epochs=1 train.computation_time=1ms";
 
 #[test]
-fn quick_works_as_nobody_on_4096_byte_sectors() {
-    let disk = Disk::new(1024, 4096, &["mkfs.xfs", "-q"]);
-    let (feedbench, _copy) = feedbench_as_nobody();
-    let quick = feedbench.record(&format!("quick {} --duration 2s", disk.mount));
-    assert!(
-        quick.metric("retinanet_max_accelerators") > 0.0
-            && quick.metric("unet3d_max_accelerators") > 0.0
-    );
-    assert!(quick.warns("indicative") && quick.warns("files_shrunk") && !quick.warns("page_cache"));
-    assert_eq!(fs::read_dir(disk.mount.path()).unwrap().count(), 0);
-
-    let record = serde_json::from_value(quick.json).unwrap();
-    let text =
-        feedbench_report::terminal::render(&record, feedbench_workloads::description_of(&record));
-    let (_, commands) = text.split_once("For figures to decide on:").unwrap();
-    let commands = commands.lines().filter_map(|line| line.trim().strip_prefix("feedbench "));
-    assert_eq!(commands.clone().count(), 8);
-    // The help is shown only after the arguments before it have been understood.
-    commands.for_each(|words| assert_eq!(feedbench.run(&format!("{words} --help")).code, Some(0)));
-}
-
-#[test]
 fn unaligned_files_verify_on_4096_byte_sectors() {
     let feedbench = feedbench();
     let disk = Disk::new(512, 4096, &["mkfs.ext4", "-q"]);

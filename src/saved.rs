@@ -5,6 +5,7 @@ use feedbench_core::record::{Record, SCHEMA_VERSION};
 use feedbench_core::units::{MIB, show_size};
 use feedbench_core::{Error, Result};
 use feedbench_mlperf as mlperf;
+use feedbench_plan::rules::Round;
 use feedbench_report::{Collection, Entry};
 use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
 use std::collections::HashSet;
@@ -24,6 +25,21 @@ fn is_unfinished_run(folder: &Path) -> bool {
         && !folder.join(mlperf::SUMMARY).exists()
 }
 
+/// Whether a file that a search comes upon is a record, or a summary of the reference's.
+fn is_result(file: &Path) -> bool {
+    let folder = file.parent().unwrap_or(file);
+    match file.file_name().and_then(|name| name.to_str()) {
+        Some(RECORD) => true,
+        // Submissions include DLIO's source, whose tests have a summary.
+        Some(mlperf::SUMMARY) => !folder.ends_with("tests/test_data"),
+        Some(mlperf::STATISTICS) => {
+            folder.parent().is_some_and(|above| above.ends_with("run"))
+                && !folder.join(mlperf::SUMMARY).exists()
+        }
+        _ => false,
+    }
+}
+
 /// Records that are named, and those anywhere under folders; each once.
 fn find(places: &[PathBuf], problems: &mut Vec<String>) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
@@ -41,10 +57,7 @@ fn find(places: &[PathBuf], problems: &mut Vec<String>) -> Result<Vec<PathBuf>> 
             match found {
                 Ok(found)
                     if found.file_type().is_file()
-                        && (found.depth() == 0
-                            || [RECORD, mlperf::SUMMARY]
-                                .iter()
-                                .any(|name| found.file_name() == *name)) =>
+                        && (found.depth() == 0 || is_result(found.path())) =>
                 {
                     files.push(found.into_path())
                 }
@@ -130,7 +143,7 @@ fn over_the_limit() -> String {
 
 /// With more than `most_in_full`, each is kept without the detail that only charts need.
 pub fn load(places: &[PathBuf], most_in_full: usize) -> Result<Collection> {
-    let mut collection = load_all(places, most_in_full)?;
+    let mut collection = load_all(places, most_in_full, None)?;
     // An export beside its records would count them twice.
     let own = collection.entries.iter().filter(|entry| !entry.record.is_imported());
     let own: HashSet<String> = own.map(|entry| entry.record.started_at.clone()).collect();
@@ -139,12 +152,18 @@ pub fn load(places: &[PathBuf], most_in_full: usize) -> Result<Collection> {
     Ok(collection)
 }
 
-pub fn load_all(places: &[PathBuf], most_in_full: usize) -> Result<Collection> {
+/// With a `round`, the reference's results are judged by its rules.
+pub fn load_all(
+    places: &[PathBuf],
+    most_in_full: usize,
+    round: Option<Round>,
+) -> Result<Collection> {
     let mut problems = Vec::new();
-    let (summaries, files): (Vec<_>, Vec<_>) = find(places, &mut problems)?
-        .into_iter()
-        .partition(|file| file.to_string_lossy().ends_with(mlperf::SUMMARY));
-    let mut collection = mlperf::import(&summaries, &bytes_of);
+    let (summaries, files): (Vec<_>, Vec<_>) =
+        find(places, &mut problems)?.into_iter().partition(|file| {
+            file.to_string_lossy().ends_with(mlperf::SUMMARY) || file.ends_with(mlperf::STATISTICS)
+        });
+    let mut collection = mlperf::import(&summaries, round, &bytes_of);
     collection.problems.splice(..0, problems);
     let entry = |path: &PathBuf| {
         let record = read(path, files.len() <= most_in_full)

@@ -5,8 +5,10 @@ use clap::Args;
 use feedbench_core::units::show_plural;
 use feedbench_core::{Error, Result};
 use feedbench_mlperf::{self as mlperf, STAMP_FILE, Validation};
+use feedbench_plan::rules::Round;
 use feedbench_report::Collection;
 use std::path::PathBuf;
+use std::str::FromStr;
 
 const ORGANIZATION_FILE: &str = "feedbench-organization.json";
 
@@ -15,6 +17,9 @@ pub struct ValidateFlags {
     /// Folders with result.json or summary.json anywhere under them
     #[arg(value_name = "DIR", required = true)]
     places: Vec<PathBuf>,
+    /// Judge the reference's results by v1.0, v2.0 or v3.0 [default: the round that their files show]
+    #[arg(long, value_name = "ROUND", value_parser = Round::from_str)]
+    round: Option<Round>,
     /// Print the findings as JSON
     #[arg(long)]
     json: bool,
@@ -22,7 +27,7 @@ pub struct ValidateFlags {
 
 impl ValidateFlags {
     pub fn execute(self) -> Result<u8> {
-        let found = console::silently(|| saved::load_all(&self.places, 0))?;
+        let found = console::silently(|| saved::load_all(&self.places, 0, self.round))?;
         let is_absence = |problem: &String| problem.ends_with(saved::HOLDS_NOTHING);
         if found.entries.is_empty() && found.problems.iter().all(is_absence) {
             return Err(found

@@ -43,8 +43,15 @@ pub struct ReportFlags {
 fn describe_systems(paths: &[PathBuf], collection: &mut Collection) -> Result<()> {
     let mut systems: Vec<System> = Vec::new();
     for path in paths {
-        let system =
+        let mut system =
             System::from_file(&read_settings_file("--system", path)?, &path.to_string_lossy())?;
+        let stem = path.file_stem().map(|stem| stem.to_string_lossy().into_owned());
+        let has_results = |name: &Option<String>| {
+            collection.entries.iter().any(|entry| entry.record.systemname == *name)
+        };
+        if system.goes_by_file_name && !has_results(&system.name) && has_results(&stem) {
+            system.name = stem;
+        }
         if systems.iter().any(|known| known.name == system.name) {
             return Err(Error::input(format!(
                 "{} describes the same results as an earlier --system; give each a name",

@@ -10,6 +10,7 @@ mod mlperf;
 mod mlpstorage;
 mod outputs;
 mod own_files;
+mod published;
 mod records;
 mod released;
 mod reports;

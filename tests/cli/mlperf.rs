@@ -8,12 +8,12 @@ const TRAINING: &str = "training run -m retinanet --data-dir null:// -p dataset.
 const CHECKPOINTING: &str =
     "checkpointing run -m llama3-8b --data-dir null:// -p checkpoint.time_between_checkpoints=0";
 
-fn write(feedbench: &Feedbench, name: &str, value: &Value) {
+pub fn write(feedbench: &Feedbench, name: &str, value: &Value) {
     fs::create_dir_all(feedbench.path(name).parent().unwrap()).unwrap();
     fs::write(feedbench.path(name), value.to_string()).unwrap();
 }
 
-fn edit(feedbench: &Feedbench, name: &str, pointer: &str, value: Value) {
+pub fn edit(feedbench: &Feedbench, name: &str, pointer: &str, value: Value) {
     let mut whole: Value =
         serde_json::from_slice(&fs::read(feedbench.path(name)).unwrap()).unwrap();
     *whole.pointer_mut(pointer).unwrap() = value;
@@ -21,7 +21,7 @@ fn edit(feedbench: &Feedbench, name: &str, pointer: &str, value: Value) {
 }
 
 /// The exit code, and the rules that fail.
-fn validated(feedbench: &Feedbench, place: &str) -> (Option<i32>, Vec<String>) {
+pub fn validated(feedbench: &Feedbench, place: &str) -> (Option<i32>, Vec<String>) {
     let ended = feedbench.run(&format!("validate {place} --json"));
     let found: Value = serde_json::from_str(&ended.stdout).unwrap();
     let failures = found["results"]
@@ -294,6 +294,9 @@ fn a_read_run_has_nan_for_its_writes_and_its_gap_from_the_invocations() {
     save("2", "load", "save", ["05:10", "05:55", "10:05"]);
     assert_eq!(validated(&feedbench, "tree"), (Some(0), Vec::new()));
     assert!(feedbench.run(&format!("report {folder}/2 --format csv")).stdout.contains("5.235"));
+    let table = feedbench.run("report tree --format csv").stdout;
+    assert!(table.lines().count() == 2 && table.matches("5.235").count() == 2, "{table}");
     save("2", "load", "save", ["05:40", "06:25", "10:05"]);
     assert_eq!(validated(&feedbench, "tree"), (Some(3), vec!["prompt_reads".into()]));
+    assert_eq!(validated(&feedbench, "tree --round v2.0").0, Some(0));
 }

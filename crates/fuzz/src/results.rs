@@ -16,8 +16,10 @@ pub fn read(input: &[u8]) -> Option<Collection> {
         }
         (model @ ("unet3d" | "llama3-8b"), file) => {
             let read = |path: &Path| path.ends_with(SUMMARY).then(|| Ok(file.to_vec()));
-            let found = mlperf::import(&[Path::new(model).join("1").join(SUMMARY)], &read);
-            assert!(found.entries.len() + found.problems.len() > 0, "it was dropped in silence");
+            let found = mlperf::import(&[Path::new(model).join("1").join(SUMMARY)], None, &read);
+            let is_of_datagen = String::from_utf8_lossy(file).contains("inserted_vectors");
+            let is_told = found.entries.len() + found.problems.len() > 0;
+            assert!(is_told || is_of_datagen, "it was dropped in silence");
             found
         }
         _ => return None,

@@ -1,15 +1,15 @@
 //! One of the reference's checkpointing runs as a record, with each figure recomputed from its parts.
 
-use crate::import::Folder;
+use crate::folder::Folder;
 use crate::{GB, mismatch};
-use feedbench_core::record::{Code, Metrics, Phase, Record, Warning};
+use feedbench_core::record::{Code, Conformance, Metrics, Outcome, Phase, Record, Warning};
 use feedbench_core::stats::{self, mean, stdev};
 use feedbench_core::{Error, Result};
 use feedbench_plan::rules::Surroundings;
 use feedbench_plan::{StorageOptions, settings};
 use feedbench_workloads::checkpointing::metric::{self, OfDirection};
 use feedbench_workloads::checkpointing::plan::{KEYS, Run, Selection, Workload};
-use feedbench_workloads::checkpointing::rules::{Observed, check};
+use feedbench_workloads::checkpointing::rules::{Observed, check_in};
 use serde_json::Value;
 
 const MODELS: [&str; 4] = ["llama3-8b", "llama3-70b", "llama3-405b", "llama3-1t"];
@@ -70,17 +70,62 @@ fn workload(run: &Folder, first_rank: Option<&Value>) -> Result<Workload> {
 
 /// The rules bound the time between two invocations, and not that in which each starts its ranks.
 fn gap_seconds(earlier: &Folder, later: &Folder) -> f64 {
-    let time = |run: &Folder, key: &str| {
-        run.metadata("checkpointing")?[key].as_str()?.parse::<jiff::civil::DateTime>().ok()
-    };
-    let ends = time(earlier, "invocation_end_time").zip(time(later, "invocation_start_time"));
+    let ends = earlier.invocation_time("end").zip(later.invocation_time("start"));
     ends.map_or(later.seconds_after(earlier), |(end, start)| {
         start.duration_since(end).as_secs_f64()
     })
 }
 
+/// Returns true if `first` only writes and `second` only reads, checkpoints of one size.
+pub fn are_halves(first: &Folder, second: &Folder) -> bool {
+    let work = |run: &Folder| {
+        DIRECTIONS.map(|(_, word)| {
+            run.metric(&format!("{word}_checkpoint_duration_mean_seconds")).is_some()
+        })
+    };
+    [first, second].map(work) == [[true, false], [false, true]]
+        && first.metric("checkpoint_size_GB") == second.metric("checkpoint_size_GB")
+}
+
+/// Each rule gets the worse of its two outcomes.
+fn merge(all: &mut Conformance, more: Conformance) {
+    all.parameters = all.parameters.max(more.parameters);
+    for departure in more.departures {
+        if !all.departures.contains(&departure) {
+            all.departures.push(departure);
+        }
+    }
+    for check in more.checks {
+        match all.checks.iter_mut().find(|known| known.rule == check.rule) {
+            Some(known) if check.outcome == Outcome::Broken || known.outcome == Outcome::Kept => {
+                *known = check
+            }
+            Some(_) => {}
+            None => all.checks.push(check),
+        }
+    }
+}
+
+pub fn record_of_halves(writing: &Folder, reading: &Folder) -> Result<Record> {
+    let mut record = record_of_run(writing, None, true)?;
+    let read = record_of_run(reading, Some(writing), true)?;
+    record.elapsed_seconds = reading.span[1].duration_since(writing.span[0]).as_secs_f64();
+    record.plan["reads"] = read.plan["reads"].clone();
+    record.metrics.extend("", read.metrics);
+    record.phases.extend(read.phases);
+    record.warnings.extend(read.warnings);
+    if let Some((all, more)) = record.conformance.as_mut().zip(read.conformance) {
+        merge(all, more);
+    }
+    Ok(record)
+}
+
 /// `earlier` is the run before it in its folder, which may have written what it reads.
 pub fn record(run: &Folder, earlier: Option<&Folder>) -> Result<Record> {
+    record_of_run(run, earlier, false)
+}
+
+fn record_of_run(run: &Folder, earlier: Option<&Folder>, has_other_half: bool) -> Result<Record> {
     let ranks = run.count("num_accelerators").unwrap_or(1);
     let of_ranks: Vec<Option<Value>> =
         (0..ranks).map(|rank| run.json(&format!("{rank}_per_epoch_stats.json"))).collect();
@@ -187,7 +232,8 @@ pub fn record(run: &Folder, earlier: Option<&Folder>) -> Result<Record> {
         results_on_same_filesystem: None,
         on_a_host: Some((ranks / hosts, ranks.div_ceil(hosts))),
     };
-    let conformance = check(
+    let conformance = check_in(
+        run.round,
         &plan,
         &place,
         Observed {
@@ -201,7 +247,7 @@ pub fn record(run: &Folder, earlier: Option<&Folder>) -> Result<Record> {
     record.plan["accelerator_memory_gb"] = Value::Null;
     record.plan["layout"]["scale"] = planned.map(|_| 1.0).into();
     // The other half of the work may be in another invocation, or nowhere.
-    let is_half = plan.workload.writes == 0 || plan.workload.reads == 0;
+    let is_half = (plan.workload.writes == 0 || plan.workload.reads == 0) && !has_other_half;
     let uncounted = if is_half || of_ranks[0].is_none() && run.settings.is_none() {
         "ten_checkpoints"
     } else {

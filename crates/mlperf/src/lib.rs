@@ -3,9 +3,12 @@
 
 mod checkpointing;
 mod export;
+mod folder;
 mod import;
+mod kvcache;
 mod training;
 mod validate;
+mod vectordb;
 
 pub use export::{STAMP_FILE, export, is_exported};
 pub use import::import;
@@ -14,6 +17,8 @@ pub use validate::Validation;
 use feedbench_core::record::EXPORTED_FROM as ORIGIN;
 
 pub const SUMMARY: &str = "summary.json";
+/// A vector search from one host may leave only this.
+pub const STATISTICS: &str = "statistics.json";
 /// In the reference's keys, MB are MiB and GB are GiB.
 const MB: f64 = (1u64 << 20) as f64;
 const GB: f64 = (1u64 << 30) as f64;

@@ -1,16 +1,16 @@
 //! The reference's training runs as one record, with each figure recomputed from its parts.
 
-use crate::import::Folder;
+use crate::folder::Folder;
 use crate::{MB, mismatch};
 use feedbench_core::record::{Code, Metrics, Phase, Record};
 use feedbench_core::stats::{self, mean, stdev};
 use feedbench_core::{Error, Result};
 use feedbench_plan::foreign::dlio::{self, Benchmark};
-use feedbench_plan::rules::Surroundings;
+use feedbench_plan::rules::{Round, Surroundings};
 use feedbench_plan::{StorageOptions, settings};
 use feedbench_workloads::training::metric;
 use feedbench_workloads::training::plan::{Feed, KEYS, Run, Selection, Workload};
-use feedbench_workloads::training::rules::{RunOutcome, check};
+use feedbench_workloads::training::rules::{RunOutcome, check_in};
 use jiff::civil::DateTime;
 use serde_json::Value;
 use std::collections::BTreeSet;
@@ -23,7 +23,7 @@ const BY_CLOCKS: f64 = 1e-3;
 /// Samples/s can lie so far below and above what AU and the accelerator's pace give: v1.0 counts each
 /// epoch's first step in the one and not in the other, and a sleep overshoots.
 const BY_PACE: [f64; 2] = [0.8, 1.02];
-/// From this many on, the first is a warm-up.
+/// From this many on, the first is a warm-up. v1.0 has none.
 const WITH_WARM_UP: usize = 6;
 
 fn numbers(list: &Value) -> Vec<f64> {
@@ -88,14 +88,21 @@ fn workload(run: &Folder) -> Result<(Workload, bool)> {
     let params = told.iter().filter_map(|(key, name)| {
         Some(settings::from_param(&format!("{key}={}", run.count(name)?)))
     });
+    // Every round leaves the size of transfers free, and TensorFlow takes sizes that we do not.
+    let mut file = run.settings_of(KEYS);
+    file.retain(|setting| setting.key != "reader.transfer_size");
     let selection = Selection {
         model: Some(model),
         accelerator: None,
         defaults: Vec::new(),
-        file: run.settings_of(KEYS),
+        file,
         params: params.collect::<Result<_>>()?,
     };
     if run.settings.is_some() {
+        // The file's own pace names the accelerator, which the defaults must not hide.
+        let accelerator = Some(selection.resolve()?.accelerator);
+        let defaults = run.defaults(Benchmark::Training);
+        let selection = Selection { accelerator, defaults, ..selection };
         return selection.resolve().map(|workload| (workload, true));
     }
     let candidates = ACCELERATORS.iter().filter_map(|name| {
@@ -218,12 +225,12 @@ fn figures(au: &[f64], rates: &[f64]) -> Metrics {
 /// In the order of their starts.
 pub fn record(runs: &[Folder]) -> Result<Record> {
     let first = &runs[0];
-    let skipped = usize::from(runs.len() >= WITH_WARM_UP);
+    let skipped = usize::from(runs.len() >= WITH_WARM_UP && first.round != Round::V1);
     let (workload, knows_accelerator) = workload(first)?;
     let measured = &runs[skipped..];
     let mut record = first.record("training", &runs[runs.len() - 1]);
     for (run, number) in runs.iter().zip(0..) {
-        let name = run.path.file_name().unwrap_or_default().to_string_lossy();
+        let name = run.name();
         let counted = number >= skipped;
         let phase = |kind: &str, name: String, seconds, metrics| Phase {
             kind: kind.into(),
@@ -291,10 +298,11 @@ pub fn record(runs: &[Folder]) -> Result<Record> {
         results_on_same_filesystem: None,
         on_a_host: Some((each / hosts, each.div_ceil(hosts))),
     };
-    // Five runs alone lack their warm-up.
-    let judged = Run { runs: runs.len().saturating_sub(1).max(1) as u64, ..plan.clone() };
-    let conformance =
-        check(&judged, &place, Some(runs.iter().enumerate().skip(skipped).map(outcome).collect()));
+    // Five runs alone lack their warm-up. Published results of v2.0 leave it out.
+    let counted = if first.round == Round::V3 { runs.len() - 1 } else { measured.len() };
+    let judged = Run { runs: counted.max(1) as u64, ..plan.clone() };
+    let outcomes = runs.iter().enumerate().skip(skipped).map(outcome).collect();
+    let conformance = check_in(first.round, hosts, &judged, &place, Some(outcomes));
     record.plan = serde_json::json!(plan);
     record.plan["storage"] =
         serde_json::json!({"io_mode": first.settings.as_ref().map(|_| first.io_mode())});

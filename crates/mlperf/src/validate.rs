@@ -4,6 +4,7 @@ use crate::mismatch;
 use feedbench_core::metric::Metric;
 use feedbench_core::record::{Code, Outcome, Phase, Record, Severity, Status};
 use feedbench_core::stats::{mean, ratio};
+use feedbench_plan::rules::Round;
 use feedbench_report::Collection;
 use feedbench_report::terminal::printable;
 use feedbench_report::words::{division_words, status_word};
@@ -22,6 +23,8 @@ struct Finding {
 struct Verdict {
     source: String,
     benchmark: String,
+    /// The round whose rules it was held against.
+    round: String,
     parameters: Option<&'static str>,
     failures: Vec<Finding>,
     /// What only the OPEN division allows.
@@ -140,6 +143,7 @@ fn verdict(source: &str, record: &Record) -> Verdict {
         .join(" ")
         .trim_end()
         .into(),
+        round: record.plan["round"].as_str().unwrap_or(Round::V3.name()).into(),
         parameters: division_words(record),
         unchecked: checks
             .filter(|check| check.outcome == Outcome::Unknown)
@@ -161,9 +165,11 @@ impl Validation {
 
     pub fn text(&self) -> String {
         let mut lines = Vec::new();
-        for Verdict { source, benchmark, parameters, failures, open, unchecked } in &self.results {
+        for verdict in &self.results {
+            let Verdict { source, benchmark, round, parameters, failures, open, unchecked } =
+                verdict;
             let word = if failures.is_empty() { "ok" } else { "FAILS" };
-            let parameters = parameters.map(|words| format!(", {words}"));
+            let parameters = parameters.map(|words| format!(", {words} of {round}"));
             lines.push(format!("{word:<7}{source}: {benchmark}{}", parameters.unwrap_or_default()));
             lines.extend(
                 failures.iter().map(|found| format!("         {}: {}", found.rule, found.message)),

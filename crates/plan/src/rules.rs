@@ -1,8 +1,17 @@
 //! The MLPerf Storage rules as tables of named checks, applied before a run and again after it.
 
 use crate::keys::Key;
+use crate::names::named;
 use crate::{IoMode, Storage};
 use feedbench_core::record::{Check, Conformance, Departure, Division, Outcome, Severity};
+
+named!("round",
+/// A round of MLPerf Storage. feedbench's own runs are judged by the latest.
+Round {
+    V1 = "v1.0",
+    V2 = "v2.0",
+    V3 = "v3.0",
+});
 
 /// What is known of where a run takes place. `None` is not known, or not yet.
 #[derive(Clone, Copy, Debug, Default)]
@@ -74,8 +83,12 @@ const COMMON_RULES: &[Rule<Surroundings>] = &[
     },
 ];
 
-pub fn judge<Facts>(rules: &[Rule<Facts>], facts: &Facts, place: &Surroundings) -> Conformance {
-    let own = rules.iter().map(|rule| (rule.name, rule.requirement, (rule.check)(facts)));
+pub fn judge<'a, Facts: 'a>(
+    rules: impl IntoIterator<Item = &'a Rule<Facts>>,
+    facts: &Facts,
+    place: &Surroundings,
+) -> Conformance {
+    let own = rules.into_iter().map(|rule| (rule.name, rule.requirement, (rule.check)(facts)));
     let common = COMMON_RULES.iter().map(|rule| (rule.name, rule.requirement, (rule.check)(place)));
     let mut checks = Vec::new();
     let mut departures = Vec::new();

@@ -1,13 +1,16 @@
 //! What a user says of a storage system: its name, and what it takes of rack, power and money.
 
+use crate::foreign::system_description;
 use crate::keys::{self, Key};
-use crate::settings;
+use crate::settings::{self, Setting};
 use feedbench_core::{Error, Result, units};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct System {
     /// The `--systemname` of the results that it describes; without one, all.
     pub name: Option<String>,
+    /// True for MLPerf's description, which its tree ties to the results by the file's name.
+    pub goes_by_file_name: bool,
     pub organization: Option<String>,
     pub description: Option<String>,
     pub kind: Option<String>,
@@ -76,7 +79,16 @@ fn parse_capacity(text: &str) -> Result<f64> {
 impl System {
     pub fn from_file(bytes: &[u8], origin: &str) -> Result<Self> {
         let mut system = Self::default();
-        for mut setting in settings::from_file(bytes, origin)? {
+        let tree = settings::parse(bytes).map_err(|error| error.within(origin))?;
+        let as_setting =
+            |(key, value): (&str, _)| Setting { key: key.into(), value, origin: origin.into() };
+        let fields = system_description::fields(&tree);
+        system.goes_by_file_name = fields.is_some();
+        let settings = match fields {
+            Some(fields) => fields.into_iter().map(as_setting).collect(),
+            None => settings::from_file(bytes, origin)?,
+        };
+        for mut setting in settings {
             setting.key = setting.key.replace([' ', '-'], "_");
             keys::apply(KEYS, &mut system, &setting)?;
         }
@@ -87,6 +99,21 @@ impl System {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn mlperfs_description_gives_the_power_of_the_storage_alone() {
+        let text = "system_under_test:\n  total_rack_units: 5\n  \
+            solution: {submission_name: lab, usable_capacity_tib: '1.5'}\n  \
+            clients: [{quantity: 9, chassis: &two {power: {psus_configured: \
+                [{unit_count: 2, nameplate_power_watts: 800}]}}}]\n  \
+            product_nodes: [{quantity: '2', chassis: *two}]\n  \
+            product_switches: [{unit_count: 1, power: {psus_configured: \
+                [{unit_count: 1, nameplate_power_watts: 300}]}}]";
+        let system = System::from_file(text.as_bytes(), "f").unwrap();
+        let amounts = [system.rack_units, system.watts, system.capacity_bytes];
+        assert_eq!(amounts, [5.0, 3500.0, 1.5 * 2f64.powi(40)].map(Some));
+        assert_eq!(system.name.as_deref(), Some("lab"));
+    }
 
     #[test]
     fn amounts_take_their_units_and_mistakes_are_named() {

@@ -3,3 +3,4 @@
 pub mod dlio;
 pub mod mlpstorage;
 pub mod ome;
+pub mod system_description;

@@ -4,11 +4,14 @@ use super::plan::{KEYS, Run, Selection, USUAL_CHECKPOINTS, Workload};
 use feedbench_core::record::{Conformance, Severity};
 use feedbench_core::units::{GIB, show_plural, show_seconds};
 use feedbench_plan::rules::{
-    Finding, Rule, Surroundings, buffered_io, changed_keys, cold_reads, fixed, full_size, judge,
+    Finding, Round, Rule, Surroundings, buffered_io, changed_keys, cold_reads, fixed, full_size,
+    judge,
 };
 
 const LEAST_RANKS_PER_HOST: u64 = 4;
 const LONGEST_GAP_SECONDS: f64 = 30.0;
+/// v2.0, the first round with checkpoints, allows a subset of any model and has none of these bounds.
+const NEW_IN_V3: [&str; 4] = ["all_ranks", "ranks_per_host", "accelerator_memory", "prompt_reads"];
 
 /// What only the storage or the run can tell. `None` is not known, or not yet.
 #[derive(Clone, Copy, Debug, Default)]
@@ -154,8 +157,13 @@ const RULES: &[Rule<Facts>] = &[
 ];
 
 pub fn check(plan: &Run, place: &Surroundings, observed: Observed) -> Conformance {
+    check_in(Round::V3, plan, place, observed)
+}
+
+pub fn check_in(round: Round, plan: &Run, place: &Surroundings, observed: Observed) -> Conformance {
     let preset = Selection::of(&plan.workload.model).resolve().ok();
-    judge(RULES, &Facts { plan: plan.clone(), preset, on_a_host: place.on_a_host, observed }, place)
+    let rules = RULES.iter().filter(|rule| round == Round::V3 || !NEW_IN_V3.contains(&rule.name));
+    judge(rules, &Facts { plan: plan.clone(), preset, on_a_host: place.on_a_host, observed }, place)
 }
 
 #[cfg(test)]

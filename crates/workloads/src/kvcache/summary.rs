@@ -16,6 +16,7 @@ pub fn summarize(summary: &mut Summary) {
     summary.of_each_host = Some("each with that many users");
     match summary.record.command.as_str() {
         "datasize" => datasize(summary),
+        _ if summary.record.is_imported() => imported(summary),
         _ if summary.record.dry_run => dry_run(summary),
         _ if summary.record.plan["target"].is_object() => search(summary),
         _ => run(summary),
@@ -86,6 +87,16 @@ fn datasize(summary: &mut Summary) {
         "Users do not wait, so a storage writes only as much of this as it can. To evict nothing, it \
          needs room for what it can write in one trial.",
     );
+}
+
+fn imported(summary: &mut Summary) {
+    let columns = options(summary);
+    let rate = |(name, metrics): &(String, &Metrics)| {
+        Some(format!("{name} {} tokens/s", show_number(metrics.get(metric::TOKENS_PER_SECOND)?)))
+    };
+    let rates: Vec<String> = columns.iter().filter_map(rate).collect();
+    summary.answer(format!("KV cache: {}.", rates.join(", ")));
+    figures(summary, &columns);
 }
 
 fn dry_run(summary: &mut Summary) {
@@ -202,8 +213,10 @@ fn figures(summary: &mut Summary, columns: &[(String, &Metrics)]) {
     );
     summary.row("Capacity", summary.shown(metric::STORAGE_CAPACITY_BYTES));
     trace_row(summary);
-    summary.client_row();
-    summary.storage_row();
+    if !summary.record.is_imported() {
+        summary.client_row();
+        summary.storage_row();
+    }
 }
 
 fn run(summary: &mut Summary) {

@@ -3,7 +3,7 @@
 use super::plan::{Format, KEYS, RequiredFiles, Run, Selection, Workload};
 use feedbench_core::record::{Conformance, Severity};
 use feedbench_core::units::{show_count, show_plural, show_seconds};
-use feedbench_plan::rules::{Finding, Rule, Surroundings, changed_keys, judge};
+use feedbench_plan::rules::{Finding, Round, Rule, Surroundings, changed_keys, judge};
 
 const SUBMITTABLE: [(&str, &str); 3] =
     [("unet3d", "b200"), ("retinanet", "b200"), ("retinanet", "mi355")];
@@ -21,6 +21,8 @@ pub struct RunOutcome {
 
 struct Facts {
     plan: Run,
+    round: Round,
+    hosts: u64,
     memory_bytes: Option<u64>,
     on_a_host: Option<(u64, u64)>,
     /// `None` before the runs have ended.
@@ -34,8 +36,12 @@ impl Facts {
 
     /// Judges the number of files against one of the two sizing rules.
     fn enough_files(&self, purpose: &str, least: fn(RequiredFiles) -> u64) -> Finding {
-        let memory = self.memory_bytes.unwrap_or(0) as f64;
-        let required = RequiredFiles::new(self.workload(), self.plan.accelerators, memory);
+        let memory = self.memory_bytes.unwrap_or(0);
+        let accelerators = self.plan.accelerators;
+        let required = match self.round {
+            Round::V3 => RequiredFiles::new(self.workload(), accelerators, memory as f64),
+            _ => RequiredFiles::rounded_down(self.workload(), accelerators, memory, self.hosts),
+        };
         let files = self.workload().dataset.files;
         let least = least(required);
         Finding::unless(files >= least, Severity::Custom, || {
@@ -63,18 +69,33 @@ impl Facts {
     }
 }
 
-const RULES: &[Rule<Facts>] = &[
-    Rule {
-        name: "v3_workload",
-        requirement: "The model and accelerator are a pair of MLPerf Storage v3.0.",
-        check: |facts| {
-            let Workload { model, accelerator, .. } = facts.workload();
-            Finding::unless(SUBMITTABLE.contains(&(model, accelerator)), Severity::Custom, || {
-                let remedy = "use unet3d on b200, or retinanet on b200 or mi355";
-                (format!("{model} on {accelerator} is not part of v3.0"), remedy.into())
-            })
-        },
+const V3_WORKLOAD: Rule<Facts> = Rule {
+    name: "v3_workload",
+    requirement: "The model and accelerator are a pair of MLPerf Storage v3.0.",
+    check: |facts| {
+        let Workload { model, accelerator, .. } = facts.workload();
+        Finding::unless(SUBMITTABLE.contains(&(model, accelerator)), Severity::Custom, || {
+            let remedy = "use unet3d on b200, or retinanet on b200 or mi355";
+            (format!("{model} on {accelerator} is not part of v3.0"), remedy.into())
+        })
     },
+};
+
+const EARLIER_WORKLOAD: Rule<Facts> = Rule {
+    name: "workload_of_round",
+    requirement: "The model and accelerator are a pair of MLPerf Storage v1.0 and v2.0.",
+    check: |facts| {
+        let Workload { model, accelerator, .. } = facts.workload();
+        let is_pair = ["unet3d", "resnet50", "cosmoflow"].contains(&model.as_str())
+            && ["a100", "h100"].contains(&accelerator.as_str());
+        Finding::unless(is_pair, Severity::Custom, || {
+            let message = format!("{model} on {accelerator} is not part of {}", facts.round.name());
+            (message, "use unet3d, resnet50 or cosmoflow, on a100 or h100".into())
+        })
+    },
+};
+
+const RULES: &[Rule<Facts>] = &[
     Rule {
         name: "fixed_parameters",
         requirement: "Only the parameters that the division leaves free differ from the preset.",
@@ -151,7 +172,7 @@ const RULES: &[Rule<Facts>] = &[
     },
     Rule {
         name: "five_runs",
-        requirement: "A warm-up run is followed by five measured runs.",
+        requirement: "Five runs are measured, in v3.0 after a warm-up run.",
         check: |facts| {
             Finding::unless(facts.plan.runs == MEASURED_RUNS, Severity::Procedure, || {
                 let runs = show_plural(facts.plan.runs, "measured run");
@@ -179,7 +200,13 @@ const RULES: &[Rule<Facts>] = &[
                 let gap = show_seconds(run.gap_seconds);
                 (run.gap_seconds >= run.seconds).then(|| format!("began after a gap of {gap}"))
             };
-            facts.every_run(late, "repeat the runs without a pause")
+            match facts.every_run(late, "repeat the runs without a pause") {
+                // Earlier rounds ask for consecutive runs, and set no bound on a gap.
+                Finding::Breaches(late) if !late.is_empty() && facts.round != Round::V3 => {
+                    Finding::Unknown
+                }
+                finding => finding,
+            }
         },
     },
     Rule {
@@ -201,16 +228,21 @@ const RULES: &[Rule<Facts>] = &[
 
 /// `outcomes` are those of the measured runs, once all have ended.
 pub fn check(plan: &Run, place: &Surroundings, outcomes: Option<Vec<RunOutcome>>) -> Conformance {
-    judge(
-        RULES,
-        &Facts {
-            plan: plan.clone(),
-            memory_bytes: place.memory_bytes,
-            on_a_host: place.on_a_host,
-            outcomes,
-        },
-        place,
-    )
+    check_in(Round::V3, 1, plan, place, outcomes)
+}
+
+/// As `check`, by the rules of any round, for a run from so many hosts.
+pub fn check_in(
+    round: Round,
+    hosts: u64,
+    plan: &Run,
+    place: &Surroundings,
+    outcomes: Option<Vec<RunOutcome>>,
+) -> Conformance {
+    let Surroundings { memory_bytes, on_a_host, .. } = *place;
+    let facts = Facts { plan: plan.clone(), round, hosts, memory_bytes, on_a_host, outcomes };
+    let workload = if round == Round::V3 { &V3_WORKLOAD } else { &EARLIER_WORKLOAD };
+    judge([workload].into_iter().chain(RULES), &facts, place)
 }
 
 #[cfg(test)]

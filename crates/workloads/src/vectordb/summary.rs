@@ -10,6 +10,7 @@ pub fn summarize(summary: &mut Summary) {
         "datasize" => datasize(summary),
         "datagen" if summary.record.dry_run => datasize(summary),
         "datagen" => datagen(summary),
+        _ if summary.record.is_imported() => imported(summary),
         _ if summary.record.dry_run => summary.dry_run(),
         _ => run(summary),
     }
@@ -81,6 +82,15 @@ fn datagen(summary: &mut Summary) {
     }
     summary.row("On storage", summary.shown(metric::BYTES));
     summary.client_row();
+}
+
+fn imported(summary: &mut Summary) {
+    let p99 = summary.shown(metric::LATENCY_P99_SECONDS).map(|time| format!("p99 {time}"));
+    let figures = joined([speed_and_recall(&summary.record.metrics, ""), p99]);
+    let runs = show_plural(summary.plan_count("runs"), "run");
+    summary.answer(format!("Milvus, over {runs}: {}.", figures.unwrap_or("no figures".into())));
+    summary.row("Index", summary.record.plan["index_type"].as_str().map(String::from));
+    summary.row("Reads", summary.shown(metric::READ_BYTES_PER_SECOND));
 }
 
 fn run(summary: &mut Summary) {

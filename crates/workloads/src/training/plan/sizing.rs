@@ -30,6 +30,22 @@ impl RequiredFiles {
         }
     }
 
+    /// As the rounds before v3.0 asked: their script rounds down, and is told whole GiB for each host.
+    pub fn rounded_down(
+        workload: &Workload,
+        accelerators: u64,
+        memory_bytes: u64,
+        hosts: u64,
+    ) -> Self {
+        let dataset = &workload.dataset;
+        let told_bytes = memory_bytes / hosts / GIB * GIB * hosts;
+        let samples = BATCHES_PER_ACCELERATOR * accelerators * workload.batch_size;
+        Self {
+            for_memory: (MEMORY_MULTIPLE * told_bytes as f64 / dataset.nominal_file_bytes()) as u64,
+            for_batches: samples / dataset.samples_per_file,
+        }
+    }
+
     pub fn files(self) -> u64 {
         self.for_memory.max(self.for_batches)
     }

@@ -4,6 +4,7 @@ import pytest
 from harness.commands import NULL_RUN
 from harness.confidential import new_secret
 from harness.folders import add_file, assert_published
+from mocks.faults import lost_answer
 from mocks.github import leave_starter_asset
 
 
@@ -90,6 +91,35 @@ def test_an_immutable_release_is_named_as_the_cause(feedbench, result, github):
     github.mock.add_release(github.tag, immutable=True)
     feedbench.run(NULL_RUN, *github.output_flags()).expect(2, "immutable")
     feedbench.run("publish", result, *github.output_flags()).expect(1, "immutable")
+
+
+def test_a_release_that_will_be_immutable_is_published_with_its_files(
+    feedbench, result, github
+):
+    github.mock.makes_immutable = True
+    feedbench.run(NULL_RUN, *github.output_flags()).expect(0)
+    (release,) = github.mock.releases
+    assert release.immutable and not release.draft and len(release.assets) == 2
+    github.uri, github.tag = "github://acme/bench", "feedbench-run-1"
+    feedbench.run("publish", result, *github.output_flags()).expect(0)
+    assert tags(github) == ["v1.0", "feedbench-run-1"]
+    assert github.mock.release(github.tag).immutable
+    assert_published(github, result)
+
+
+def test_a_maintainers_draft_gets_the_files_and_stays_a_draft(
+    feedbench, result, github
+):
+    draft = github.mock.add_release(github.tag, draft=True, body="Notes so far.")
+    feedbench.run("publish", result, *github.output_flags()).expect(0)
+    assert github.mock.releases == [draft] and draft.draft
+    assert_published(github, result)
+
+
+def test_a_lost_answer_leaves_one_release(feedbench, result, github):
+    github.mock.inject(lost_answer, "POST", "/releases", times=1)
+    feedbench.run("publish", result, *github.output_flags()).expect(0)
+    assert [(it.tag, it.draft) for it in github.mock.releases] == [("v1.0", False)]
 
 
 def test_a_bad_token_is_tried_once(feedbench, result, github):

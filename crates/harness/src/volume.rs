@@ -83,7 +83,11 @@ impl Volume {
 
     pub fn has_folder(&self, path: &Path) -> Result<bool> {
         match self {
-            Self::Bucket(_) => self.names_in(path).next().transpose().map(|name| name.is_some()),
+            // In Azure's hierarchical namespace a folder outlives its files, so only those count.
+            Self::Bucket(remote) => {
+                let first = remote.list(name_in(remote, path), true).next().transpose();
+                first.map(|object| object.is_some()).map_err(refused)
+            }
             Self::Mounted => if_there(path, || path.metadata())
                 .map(|found| found.is_some_and(|found| found.is_dir()))
                 .map_err(|error| refusal(Operation::Open, path, &error)),

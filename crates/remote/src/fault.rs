@@ -72,6 +72,10 @@ impl Fault {
             (409, "OperationAborted" | "ConditionalRequestConflict" | "ConcurrentObjectUpdate") => {
                 (Kind::Transient, "")
             }
+            (400, _) if words.contains("Object Lock") => (
+                Kind::Fatal,
+                "; a bucket under test must let its objects be deleted, so take one without Object Lock",
+            ),
             (501, _) => (Kind::Unsupported, ""),
             (301 | 302 | 307 | 308, _) => {
                 (Kind::Fatal, "; it has moved, so check its name, region and endpoint")

@@ -189,8 +189,8 @@ class Release(OnMock):
         super().__init__(mock, uri, {"github_token": mock.token})
 
     def objects(self):
-        release = self.mock.release(self.tag)
-        assets = release.assets if release else []
+        tagged = [it for it in self.mock.releases if it.tag == self.tag]
+        assets = [asset for release in tagged for asset in release.assets]
         assert all(asset.state == "uploaded" for asset in assets)
         return {asset.name: asset.content for asset in assets}
 

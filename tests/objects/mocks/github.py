@@ -30,6 +30,7 @@ class Release:
     draft: bool = False
     prerelease: bool = False
     immutable: bool = False
+    body: str = ""
     assets: list = field(default_factory=list)
 
 
@@ -49,6 +50,7 @@ class GitHub(Service):
         super().__init__()
         self.token = new_secret("ghp_")
         self.releases = []
+        self.makes_immutable = False
         self.limited_requests = 0
         self._ids = itertools.count(1001)
         self._limit = self._limited_until = None
@@ -95,7 +97,10 @@ class GitHub(Service):
             ("GET", f"/repos/{self.repository}", self._describe_repository),
             ("GET", f"{releases}/latest", self._latest),
             ("GET", f"{releases}/tags/(.+)", self._by_tag),
+            ("GET", releases, self._list),
             ("POST", releases, self._create),
+            ("PATCH", rf"{releases}/(\d+)", self._update),
+            ("DELETE", rf"{releases}/(\d+)", self._delete),
             ("GET", rf"{releases}/(\d+)/assets", self._list_assets),
             ("POST", rf"/uploads{releases}/(\d+)/assets", self._upload),
             ("GET", rf"{releases}/assets/(\d+)", self._get_asset),
@@ -151,8 +156,24 @@ class GitHub(Service):
             "Validation Failed",
         )
         kind = {name: wanted.get(name, False) for name in ["draft", "prerelease"]}
-        release = self.add_release(wanted["tag_name"], **kind)
+        release = self.add_release(wanted["tag_name"], body=wanted.get("body"), **kind)
+        release.immutable = self.makes_immutable and not release.draft
         return json_response(self._release_json(release), 201)
+
+    def _list(self, request):
+        return json_response([self._release_json(it) for it in self.releases[::-1]])
+
+    def _update(self, request, release_id):
+        release = self._by_id(release_id)
+        if release.draft and json.loads(request.body).get("draft") is False:
+            taken = self.release(release.tag)
+            require(not taken, 422, "already_exists", "Validation Failed")
+            release.draft, release.immutable = False, self.makes_immutable
+        return json_response(self._release_json(release))
+
+    def _delete(self, request, release_id):
+        self.releases.remove(self._by_id(release_id))
+        return Response(204)
 
     def _list_assets(self, request, release_id):
         assets = self._by_id(release_id).assets
@@ -203,6 +224,7 @@ class GitHub(Service):
         return {
             "id": release.id,
             "tag_name": release.tag,
+            "body": release.body,
             "draft": release.draft,
             "prerelease": release.prerelease,
             "immutable": release.immutable,

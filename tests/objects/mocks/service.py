@@ -103,7 +103,7 @@ class _Exchange(http.server.BaseHTTPRequestHandler):
             self.send(service.respond(self.message))
         self.message.body = None  # The log would otherwise hold every upload.
 
-    do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = serve
+    do_GET = do_HEAD = do_PUT = do_POST = do_PATCH = do_DELETE = do_CONNECT = serve
 
     def read_body(self):
         size = int(self.headers.get("Content-Length", 0))

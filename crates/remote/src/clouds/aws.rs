@@ -7,21 +7,20 @@ use crate::client::Setup;
 use crate::environment::variable;
 use crate::fault::{Fault, Outcome};
 use crate::link::Link;
+use feedbench_core::units::parse_switch;
 use feedbench_plan::uri::Bucket;
 use object_store::StaticCredentialProvider;
 use object_store::aws::{
     AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Key, AwsCredential, AwsCredentialProvider,
+    Checksum,
 };
 use std::sync::Arc;
 
+/// The name of a directory bucket of S3 Express ends so.
+const EXPRESS_SUFFIX: &str = "--x-s3";
 /// Settings of the bucket that `object_store` reads under these names.
-const BUCKET_VARIABLES: [&str; 5] = [
-    "AWS_VIRTUAL_HOSTED_STYLE_REQUEST",
-    "AWS_S3_EXPRESS",
-    "AWS_REQUEST_PAYER",
-    "AWS_SERVER_SIDE_ENCRYPTION",
-    "AWS_SSE_KMS_KEY_ID",
-];
+const BUCKET_VARIABLES: [&str; 4] =
+    ["AWS_S3_EXPRESS", "AWS_REQUEST_PAYER", "AWS_SERVER_SIDE_ENCRYPTION", "AWS_SSE_KMS_KEY_ID"];
 
 #[async_trait::async_trait]
 impl Cloud for AmazonS3 {
@@ -143,6 +142,22 @@ fn credentials(
     provider(builder)
 }
 
+/// The library knows only `amazonaws.com`, and China's regions have a domain of their own.
+fn endpoint_in_china(service: &str, region: &str) -> Option<String> {
+    region.starts_with("cn-").then(|| format!("https://{service}.{region}.amazonaws.com.cn"))
+}
+
+/// For virtual-host style, the library expects the bucket's name in the endpoint already. `None`
+/// if its host is an address, before which no name can stand.
+fn with_bucket_as_host(endpoint: &str, bucket: &str) -> Option<String> {
+    let (scheme, rest) = endpoint.split_once("://")?;
+    let is_address = rest.starts_with('[')
+        || rest.split([':', '/']).next()?.parse::<std::net::Ipv4Addr>().is_ok();
+    let name =
+        if rest.starts_with(&format!("{bucket}.")) { "".into() } else { format!("{bucket}.") };
+    (!is_address).then(|| format!("{scheme}://{name}{rest}"))
+}
+
 pub fn set_up(bucket: &Bucket, issuers: Link, hash_uploads: bool) -> Outcome<Setup> {
     let parameter = |key| bucket.parameters.get(key).map(String::from);
     let name = parameter("aws_profile").or_else(|| variable("AWS_PROFILE"));
@@ -154,19 +169,41 @@ pub fn set_up(bucket: &Bucket, issuers: Link, hash_uploads: bool) -> Outcome<Set
         .or_else(|| first(["AWS_REGION", "AWS_DEFAULT_REGION"], "region"))
         .unwrap_or("us-east-1".into());
     let endpoint = first(["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"], "endpoint_url");
+    let is_virtual = match variable("AWS_VIRTUAL_HOSTED_STYLE_REQUEST") {
+        Some(switch) => parse_switch(&switch)
+            .map_err(|error| Fault::fatal(format!("AWS_VIRTUAL_HOSTED_STYLE_REQUEST: {error}")))?,
+        None => profile.get("s3.addressing_style").is_some_and(|style| style == "virtual"),
+    };
     let plain = AmazonS3Builder::new()
         .with_bucket_name(&bucket.name)
-        .with_region(region)
+        .with_region(&region)
         .with_retry(no_retries());
-    let issued = plain.clone().with_http_connector(issuers);
-    let builder = with_variables(plain, &BUCKET_VARIABLES)?
+    let mut issued = plain.clone().with_http_connector(issuers);
+    if let Some(endpoint) = endpoint_in_china("sts", &region) {
+        issued = issued.with_config(Key::StsEndpoint, endpoint);
+    }
+    let mut builder = with_variables(plain, &BUCKET_VARIABLES)?
         .with_credentials(credentials(bucket, (name.as_deref(), &profile), issued)?)
         .with_unsigned_payload(!hash_uploads)
         // One object is deleted by a DELETE, which every server has.
         .with_disable_bulk_delete(true);
+    // A bucket with Object Lock takes nothing without a checksum. The setting is that of AWS's tools.
+    let checksums = variable("AWS_REQUEST_CHECKSUM_CALCULATION")
+        .or_else(|| profile.get("request_checksum_calculation").cloned());
+    if hash_uploads && !checksums.is_some_and(|when| when.eq_ignore_ascii_case("when_required")) {
+        builder = builder.with_checksum_algorithm(Checksum::SHA256);
+    }
+    let name = bucket.name.clone();
     let open = Box::new(move |endpoint: Option<&str>, link| {
         let builder = builder.clone().with_http_connector(link);
-        let builder = endpoint.into_iter().fold(builder, AmazonS3Builder::with_endpoint);
+        let builder = match endpoint.map(String::from).or(endpoint_in_china("s3", &region)) {
+            None if name.ends_with(EXPRESS_SUFFIX) => builder.with_s3_express(true),
+            None => builder.with_virtual_hosted_style_request(is_virtual),
+            Some(endpoint) => match with_bucket_as_host(&endpoint, &name).filter(|_| is_virtual) {
+                Some(own) => builder.with_endpoint(own).with_virtual_hosted_style_request(true),
+                None => builder.with_endpoint(endpoint),
+            },
+        };
         Ok(Box::new(Adapter(builder.build()?)) as _)
     });
     Ok(Setup { endpoint, open })

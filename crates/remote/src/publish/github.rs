@@ -12,6 +12,7 @@ use feedbench_plan::uri::Release;
 use futures_util::{StreamExt, stream};
 use http::{HeaderMap, Method, request};
 use serde::Deserialize;
+use serde_json::json;
 use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
 use std::sync::atomic::Ordering;
@@ -19,6 +20,8 @@ use std::sync::atomic::Ordering;
 const API: &str = "https://api.github.com";
 /// For a repository that has no release yet.
 const FIRST_TAG: &str = "feedbench-results";
+/// It tells the drafts that feedbench made.
+const DESCRIPTION: &str = "Results of feedbench.";
 const ASSET_BYTES_LIMIT: u64 = 2 * GIB;
 const MOST_ASSETS: usize = 1000;
 const LONGEST_NAME: usize = 255;
@@ -27,6 +30,12 @@ const LONGEST_NAME: usize = 255;
 struct Found {
     id: u64,
     upload_url: String,
+    tag_name: String,
+    body: Option<String>,
+    #[serde(default)]
+    draft: bool,
+    #[serde(default)]
+    immutable: bool,
 }
 
 #[derive(Clone, Deserialize)]
@@ -122,28 +131,63 @@ impl Assets {
         answer.map(|(_, body)| parse_json(&body)).transpose()
     }
 
-    async fn find_or_create_release(&self) -> Outcome<Found> {
-        if self.tag.is_none()
-            && let Some(latest) = self.find_release("/latest").await?
-        {
-            return Ok(latest);
-        }
-        let tag = self.tag.as_deref().unwrap_or(FIRST_TAG);
-        let by_tag = format!("/tags/{}", escape(tag));
-        if let Some(found) = self.find_release(&by_tag).await? {
-            return Ok(found);
-        }
-        let wish =
-            serde_json::json!({ "tag_name": tag, "name": tag, "body": "Results of feedbench." });
-        match self.call(Method::POST, "", wish.to_string().into()).await {
-            // Another run was quicker, or the answer to an earlier try was lost.
+    /// Drafts have no tag to be found by. They come first in the list, and the oldest is taken.
+    async fn find_draft(&self, tag: &str) -> Outcome<Option<Found>> {
+        let listed = optional(self.call(Method::GET, "?per_page=100", Bytes::new()).await)?;
+        let Some((_, body)) = listed else { return Ok(None) };
+        let all = parse_json::<Vec<Found>>(&body)?.into_iter();
+        Ok(all.filter(|found| found.draft && found.tag_name == tag).min_by_key(|found| found.id))
+    }
+
+    /// A repository may make each release immutable as it is published, and never takes that tag
+    /// again. So a new release is a draft until its files are there.
+    async fn create_draft(&self, tag: &str) -> Outcome<Found> {
+        let wish = json!({"tag_name": tag, "name": tag, "body": DESCRIPTION, "draft": true});
+        let created: Found = match self.call(Method::POST, "", wish.to_string().into()).await {
             Err(fault) if fault.kind == Kind::Exists => {
-                self.find_release(&by_tag).await?.ok_or(fault)
+                return self.find_tagged(tag).await?.ok_or(fault);
             }
-            Err(fault) if fault.kind == Kind::Missing => Err(Fault::fatal(format!(
-                "{fault}; check the repository's name, and that the token may write its contents"
+            Err(fault) if fault.kind == Kind::Missing => {
+                return Err(Fault::fatal(format!(
+                    "{fault}; check the repository's name, and that the token may write its contents"
+                )));
+            }
+            created => parse_json(&created?.1)?,
+        };
+        // Another run was quicker, or the answer to an earlier try was lost.
+        match self.find_draft(tag).await?.filter(|oldest| oldest.id < created.id) {
+            Some(oldest) => {
+                let own = format!("/{}", created.id);
+                optional(self.call(Method::DELETE, &own, Bytes::new()).await).map(|_| oldest)
+            }
+            None => Ok(created),
+        }
+    }
+
+    async fn find_tagged(&self, tag: &str) -> Outcome<Option<Found>> {
+        self.find_release(&format!("/tags/{}", escape(tag))).await
+    }
+
+    async fn find_or_create_release(&self) -> Outcome<Found> {
+        let tag = match &self.tag {
+            Some(tag) => tag.clone(),
+            None => match self.find_release("/latest").await? {
+                Some(latest) if latest.immutable => {
+                    format!("feedbench-{}", self.asset_name("").trim_end_matches('-'))
+                }
+                Some(latest) => return Ok(latest),
+                None => FIRST_TAG.into(),
+            },
+        };
+        match self.find_tagged(&tag).await? {
+            Some(found) if found.immutable => Err(Fault::fatal(format!(
+                "the release {tag} is immutable, and takes no more files; name a new tag"
             ))),
-            created => parse_json(&created?.1),
+            Some(found) => Ok(found),
+            None => match self.find_draft(&tag).await? {
+                Some(draft) => Ok(draft),
+                None => self.create_draft(&tag).await,
+            },
         }
     }
 
@@ -288,6 +332,20 @@ impl Target for Assets {
 
     async fn remove(&self, name: &str) -> Outcome<()> {
         self.delete(&self.asset_name(name)).await
+    }
+
+    /// A draft that someone else prepared is theirs to publish.
+    async fn finish(&self) -> Outcome<()> {
+        let release = self.release();
+        if !release.draft || release.body.as_deref() != Some(DESCRIPTION) {
+            return Ok(());
+        }
+        let mut change = json!({"draft": false});
+        if self.tag.is_none() && release.tag_name != FIRST_TAG {
+            change["make_latest"] = "false".into();
+        }
+        let path = format!("/{}", release.id);
+        self.call(Method::PATCH, &path, change.to_string().into()).await.map(drop)
     }
 
     async fn tidy(&self) {

@@ -92,6 +92,11 @@ trait Target {
 
     async fn remove(&self, name: &str) -> Outcome<()>;
 
+    /// Called once all files are stored.
+    async fn finish(&self) -> Outcome<()> {
+        Ok(())
+    }
+
     /// Removes what a `store` that was cut short has left.
     async fn tidy(&self) {}
 }
@@ -318,7 +323,7 @@ async fn send_all(
     if unchecked {
         warnings.push("The sizes were not checked, since these credentials may not read.".into());
     }
-    Ok(())
+    target.finish().await
 }
 
 impl Drop for Publisher {

@@ -53,6 +53,15 @@ def test_without_a_usable_library_no_lone_copies_run(either, library):
     assert "completed" not in [record["status"] for record in either.saved_records()]
 
 
+@pytest.mark.parametrize("library", ["", "libmpi_abi.so.1"], ids=["own", "standard"])
+def test_the_mpich_of_a_python_environment_works_with_either_abi(mpich, library):
+    wheel = os.environ["MPICH_WHEEL"]
+    mpich.env["FEEDBENCH_MPI_LIBRARY"] = library and f"{wheel}/lib/{library}"
+    launch = f"{wheel}/bin/mpiexec -n 3 -hosts {','.join(NAMES)} -launcher-exec ssh"
+    record = mpich.run(f"{launch} feedbench {null_training()} --json").record()
+    assert (names(record), record["metrics"]["files_read"]) == (NAMES, FILES)
+
+
 def test_the_library_may_be_named(either):
     under = f"env FEEDBENCH_MPI_LIBRARY={LIBRARIES[either.flavour]}"
     assert names(either.record(null_training(), under=under)) == NAMES

@@ -117,8 +117,8 @@ int cuDevicePrimaryCtxRetain(void **context, int device) {
 
 int cuDevicePrimaryCtxRelease_v2(int device) {
     NEED(retained && !device, INVALID_CONTEXT);
-    if (--retained == 0 && ranges) {
-        fputs("cuda_mock: memory outlived its context\n", stderr);
+    if (--retained == 0 && (ranges || driver_is_open)) {
+        fputs("cuda_mock: memory or cuFile outlived its context\n", stderr);
         abort();
     }
     return OK;
@@ -206,7 +206,14 @@ static status verdict(int holds) { return (status){holds ? 0 : CUFILE_INVALID_VA
 
 status cuFileDriverOpen(void) { return verdict(driver_is_open = 1); }
 
+status cuFileDriverClose_v2(void) {
+    NEED(driver_is_open && retained, verdict(0));
+    driver_is_open = 0;
+    return verdict(1);
+}
+
 status cuFileBufRegister(void *start, size_t len, int flags) {
+    NEED(!getenv("CUDA_MOCK_SMALL_BAR"), verdict(0));
     NEED(driver_is_open && current && !flags && holder(DEVICE, start, len), verdict(0));
     remember(REGISTERED, start, len);
     return verdict(1);
@@ -228,7 +235,7 @@ void cuFileHandleDeregister(int *handle) {
 }
 
 ssize_t cuFileRead(int *handle, char *base, size_t len, off_t offset, off_t within) {
-    NEED(current && holder(REGISTERED, base + within, len) == base, -CUFILE_INVALID_VALUE);
+    NEED(current && holder(DEVICE, base + within, len) == base, -CUFILE_INVALID_VALUE);
     size_t skipped = offset % BLOCK, whole = (skipped + len + BLOCK - 1) / BLOCK * BLOCK;
     char *staged = aligned_alloc(BLOCK, whole);
     ssize_t got = pread(*handle, staged, whole, offset - skipped);

@@ -94,6 +94,16 @@ def test_verify_checks_what_the_gpu_holds(with_gpu, disk, backend):
     outcome.expect(FAILED, "one", "other bytes")
 
 
+def test_cufile_reads_into_memory_that_it_cannot_register(with_gpu, disk):
+    (disk.root / "one").write_bytes(os.urandom(MIB))
+    for is_registered in [True, False]:
+        load = f"dataset load --data-dir {disk.root} --backend cufile {TO_GPU}"
+        record = with_gpu.record(load)
+        assert record["metrics"]["read_bytes"] == MIB
+        assert record["hosts"][0]["engine"]["registered_buffers"] == is_registered
+        with_gpu.env["CUDA_MOCK_SMALL_BAR"] = "1"
+
+
 def test_training_reads_into_the_gpu(with_gpu, disk):
     data = f"-m retinanet --data-dir {disk.root} -p dataset.num_files_train=96"
     with_gpu.record(f"training datagen {data}")

@@ -26,6 +26,20 @@ pub struct Launcher {
     pub(crate) kind: Kind,
 }
 
+/// The library that was installed with the MPICH whose daemon started this process, perhaps through
+/// a shell. That of a Python environment is on no search path.
+fn library_beside_launcher() -> Option<String> {
+    let parent_of = |process: &String| {
+        let status = std::fs::read_to_string(format!("/proc/{process}/status")).ok()?;
+        status.lines().find_map(|line| Some(line.strip_prefix("PPid:")?.trim().to_string()))
+    };
+    let daemon = std::iter::successors(Some("self".into()), parent_of)
+        .filter_map(|process| std::fs::read_link(format!("/proc/{process}/exe")).ok())
+        .find(|program| program.ends_with("hydra_pmi_proxy"))?;
+    let library = daemon.parent()?.with_file_name("lib").join(MPICH[0]);
+    library.exists().then(|| library.to_string_lossy().into())
+}
+
 impl Launcher {
     pub fn detect() -> Option<Self> {
         let variable = |name: &str| std::env::var(name).ok();
@@ -54,12 +68,14 @@ impl Launcher {
     }
 
     /// Returns the names of the MPI libraries to try, the likeliest first.
-    pub(crate) fn libraries(&self) -> Vec<&'static str> {
-        match self.kind {
+    pub(crate) fn libraries(&self) -> Vec<String> {
+        let usual: Vec<&str> = match self.kind {
             Kind::OpenMpi => OPEN_MPI.into(),
             Kind::Pmi => MPICH.into_iter().chain(OPEN_MPI).collect(),
             Kind::SrunWithoutMpi | Kind::Other => OPEN_MPI.into_iter().chain(MPICH).collect(),
-        }
+        };
+        let own = (self.kind == Kind::Pmi).then(library_beside_launcher).flatten();
+        own.into_iter().chain(usual.into_iter().map(String::from)).collect()
     }
 }
 

@@ -1,6 +1,7 @@
 //! The few calls of MPI that feedbench makes, none of which waits for another host.
 //!
-//! The library is loaded at run time. Open MPI's handles are addresses and MPICH's are `int`s;
+//! The library is loaded at run time. Open MPI's handles are addresses, as are those of MPI 5's standard
+//! ABI, and MPICH's are `int`s;
 //! on the 64-bit little-endian machines that feedbench runs on, a `usize` passes for either.
 #![allow(unsafe_code)]
 
@@ -14,7 +15,6 @@ use std::ptr::null_mut;
 const _: () = assert!(cfg!(target_endian = "little") && size_of::<usize>() == 8);
 
 const LIBRARY_VARIABLE: &str = "FEEDBENCH_MPI_LIBRARY";
-const THREAD_FUNNELED: c_int = 1;
 const TAG: c_int = 1;
 
 type Handle = usize;
@@ -33,6 +33,7 @@ struct Constants {
     max: Handle,
     errors_return: Handle,
     any_source: c_int,
+    thread_funneled: c_int,
     /// The index of `MPI_SOURCE` in a status.
     source_field: usize,
 }
@@ -44,8 +45,30 @@ const MPICH: Constants = Constants {
     max: 0x5800_0001,
     errors_return: 0x5400_0001,
     any_source: -2,
+    thread_funneled: 1,
     source_field: 2,
 };
+
+const STANDARD_ABI: Constants = Constants {
+    world: 0x101,
+    byte: 0x247,
+    int64: 0x258,
+    max: 0x23,
+    errors_return: 0x143,
+    any_source: -1,
+    thread_funneled: 1024,
+    source_field: 0,
+};
+
+/// A library of MPI 5 with an ABI of its own has the function too, and gives -1.
+fn has_standard_abi(library: &Library) -> bool {
+    type GetVersion = unsafe extern "C" fn(*mut c_int, *mut c_int) -> c_int;
+    let mut major = -1;
+    let mut minor = -1;
+    // SAFETY: this is the standard's signature, and it may be called before MPI has started.
+    unsafe { library.get::<GetVersion>(b"MPI_Abi_get_version") }
+        .is_ok_and(|get_version| unsafe { get_version(&mut major, &mut minor) } == 0 && major >= 1)
+}
 
 fn open_mpi_constants(library: &Library) -> Option<Constants> {
     let address = |name: &str| {
@@ -60,6 +83,7 @@ fn open_mpi_constants(library: &Library) -> Option<Constants> {
         max: address("op_max")?,
         errors_return: address("errors_return")?,
         any_source: -1,
+        thread_funneled: 1,
         source_field: 0,
     })
 }
@@ -142,13 +166,13 @@ pub struct Mpi {
 
 fn load(launcher: &Launcher) -> Result<(String, Library), String> {
     let chosen = std::env::var(LIBRARY_VARIABLE).ok().filter(|name| !name.is_empty());
-    let names = chosen.as_deref().map_or(launcher.libraries(), |name| vec![name]);
+    let names = chosen.map_or_else(|| launcher.libraries(), |name| vec![name]);
     let mut reasons = Vec::new();
     for name in names {
         // SAFETY: an MPI library's initialisers are fit to run on any thread. Open MPI's
         // components look its symbols up globally.
-        match unsafe { Library::open(Some(name), RTLD_NOW | RTLD_GLOBAL) } {
-            Ok(library) => return Ok((name.into(), library)),
+        match unsafe { Library::open(Some(&name), RTLD_NOW | RTLD_GLOBAL) } {
+            Ok(library) => return Ok((name, library)),
             Err(error) => reasons.push(error.to_string()),
         }
     }
@@ -173,6 +197,7 @@ impl Mpi {
         let (name, library) = load(launcher).map_err(unusable)?;
         let library: &'static Library = Box::leak(Box::new(library));
         let constants = match open_mpi_constants(library) {
+            _ if has_standard_abi(library) => STANDARD_ABI,
             Some(constants) => constants,
             None if launcher.kind == Kind::OpenMpi => {
                 return Err(unusable(format!("{name} is not Open MPI's, and the launcher is")));
@@ -191,11 +216,11 @@ impl Mpi {
             reductions: Default::default(),
             _not_send: std::marker::PhantomData,
         }));
-        let Constants { world, errors_return, .. } = mpi.constants;
+        let Constants { world, errors_return, thread_funneled, .. } = mpi.constants;
         let mut provided = 0;
         let mut rank = 0;
         let mut size = 0;
-        call!(mpi.MPI_Init_thread(null_mut(), null_mut(), THREAD_FUNNELED, &mut provided))?;
+        call!(mpi.MPI_Init_thread(null_mut(), null_mut(), thread_funneled, &mut provided))?;
         call!(mpi.MPI_Comm_set_errhandler(world, errors_return))?;
         call!(mpi.MPI_Comm_rank(world, &mut rank))?;
         call!(mpi.MPI_Comm_size(world, &mut size))?;
@@ -204,7 +229,8 @@ impl Mpi {
         if launcher.size.is_some_and(|size| size != mpi.size) || launcher.rank != mpi.rank {
             mpi.finalize();
             return Err(unusable(format!(
-                "{name} does not find the other processes (srun needs an --mpi= that it speaks)"
+                "{name} does not find the other processes, so it is not the launcher's (or srun \
+                 needs another --mpi=)"
             )));
         }
         for channel in 0..CHANNELS {

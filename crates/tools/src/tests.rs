@@ -54,12 +54,23 @@ fn the_command_lines_are_aisios() {
     let pair = PAIR.join(" ");
     assert_eq!(
         line("xnvmeperf-upcie-hip"),
-        format!("run --cpumask 0x21 {xnvme} --be upcie-hip {pair}")
+        format!("run --cpumask 0x21 --nqueues 1 {xnvme} --be upcie-hip --gpu_id 1 {pair}")
     );
     assert_eq!(
         line("xnvmeperf-cuda-run"),
-        format!("cuda-run --nqueues 1 {xnvme} --be upcie-cuda {pair}")
+        format!("cuda-run --nqueues 1 {xnvme} --be upcie-cuda --gpu_id 1 {pair}")
     );
+}
+
+#[test]
+fn xnvmeperf_gets_a_queue_for_each_processor_and_no_flag_for_gpu_0() {
+    let line = with_order("xnvmeperf-upcie-cuda", &PAIR, |order| {
+        let point = feedbench_plan::io::Point { cpus: 3, ..order.point.clone() };
+        assert_eq!(point.all_queues(), 4);
+        let order = Order { point: &point, gpu: 0, targets: order.targets.clone(), ..*order };
+        order.invocation().unwrap().arguments.join(" ")
+    });
+    assert!(line.contains("--nqueues 2") && !line.contains("--gpu_id"), "{line}");
 }
 
 #[test]

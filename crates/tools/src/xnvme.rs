@@ -16,20 +16,23 @@ pub fn invocation(order: &Order) -> Result<Invocation> {
     if point.pattern == Pattern::RandomMix {
         return Err(Error::input("it has no pattern randrw"));
     }
-    let queues = point.queues.map(|count| format!(" --nqueues {count}"));
+    // Its own default is one queue a device, and it refuses more processors than queues.
+    let queues = point.all_queues() / point.devices;
     let (start, backend) = match point.engine {
-        Engine::XnvmeCudaRun => {
-            (format!("cuda-run{}", queues.unwrap_or(" --nqueues 1".into())), "upcie-cuda")
-        }
+        Engine::XnvmeCudaRun => ("cuda-run".into(), "upcie-cuda"),
         engine => (
-            format!("run --cpumask {}{}", order.cpu_mask(), queues.unwrap_or_default()),
+            format!("run --cpumask {}", order.cpu_mask()),
             engine.name().trim_start_matches("xnvmeperf-"),
         ),
     };
     let mut arguments = words(&format!(
-        "{start} --qdepth {depth} --iosize {size} --runtime {seconds} --iopattern {} --be {backend}",
+        "{start} --nqueues {queues} --qdepth {depth} --iosize {size} --runtime {seconds} --iopattern {} --be {backend}",
         point.pattern.name()
     ));
+    // Older builds lack the flag, and take GPU 0.
+    if order.gpu != 0 && ["upcie-cuda", "upcie-hip"].contains(&backend) {
+        arguments.extend(["--gpu_id".into(), order.gpu.to_string()]);
+    }
     arguments.extend(order.targets.iter().map(|target| target.0.clone()));
     Ok(Invocation { arguments, config: None })
 }

@@ -24,7 +24,7 @@ pub struct Cufile {
 
 #[derive(Clone)]
 struct Source {
-    driver: Driver,
+    driver: Arc<Driver>,
     context: Arc<Context>,
     root: Arc<OwnedFd>,
     copy_back: bool,
@@ -35,7 +35,7 @@ impl Cufile {
     pub fn open(root: &Path, gpu: u32, copy_back: bool) -> Result<Self> {
         let context = Context::open(gpu)?;
         context.enter().map_err(|error| Error::input(error.to_string()))?;
-        let driver = Driver::open()?;
+        let driver = Driver::open(&context)?;
         let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
         let root = rustix::fs::open(root, flags, Mode::empty())
             .map_err(|error| Error::input(format!("cannot open {}: {error}", root.display())))?;
@@ -51,6 +51,7 @@ impl Cufile {
     /// How the reads so far went: `direct`, `compatibility` or `unknown`.
     pub fn mode(&self) -> &'static str {
         let bytes = self.source.read_bytes.load(Ordering::Relaxed);
-        mode::judge(self.counted_before, Counter::now(), bytes, mode::may_bypass_module())
+        let may_bypass = mode::may_bypass_module() || self.source.driver.has_uncounted_paths();
+        mode::judge(self.counted_before, Counter::now(), bytes, may_bypass)
     }
 }

@@ -45,7 +45,7 @@ struct CufileStore {
 impl Backend for Source {
     fn connect(&self, capacity: &Capacity, waker: Waker) -> io::Result<Box<dyn Store>> {
         let buffers = BufferPool::new(capacity.buffers, capacity.buffer_bytes)?;
-        let memory = self.driver.register_memory(Mirror::of(&buffers, &self.context)?)?;
+        let memory = self.driver.register_memory(Mirror::of(&buffers, &self.context)?);
         Ok(Box::new(CufileStore {
             files: Slab::default(),
             memory,
@@ -168,6 +168,6 @@ impl Store for CufileStore {
     }
 
     fn has_registered_buffers(&self) -> bool {
-        true
+        self.memory.is_whole()
     }
 }

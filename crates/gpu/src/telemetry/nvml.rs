@@ -12,6 +12,8 @@ use nvml_wrapper::gpm::gpm_metrics_get;
 use nvml_wrapper::{Device, Nvml};
 use std::time::{Duration, Instant};
 
+/// NVML's header asks for more than 100 ms between two samples of the performance monitor.
+const INTERVAL: Duration = Duration::from_millis(INTERVAL_MILLISECONDS + 5);
 const MIB: f64 = 1_048_576.0;
 const MONITORED: [(Field, GpmMetricId, f64); 6] = [
     (Field::Graphics, GpmMetricId::GraphicsUtil, 1.0),
@@ -63,9 +65,7 @@ pub fn watch(index: u32, feed: &Feed) -> Result<()> {
     let mut earlier = snapshot();
     let mut began = Instant::now();
     loop {
-        std::thread::sleep(
-            Duration::from_millis(INTERVAL_MILLISECONDS).saturating_sub(began.elapsed()),
-        );
+        std::thread::sleep(INTERVAL.saturating_sub(began.elapsed()));
         let later = snapshot();
         began = Instant::now();
         let mut sample = guards(&device);

@@ -12,12 +12,14 @@ const BUSY_PERCENT: f64 = 1.0;
 /// A clock sags if its mean is below this share of its highest.
 const STEADY_CLOCK: f64 = 0.95;
 /// The other bits say that the GPU is idle, or that its clocks were set.
-const THROTTLES: [(u64, &str); 5] = [
+const THROTTLES: [(u64, &str); 7] = [
     (0x4, "its power cap"),
     (0x8, "a hardware slowdown"),
     (0x20, "heat"),
     (0x40, "heat, in hardware"),
     (0x80, "the power brake"),
+    (0x200, "the board's limit"),
+    (0x400, "its reliability policy"),
 ];
 /// Values that agree in exponent and ten bits more share a bucket.
 const BUCKET_SHIFT: u32 = 42;

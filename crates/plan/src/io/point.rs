@@ -178,7 +178,10 @@ pub struct Point {
 
 impl Point {
     pub fn all_queues(&self) -> u64 {
-        self.queues.map_or(self.devices.max(self.cpus), |each| each * self.devices)
+        // xnvmeperf gives each device as many as the others.
+        let is_even = self.engine.program() == Some("xnvmeperf");
+        let each = self.queues.or(is_even.then(|| self.cpus.div_ceil(self.devices)));
+        each.map_or(self.devices.max(self.cpus), |each| each * self.devices)
     }
 
     pub fn in_flight(&self) -> u64 {

@@ -73,16 +73,23 @@ impl Search {
             && scores.is_some_and(|(high, low)| high > self.notable_change * low)
     }
 
+    /// Returns true if the count both passed, and failed by a hair.
+    fn is_borderline(&self, count: u64) -> bool {
+        let passes = self.outcomes_of(count).filter(|outcome| outcome.passed);
+        let mut failures = self.outcomes_of(count).filter(|outcome| !outcome.passed);
+        let is_stall = |failure| passes.clone().any(|pass| self.contradicts(pass, failure));
+        passes.clone().count() > 0 && !failures.all(is_stall)
+    }
+
     /// Whether the count holds; `None` if another trial must decide. A failure far below a pass
     /// was a stall, which later passes outvote.
     fn verdict(&self, count: u64) -> Option<bool> {
         let passes = self.outcomes_of(count).filter(|outcome| outcome.passed);
         let failures = self.outcomes_of(count).filter(|outcome| !outcome.passed);
-        let is_stall = |failure| passes.clone().any(|pass| self.contradicts(pass, failure));
         match [passes.clone().count(), failures.clone().count()] {
             [0, _] => Some(false),
             [_, 0] => Some(true),
-            _ if !failures.clone().all(is_stall) => Some(self.is_for_first_failure),
+            _ if self.is_borderline(count) => Some(self.is_for_first_failure),
             [passed, failed] => {
                 let verdicts: Vec<bool> = self.outcomes_of(count).map(|it| it.passed).collect();
                 match verdicts[..] {
@@ -110,7 +117,7 @@ impl Search {
         let is_repeated = |count| self.outcomes_of(count).count() >= AGREEING_TRIALS;
         let failed = self.failed().filter(|&count| match self.is_for_first_failure {
             true => !is_repeated(count),
-            false => !self.failures_lie_apart(count),
+            false => !self.failures_lie_apart(count) && !self.is_borderline(count),
         });
         let passed = Some(self.passed()).filter(|&count| count > 0 && !is_repeated(count));
         // The pass is repeated last, so that a storage that has slowed down since is noticed.
@@ -219,7 +226,7 @@ mod tests {
 
     #[test]
     fn a_stall_across_two_trials_is_outvoted_too() {
-        for first in 0..4 {
+        for first in 0..5 {
             let stalled = first..first + 2;
             let found = search(|trial| if stalled.contains(&trial) { 0.5 } else { 7.5 });
             assert_eq!((found.passed(), found.failed()), (7, Some(8)), "{:?}", counts(&found));

@@ -122,8 +122,10 @@ impl<'a> Lab<'a> {
         let stage = format!("{}, probe {}", self.subject.name, self.probes.len() + 1);
         let sample = self.rig.run(&stage, &setting, self.job)?;
         let took = sample.as_ref().map_or(0.0, |sample| sample.effort.seconds());
-        // A simulated store has a clock of its own.
-        let spent = clock::seconds(clock::now() - self.began).max(self.spent_seconds + took);
+        let spent = match self.rig.has_virtual_time() {
+            true => self.spent_seconds + took,
+            false => clock::seconds(clock::now() - self.began),
+        };
         self.spent_seconds = self.job.try_all_reduce(spent, |most, more| *most = most.max(more))?;
         let Some(sample) = sample else { return Ok(None) };
         let point = Point::of_probe(sample, self.subject.direction, &self.shape);

@@ -22,6 +22,11 @@ pub trait Rig {
 
     /// `None` if this probe cannot be made, or failed.
     fn run(&mut self, stage: &str, setting: &Setting, job: &mut Job) -> Result<Option<Sample>>;
+
+    /// Returns true if its store has a clock of its own, which the host's does not follow.
+    fn has_virtual_time(&self) -> bool {
+        false
+    }
 }
 
 #[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]

@@ -145,6 +145,10 @@ impl Site {
         }
     }
 
+    pub fn has_virtual_time(&self) -> bool {
+        matches!(&self.medium, Medium::Dataless(_, backend) if backend.has_virtual_time())
+    }
+
     /// None where no data is kept. Reach them through `volume`.
     pub fn roots(&self) -> &[PathBuf] {
         match &self.medium {

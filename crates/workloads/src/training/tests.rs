@@ -226,8 +226,8 @@ fn search_finds_what_the_bandwidth_allows_in_few_trials() {
         let record = search(&Simulator::with_bandwidth(bandwidth), model, "");
         assert_figure(&record, "max_accelerators", most);
         assert_figure(&record, "failed_at_accelerators", most + 1.0);
-        // Two of them repeat the trials on either side of the answer.
-        assert!(record.trials.len() <= 5 + 2);
+        // Two of them repeat the trials on either side of the answer, and one may set them apart.
+        assert!(record.trials.len() <= 5 + 2 + 1);
     }
 }
 
@@ -257,7 +257,7 @@ fn search_gives_the_fraction_below_one_even_on_a_tiny_dataset() {
         let record = search(&Simulator::with_bandwidth(demand / 2.0), model, params);
         let found = record.metrics.named("max_accelerators").unwrap();
         assert!((found - 0.5).abs() < tolerance, "{model}: {found}");
-        assert_eq!(record.trials.len(), 2);
+        assert_eq!(record.trials.len(), 3);
     }
 }
 

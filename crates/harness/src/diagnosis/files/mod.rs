@@ -228,6 +228,10 @@ fn sample_of<T>(
 }
 
 impl Rig for FileRig {
+    fn has_virtual_time(&self) -> bool {
+        self.site.has_virtual_time()
+    }
+
     fn prepare(&mut self, bytes: f64, job: &mut Job) -> Result<Option<Shape>> {
         let own = self.prepare_here(bytes, job);
         job.try_all_reduce(own, |first, more| *first = first.filter(|_| more.is_some()))

@@ -71,6 +71,14 @@ fn two_hosts_as_schedulers_list_them_share_four_accelerators() {
         let said = feedbench.record(&format!("{run} {hosts} --mpi-bin ./mpirun")).stderr;
         assert!(said.contains(names) && said.contains(&format!("counts={counts}")), "{said}");
     }
+    // The first option has 200 users in each of the reference's processes.
+    for (processes, users) in [("-np 2", 200), ("--npernode 4", 800)] {
+        let run =
+            "closed kvcache run --hosts alpha beta --cache-dir kv --mpi-bin ./mpirun --dry-run";
+        let record = feedbench.record(&format!("{run} {processes}")).json;
+        assert_eq!(record["plan"]["configurations"][0]["users"], users);
+        assert_eq!(record["conformance"]["parameters"], "closed");
+    }
 }
 
 #[test]
@@ -82,4 +90,41 @@ fn a_workflows_list_of_params_is_no_sweep() {
     feedbench
         .run("workflow lint a.yaml")
         .assert_error(2, &["reader.read_threads", "a step for each"]);
+}
+
+#[test]
+fn a_point_that_may_group_thousands_is_refused_in_a_workflow_too() {
+    let feedbench = feedbench();
+    let step = "doc: Makes files.\nsteps:\n- name: a\n  uses: metadata.run\n  with: {data_dir: d, files: 50.000}\n";
+    fs::write(feedbench.path("a.yaml"), step).unwrap();
+    feedbench.run("workflow lint a.yaml").assert_error(2, &["'50.000'"]);
+    fs::write(feedbench.path("a.toml"), "[sizes]\nfiles = 50.000\n").unwrap();
+    feedbench
+        .run("workflow lint -c a.toml a.yaml")
+        .assert_error(2, &["line 2: 50.000 is ambiguous"]);
+}
+
+#[test]
+fn parts_of_cijoes_configuration_fail_only_the_step_that_uses_them() {
+    let feedbench = feedbench();
+    let config = "[[devices]]\nuri = '/dev/example0n1'\n[images.base]\nseed = \"{{ resources.auxiliary['seed'].path }}\"\n";
+    fs::write(feedbench.path("a.toml"), config).unwrap();
+    let lint = |command: &str| {
+        let task = format!("doc: Runs it.\nsteps:\n- name: a\n  run: {command}\n");
+        fs::write(feedbench.path("a.yaml"), task).unwrap();
+        feedbench.run("workflow lint -c a.toml a.yaml")
+    };
+    assert_eq!(lint("ls {{ config.devices[0].uri }}").code, Some(0));
+    lint("cat {{ config.images.base.seed }}").assert_error(2, &["seed needs CIJOE's resources"]);
+}
+
+#[test]
+fn a_dry_run_refuses_a_batch_that_no_memory_holds() {
+    let feedbench = feedbench();
+    fs::create_dir(feedbench.path("files")).unwrap();
+    fs::File::create(feedbench.path("files/large")).unwrap().set_len(1 << 30).unwrap();
+    let load = "dataset load --data-dir files --batches 1 --dry-run --batch-size";
+    feedbench.run(&format!("{load} 100000")).assert_error(2, &["lower --batch-size"]);
+    fs::write(feedbench.path("files/large"), "small").unwrap();
+    feedbench.record(&format!("{load} 100"));
 }

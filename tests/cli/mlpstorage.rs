@@ -30,6 +30,23 @@ fn the_lines_of_v2_and_v3_give_the_plan_of_our_own() {
             "vectordb datagen -s db -p 19531 --num-vectors 1000 --chunk-size 10 --what-if",
             "vectordb datagen --milvus http://db:19531 --num-vectors 1000 --data-dir feedbench-vectors --dry-run",
         ),
+        (
+            "open vectordb datagen file --host 127.0.0.1 --port 19530 --config default --collection demo --dry-run",
+            "vectordb datagen --milvus http://127.0.0.1:19530 --preset 1m --collection demo --data-dir feedbench-vectors --dry-run",
+        ),
+        (
+            "open vectordb run file --config default --batch-size 8 --search-ef 50 --npernode 2 --num-query-processes 3 --dry-run",
+            "vectordb run --milvus http://127.0.0.1:19530 --batch-size 8 --search-list 50 --concurrency 6 --data-dir feedbench-vectors --dry-run",
+        ),
+        ("open vectordb datasize --index-type DISKANN", "vectordb datasize"),
+        (
+            "closed kvcache run --cache-dir d -np 4 --performance-profile latency --dry-run",
+            "kvcache run --data-dir d --instances 4 --dry-run",
+        ),
+        (
+            "training datagen -m unet3d --param storage.storage_root=s3://b/p --dry-run",
+            "training datagen -m unet3d --data-dir s3://b/p --dry-run",
+        ),
     ] {
         assert_eq!(
             feedbench.record(theirs).json["plan"],
@@ -62,7 +79,8 @@ fn no_flag_is_dropped_without_a_word() {
         ("closed training unet3d run object -dd d", "s3://"),
         ("training run -m unet3d -dd d -et docker", "--exec-type"),
         ("checkpointing run -m llama3-8b -cf d --loops 2", "--loops"),
-        ("vectordb run-search --batch-size 8", "--batch-size"),
+        ("vectordb run-search --mode sweep", "--target-recall"),
+        ("kvcache run --cache-dir d --hosts a b -np 3", "same number on each"),
         ("closed training unet3d run file -dd d --nonsense", "--nonsense"),
         ("history show", "command_line"),
     ] {
@@ -139,4 +157,29 @@ fn no_word_vanishes_with_a_dropped_flag() {
     assert_eq!(feedbench.record(&format!("{line} file")).json["plan"]["epochs"], 3);
     feedbench.run(&format!("{line} --skip-validation object")).assert_error(2, &["s3://"]);
     feedbench.run(&format!("{line} --verbose banana")).assert_error(2, &["banana"]);
+}
+
+#[test]
+fn keys_that_the_reference_writes_give_a_plan_and_no_credential_is_kept() {
+    let feedbench = feedbench();
+    let bucket = "model: retinanet\nstorage:\n  storage_type: s3\n  s3_force_path_style: true\n  endpoint_uris: [a, b]\n  \
+        storage_options: {access_key_id: AKIAINVENTED1234, secret_access_key: invented/secret}";
+    for (text, key, value) in [
+        (bucket, "/model", json!("retinanet")),
+        (
+            "model: unet3d\ndataset: {num_files_train: 10000, total_disk_bytes: 1466006280000}",
+            "/dataset/files",
+            json!(10_000),
+        ),
+        ("model: dlrm\nreader: {read_threads: 0}", "/read_threads", json!(1)),
+    ] {
+        fs::write(feedbench.path("w.yaml"), text).unwrap();
+        let ended = feedbench.record(
+            "training run --config w.yaml --data-dir null:// --dry-run \
+             -p storage.storage_options.session_token=invented/token",
+        );
+        assert_eq!(ended.json["plan"].pointer(key), Some(&value));
+        assert!(ended.stderr.contains("note: w.yaml: "), "{}", ended.stderr);
+        assert!(!(ended.stdout + &ended.stderr).to_lowercase().contains("invented"));
+    }
 }

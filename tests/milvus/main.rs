@@ -47,6 +47,11 @@ fn fill_and_search(feedbench: &Feedbench, uri: &str) {
             found.json["metrics"]["read_bytes"].is_null() && !found.stdout.contains("root:Milvus")
         );
     }
+    // The last batch is short, and each query must get its own part of the answer.
+    let batched = feedbench.record(&run(uri, "--queries 100 --batch-size 8"));
+    assert!(
+        batched.metric("recall_percent") >= 95.0 && batched.metric("queries_answered") == 100.0
+    );
     let again = feedbench.record(&datagen(uri, "--index-type HNSW"));
     assert!(!again.json["phases"].to_string().contains("inserting"));
     feedbench.run(&datagen(uri, "--index-type FLAT")).assert_error(2, &["--force"]);
@@ -58,8 +63,10 @@ fn the_real_server_is_filled_and_searched_and_wants_its_token() {
     let mut feedbench = feedbench();
     fill_and_search(&feedbench, &server.uri);
     // This version accepts DISKANN, and then never builds it.
-    let stuck = feedbench.run(&datagen(&server.uri, "--collection stuck --stage-timeout 20s"));
+    let stuck =
+        feedbench.run(&datagen(&server.uri, "--collection stuck --stage-timeout 20s --json"));
     stuck.assert_error(1, &["index"]);
+    assert!(stuck.warns("server_overrides"));
     feedbench
         .run(&datagen(&server.uri, "--collection new --index-type AISAQ"))
         .assert_error(1, &["refused CreateIndex"]);

@@ -80,7 +80,7 @@ messages! {
         9 pending_rows: i64 = [int64],
     }
     FoundIds { 1 ids: Option<Ids> = [message, optional] }
-    Found { 5 ids: Option<FoundIds> = [message, optional] }
+    Found { 5 ids: Option<FoundIds> = [message, optional], 6 counts: Vec<i64> = [int64, repeated] }
     Segments { 2 ids: Option<Ids> = [message, optional] }
     FlushTime { 2 timestamp: u64 = [uint64] }
 }

@@ -1,4 +1,4 @@
-//! Clients in a closed loop: each asks its next query when the last is answered.
+//! Clients in a closed loop: each asks its next batch of queries when the last is answered.
 
 use crate::collection::{Collection, VECTOR_FIELD, metric_name};
 use crate::connection::{Connection, Refusal};
@@ -19,39 +19,58 @@ struct Shared {
     query_run: Arc<QueryRun>,
     watch: Arc<Watch>,
     request: m::Search,
+    batch_size: usize,
     query_stats: Mutex<QueryStats>,
 }
 
 async fn ask_until_over(shared: Arc<Shared>, connection: Connection) -> Result<(), Refusal> {
-    let Shared { query_run, watch, request, query_stats } = &*shared;
-    while let Some(number) = query_run.next(clock::now()).filter(|_| watch.check().is_ok()) {
+    let Shared { query_run, watch, request, batch_size, query_stats } = &*shared;
+    let next = || query_run.next(clock::now()).filter(|_| watch.check().is_ok());
+    loop {
+        let numbers: Vec<usize> = std::iter::from_fn(next).take(*batch_size).collect();
+        if numbers.is_empty() {
+            return Ok(());
+        }
         let began = clock::now();
-        let bytes = query_run.query(number).iter().flat_map(|value| value.to_le_bytes()).collect();
-        let placeholder =
-            m::Placeholder { tag: "$0".into(), data_type: m::FLOAT_VECTOR, values: vec![bytes] };
+        let bytes = |&number: &usize| {
+            query_run.query(number).iter().flat_map(|value| value.to_le_bytes()).collect()
+        };
+        let values = numbers.iter().map(bytes).collect();
+        let placeholder = m::Placeholder { tag: "$0".into(), data_type: m::FLOAT_VECTOR, values };
         let placeholders = m::Placeholders { all: vec![placeholder] }.encode_to_vec();
-        let answer = connection
-            .call::<m::Results>("Search", m::Search { placeholders, ..request.clone() })
-            .await;
+        let search = m::Search { placeholders, queries: numbers.len() as i64, ..request.clone() };
+        let answer = connection.call::<m::Results>("Search", search).await;
         let ended = clock::now();
-        let query_stats = &mut *query_stats.lock().expect("no holder of the statistics panics");
-        match answer
-            .map(|results| results.found.and_then(|found| found.ids?.ids).unwrap_or_default().data)
-        {
-            Ok(ids) if ids.is_empty() => {
-                query_run.fail(query_stats, ended, "it found nothing".into())
-            }
-            Ok(ids) => query_run.answer(
-                query_stats,
-                number,
-                [began, ended],
-                ids.into_iter().map(|id| id.try_into().unwrap_or(u32::MAX)),
-            ),
-            Err(Refusal::Declined { reason, .. }) => query_run.fail(query_stats, ended, reason),
+        let (found, reason) = match answer {
+            Ok(results) => (results.found.unwrap_or_default(), "it found nothing".into()),
+            Err(Refusal::Declined { reason, .. }) => (m::Found::default(), reason),
             Err(lost) => return Err(lost),
+        };
+        // The queries' ids follow one another in one list.
+        let ids = found.ids.and_then(|found| found.ids).unwrap_or_default().data;
+        let mut rest = &ids[..];
+        let query_stats = &mut *query_stats.lock().expect("no holder of the statistics panics");
+        for (place, number) in numbers.into_iter().enumerate() {
+            let count = found.counts.get(place).map_or(0, |&count| count as usize);
+            match rest.split_off(..count).filter(|ids| !ids.is_empty()) {
+                Some(ids) => {
+                    let ids = ids.iter().map(|&id| id.try_into().unwrap_or(u32::MAX));
+                    query_run.answer(query_stats, number, [began, ended], ids);
+                }
+                None => query_run.fail(query_stats, ended, reason.clone()),
+            }
         }
     }
-    Ok(())
+}
+
+fn search_params(kind: IndexType, list_size: usize) -> serde_json::Value {
+    match kind {
+        IndexType::Diskann => json!({"search_list": list_size}),
+        // Milvus's manual names the first key. Its index reads only the second, and ignores others.
+        IndexType::Aisaq => json!({"search_list": list_size, "search_list_size": list_size}),
+        IndexType::Hnsw => json!({"ef": list_size}),
+        IndexType::Flat => json!({}),
+    }
 }
 
 impl Collection {
@@ -61,13 +80,10 @@ impl Collection {
         kind: IndexType,
         query_run: &Arc<QueryRun>,
         clients: u64,
+        batch_size: usize,
         watch: &Arc<Watch>,
     ) -> Result<QueryStats> {
-        let params = match kind {
-            IndexType::Diskann | IndexType::Aisaq => json!({"search_list": query_run.list_size}),
-            IndexType::Hnsw => json!({"ef": query_run.list_size}),
-            IndexType::Flat => json!({}),
-        };
+        let params = search_params(kind, query_run.list_size);
         let request = m::Search {
             name: self.name.clone(),
             placeholders: Vec::new(),
@@ -89,6 +105,7 @@ impl Collection {
             query_run: query_run.clone(),
             watch: watch.clone(),
             request,
+            batch_size,
             query_stats: Mutex::default(),
         });
         self.server.runtime.block_on(async {
@@ -103,5 +120,15 @@ impl Collection {
             watch.check()
         })?;
         Ok(shared.query_stats.lock().expect("no holder of the statistics panics").clone())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn aisaq_gets_its_list_under_the_key_that_its_index_reads() {
+        assert_eq!(search_params(IndexType::Aisaq, 50)["search_list_size"], 50);
     }
 }

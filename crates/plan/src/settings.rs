@@ -1,11 +1,11 @@
 //! `--params` and configuration files, read into one list of dotted keys and values.
 
+use crate::foreign::dlio;
 use crate::syntax;
 use feedbench_core::{Error, Result};
 use serde_json::Value;
-use std::collections::HashSet;
 
-/// The one key that takes a list, which is kept as JSON.
+/// It takes a list, which is kept as JSON.
 pub const PARQUET_COLUMNS: &str = "dataset.parquet.columns";
 /// Each setting holds a copy of its whole dotted key, so a small file could fill the memory.
 const LONGEST_KEY_BYTES: usize = 256;
@@ -41,29 +41,12 @@ pub fn from_file(bytes: &[u8], origin: &str) -> Result<Vec<Setting>> {
         Value::Null => {}
         _ => return Err(Error::input("expected lines of 'key: value'").within(origin)),
     }
-    restore_three_decimals(&mut settings, &syntax::decode(bytes)?);
     let mut keys: Vec<&str> = settings.iter().map(|setting| setting.key.as_str()).collect();
     keys.sort_unstable();
     if let Some(pair) = keys.windows(2).find(|pair| pair[0] == pair[1]) {
         return Err(Error::input(format!("{} is set twice; keep one", pair[0])).within(origin));
     }
     Ok(settings)
-}
-
-/// YAML reads `50.000` as 50, where a person may mean 50,000. Only the key's own parser knows
-/// whether decimals make sense, so it gets such a number as it was written.
-fn restore_three_decimals(settings: &mut [Setting], text: &str) {
-    let written: HashSet<&str> = text.split(|c: char| !c.is_ascii_digit() && c != '.').collect();
-    for setting in settings.iter_mut().filter(|setting| setting.value.contains('.')) {
-        let Ok(number) = setting.value.parse::<f64>() else { continue };
-        let spelling = format!("{number:.3}");
-        if written.contains(&*spelling)
-            && !written.contains(&*setting.value)
-            && spelling.parse() == Ok(number)
-        {
-            setting.value = spelling;
-        }
-    }
 }
 
 /// As `from_file`, but passes over lists and empty values. For a file that a program wrote.
@@ -80,9 +63,12 @@ pub fn scalars_of(bytes: &[u8], origin: &str) -> Result<Vec<Setting>> {
     flatten(&tree, "", origin, &mut settings).map(|()| settings)
 }
 
-fn parse(bytes: &[u8]) -> Result<Value> {
+pub(crate) fn parse(bytes: &[u8]) -> Result<Value> {
     syntax::check_size(bytes)?;
-    syntax::parse_yaml(&syntax::decode(bytes)?)
+    let text = syntax::decode(bytes)?;
+    let mut tree = syntax::parse_yaml(&text)?;
+    syntax::restore_three_decimals([&mut tree], &text);
+    Ok(tree)
 }
 
 fn flatten(tree: &Value, key: &str, origin: &str, out: &mut Vec<Setting>) -> Result<()> {
@@ -104,10 +90,10 @@ fn flatten(tree: &Value, key: &str, origin: &str, out: &mut Vec<Setting>) -> Res
         }
         Value::String(text) => out.push(setting(key, text, origin)),
         Value::Bool(_) | Value::Number(_) => out.push(setting(key, &tree.to_string(), origin)),
-        Value::Null => return Err(Error::input(format!("{key} has no value")).within(origin)),
-        Value::Array(_) if setting(key, "", "").key == PARQUET_COLUMNS => {
+        Value::Null | Value::Array(_) if dlio::takes_any_value(&setting(key, "", "").key) => {
             out.push(setting(key, &tree.to_string(), origin));
         }
+        Value::Null => return Err(Error::input(format!("{key} has no value")).within(origin)),
         Value::Array(_) => {
             return Err(Error::input(format!("{key} takes one value, not a list")).within(origin));
         }

@@ -2,9 +2,12 @@
 
 use feedbench_core::{Error, Result, units};
 use serde::de::{Deserialize, DeserializeOwned};
+use serde_json::Value;
 use std::borrow::Cow;
-use toml::Table;
+use std::collections::HashSet;
+use std::ops::Range;
 use toml::de::{DeTable, DeValue};
+use toml::{Spanned, Table};
 
 pub const LARGEST_FILE_BYTES: u64 = 1 << 20;
 const DEEPEST_NESTING: usize = 16;
@@ -65,6 +68,27 @@ pub fn parse_yaml<T: DeserializeOwned>(text: &str) -> Result<T> {
     })
 }
 
+/// YAML reads `50.000` as 50, where a person may mean 50,000. Only a key's own parser knows whether
+/// decimals make sense, so in these parts of `text` such a number becomes the text that was written.
+pub fn restore_three_decimals<'a>(parts: impl IntoIterator<Item = &'a mut Value>, text: &str) {
+    let written: HashSet<&str> = text.split(|c: char| !c.is_ascii_digit() && c != '.').collect();
+    let mut waiting: Vec<&mut Value> = parts.into_iter().collect();
+    while let Some(value) = waiting.pop() {
+        let number = value.as_f64().filter(|_| value.is_f64());
+        let spelling = number.map(|number| format!("{number:.3}")).filter(|spelling| {
+            written.contains(&**spelling)
+                && !written.contains(&*value.to_string())
+                && spelling.parse().ok() == number
+        });
+        match (value, spelling) {
+            (value, Some(spelling)) => *value = spelling.into(),
+            (Value::Array(items), _) => waiting.extend(items),
+            (Value::Object(table), _) => waiting.extend(table.values_mut()),
+            _ => {}
+        }
+    }
+}
+
 fn is_excess(error: &serde_saphyr::Error) -> bool {
     use serde_saphyr::Error::*;
     match error {
@@ -89,6 +113,13 @@ pub fn parse_toml(bytes: &[u8]) -> Result<Table> {
     if table.get_ref().values().any(|value| is_deeper(value.get_ref(), DEEPEST_NESTING - 1)) {
         return Err(Error::input(format!("it is beyond the limit of {DEEPEST_NESTING} levels")));
     }
+    if let Some(number) = table.get_ref().values().find_map(grouped_number) {
+        let line = text[..number.start].matches('\n').count() + 1;
+        let number = &text[number];
+        return Err(Error::input(format!(
+            "line {line}: {number} is ambiguous; write it without the point, or with fewer zeros"
+        )));
+    }
     Table::deserialize(toml::Deserializer::from(table)).map_err(refuse)
 }
 
@@ -99,4 +130,17 @@ fn is_deeper(value: &DeValue, levels: usize) -> bool {
         _ => return false,
     };
     levels == 0 || inner.iter().any(|value| is_deeper(value.get_ref(), levels - 1))
+}
+
+/// The place of a number such as `50.000`, which TOML reads as 50.
+fn grouped_number(value: &Spanned<DeValue>) -> Option<Range<usize>> {
+    match value.get_ref() {
+        DeValue::Table(table) => table.values().find_map(grouped_number),
+        DeValue::Array(array) => array.iter().find_map(grouped_number),
+        DeValue::Float(number) => {
+            let whole = number.as_str().strip_suffix(".000")?;
+            (whole.len() <= 3 && whole != "0").then(|| value.span())
+        }
+        _ => None,
+    }
 }

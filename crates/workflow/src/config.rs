@@ -1,6 +1,6 @@
 //! The merged configuration.
 
-use crate::template::Templates;
+use crate::template::{Templates, needs_resources};
 use crate::transport::Login;
 use crate::{Document, text_of, truth};
 use feedbench_core::{Error, Result, secrets};
@@ -18,6 +18,29 @@ pub struct Config {
     /// Set for every command.
     pub(crate) env: Vec<(String, String)>,
     pub(crate) devices: DeviceConfig,
+    /// The dotted keys whose templates name CIJOE's `resources`, which feedbench does not have.
+    pub(crate) left_out: Vec<String>,
+}
+
+/// feedbench reads these tables without a template, so it would not miss a value that is left out.
+const OWN_TABLES: [&str; 5] = ["cijoe", "feedbench", "devices", "datasets", "xnvme.driver"];
+
+/// Takes out the values that need `resources`, so that only a step that uses one fails.
+fn leave_out_resources(table: &mut Value, path: &str, left_out: &mut Vec<String>) {
+    let Value::Object(table) = table else { return };
+    table.retain(|name, value| {
+        let key = format!("{path}{name}");
+        if OWN_TABLES.contains(&key.as_str()) || name == "repository" {
+            return true;
+        }
+        if value.is_object() {
+            leave_out_resources(value, &format!("{key}."), left_out);
+            return true;
+        }
+        let is_kept = !needs_resources(value);
+        left_out.extend((!is_kept).then_some(key));
+        is_kept
+    });
 }
 
 /// Tables merge, and all else is replaced.
@@ -100,7 +123,9 @@ impl Config {
         }
         // An error in a template may quote a value, so they are learnt before and after filling.
         secrets::learn("", &values);
-        let mut config = Templates::new(&values)
+        let mut left_out = Vec::new();
+        leave_out_resources(&mut values, "", &mut left_out);
+        let mut config = Templates::new(&values, &left_out)
             .value(&values)
             .and_then(Self::of)
             .map_err(|error| locate(error, files))?;
@@ -108,6 +133,7 @@ impl Config {
             .add_file(as_toml(&config.values).as_bytes())
             .map_err(|error| locate(error, files))?;
         config.devices = devices;
+        config.left_out = left_out;
         Ok(config)
     }
 
@@ -119,6 +145,7 @@ impl Config {
             fail_fast: false,
             env: Vec::new(),
             devices: DeviceConfig::default(),
+            left_out: Vec::new(),
         };
         for key in ["cijoe.workflow.fail_fast", "cijoe.task.fail_fast"] {
             let refuse = || Error::input("give true or false").within(key);

@@ -59,7 +59,9 @@ impl Document {
         }
         syntax::check_size(bytes).map_err(|error| error.within(origin))?;
         let text = syntax::decode(bytes).map_err(|error| error.within(origin))?.into_owned();
-        let tree: Value = parse_yaml(&text).map_err(|error| error.within(origin))?;
+        let mut tree: Value = parse_yaml(&text).map_err(|error| error.within(origin))?;
+        let steps = tree.get_mut("steps").and_then(Value::as_array_mut).into_iter().flatten();
+        syntax::restore_three_decimals(steps.filter_map(|step| step.get_mut("with")), &text);
         let (doc, defaults, steps) = Default::default();
         let mut document = Self { origin: origin.into(), folder, text, doc, defaults, steps };
         let whole = 1..usize::MAX;

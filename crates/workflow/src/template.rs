@@ -18,6 +18,7 @@ pub struct Templates {
     engine: Arc<Environment<'static>>,
     roots: Value,
     context: minijinja::Value,
+    left_out: Vec<String>,
 }
 
 struct Bounded(Vec<u8>);
@@ -76,8 +77,25 @@ pub fn is_template(text: &str) -> bool {
     ["{{", "{%", "{#"].iter().any(|mark| text.contains(mark))
 }
 
+/// Returns true if a template in the value names CIJOE's `resources`.
+pub fn needs_resources(value: &Value) -> bool {
+    match value {
+        Value::String(text) if is_template(text) && text.contains("resources") => {
+            let text = text.clone();
+            let names = move || {
+                Ok(Environment::new().template_from_str(&text)?.undeclared_variables(false))
+            };
+            within_limits(names).is_ok_and(|names| names.contains("resources"))
+        }
+        Value::Array(all) => all.iter().any(needs_resources),
+        Value::Object(table) => table.values().any(needs_resources),
+        _ => false,
+    }
+}
+
 impl Templates {
-    pub fn new(config: &Value) -> Self {
+    /// `left_out` has the keys that were taken out of `config` because they need `resources`.
+    pub fn new(config: &Value, left_out: &[String]) -> Self {
         let mut engine = Environment::new();
         engine.set_undefined_behavior(UndefinedBehavior::Strict);
         engine.set_fuel(Some(FUEL));
@@ -95,7 +113,12 @@ impl Templates {
         let env: Map<String, Value> =
             std::env::vars_os().map(|(name, value)| (text(name), text(value).into())).collect();
         let roots = json!({"config": config, "local": {"env": env, "hostname": feedbench_host::inventory::host_name()}});
-        Self { engine: engine.into(), context: minijinja::Value::from_serialize(&roots), roots }
+        Self {
+            engine: engine.into(),
+            context: minijinja::Value::from_serialize(&roots),
+            roots,
+            left_out: left_out.into(),
+        }
     }
 
     /// The first dotted name in the template that leads nowhere, with the nearest that does.
@@ -109,6 +132,11 @@ impl Templates {
             .collect();
         names.sort();
         names.iter().find_map(|name| {
+            if self.left_out.iter().any(|key| name.strip_prefix("config.") == Some(key)) {
+                return Some(Error::input(format!(
+                    "{name} needs CIJOE's resources, which feedbench does not have; give it a path"
+                )));
+            }
             let mut table = self.roots.as_object()?;
             let mut path = String::new();
             for part in name.split('.') {

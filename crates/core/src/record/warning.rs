@@ -62,6 +62,7 @@ codes! {
     Unsteady = "unsteady", Some, "the storage's speed changed during the run; a search's pass is withheld";
     Indicative = "indicative", None, "the result is `quick`'s, whose data a server's cache may hold";
     FilesShrunk = "files_shrunk", None, "`quick` had no room or time for whole files";
+    ServerOverrides = "server_overrides", None, "Milvus may have built its index with other settings than were asked for";
     SearchUnfinished = "search_unfinished", Some, "a search used up its trials before its answer was confirmed";
     LimitNotReached = "limit_not_reached", Some, "the most accelerators or users tried still held";
     FewRequests = "few_requests", Some, "a KV cache trial completed under 100 requests";

@@ -1,7 +1,7 @@
 //! DLIO's keys that are not feedbench's own: older spellings, and those that have no effect here.
 
 use crate::settings::{PARQUET_COLUMNS, Setting};
-use feedbench_core::{Error, Result, units};
+use feedbench_core::{Error, Result, secrets, units};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Benchmark {
@@ -23,10 +23,10 @@ const FIXED: [(&str, &[&str]); 13] = [
     ("dataset.parquet.read_mode", &["row_group", "default"]),
     ("dataset.compression", &["none"]),
     ("dataset.enable_chunking", &["false"]),
-    ("dataset.num_files_eval", &["0"]),
     ("dataset.keep_files", &["true"]),
     ("workflow.evaluation", &["false"]),
     ("reader.data_loader", &["pytorch", "tensorflow"]),
+    ("reader.data_loader_classname", &["torch.utils.data.DataLoader"]),
     ("reader.read_type", &["on_demand"]),
     ("reader.preprocess_time", &["0"]),
     ("train.computation_time_stdev", &["0"]),
@@ -36,12 +36,21 @@ const FIXED: [(&str, &[&str]); 13] = [
 ];
 
 /// Keys, or sections if they end in a dot, and why they have no effect.
-const WITHOUT_EFFECT: [(&str, &str); 8] = [
+const WITHOUT_EFFECT: [(&str, &str); 11] = [
     (
         "dataset.data_folder checkpoint.checkpoint_folder storage.storage_root storage.storage_type \
          storage.storage_options.uri_scheme",
         "--data-dir and --io-mode say how the storage is reached",
     ),
+    (OF_BUCKETS, "--data-dir, --data-endpoint and the environment say how a bucket is reached"),
+    (
+        "dataset.batch_size dataset.batch_size_eval dataset.record-length dataset.record_length_std \
+         dataset.file_access dataset.eval_num_samples_per_file data_loader. generator. logging. \
+         reader.shuffle reader.data_loader_root reader.storage_root reader.storage_library \
+         reader.checkpoint_folder workflow.do_eval train.total_eval_steps",
+        "DLIO 2 and 3 do not read it either",
+    ),
+    ("dataset.total_disk_bytes", "it follows from the files"),
     ("output. hydra. workflow.debug", "--results-dir names the output"),
     ("workflow.generate_data workflow.train", "the command says what is done"),
     (
@@ -57,11 +66,32 @@ const WITHOUT_EFFECT: [(&str, &str); 8] = [
         "feedbench has its own way of doing this",
     ),
     ("profiling. workflow.profiling", "the record has the kernel's counters"),
-    ("train.seed train.seed_change_epoch", "--seed decides the order"),
-    ("evaluation. reader.batch_size_eval dataset.num_subfolders_eval", "there is no evaluation"),
+    ("train.seed train.seed_change_epoch reader.seed", "--seed decides the order"),
+    (
+        "evaluation. reader.batch_size_eval dataset.num_subfolders_eval dataset.num_files_eval",
+        "there is no evaluation",
+    ),
 ];
-const OF_CHECKPOINTS: &str =
-    "checkpoint. workflow.checkpoint model.model_size model.model_size_bytes";
+const OF_BUCKETS: &str = "storage.s3_force_path_style storage.endpoint_url storage.endpoint_uris \
+    storage.load_balance_strategy storage.use_mpi_endpoint_distribution \
+    storage.post_generation_settle_seconds storage.storage_options \
+    storage.storage_options.endpoint_url storage.storage_options.endpoint_uris \
+    storage.storage_options.region storage.storage_options.access_key_id \
+    storage.storage_options.secret_access_key storage.storage_options.session_token \
+    storage.storage_options.s3_force_path_style storage.storage_options.s3_max_attempts \
+    storage.storage_options.secure storage.storage_options.load_balance_strategy \
+    reader.storage_options reader.storage_options. reader.endpoint_uris reader.load_balance_strategy";
+const OF_CHECKPOINTS: &str = "checkpoint. workflow.checkpoint model.model_size model.model_size_bytes \
+    model.num_layers model.model_datatype model.optimizer_datatype model.parallelism. \
+    model.transformer. model.optimization_groups model.layer_parameters";
+/// These give a checkpoint's tensors one by one.
+const OF_TENSORS: &str = "model.optimization_groups model.layer_parameters \
+    checkpoint.optimization_groups checkpoint.layer_parameters";
+
+/// Returns true for a key that a file may give a list, or no value.
+pub fn takes_any_value(key: &str) -> bool {
+    key == PARQUET_COLUMNS || lists(OF_BUCKETS, key) || lists(OF_TENSORS, key)
+}
 
 /// What DLIO takes where its file is silent, from `ConfigArguments`. DLIO reads through the page
 /// cache by default, and feedbench does not.
@@ -247,8 +277,23 @@ pub fn adapt(settings: Vec<Setting>, benchmark: Benchmark) -> Result<(Vec<Settin
             "{origin}: {key} is {value}, and feedbench can do only {usual}"
         )));
     }
-    for setting in settings {
-        let Setting { key, origin, .. } = &setting;
+    let mut of_threads = None;
+    for mut setting in settings {
+        if setting.key == "reader.read_threads" && setting.value == "0" {
+            setting.value = "1".into();
+            of_threads = Some(format!(
+                "{}: reader.read_threads is 0, so DLIO reads between its steps. Here one thread \
+                 reads, also during them.",
+                setting.origin
+            ));
+        }
+        let Setting { key, value, origin } = &setting;
+        secrets::learn(key, &value.as_str().into());
+        if benchmark == Benchmark::Checkpointing && lists(OF_TENSORS, key) {
+            return Err(Error::input(format!(
+                "{origin}: {key} lists tensors, and feedbench can only derive them from model.transformer"
+            )));
+        }
         match why_ignored(&setting, benchmark) {
             Some(why) => match ignored.iter_mut().find(|known| known.0 == why) {
                 Some((_, keys)) => *keys += &format!(", {key}"),
@@ -259,5 +304,5 @@ pub fn adapt(settings: Vec<Setting>, benchmark: Benchmark) -> Result<(Vec<Settin
         }
     }
     let notes = ignored.into_iter().map(|(why, keys)| format!("{keys}: no effect, since {why}."));
-    Ok((kept, notes.chain(of_columns).collect()))
+    Ok((kept, notes.chain(of_columns).chain(of_threads).collect()))
 }

@@ -1,6 +1,6 @@
 //! mlpstorage's command lines, of v2 and v3, put into feedbench's words. A line of feedbench's own stays as it is.
 
-use feedbench_core::{Error, Result};
+use feedbench_core::{Error, Result, units};
 use std::ffi::OsString;
 
 const WORKLOADS: [&str; 4] = ["training", "checkpointing", "kvcache", "vectordb"];
@@ -12,7 +12,7 @@ const NOT_HERE: [(&str, &str); 4] = [
     ("rules-coverage", "each result's conformance lists the checks"),
 ];
 
-const SHORT: [(&str, &str); 24] = [
+const SHORT: [(&str, &str); 30] = [
     ("--param", "--params"),
     ("-rd", "--results-dir"),
     ("-sn", "--systemname"),
@@ -36,11 +36,23 @@ const SHORT: [(&str, &str); 24] = [
     ("-d", "--duration"),
     ("--runtime", "--duration"),
     ("--num-query-processes", "--concurrency"),
+    ("--benchmark-mode", "--mode"),
+    ("--vdb-index", "--index-type"),
+    ("--vector-dim", "--dimension"),
+    ("--search-ef", "--search-list"),
+    ("--num-query-vectors", "--num-queries"),
+    ("--num-processes-per-client", "--npernode"),
     ("--what-if", "--dry-run"),
 ];
 
 /// Flags that mean nothing wherever the command lacks them, and why.
-const WITHOUT_EFFECT: [(&str, &str); 8] = [
+const WITHOUT_EFFECT: [(&str, &str); 11] = [
+    ("performance-profile", "it only sets the script's own limits, which are no rule"),
+    ("gt-collection vdb-engine", "feedbench finds the ground truth itself, and knows one server"),
+    (
+        "distributed mpi-impl mpi-btl coordination rank-output-dir ready-timeout skip-ssh-check",
+        "hosts meet over their launcher's MPI",
+    ),
     (
         "closed open allow-invalid-params skip-validation skip-fs-separation-gate",
         "feedbench runs any parameters, and lists what departs from the rules",
@@ -58,13 +70,13 @@ const WITHOUT_EFFECT: [(&str, &str); 8] = [
     ),
     ("results-dir systemname data-dir checkpoint-folder cache-dir", "this command stores nothing"),
     (
-        "hosts mpi-bin mpi-params oversubscribe allow-run-as-root num-processes accelerator-type num-accelerators num-shards",
+        "hosts mpi-bin mpi-params oversubscribe allow-run-as-root num-processes accelerator-type num-accelerators num-shards index-type",
         "this command does not use it",
     ),
 ];
-const REFUSED: &str = "enable-autoscaling autoscaler-mode performance-profile rag-num-docs config";
+const REFUSED: [&str; 2] = ["enable-autoscaling", "autoscaler-mode"];
 const SWITCHES: &str = "closed open allow-invalid-params skip-validation skip-fs-separation-gate debug \
-                        verbose quiet skip-timeseries file object subset o-direct";
+                        verbose quiet skip-timeseries file object subset o-direct distributed skip-ssh-check";
 const OF_MPI: [&str; 5] = ["hosts", "mpi-bin", "mpi-params", "oversubscribe", "allow-run-as-root"];
 
 /// A flag without its dashes, and the words up to the next.
@@ -170,8 +182,80 @@ impl Line<'_> {
         }
     }
 
+    fn values<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
+        let own = self.flags.iter().filter(move |flag| flag.name == name);
+        own.flat_map(|flag| &flag.values).map(String::as_str)
+    }
+
+    /// For vector search it names one of the reference's datasets. Elsewhere it is short for
+    /// --config-file, but for the KV cache script's own file.
+    fn substitute_config(&mut self) -> Result<()> {
+        let Some(config) = self.take("config").map(|words| words.join(" ")) else { return Ok(()) };
+        let preset = match (self.path[0].as_str(), config.as_str()) {
+            ("training" | "checkpointing", _) => {
+                self.add("config-file", &[&config]);
+                return Ok(());
+            }
+            ("vectordb", "default") => "1m",
+            ("vectordb", "10m") => "10m",
+            _ => {
+                return Err(Error::input(format!(
+                    "mlpstorage's --config {config} is a file of its own scripts; give the \
+                     settings as flags. `vectordb` knows the names default and 10m"
+                )));
+            }
+        };
+        // A run searches the collection as it is.
+        if self.path[1] != "run" && !self.has("num-vectors") {
+            self.add("preset", &[preset]);
+        }
+        if preset == "10m" && self.own("collection").is_some() && !self.has("collection") {
+            self.add("collection", &["feedbench_vectors_10m"]);
+        }
+        Ok(())
+    }
+
+    /// Each of mlpstorage's processes is a client, and feedbench's one process on a host plays all.
+    fn substitute_processes(&mut self) -> Result<()> {
+        let count = |words: Vec<String>| units::parse_count(&words.join(""));
+        let mut each = self.take("npernode").map(count).transpose()?;
+        if self.path == ["kvcache", "run"]
+            && let Some(all) = self.take("num-processes").map(count).transpose()?
+        {
+            let hosts = self.values("hosts").flat_map(|list| list.split(',')).count().max(1) as u64;
+            let on_each = *each.get_or_insert(all / hosts);
+            if on_each.checked_mul(hosts) != Some(all) || self.has("hostfile") {
+                return Err(Error::input(
+                    "--num-processes must be the same number on each of --hosts; give --npernode alone",
+                ));
+            }
+        }
+        match (self.path[0].as_str(), each.filter(|&each| each != 1)) {
+            (_, None) => {}
+            ("kvcache", Some(each)) => self.add("instances", &[&each.to_string()]),
+            ("vectordb", Some(each)) if self.path[1] == "run" => {
+                let clients = self.take("concurrency").map_or(Ok(1), count)?;
+                self.add("concurrency", &[&clients.saturating_mul(each).to_string()]);
+            }
+            _ => self.notes.push("--npernode: no effect, since one process does this.".into()),
+        }
+        Ok(())
+    }
+
     /// Flags that stand for others.
     fn substitute(&mut self) -> Result<()> {
+        self.substitute_config()?;
+        self.substitute_processes()?;
+        if let Some(count) = self.take("rag-num-docs") {
+            self.add("params", &[&format!("rag.documents={}", count.join(""))]);
+        }
+        let root = self.values("params").find_map(|it| it.strip_prefix("storage.storage_root="));
+        if let Some(bucket) = root.filter(|root| root.contains("://")).map(String::from)
+            && !["data-dir", "checkpoint-folder"].iter().any(|name| self.has(name))
+        {
+            self.is_foreign = true;
+            self.add("data-dir", &[&bucket]);
+        }
         if self.take("subset").is_some() {
             self.add("params", &["checkpoint.mode=subset"]);
         }
@@ -231,11 +315,16 @@ impl Line<'_> {
         let value = |name: &str| {
             self.flags.iter().find(|flag| flag.name == name).map(|flag| flag.values.join(" "))
         };
+        if value("mode").is_some_and(|mode| mode == "sweep") {
+            return Err(Error::input(
+                "mlpstorage's --mode sweep tunes the search by its own script; give \
+                 --target-recall, or several sizes as --search-list",
+            ));
+        }
         let needs = [
-            ("vectordb run", "batch-size", "1"),
-            ("vectordb run", "mode", "timed"),
+            ("vectordb run", "vdb-engine", "milvus"),
+            ("vectordb datasize", "index-type", "DISKANN"),
             ("vectordb datagen", "vector-dtype", "FLOAT_VECTOR"),
-            ("kvcache run", "num-processes", "1"),
         ];
         let own = needs.into_iter().filter(|need| need.0 == self.path.join(" ")).chain([(
             "",
@@ -247,9 +336,10 @@ impl Line<'_> {
         }) {
             return Err(Error::input(format!("mlpstorage's --{name} can only be {only} here")));
         }
-        if let Some(name) = REFUSED.split(' ').find(|name| self.has(name)) {
+        if let Some(name) = REFUSED.into_iter().find(|name| self.has(name)) {
             return Err(Error::input(format!(
-                "mlpstorage's --{name} is not supported; leave it out"
+                "mlpstorage's --{name} changes the users during a trial, which feedbench cannot; \
+                 --find-users searches for the most"
             )));
         }
         let is_bucket = ["data-dir", "checkpoint-folder"]

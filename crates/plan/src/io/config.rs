@@ -26,6 +26,9 @@ pub fn pci_address(text: &str) -> Option<String> {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct DeviceConfig {
     pub devices: Vec<String>,
+    /// Why the files' devices cannot be used. Other tools' files list devices in other ways, which
+    /// is no mistake while nothing asks for them.
+    unusable: Option<Error>,
     pub blacklist: Vec<String>,
 }
 
@@ -63,8 +66,10 @@ impl DeviceConfig {
                     "pci_addr",
                 )
             };
-            self.devices =
-                devices.as_array().ok_or_else(malformed)?.iter().map(of).collect::<Result<_>>()?;
+            let entries = devices.as_array().ok_or_else(malformed);
+            let found: Result<Vec<_>> = entries.and_then(|all| all.iter().map(of).collect());
+            self.unusable = found.as_ref().err().cloned();
+            self.devices = found.unwrap_or_default();
         }
         let prefix =
             file.get("xnvme").and_then(|table| table.get("driver")?.get("prefix")?.as_str());
@@ -94,6 +99,9 @@ impl DeviceConfig {
 
     /// Those that were named; or else the files' devices that are not blacklisted.
     pub fn targets(&self, named: Vec<String>) -> Result<Vec<String>> {
+        if let Some(error) = self.unusable.as_ref().filter(|_| named.is_empty()) {
+            return Err(error.clone());
+        }
         let listed = self.devices.iter().filter(|device| !self.blacklist.contains(device)).cloned();
         let in_full = |name: String| pci_address(&name).unwrap_or(name);
         let targets: Vec<String> = if named.is_empty() {
@@ -129,7 +137,10 @@ mod tests {
         let error =
             |text: &str| DeviceConfig::default().add_file(text.as_bytes()).unwrap_err().to_string();
         assert!(error("\n[[devices]\n").starts_with("line 2"));
-        assert!(error("[[devices]]\npci = 1").contains("pci_addr"));
+        let mut others = DeviceConfig::default();
+        others.add_file(b"[[devices]]\npci_addr = '01:00.0'\n[[devices]]\npci = 1").unwrap();
+        assert!(others.targets(Vec::new()).unwrap_err().to_string().contains("pci_addr"));
+        assert_eq!(others.targets(vec!["a".into()]).unwrap(), ["a"]);
         assert!(error("xnvme.driver.prefix = 'PCI_BLACKLIST=nvme0'").contains("'nvme0'"));
         assert!(!error(&format!("a = {}", "[".repeat(100_000))).is_empty());
     }

@@ -219,7 +219,7 @@ fn sweep(with: &mut With, setting: &Setting) -> Checked<Vec<Action>> {
         .config
         .devices
         .targets(with.list("targets"))
-        .map_err(|_| Mistake::lacking("[[devices]]"))?;
+        .map_err(|_| Mistake::lacking("[[devices]] that each have a pci_addr"))?;
     let engine = engine(&with.or("tool", "xnvmeperf")?, with)?;
     let is_gpu_initiated = engine == "xnvmeperf-cuda-run";
     let cores =
@@ -267,7 +267,7 @@ fn one_run(tool: &str, with: &mut With, setting: &Setting) -> Checked<Vec<Action
         .config
         .devices
         .targets(with.list("devices"))
-        .map_err(|_| Mistake::lacking("[[devices]]"))?;
+        .map_err(|_| Mistake::lacking("[[devices]] that each have a pci_addr"))?;
     targets.truncate(
         with.counts("ndevs")?
             .pop()

@@ -34,7 +34,7 @@ impl Plan {
             return Err(suggest::unknown("step", name, &names).within(&document.origin));
         }
         let setting = Setting { document, config, catalog };
-        let templates = Templates::new(&config.values);
+        let templates = Templates::new(&config.values, &config.left_out);
         let write = |text: String| {
             NamedTempFile::new().and_then(|file| std::fs::write(&file, text).map(|()| file))
         };

@@ -13,14 +13,16 @@ use feedbench_core::record::{Code, Metrics, Phase, Warning};
 use feedbench_core::stats::ratio;
 use feedbench_core::units::{GIB, show_number, show_rate, show_size};
 use feedbench_core::{Error, Result, clock};
+use feedbench_extents::Index;
 use feedbench_gpu::Cufile;
 use feedbench_harness::budget::{Budget, Demand};
 use feedbench_harness::diagnosis::Probing;
 use feedbench_harness::effort::Effort;
 use feedbench_harness::evidence::{FILES_SAMPLED, Meters};
+use feedbench_harness::listing::Listing;
 use feedbench_harness::site::start_reactors;
 use feedbench_harness::targets::mapping::{Unmounted, read_map};
-use feedbench_harness::volume::refusal;
+use feedbench_harness::volume::{Volume, refusal};
 use feedbench_harness::{Job, caches, program};
 use feedbench_host::cpus::{self, Cpus};
 use feedbench_host::direct;
@@ -39,12 +41,41 @@ use std::sync::atomic::Ordering;
 /// Starting and ending a back end's threads would be much of a shorter one's cost.
 const LEAST_SECONDS_COSTED: f64 = 0.05;
 
+/// Looks at the files' sizes where they are at hand, and reads none.
 pub fn preview(plan: &Load, job: &mut Job) -> Result<()> {
-    if let (Some(_), Some(path)) = (&plan.device, &plan.extent_map) {
-        read_map(path)?;
-    }
     job.record.metrics = Metrics::default().with(metric::BATCH_SIZE, plan.batch_size);
+    let index = match (&plan.device, &plan.extent_map, &plan.data_dir) {
+        (Some(_), Some(path), _) => read_map(path)?.index,
+        (None, _, Some(folder)) if folder.is_dir() => {
+            // A workflow may yet fill the folder.
+            let Ok(listing) = Listing::of(&Volume::Mounted, folder, &plan.patterns, job) else {
+                return job.check_interrupt();
+            };
+            Index { names: listing.names, sizes: listing.sizes }
+        }
+        _ => return Ok(()),
+    };
+    let batches = Batches::new(plan, &index, rustix::param::page_size() as u64);
+    let cpus = Cpus::choose(Some(plan.cpus), None)?;
+    for &backend in plan.backends.iter().filter(|backend| !backend.is_filperf()) {
+        let reactors = if backend == Backend::Posix { 1 } else { cpus.usable };
+        buffers_for_each(&batches, &index, reactors, job)?;
+    }
     Ok(())
+}
+
+/// The buffers that each of so many reactors needs for a batch, if the memory holds them.
+fn buffers_for_each(batches: &Batches, index: &Index, reactors: usize, job: &Job) -> Result<u64> {
+    let held = batches.most_buffers(index, reactors);
+    let needed = held.saturating_mul(batches.transfer_bytes * reactors as u64);
+    let available = job.share.available_memory().unwrap_or(u64::MAX);
+    if needed > available / 4 * 3 {
+        let [needed, available] = [needed, available].map(|bytes| show_size(bytes as f64));
+        return Err(Error::input(format!(
+            "a batch takes up to {needed}, and {available} of memory is available; lower --batch-size"
+        )));
+    }
+    Ok(held)
 }
 
 /// Refuses what cannot work, before the long look at the files.
@@ -272,16 +303,9 @@ impl Runner<'_> {
         job: &mut Job,
     ) -> Result<Reactors> {
         let count = if backend == Backend::Posix { 1 } else { self.cpus.usable };
-        let held = self.batches.most_buffers(&self.source.map.index, count);
+        let held = buffers_for_each(&self.batches, &self.source.map.index, count, job)?;
         let each = self.batches.transfer_bytes;
-        let needed = held.saturating_mul(each * count as u64);
         let available = job.share.available_memory().unwrap_or(u64::MAX);
-        if needed > available / 4 * 3 {
-            let [needed, available] = [needed, available].map(|bytes| show_size(bytes as f64));
-            return Err(Error::input(format!(
-                "a batch takes up to {needed}, and {available} of memory is available; lower --batch-size"
-            )));
-        }
         // Small batches would otherwise stay in the processor's cache.
         let rotation = (2 * cpus::last_level_cache_bytes().unwrap_or(0)).min(available / 4)
             / each

@@ -42,6 +42,9 @@ struct ConfigurationFlags {
     /// Users to simulate [default: the option's]
     #[arg(long, value_name = "N")]
     num_users: Option<String>,
+    /// Play this many of the reference's processes on each host, each with those users and tiers [default: 1]
+    #[arg(long, value_name = "N", value_parser = units::parse_count)]
+    instances: Option<u64>,
     /// The simulated GPU tier, in GiB or with a unit [default: 0]
     #[arg(long, value_name = "SIZE")]
     gpu_mem_gb: Option<String>,
@@ -106,6 +109,7 @@ impl ConfigurationFlags {
             model: self.model,
             settings,
             scale: self.scale,
+            instances: self.instances,
             single: false,
         })
     }
@@ -134,7 +138,7 @@ struct LoadFlags {
     /// What --p95 bounds: a whole request, or the read of one object [default: request]
     #[arg(long, value_name = "request|read", requires = "find_users", value_parser = Latency::from_str)]
     latency: Option<Latency>,
-    /// Replay BurstGPT CSV or ShareGPT JSON: files, or a folder of them
+    /// Replay a trace of BurstGPT, Azure, Mooncake or ShareGPT: files, or a folder of them
     #[arg(long, value_name = "FILE", num_args = 1.., aliases = ["burst-trace-path", "dataset-path"], conflicts_with_all = ["closed_loop", "find_users"])]
     trace: Vec<PathBuf>,
     /// Divide the gaps between timestamps by this; 0 replays as fast as requests are served

@@ -29,7 +29,8 @@ fn closed(holds: bool, message: String, remedy: &str) -> Finding {
 }
 
 fn changes(made: &Configuration) -> Vec<Breach> {
-    let Ok(mut preset) = Selection::of(made.option, made.scale).resolve() else {
+    let usual = Selection { instances: made.instances, ..Selection::of(made.option, made.scale) };
+    let Ok(mut preset) = usual.resolve() else {
         return Vec::new();
     };
     let mut preset = preset.swap_remove(0);

@@ -52,6 +52,7 @@ impl Description for Records {
                 "index_type",
                 "cached_nodes",
                 "top_k",
+                "batch_size",
                 "dataset.vectors",
                 "dataset.dimension",
                 "dataset.distribution",

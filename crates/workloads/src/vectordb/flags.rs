@@ -221,6 +221,9 @@ pub struct RunFlags {
     /// Exit with 3 unless the run reaches --target-recall (pass), or keeps a division's rules
     #[arg(long, value_name = "LEVEL")]
     require: Option<Requirement>,
+    /// Queries in each request; --concurrency then counts requests [default: 1]
+    #[arg(long, value_name = "N", help_heading = "Milvus", requires = "milvus", value_parser = parse_count)]
+    batch_size: Option<u64>,
     /// Count the reads of this block device, such as nvme0n1, as the server's
     #[arg(long, value_name = "NAME", help_heading = "Milvus", requires = "milvus")]
     device: Option<PathBuf>,
@@ -282,6 +285,7 @@ impl Flags for Command {
                     beam_width: flags.beam_width,
                     cached_nodes: flags.cache_nodes,
                     concurrency: flags.concurrency,
+                    batch_size: flags.batch_size,
                     runs: flags.runs,
                     run_seconds: flags.duration,
                     run_queries: flags.queries,

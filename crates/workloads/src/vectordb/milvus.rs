@@ -7,6 +7,7 @@ use super::metric;
 use super::plan::{Datagen, IndexType, Milvus, Place, Run};
 use super::recipe::Recipe;
 use feedbench_core::clock::{self, Nanos};
+use feedbench_core::record::Code;
 use feedbench_core::units::show_count;
 use feedbench_core::{Error, Result};
 use feedbench_harness::Job;
@@ -72,6 +73,18 @@ fn build_of(plan: &Datagen, recipe: &Recipe) -> String {
     )
 }
 
+/// Milvus 2.5 and older put their own settings in place of DISKANN's. A later 2.x stopped that.
+fn warn_of_overrides(collection: &Collection, kind: IndexType, job: &mut Job) {
+    let version = &collection.server.version;
+    if kind == IndexType::Diskann && version.trim_start_matches('v').starts_with("2.") {
+        let message = format!(
+            "Milvus {version} may build DISKANN with the degree and list of its milvus.yaml, 56 and 100 \
+             by default, in place of those asked for. Up to 2.5 it does; set common.DiskIndex there."
+        );
+        job.warn(Code::ServerOverrides, message);
+    }
+}
+
 fn made_otherwise(name: &str, label: &str) -> Error {
     Error::input(format!(
         "the collection '{name}' was made otherwise ({label}); give --force to replace it, or another --collection"
@@ -116,6 +129,7 @@ pub fn fill(
     let dimension = recipe.dimension;
     let shards = plan.shards_for(recipe.vectors);
     let label = label_of(dataset) + &build_of(plan, recipe);
+    warn_of_overrides(&collection, kind, job);
     // Afresh, since hours may have passed.
     let found =
         step(&collection, "describing the collection", (io_timeout, job), |step| step.describe())?;
@@ -163,6 +177,7 @@ pub struct Remote {
     collection: Arc<Collection>,
     pub index_type: IndexType,
     clients: u64,
+    batch_size: usize,
     device: Option<Device>,
     io_timeout: Nanos,
 }
@@ -196,12 +211,14 @@ impl Remote {
             }
             Some(Description { index_type: None, .. }) => "has no index".into(),
             Some(Description { index_type: Some(index_type), .. }) => {
+                warn_of_overrides(&collection, index_type, job);
                 step(&collection, "indexing", (io_timeout, job), |step| step.await_index())?;
                 step(&collection, "loading", (io_timeout, job), |step| step.load())?;
                 return Ok(Self {
                     collection,
                     index_type,
                     clients: plan.concurrency,
+                    batch_size: plan.batch_size.unwrap_or(1) as usize,
                     device,
                     io_timeout,
                 });
@@ -229,6 +246,7 @@ impl Engine for Remote {
         let collection = self.collection.clone();
         let kind = self.index_type;
         let clients = self.clients;
+        let batch_size = self.batch_size;
         let asked = query_run.clone();
         job.barrier()?;
         let device = self.device.clone();
@@ -240,7 +258,7 @@ impl Engine for Remote {
                 watch.begin(stage, 0);
                 let counted = || device.as_ref()?.reads();
                 let before = counted();
-                let query_stats = collection.search(kind, &asked, clients, watch)?;
+                let query_stats = collection.search(kind, &asked, clients, batch_size, watch)?;
                 let since = |(now, before): ([u64; 2], [u64; 2])| Reads {
                     count: now[0].saturating_sub(before[0]),
                     bytes: now[1].saturating_sub(before[1]),

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 pub const MOST_USERS: u64 = 100_000;
 const MOST_WORKERS: u64 = 500;
+const MOST_INSTANCES: u64 = 64;
 /// Scaled objects fill whole blocks, so that a device moves no more than is counted.
 const BLOCK_BYTES: u64 = 4 * KIB;
 const LARGEST_TIER_BYTES: u64 = 1 << 46;
@@ -40,6 +41,10 @@ pub struct Configuration {
     pub model: String,
     pub architecture: Architecture,
     pub scale: f64,
+    /// The reference's processes that this host plays, if several. The users, the tiers and the
+    /// allocations are those of all of them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub instances: Option<u64>,
     pub users: u64,
     pub personas: Personas,
     pub gpu_bytes: u64,
@@ -111,7 +116,7 @@ impl Configuration {
 
     /// How many requests are served at one time.
     pub fn workers(&self) -> u64 {
-        self.users.min(MOST_WORKERS)
+        self.users.min(MOST_WORKERS * self.instances.unwrap_or(1))
     }
 
     pub fn profiles(&self, seed: u64) -> impl Iterator<Item = Profile> {
@@ -131,6 +136,7 @@ pub struct Selection {
     /// From the file, `--params` and flags; the last of a key counts.
     pub settings: Vec<Setting>,
     pub scale: Option<f64>,
+    pub instances: Option<u64>,
     /// Without `options`, take only the one that suits the model.
     pub single: bool,
 }
@@ -207,6 +213,15 @@ impl Selection {
         }
         let tiers_kept = (made.gpu_bytes, made.memory_bytes) == (0, memory_bytes);
         made.name = (tiers_kept && made.model == closed.model).then(|| closed.name.into());
+        if let Some(instances) = self.instances.filter(|&count| count != 1) {
+            let most = MOST_INSTANCES.min(MOST_USERS / made.users);
+            keys::in_range(instances, 1..=most).map_err(|error| error.within("--instances"))?;
+            made.instances = Some(instances);
+            made.users *= instances;
+            made.gpu_bytes *= instances;
+            made.memory_bytes *= instances;
+            made.allocations *= instances;
+        }
         Ok(made)
     }
 }

@@ -1,7 +1,7 @@
 //! BurstGPT's and Azure's tables: a row for each request, with its tokens and perhaps its time.
 
 use super::text::{Text, plain};
-use super::{Row, Skip};
+use super::{LATEST_TIME, Row, Skip, advance};
 use crate::kvcache::plan::MOST_TOKENS;
 use feedbench_core::units::show_count;
 use feedbench_core::{Error, Result, stats};
@@ -11,10 +11,6 @@ use std::ops::Range;
 const SEPARATORS: [u8; 4] = *b",;\t|";
 /// Titles and notes may stand above the header.
 const LAST_HEADER_LINE: usize = 50;
-/// Logs are written a little out of order. Such a row is replayed at once.
-const LONGEST_STEP_BACK_SECONDS: f64 = 5.0;
-/// Nanoseconds since 1970 fit, and no sum of gaps is infinite.
-const LATEST_TIME: f64 = 1e19;
 /// The years 2000 to 2099, as spreadsheets number their days.
 const SERIAL_DATES: Range<f64> = 36_526.0..73_051.0;
 /// As days, this is over an hour between requests; as seconds, twenty requests in each.
@@ -139,14 +135,7 @@ impl Header {
             let time = time.ok_or_else(|| {
                 format!("Timestamp is '{}', not seconds or an ISO date", shortened(text))
             })?;
-            let latest = clock.unwrap_or(time);
-            if time < latest - LONGEST_STEP_BACK_SECONDS {
-                return Err(format!(
-                    "Timestamp {time} comes after {latest}; sort the rows by time"
-                ));
-            }
-            gap_seconds = (time - latest).max(0.0);
-            *clock = Some(time.max(latest));
+            gap_seconds = advance(clock, time)?;
         }
         Ok(Row { gap_seconds, context_tokens, output_tokens, ..Row::default() })
     }

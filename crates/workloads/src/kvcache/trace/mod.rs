@@ -1,6 +1,7 @@
-//! Recorded requests: BurstGPT's CSV and ShareGPT's JSON, checked whole before the first trial.
+//! Recorded requests, as tables or as conversations, checked whole before the first trial.
 
 mod burstgpt;
+mod mooncake;
 mod sharegpt;
 #[cfg(test)]
 mod tests;
@@ -21,6 +22,10 @@ use std::sync::{Arc, mpsc};
 use text::Text;
 
 const EXTENSIONS: [&str; 5] = ["csv", "tsv", "json", "jsonl", "ndjson"];
+/// Logs are written a little out of order. Such a row is replayed at once.
+const LONGEST_STEP_BACK_SECONDS: f64 = 5.0;
+/// Nanoseconds since 1970 fit, and no sum of gaps is infinite.
+const LATEST_TIME: f64 = 1e19;
 const SKIPS_NAMED: usize = 3;
 /// A thread of its own reads this far ahead, so that no reactor waits for the trace's disk.
 const ROWS_AHEAD: usize = 16_384;
@@ -41,6 +46,23 @@ pub type Rows = Box<dyn Iterator<Item = Result<Row>> + Send>;
 
 /// A row that cannot be replayed: where it is, and why.
 type Skip = String;
+
+/// Moves `clock`, the latest time so far, on to a row's time, and returns the gap.
+fn advance(clock: &mut Option<f64>, time: f64) -> Result<f64, String> {
+    let latest = clock.unwrap_or(time);
+    if time.abs() > LATEST_TIME {
+        return Err(format!("Timestamp {time:e} is no time"));
+    }
+    if time < latest - LONGEST_STEP_BACK_SECONDS {
+        return Err(format!("Timestamp {time} comes after {latest}; sort the rows by time"));
+    }
+    *clock = Some(time.max(latest));
+    Ok((time - latest).max(0.0))
+}
+
+fn read_table(text: Text, each: impl FnMut(Result<Row, Skip>) -> Result<()>) -> Result<()> {
+    if mooncake::is_its(&text) { mooncake::read(text, each) } else { burstgpt::read(text, each) }
+}
 
 #[derive(Default)]
 pub struct Survey {
@@ -72,11 +94,14 @@ impl Survey {
                 }
                 job.check_interrupt()
             };
-            let is_json = read_file(&path, trace.most_conversations, &mut conversations, note)?;
-            survey.tables.extend((!is_json).then_some(path));
+            let has_conversations =
+                read_file(&path, trace.most_conversations, &mut conversations, note)?;
+            survey.tables.extend((!has_conversations).then_some(path));
         }
         if !survey.tables.is_empty() && !conversations.is_empty() {
-            return Err(Error::input("--trace takes either CSV or JSON files, not both"));
+            return Err(Error::input(
+                "--trace takes either tables of requests or conversations, not both",
+            ));
         }
         let skips = survey.first_skips.join("; ");
         if survey.rows == 0 {
@@ -151,7 +176,7 @@ impl Survey {
         let cycle = move |sender: &mpsc::SyncSender<Result<Row>>| {
             let mut sent = 0;
             for path in &paths {
-                burstgpt::read(Text::open(path)?, |row| {
+                read_table(Text::open(path)?, |row| {
                     let Ok(row) = row else { return Ok(()) };
                     sent += 1;
                     sender.send(Ok(row)).map_err(|_| Error::interrupted())
@@ -170,7 +195,7 @@ impl Survey {
     }
 }
 
-/// Hands each row to `note`, and tells whether the file is JSON. If so, it adds to `conversations`.
+/// Hands each row to `note`, and tells whether the file has conversations. If so, it adds to `conversations`.
 pub fn read_file(
     path: &Path,
     most_conversations: u64,
@@ -178,12 +203,12 @@ pub fn read_file(
     note: impl FnMut(Result<Row, Skip>) -> Result<()>,
 ) -> Result<bool> {
     let text = Text::open(path)?;
-    let is_json = text.is_json();
-    let read = match is_json {
+    let has_conversations = text.is_json() && !mooncake::is_its(&text);
+    let read = match has_conversations {
         true => sharegpt::read(text, most_conversations, conversations, note),
-        false => burstgpt::read(text, note),
+        false => read_table(text, note),
     };
-    read.map(|()| is_json).map_err(|error| error.within(path.display()))
+    read.map(|()| has_conversations).map_err(|error| error.within(path.display()))
 }
 
 fn list_files(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {

@@ -165,3 +165,17 @@ fn a_code_page_is_refused_with_its_line() {
     let error = read(b"[\n{\"id\": \"caf\xe9\"}]").unwrap_err().to_string();
     assert!(error.contains("invalid unicode code point at line 2"), "{error}");
 }
+
+#[test]
+fn mooncake_counts_milliseconds_and_bailian_seconds() {
+    for (more, time) in [("", "1500"), (r#""chat_id": 7, "#, "1.5")] {
+        let line = |time, input| {
+            format!(r#"{{{more}"timestamp": {time}, "input_length": {input}, "output_length": 4}}"#)
+        };
+        let text = [line("0", 1000), String::new(), line(time, 1400), line(time, -1)].join("\r\n");
+        let (rows, warning) = read(utf16(&text)).unwrap();
+        let last = (rows.len(), rows[1].gap_seconds, rows[1].context_tokens, rows[1].output_tokens);
+        assert_eq!(last, (2, 1.5, 1400, 4));
+        assert!(warning.unwrap().contains("line 4: it lacks a count"));
+    }
+}

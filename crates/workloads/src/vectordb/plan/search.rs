@@ -30,6 +30,7 @@ pub struct SearchOptions {
     pub beam_width: Option<u64>,
     pub cached_nodes: Option<u64>,
     pub concurrency: Option<u64>,
+    pub batch_size: Option<u64>,
     pub runs: Option<u64>,
     pub run_seconds: Option<f64>,
     pub run_queries: Option<u64>,
@@ -50,6 +51,9 @@ pub struct Run {
     pub beam_width: u64,
     pub cached_nodes: u64,
     pub concurrency: u64,
+    /// The queries in each request to Milvus, if they are several.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub batch_size: Option<u64>,
     pub runs: u64,
     /// A run ends at whichever of the two comes first.
     pub run_seconds: Option<f64>,
@@ -93,6 +97,7 @@ impl SearchOptions {
             // Milvus gets the reference's one client.
             concurrency: within("--concurrency", self.concurrency, 1..=16_384)?
                 .unwrap_or(if place.milvus.is_some() { 1 } else { 64 }),
+            batch_size: within("--batch-size", self.batch_size, 1..=1024)?.filter(|&size| size > 1),
             runs: within("--runs", self.runs, 1..=1000)?.unwrap_or(if lists.len() > 1 {
                 1
             } else {

@@ -25,6 +25,12 @@ fn is_unfinished_run(folder: &Path) -> bool {
         && !folder.join(mlperf::SUMMARY).exists()
 }
 
+/// Other programs write a statistics.json too.
+fn is_of_vector_search(file: &Path) -> bool {
+    let bytes = bytes_of(file).and_then(Result::ok).unwrap_or_default();
+    feedbench_plan::syntax::decode(&bytes).is_ok_and(|text| text.contains("throughput_qps"))
+}
+
 /// Whether a file that a search comes upon is a record, or a summary of the reference's.
 fn is_result(file: &Path) -> bool {
     let folder = file.parent().unwrap_or(file);
@@ -35,6 +41,7 @@ fn is_result(file: &Path) -> bool {
         Some(mlperf::STATISTICS) => {
             folder.parent().is_some_and(|above| above.ends_with("run"))
                 && !folder.join(mlperf::SUMMARY).exists()
+                && is_of_vector_search(file)
         }
         _ => false,
     }

@@ -38,7 +38,8 @@ fn a_point_that_may_group_thousands_is_refused() {
     for (key, cause) in
         [("num_files_train", "not a whole number"), ("record_length_bytes", "ambiguous")]
     {
-        fs::write(feedbench.path("a.yaml"), format!("dataset:\n  {key}: 50.000\n")).unwrap();
+        fs::write(feedbench.path("a.yaml"), format!("# Not 50.0\ndataset:\n  {key}: 50.000\n"))
+            .unwrap();
         let datagen = feedbench.run("training datagen -m retinanet -c a.yaml --data-dir data");
         datagen.assert_error(2, &[key, "'50.000'", cause]);
     }
@@ -72,9 +73,11 @@ fn two_hosts_as_schedulers_list_them_share_four_accelerators() {
         assert!(said.contains(names) && said.contains(&format!("counts={counts}")), "{said}");
     }
     // The first option has 200 users in each of the reference's processes.
-    for (processes, users) in [("-np 2", 200), ("--npernode 4", 800)] {
-        let run =
-            "closed kvcache run --hosts alpha beta --cache-dir kv --mpi-bin ./mpirun --dry-run";
+    let run = "closed kvcache run --cache-dir kv --mpi-bin ./mpirun --dry-run --hosts";
+    feedbench.run(&format!("{run} alpha alpha beta -np 3")).assert_error(2, &["same number"]);
+    for (processes, users) in
+        [("alpha beta -np 2", 200), ("gpu[1-2] -np 2", 200), ("alpha beta --npernode 4", 800)]
+    {
         let record = feedbench.record(&format!("{run} {processes}")).json;
         assert_eq!(record["plan"]["configurations"][0]["users"], users);
         assert_eq!(record["conformance"]["parameters"], "closed");
@@ -115,7 +118,9 @@ fn parts_of_cijoes_configuration_fail_only_the_step_that_uses_them() {
         feedbench.run("workflow lint -c a.toml a.yaml")
     };
     assert_eq!(lint("ls {{ config.devices[0].uri }}").code, Some(0));
-    lint("cat {{ config.images.base.seed }}").assert_error(2, &["seed needs CIJOE's resources"]);
+    for used in ["config.images.base.seed", "config.images['base'].seed | default('other')"] {
+        lint(&format!("cat {{{{ {used} }}}}")).assert_error(2, &["seed needs CIJOE's resources"]);
+    }
 }
 
 #[test]

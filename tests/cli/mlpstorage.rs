@@ -47,6 +47,10 @@ fn the_lines_of_v2_and_v3_give_the_plan_of_our_own() {
             "training datagen -m unet3d --param storage.storage_root=s3://b/p --dry-run",
             "training datagen -m unet3d --data-dir s3://b/p --dry-run",
         ),
+        (
+            "training datagen -m unet3d -p storage.storage_root=s3://b/p storage.storage_options.endpoint_url=http://127.0.0.1:9 --dry-run",
+            "training datagen -m unet3d --data-dir s3://b/p --data-endpoint http://127.0.0.1:9 --dry-run",
+        ),
     ] {
         assert_eq!(
             feedbench.record(theirs).json["plan"],

@@ -101,12 +101,27 @@ fn a_kv_cache_summary_gives_its_options_and_is_held_against_its_ranks() {
         })
     };
     let options = json!({"1": option(400.0), "2": option(350.0), "3": option(120.0)});
-    let summary = json!({"run_datetime": "20260603_120000", "host_count": 2, "trials_per_option": 3, "options": options});
+    let summary = json!({"run_datetime": "20260603_120000", "host_count": 2, "trials_per_option": 3, "options": options, "partial_failure": false});
     write(&feedbench, &format!("{run}/summary.json"), &summary);
     assert_eq!(validated(&feedbench, "a"), (Some(0), vec![]));
     let table = feedbench.run("report a --format csv").stdout;
     assert!([",400,", ",350,", ",120,"].iter().all(|rate| table.contains(rate)), "{table}");
     assert!(!table.contains("9000") && page(&feedbench).contains("350 tokens/s"));
+    let earlier = feedbench.run("validate a --round v2.0");
+    assert!(earlier.code == Some(3) && earlier.stdout.contains("this --round did not have"));
+    for (key, value) in [
+        ("/options/1/trial_count", json!(1)),
+        ("/options/2/aggregated_read_bandwidth_gbps", json!(-5)),
+        ("/partial_failure", json!(true)),
+    ] {
+        let mut broken = summary.clone();
+        *broken.pointer_mut(key).unwrap() = value;
+        write(&feedbench, "b/run/20260603_120000/summary.json", &broken);
+        assert_eq!(validated(&feedbench, "b").1, ["does_not_add_up"], "{key}");
+    }
+    // The file of another program is none of our business.
+    write(&feedbench, "a/run/other/statistics.json", &json!({"a": 1}));
+    assert_eq!(validated(&feedbench, "a"), (Some(0), vec![]));
 
     for (tokens, failures) in [(200.0, 0), (190.0, 1)] {
         let stats = json!({"tier_storage_read_bandwidth_gbps": 3.0, "tier_storage_write_bandwidth_gbps": 0.75, "storage_read_p95_ms": 777.0});

@@ -25,10 +25,10 @@ def test_a_host_without_an_iommu_gets_uio_and_a_warning(guest):
     [
         f"bdevperf -c CONFIG -m 0x3 {SPDK}",
         f"spdk_nvme_perf -c 0x3 {SPDK} -r trtype:PCIe traddr:{FIRST} -r trtype:PCIe traddr:{SECOND}",
-        f"xnvmeperf run --cpumask 0x3 {XNVME} --be upcie {FIRST} {SECOND}",
-        f"xnvmeperf run --cpumask 0x1 {XNVME} --be spdk {FIRST}",
-        f"xnvmeperf run --cpumask 0x1 {XNVME} --be upcie-cuda {FIRST} {SECOND}",
-        f"xnvmeperf run --cpumask 0x1 {XNVME} --be upcie-hip {FIRST}",
+        f"xnvmeperf run --cpumask 0x3 --nqueues 1 {XNVME} --be upcie {FIRST} {SECOND}",
+        f"xnvmeperf run --cpumask 0x1 --nqueues 1 {XNVME} --be spdk {FIRST}",
+        f"xnvmeperf run --cpumask 0x1 --nqueues 1 {XNVME} --be upcie-cuda {FIRST} {SECOND}",
+        f"xnvmeperf run --cpumask 0x1 --nqueues 1 {XNVME} --be upcie-hip {FIRST}",
         f"xnvmeperf cuda-run --nqueues 1 {XNVME} --be upcie-cuda {FIRST} {SECOND}",
     ],
 )

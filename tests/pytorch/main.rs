@@ -76,6 +76,24 @@ fn workers_share_files_of_many_samples_without_reading_any_twice() {
 }
 
 #[test]
+fn an_image_and_its_caption_are_read_as_one_sample() {
+    let feedbench = Feedbench::new(env!("CARGO_BIN_EXE_feedbench"), env!("CARGO_TARGET_TMPDIR"));
+    fs::create_dir(feedbench.path("data")).unwrap();
+    for image in 0..12 {
+        for (extension, bytes) in [("jpg", 10_000), ("txt", 100)] {
+            fs::write(feedbench.path(&format!("data/{image}.{extension}")), vec![7; bytes])
+                .unwrap();
+        }
+    }
+    let read = feedbench.record(&format!(
+        "{RUN} -m retinanet --io-mode buffered --params dataset.format=files reader.batch_size=3 \
+         reader.read_threads=2 train.epochs=1 train.computation_time=1ms"
+    ));
+    let figures = ["dataset_samples", "files_read", "read_bytes"];
+    assert_eq!(figures.map(|name| read.metric(name)), [12.0, 24.0, 12.0 * 10_100.0]);
+}
+
+#[test]
 fn a_run_that_is_cut_short_leaves_no_batch_to_the_next() {
     let feedbench = with_dataset(UNEVEN);
     // Each run ends while its workers are still starting, with its first batch asked for.

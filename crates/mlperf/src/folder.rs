@@ -129,6 +129,16 @@ impl<'a> Folder<'a> {
             folder.complain(&folder.summary_name, why);
             return None;
         };
+        let is_of_round = match round {
+            Some(Round::V1) => kind == Kind::Training,
+            Some(Round::V2) => kind.is_dlios(),
+            _ => true,
+        };
+        if !is_of_round {
+            folder
+                .complain(&folder.summary_name, "is of a benchmark that this --round did not have");
+            return None;
+        }
         folder.kind = kind;
         let metadata = format!("{}_{}_metadata.json", kind.stem(), folder.name());
         folder.metadata = folder.json(&metadata).unwrap_or_default();

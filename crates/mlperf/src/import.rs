@@ -75,7 +75,10 @@ pub fn import(summaries: &[PathBuf], round: Option<Round>, read: Reader) -> Coll
     for ((above, ..), mut runs) in siblings {
         runs.sort_by_key(|run| run.span[0]);
         // Each host's folder may have a copy of the summary.
-        runs.dedup_by(|a, b| run_folder(a) == run_folder(b) && a.summary == b.summary);
+        runs.dedup_by(|a, b| {
+            let [one, other] = [&a.summary, &b.summary].map(|all| all.get("metric").unwrap_or(all));
+            run_folder(a) == run_folder(b) && one == other
+        });
         for (source, first, record) in results(above, &runs) {
             match record {
                 Ok(record) => {

@@ -59,6 +59,7 @@ fn figures(stated: &Value, trials: Option<&[Vec<Value>]>, found: &mut Vec<String
         let sums: Option<Vec<f64>> = trials.and_then(|trials| trials.iter().map(sum).collect());
         let value = stated[key].as_f64();
         found.extend(value.is_none().then(|| format!("{key} is missing, or no number")));
+        found.extend(value.filter(|&value| value < 0.0).map(|_| format!("{key} is negative")));
         found.extend(mismatch(key, value, sums.as_deref().and_then(mean), EXACT));
         metrics.set(metric, value.map(|value| value * factor));
     }
@@ -68,10 +69,19 @@ fn figures(stated: &Value, trials: Option<&[Vec<Value>]>, found: &mut Vec<String
         ranks.filter_map(|rank| rank["cache_stats"]["storage_read_p95_ms"].as_f64()).collect();
     let read_p95 = stated["aggregated_storage_read_p95_ms"].as_f64().or(stats::max(&of_ranks));
     metrics.set(metric::READ_P95_SECONDS, read_p95.map(|milliseconds| milliseconds / 1e3));
-    if stated["partial_failure"] == true {
-        found.push("some of its ranks left no result".into());
-    }
     metrics
+}
+
+/// Says what an option lacks of the ranks and trials that the whole run should have.
+fn gaps(whole: &Value, stated: &Value) -> Vec<String> {
+    let counts = [("trial_count", "trials_per_option"), ("rank_count", "total_ranks")];
+    let unequal = counts.into_iter().filter_map(|(own, all)| {
+        let (has, needs) = stated[own].as_u64().zip(whole[all].as_u64())?;
+        (has != needs).then(|| format!("{own} is {has}, and {all} is {needs}"))
+    });
+    let is_partial = stated["partial_failure"] == true
+        || stated["missing_files"].as_array().is_some_and(|files| !files.is_empty());
+    unequal.chain(is_partial.then(|| "some of its ranks left no result".into())).collect()
 }
 
 /// CLOSED fixes the options, whatever the arguments say.
@@ -101,7 +111,7 @@ pub fn record(run: &Folder) -> Result<Record> {
     for made in &plan.configurations {
         let trials = trials_of(run, made.option, stated(made.option));
         untold.extend(trials.is_none().then_some("figures_of_ranks"));
-        let mut found = Vec::new();
+        let mut found = gaps(&run.summary, stated(made.option));
         let metrics = figures(stated(made.option), trials.as_deref(), &mut found);
         let found = found.into_iter().map(|text| format!("option {}: {text}.", made.option));
         record.warnings.extend(found.map(|message| Warning::new(Code::DoesNotAddUp, message)));
@@ -117,6 +127,10 @@ pub fn record(run: &Folder) -> Result<Record> {
             seconds: 0.0,
             metrics: metrics.with(metric::OPTION, made.option),
         });
+    }
+    if run.summary["partial_failure"] == true && record.warnings.is_empty() {
+        let message = "Its summary says that some ranks left no result.";
+        record.warnings.push(Warning::new(Code::DoesNotAddUp, message));
     }
     let place = Surroundings { real_storage: true, ..Surroundings::default() };
     let conformance = check(&plan, &place, Observed::default());

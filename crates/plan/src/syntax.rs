@@ -70,16 +70,15 @@ pub fn parse_yaml<T: DeserializeOwned>(text: &str) -> Result<T> {
 
 /// YAML reads `50.000` as 50, where a person may mean 50,000. Only a key's own parser knows whether
 /// decimals make sense, so in these parts of `text` such a number becomes the text that was written.
+/// An equal number elsewhere in them gets that spelling too, which at worst is refused.
 pub fn restore_three_decimals<'a>(parts: impl IntoIterator<Item = &'a mut Value>, text: &str) {
     let written: HashSet<&str> = text.split(|c: char| !c.is_ascii_digit() && c != '.').collect();
     let mut waiting: Vec<&mut Value> = parts.into_iter().collect();
     while let Some(value) = waiting.pop() {
         let number = value.as_f64().filter(|_| value.is_f64());
-        let spelling = number.map(|number| format!("{number:.3}")).filter(|spelling| {
-            written.contains(&**spelling)
-                && !written.contains(&*value.to_string())
-                && spelling.parse().ok() == number
-        });
+        let spelling = number
+            .map(|number| format!("{number:.3}"))
+            .filter(|spelling| written.contains(&**spelling) && spelling.parse().ok() == number);
         match (value, spelling) {
             (value, Some(spelling)) => *value = spelling.into(),
             (Value::Array(items), _) => waiting.extend(items),

@@ -113,6 +113,8 @@ mod tests {
         let amounts = [system.rack_units, system.watts, system.capacity_bytes];
         assert_eq!(amounts, [5.0, 3500.0, 1.5 * 2f64.powi(40)].map(Some));
         assert_eq!(system.name.as_deref(), Some("lab"));
+        let unclear = System::from_file(text.replace("1.5", "1,200").as_bytes(), "f");
+        assert!(unclear.unwrap_err().to_string().contains("1,200"));
     }
 
     #[test]

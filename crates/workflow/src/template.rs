@@ -18,7 +18,6 @@ pub struct Templates {
     engine: Arc<Environment<'static>>,
     roots: Value,
     context: minijinja::Value,
-    left_out: Vec<String>,
 }
 
 struct Bounded(Vec<u8>);
@@ -93,6 +92,25 @@ pub fn needs_resources(value: &Value) -> bool {
     }
 }
 
+/// Puts an error in the place of each value that is left out. Were it undefined, `default` and
+/// `is defined` would pass over it in silence.
+fn with_left_out(value: &Value, path: &str, left_out: &[String]) -> minijinja::Value {
+    let below: Vec<&str> = left_out.iter().filter_map(|key| key.strip_prefix(path)).collect();
+    let Some(table) = value.as_object().filter(|_| !below.is_empty()) else {
+        return minijinja::Value::from_serialize(value);
+    };
+    let kept = table.iter().map(|(name, value)| {
+        (name.as_str(), with_left_out(value, &format!("{path}{name}."), left_out))
+    });
+    let errors = below.into_iter().filter(|name| !name.contains('.')).map(|name| {
+        let why = format!(
+            "{path}{name} needs CIJOE's resources, which feedbench does not have; give it a path"
+        );
+        (name, minijinja::Error::new(ErrorKind::InvalidOperation, why).into())
+    });
+    kept.chain(errors).collect()
+}
+
 impl Templates {
     /// `left_out` has the keys that were taken out of `config` because they need `resources`.
     pub fn new(config: &Value, left_out: &[String]) -> Self {
@@ -113,12 +131,8 @@ impl Templates {
         let env: Map<String, Value> =
             std::env::vars_os().map(|(name, value)| (text(name), text(value).into())).collect();
         let roots = json!({"config": config, "local": {"env": env, "hostname": feedbench_host::inventory::host_name()}});
-        Self {
-            engine: engine.into(),
-            context: minijinja::Value::from_serialize(&roots),
-            roots,
-            left_out: left_out.into(),
-        }
+        let left_out: Vec<String> = left_out.iter().map(|key| format!("config.{key}")).collect();
+        Self { engine: engine.into(), context: with_left_out(&roots, "", &left_out), roots }
     }
 
     /// The first dotted name in the template that leads nowhere, with the nearest that does.
@@ -132,11 +146,6 @@ impl Templates {
             .collect();
         names.sort();
         names.iter().find_map(|name| {
-            if self.left_out.iter().any(|key| name.strip_prefix("config.") == Some(key)) {
-                return Some(Error::input(format!(
-                    "{name} needs CIJOE's resources, which feedbench does not have; give it a path"
-                )));
-            }
             let mut table = self.roots.as_object()?;
             let mut path = String::new();
             for part in name.split('.') {

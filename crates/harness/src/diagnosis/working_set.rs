@@ -119,7 +119,12 @@ impl Lab<'_> {
         let least = self.shape.least_working_set_bytes;
         let mut sized = Vec::new();
         for bytes in sizes.filter(|&bytes| bytes >= least) {
-            let warming_seconds = CLIFF * bytes as f64 / whole + self.drain_seconds(&base, whole);
+            // The whole's rate may rest on the cache, which warming misses. It ends when it is done.
+            let at_the_wholes_rate = bytes as f64 / whole;
+            let spare = self.seconds_left() - 2.0 * each_seconds;
+            let warming_seconds =
+                (STEP as f64 * at_the_wholes_rate).min(spare).max(CLIFF * at_the_wholes_rate)
+                    + self.drain_seconds(&base, whole);
             let setting =
                 Setting { working_set: WorkingSet::Warmed(bytes), warming_seconds, ..base };
             let Some(point) = self.probe(Change::WorkingSet, setting, whole)? else { break };

@@ -1,5 +1,6 @@
 //! mlpstorage's command lines, of v2 and v3, put into feedbench's words. A line of feedbench's own stays as it is.
 
+use crate::hosts;
 use feedbench_core::{Error, Result, units};
 use std::ffi::OsString;
 
@@ -46,7 +47,7 @@ const SHORT: [(&str, &str); 30] = [
 ];
 
 /// Flags that mean nothing wherever the command lacks them, and why.
-const WITHOUT_EFFECT: [(&str, &str); 11] = [
+const WITHOUT_EFFECT: [(&str, &str); 12] = [
     ("performance-profile", "it only sets the script's own limits, which are no rule"),
     ("gt-collection vdb-engine", "feedbench finds the ground truth itself, and knows one server"),
     (
@@ -64,10 +65,8 @@ const WITHOUT_EFFECT: [(&str, &str); 11] = [
         "every record has a bounded time series",
     ),
     ("client-host-memory-in-gb num-client-hosts", "hosts and their memory are measured"),
-    (
-        "chunk-size batch-size vector-dtype mode",
-        "feedbench chooses its own batches of 32-bit vectors",
-    ),
+    ("mode", "--runtime or --queries ends a run, as in mlpstorage"),
+    ("chunk-size batch-size vector-dtype", "feedbench chooses its own batches of 32-bit vectors"),
     ("results-dir systemname data-dir checkpoint-folder cache-dir", "this command stores nothing"),
     (
         "hosts mpi-bin mpi-params oversubscribe allow-run-as-root num-processes accelerator-type num-accelerators num-shards index-type",
@@ -187,6 +186,62 @@ impl Line<'_> {
         own.flat_map(|flag| &flag.values).map(String::as_str)
     }
 
+    fn hosts(&self) -> Result<Vec<hosts::Named>> {
+        let words: Vec<String> = self.values("hosts").map(String::from).collect();
+        if words.is_empty() {
+            return Ok(Vec::new());
+        }
+        hosts::from_list(&words).map_err(|error| error.within("--hosts"))
+    }
+
+    /// Takes a key out of --params, and returns its last value.
+    fn take_param(&mut self, key: &str) -> Option<String> {
+        let value_of = |word: &String| Some(word.strip_prefix(key)?.strip_prefix('=')?.to_string());
+        let mut found = None;
+        self.flags.retain_mut(|flag| {
+            let is_params = ["params", "p"].contains(&flag.name.as_str());
+            let Some(value) = flag.values.iter().rev().find_map(value_of).filter(|_| is_params)
+            else {
+                return true;
+            };
+            found = Some(value);
+            let others = flag.values.iter().filter(|word| value_of(word).is_none());
+            *flag = Given::new("params", &others.map(String::as_str).collect::<Vec<_>>());
+            !flag.values.is_empty()
+        });
+        self.is_foreign |= found.is_some();
+        found
+    }
+
+    /// mlpstorage names a bucket and its server among --params. The bucket without its server would
+    /// be one of Amazon's.
+    fn substitute_bucket(&mut self) -> Result<()> {
+        const PLACES: [&str; 2] = ["data-dir", "checkpoint-folder"];
+        let params = || self.values("params").chain(self.values("p"));
+        let has_bucket =
+            params().any(|it| it.starts_with("storage.storage_root=") && it.contains("://"));
+        let has_servers = params().any(|it| it.contains(".endpoint_uris="));
+        if has_bucket
+            && !PLACES.iter().any(|name| self.has(name))
+            && let Some(bucket) = self.take_param("storage.storage_root")
+        {
+            self.add("data-dir", &[&bucket]);
+        }
+        let is_bucket =
+            PLACES.iter().flat_map(|name| self.values(name)).any(|it| it.contains("://"));
+        if !is_bucket || self.has("data-endpoint") || self.own("data-endpoint").is_none() {
+            return Ok(());
+        }
+        if has_servers {
+            return Err(Error::input("give each of endpoint_uris as a --data-endpoint"));
+        }
+        let keys = ["storage.storage_options.endpoint_url", "storage.endpoint_url"];
+        if let Some(server) = keys.into_iter().find_map(|key| self.take_param(key)) {
+            self.add("data-endpoint", &[&server]);
+        }
+        Ok(())
+    }
+
     /// For vector search it names one of the reference's datasets. Elsewhere it is short for
     /// --config-file, but for the KV cache script's own file.
     fn substitute_config(&mut self) -> Result<()> {
@@ -222,9 +277,16 @@ impl Line<'_> {
         if self.path == ["kvcache", "run"]
             && let Some(all) = self.take("num-processes").map(count).transpose()?
         {
-            let hosts = self.values("hosts").flat_map(|list| list.split(',')).count().max(1) as u64;
-            let on_each = *each.get_or_insert(all / hosts);
-            if on_each.checked_mul(hosts) != Some(all) || self.has("hostfile") {
+            if self.has("hostfile") {
+                return Err(Error::input(
+                    "with --hostfile, give --npernode in place of --num-processes",
+                ));
+            }
+            let hosts = self.hosts()?;
+            let count = hosts.len().max(1) as u64;
+            let on_each = *each.get_or_insert(all / count);
+            let is_even = hosts.iter().all(|host| host.count == hosts[0].count);
+            if on_each.checked_mul(count) != Some(all) || !is_even {
                 return Err(Error::input(
                     "--num-processes must be the same number on each of --hosts; give --npernode alone",
                 ));
@@ -249,13 +311,7 @@ impl Line<'_> {
         if let Some(count) = self.take("rag-num-docs") {
             self.add("params", &[&format!("rag.documents={}", count.join(""))]);
         }
-        let root = self.values("params").find_map(|it| it.strip_prefix("storage.storage_root="));
-        if let Some(bucket) = root.filter(|root| root.contains("://")).map(String::from)
-            && !["data-dir", "checkpoint-folder"].iter().any(|name| self.has(name))
-        {
-            self.is_foreign = true;
-            self.add("data-dir", &[&bucket]);
-        }
+        self.substitute_bucket()?;
         if self.take("subset").is_some() {
             self.add("params", &["checkpoint.mode=subset"]);
         }
@@ -280,15 +336,13 @@ impl Line<'_> {
                 ));
             }
         }
-        if let Some(hosts) = (self.path == ["training", "datasize"]
-            && !self.has("num-client-hosts"))
-        .then(|| self.take("hosts"))
-        .flatten()
+        if self.path == ["training", "datasize"]
+            && self.has("hosts")
+            && !self.has("num-client-hosts")
         {
-            self.add(
-                "num-client-hosts",
-                &[&hosts.iter().flat_map(|list| list.split(',')).count().to_string()],
-            );
+            let count = self.hosts()?.len();
+            while self.take("hosts").is_some() {}
+            self.add("num-client-hosts", &[&count.to_string()]);
         }
         let host = self.take("host");
         let port = self.take("port");

@@ -35,6 +35,13 @@ pub fn fields(tree: &Value) -> Option<Vec<(&'static str, String)>> {
     let amount = |figure: Option<f64>, unit: &str| {
         figure.filter(|&figure| figure > 0.0).map(|figure| format!("{figure}{unit}"))
     };
+    // Text such as "1,200" goes to the key's own parser, which says what is wrong with it.
+    let stated = |value: &Value, unit: &str| match (number(value), value.as_str()) {
+        (None, Some(text)) if text.starts_with(|c: char| c.is_ascii_digit()) => {
+            Some(format!("{text}{}", if text.ends_with(char::is_alphabetic) { "" } else { unit }))
+        }
+        (figure, _) => amount(figure, unit),
+    };
     let fields = if let Some(system) = tree.get("system_under_test") {
         let solution = &system["solution"];
         let protocol = match solution["architecture"]["benchmark_API"].as_str() {
@@ -48,10 +55,10 @@ pub fn fields(tree: &Value) -> Option<Vec<(&'static str, String)>> {
             ("type", text(&solution["architecture"]["storage_location"])),
             ("access_protocol", protocol),
             ("availability", text(&solution["availability"])),
-            ("rack_units", amount(number(&system["total_rack_units"]), "")),
+            ("rack_units", stated(&system["total_rack_units"], "")),
             ("watts", amount(provisioned_watts(system), "")),
-            ("capacity", amount(number(&solution["usable_capacity_tib"]), " TiB")),
-            ("client_storage", amount(number(&solution["int_client_store_tib"]), " TiB")),
+            ("capacity", stated(&solution["usable_capacity_tib"], " TiB")),
+            ("client_storage", stated(&solution["int_client_store_tib"], " TiB")),
         ]
     } else {
         let system = tree.get("System").filter(|system| system.is_object())?;

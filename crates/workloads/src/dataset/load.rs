@@ -43,15 +43,20 @@ const LEAST_SECONDS_COSTED: f64 = 0.05;
 
 /// Looks at the files' sizes where they are at hand, and reads none.
 pub fn preview(plan: &Load, job: &mut Job) -> Result<()> {
+    check_gpu_choice(plan, job)?;
     job.record.metrics = Metrics::default().with(metric::BATCH_SIZE, plan.batch_size);
     let index = match (&plan.device, &plan.extent_map, &plan.data_dir) {
         (Some(_), Some(path), _) => read_map(path)?.index,
         (None, _, Some(folder)) if folder.is_dir() => {
-            // A workflow may yet fill the folder.
-            let Ok(listing) = Listing::of(&Volume::Mounted, folder, &plan.patterns, job) else {
-                return job.check_interrupt();
-            };
-            Index { names: listing.names, sizes: listing.sizes }
+            match Listing::of(&Volume::Mounted, folder, &plan.patterns, job) {
+                Ok(listing) => Index { names: listing.names, sizes: listing.sizes },
+                // An earlier step of a workflow may yet fill the folder.
+                Err(error) => {
+                    job.check_interrupt()?;
+                    job.notice(format!("As the folder is now, a run would fail: {error}"));
+                    return Ok(());
+                }
+            }
         }
         _ => return Ok(()),
     };
@@ -78,6 +83,16 @@ fn buffers_for_each(batches: &Batches, index: &Index, reactors: usize, job: &Job
     Ok(held)
 }
 
+fn check_gpu_choice(plan: &Load, job: &Job) -> Result<()> {
+    let is_other = plan.destination == Destination::Gpu && job.process.gpu != 0;
+    if is_other && plan.backends.iter().any(|backend| backend.is_filperf()) {
+        return Err(Error::input(
+            "filperf always takes GPU 0; choose another with CUDA_VISIBLE_DEVICES",
+        ));
+    }
+    Ok(())
+}
+
 /// Refuses what cannot work, before the long look at the files.
 fn check_host(plan: &Load, job: &mut Job) -> Result<()> {
     caches::check_dropping(plan.drop_caches)?;
@@ -90,11 +105,7 @@ fn check_host(plan: &Load, job: &mut Job) -> Result<()> {
         program::find(filperf::PROGRAM)?;
     }
     if plan.destination == Destination::Gpu {
-        if job.process.gpu != 0 && plan.backends.iter().any(|backend| backend.is_filperf()) {
-            return Err(Error::input(
-                "filperf always takes GPU 0; choose another with CUDA_VISIBLE_DEVICES",
-            ));
-        }
+        check_gpu_choice(plan, job)?;
         job.notice(format!("Loading into {}", feedbench_gpu::availability(job.process.gpu)?));
         job.record.plan["gpu"] = job.process.gpu.into();
     }

@@ -132,6 +132,13 @@ pub fn find_users(runner: &mut Runner, target: Target, job: &mut Job) -> Result<
         }
         job.save();
     }
+    if search.next().is_some() {
+        let message = format!(
+            "The search stopped after {MOST_ATTEMPTS} trials, before those on both sides of its \
+             answer agreed. Go by the answer's range."
+        );
+        job.warn(Code::SearchUnfinished, message);
+    }
     let metrics = &mut job.record.metrics;
     let hosts = job.comm.size() as u64;
     if hosts > 1 {
@@ -159,7 +166,7 @@ fn diagnose(
     let limit = latest(attempts, search.failed(), false);
     let effort_of = |attempt: &Attempt| Trials(&attempt.trials).effort();
     let deciding = limit.or(attempts.last()).map(effort_of).unwrap_or_default();
-    let never_failed = limit.is_none().then(|| {
+    let never_failed = (limit.is_none() && search.next().is_none()).then(|| {
         let most = show_plural(search.passed(), "user");
         job.warn(Code::LimitNotReached, format!("{most}, the most tried, still met the target."));
         Finding::never_failed("Give a lower --p95, or add client hosts.")

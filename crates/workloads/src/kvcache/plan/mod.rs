@@ -178,6 +178,11 @@ impl RunOptions {
             }
         }
         if let Load::Trace(trace) = &self.load {
+            if configurations.iter().any(|made| made.instances.is_some()) {
+                return Err(Error::input(
+                    "a trace sets the load, which --instances would not multiply; use --trace-speedup",
+                ));
+            }
             in_range(trace.most_conversations, 1..=1_000_000)
                 .map_err(|error| error.within("--max-conversations"))?;
             trace.requests_per_second.map_or(Ok(0.0), |r| positive_seconds("--request-rate", r))?;

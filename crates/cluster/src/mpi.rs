@@ -92,8 +92,9 @@ fn open_mpi_constants(library: &Library) -> Option<Constants> {
 /// under PMIx 4. Rank 0 would then die before it has saved the record. feedbench names such a host
 /// itself, so the remarks are turned off. Its setting for that would also hide why a start failed.
 fn silence_open_mpi(library: &Library) {
-    // SAFETY: the symbol is a C `bool`, which the library only reads once it has started.
+    // SAFETY: the symbol is a C `bool`.
     if let Ok(is_quiet) = unsafe { library.get::<*mut bool>(b"orte_execute_quiet") } {
+        // SAFETY: the library only reads it once it has started.
         unsafe { is_quiet.write_volatile(true) };
     }
 }

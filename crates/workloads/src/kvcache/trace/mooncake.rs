@@ -24,6 +24,9 @@ impl Request {
         if self.input_length == 0 || self.input_length.max(self.output_length) > MOST_TOKENS {
             return Err(format!("its lengths are not from 1 to {}", show_count(MOST_TOKENS)));
         }
+        if self.timestamp.is_none() && clock.is_some() {
+            return Err("it has no timestamp, and earlier lines have".into());
+        }
         let per_second = if self.chat_id.is_some() { 1.0 } else { 1e3 };
         let gap = self.timestamp.map(|time| advance(clock, time / per_second));
         Ok(Row {

@@ -177,5 +177,7 @@ fn mooncake_counts_milliseconds_and_bailian_seconds() {
         let last = (rows.len(), rows[1].gap_seconds, rows[1].context_tokens, rows[1].output_tokens);
         assert_eq!(last, (2, 1.5, 1400, 4));
         assert!(warning.unwrap().contains("line 4: it lacks a count"));
+        let (_, warning) = read(utf16(&[line("0", 9), line("null", 9)].join("\n"))).unwrap();
+        assert!(warning.unwrap().contains("line 2: it has no timestamp"));
     }
 }

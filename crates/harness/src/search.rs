@@ -171,6 +171,14 @@ impl Search {
     /// The places, in the order of `add`, of two trials that show that the storage's speed changed:
     /// the better, and the worse.
     pub fn speed_change(&self) -> Option<[usize; 2]> {
+        self.speed_change_unless(|_| false)
+    }
+
+    /// As `speed_change`, but passes over the pairs whose difference has another cause.
+    pub fn speed_change_unless(
+        &self,
+        is_explained: impl Fn([usize; 2]) -> bool,
+    ) -> Option<[usize; 2]> {
         let places = 0..self.outcomes.len();
         let pairs =
             places.clone().flat_map(|better| places.clone().map(move |worse| [better, worse]));
@@ -180,7 +188,7 @@ impl Search {
         };
         let is_change = |pair: &[usize; 2]| {
             let [better, worse] = pair.map(|place| &self.outcomes[place]);
-            !worse.was_starved && self.contradicts(better, worse)
+            !worse.was_starved && self.contradicts(better, worse) && !is_explained(*pair)
         };
         pairs.filter(is_change).max_by(|a, b| gap(a).total_cmp(&gap(b)))
     }

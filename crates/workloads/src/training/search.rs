@@ -11,6 +11,7 @@ use super::plan::{MOST_ACCELERATORS, RequiredFiles, Search};
 use super::script::{self, Script};
 use super::steady::Steady;
 use super::{limit, metric};
+use feedbench_core::latency::Latencies;
 use feedbench_core::record::{Cause, Code, Metrics, Trial, Warning};
 use feedbench_core::stats::ratio;
 use feedbench_core::units::{show_number, show_plural, show_rate, show_seconds};
@@ -23,6 +24,7 @@ use feedbench_harness::measure::Measurement;
 use feedbench_harness::search::{self, Outcome};
 use feedbench_harness::signs::ClientSign;
 use feedbench_harness::site::Site;
+use feedbench_io::reactor::Tally;
 use std::sync::Arc;
 
 const WARM_UP_SHARE: f64 = 0.25;
@@ -171,8 +173,27 @@ impl Trials {
         set(metric::MAX_ACCELERATORS_HIGH, high, of_one().reduce(f64::max));
     }
 
-    fn speed_change(&self) -> Option<Finding> {
-        let [better, worse] = self.search.speed_change()?.map(|place| {
+    /// A client remembers the names that it has looked up, so trials on a small dataset get faster
+    /// by their opens alone. Returns true if that is how the better trial differs from the worse.
+    fn knew_more_names(&self, [better, worse]: [usize; 2], files: u64) -> bool {
+        let earlier = self.attempts[..better].iter();
+        let opened: u64 = earlier.map(|attempt| attempt.effort.tally.open.count()).sum();
+        let gain = |of: fn(&Tally) -> &Latencies| {
+            let [fast, slow] = [better, worse].map(|place| {
+                let times = of(&self.attempts[place].effort.tally);
+                ratio(times.total_seconds(), times.count() as f64)
+            });
+            ratio(slow?, fast?)
+        };
+        worse < better
+            && 4 * opened >= files
+            && gain(|tally| &tally.open).is_some_and(|gain| gain > NOTABLE_GAIN)
+            && gain(|tally| &tally.read).is_some_and(|gain| gain.max(1.0 / gain) < NOTABLE_GAIN)
+    }
+
+    fn speed_change(&self, files: u64) -> Option<Finding> {
+        let change = self.search.speed_change_unless(|pair| self.knew_more_names(pair, files));
+        let [better, worse] = change?.map(|place| {
             let Attempt { accelerators, fed, .. } = self.attempts[place];
             format!("trial {} fed {} of {accelerators}", place + 1, show_number(fed))
         });
@@ -207,7 +228,7 @@ impl Trials {
         let subject = Subject {
             bytes_per_second: deciding.metrics.get(metric::READ_BYTES_PER_SECOND),
             used_cache,
-            proven: self.speed_change().or(proven),
+            proven: self.speed_change(workload.dataset.files).or(proven),
             client: deciding.client.clone(),
             cut: deciding.cut.clone(),
             ..limit::subject(workload, deciding.accelerators, &deciding.effort)

@@ -4,7 +4,8 @@
 import { mkdtempSync, rmSync, statSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { launch, report, saveSweep } from "../tests/browser/sweeps.mjs";
+import { launch } from "../tests/browser/browser.mjs";
+import { report, saveSweep } from "../tests/browser/sweeps.mjs";
 
 const CHANGES = 15;
 const upTo = (count) => Array.from({ length: count }, (_, place) => place + 1);

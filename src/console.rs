@@ -144,11 +144,16 @@ impl Display {
             .front()
             .map(|&(then, before)| bytes.saturating_sub(before) as f64 / (now - then));
         self.recent.push_back((now, bytes));
+        // Nothing ends during an fsync, or while accelerators work off what was read ahead.
+        let show_recent = |rate: f64| match rate > 0.0 {
+            true => show_rate(rate),
+            false => format!("{} on average", show_rate(bytes as f64 / now)),
+        };
         let left =
             fraction.filter(|&done| done > 0.0).map(|done| (now * (1.0 - done) / done).ceil());
         let parts = [
             fraction.map(|done| format!("{:.0}%", done * 100.0)),
-            rate.filter(|_| bytes > 0).map(show_rate),
+            rate.filter(|_| bytes > 0).map(show_recent),
             (files > 0).then(|| show_plural(files, "file")),
             left.map(|left| {
                 if left < 120.0 { format!("{left} s left") } else { show_seconds(left) + " left" }
@@ -167,5 +172,22 @@ impl Drop for Display {
         if self.said_something {
             tell("");
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stage_in_which_nothing_ended_lately_shows_its_mean_rate() {
+        let mut display = Display::new();
+        let mut at = |elapsed_seconds: f64, mib: u64| {
+            display.describe(&Progress { elapsed_seconds, bytes: mib << 20, ..Progress::default() })
+        };
+        at(0.0, 0);
+        assert_eq!(at(1.0, 1000), ": 1,000 MiB/s");
+        at(3.0, 1000);
+        assert_eq!(at(5.0, 1000), ": 200 MiB/s on average");
     }
 }

@@ -3,6 +3,7 @@
 mod cli;
 mod console;
 mod launch;
+mod metrics_file;
 mod mpirun;
 mod outputs;
 mod publishing;
@@ -13,10 +14,11 @@ mod workflow;
 
 use cli::Cli;
 use feedbench_core::record::{Code, Division, Record};
-use feedbench_core::{Error, ErrorKind, Result};
+use feedbench_core::{Error, ErrorKind, Result, secrets};
 use feedbench_harness::flags::{LAUNCHED_FLAG, Output, Printing, Requirement};
 use feedbench_harness::hosts::Communicator;
 use feedbench_harness::{Invocation, Job, Process, Workload};
+use metrics_file::MetricsFile;
 use publishing::Delivery;
 use results::ResultFolder;
 use std::process::ExitCode;
@@ -27,7 +29,7 @@ const EXIT_SHORT_OF_REQUIREMENT: u8 = 3;
 const EXIT_INTERRUPTED: u8 = 130;
 
 fn main() -> ExitCode {
-    feedbench_core::secrets::learn_from_process();
+    secrets::learn_from_process();
     feedbench_workflow::answer_prompt()
         .unwrap_or_else(|| launch::carry_out(Cli::from_arguments()))
         .into()
@@ -70,6 +72,8 @@ fn execute(workload: &'static Workload, invocation: Invocation, comm: Communicat
         true => format!("{}-{command}", workload.name),
         false => workload.name.into(),
     };
+    let metrics_path = results.as_ref().and_then(|options| options.metrics_file.as_deref());
+    let metrics_file = metrics_path.filter(|_| !dry_run).map(MetricsFile::claim).transpose()?;
     let create = |options| ResultFolder::create(options, destination.as_ref(), &stem);
     let folder = results.as_ref().filter(|_| !dry_run).map(create).transpose()?;
     let delivery = folder.as_ref().zip(destination.as_ref());
@@ -79,8 +83,13 @@ fn execute(workload: &'static Workload, invocation: Invocation, comm: Communicat
         (None, found) => found.as_ref().map(|found| found.destination.to_string()),
     };
     let results_folder = folder.as_ref().map(|folder| folder.path.clone());
+    // The last save reports its failure; one on the way must not end the run.
+    let save_snapshot = |record: &Record| {
+        let _ = folder.as_ref().map(|folder| folder.save(record));
+        let _ = metrics_file.as_ref().map(|file| file.save(record));
+    };
     let (record, outcome) =
-        supervisor::supervise(io_timeout, folder.as_ref(), is_launched, move |observer| {
+        supervisor::supervise(io_timeout, save_snapshot, is_launched, move |observer| {
             let workloads = feedbench_workloads::WORKLOADS;
             let mut job = Job::new(Process {
                 workloads,
@@ -95,6 +104,7 @@ fn execute(workload: &'static Workload, invocation: Invocation, comm: Communicat
                 command,
                 plan: settings,
                 dry_run,
+                labels: results.iter().flat_map(|options| &options.labels).map(masked).collect(),
                 systemname: results.and_then(|options| options.systemname),
                 output_location: location,
                 ..job.record
@@ -113,6 +123,7 @@ fn execute(workload: &'static Workload, invocation: Invocation, comm: Communicat
 
     // Shown even if it cannot be saved, so that the measurement is not lost.
     let saved = folder.as_ref().map(|folder| folder.save(&record)).transpose();
+    let exported = metrics_file.map(|file| file.save(&record)).transpose();
     let shown = console::show(output, &record, workload.description, json);
     let page = folder.as_ref().map(|folder| folder.save_page(&record)).transpose();
     for (what, written) in [("Record", &saved), ("Report", &page)] {
@@ -121,7 +132,7 @@ fn execute(workload: &'static Workload, invocation: Invocation, comm: Communicat
         }
     }
     let published = delivery.filter(|_| saved.is_ok()).map_or(Ok(()), Delivery::after_run);
-    let outcome = outcome.and(saved).and(page).and(shown);
+    let outcome = outcome.and(saved).and(page).and(exported).and(shown);
     if let (Err(_), Err(also)) = (&outcome, &published) {
         console::tell_error(also);
     }
@@ -133,6 +144,12 @@ fn execute(workload: &'static Workload, invocation: Invocation, comm: Communicat
         }
         None => 0,
     })
+}
+
+/// A label's value can be that of any option, and so a secret.
+fn masked((key, value): &(String, String)) -> (String, String) {
+    let is_secret = secrets::is_secret_name(key);
+    (key.clone(), if is_secret { secrets::REDACTED.into() } else { secrets::mask(value) })
 }
 
 /// Fills in what the record says of the command line.

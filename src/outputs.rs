@@ -11,7 +11,8 @@ const LARGEST_BYTES: u64 = 64 << 20;
 /// Tells from a file's name and text whether an earlier run of the command wrote it.
 pub type IsOwn = fn(&str, &str) -> bool;
 
-fn check(folder: &Path, name: &str, text: &str, is_own: IsOwn) -> io::Result<()> {
+/// Fails if a file of that name is there that is neither `text` nor feedbench's own.
+pub fn check(folder: &Path, name: &str, text: &str, is_own: IsOwn) -> io::Result<()> {
     let Some(path) = output::existing_file(folder, name)? else { return Ok(()) };
     let mut found = Vec::new();
     std::fs::File::open(&path)?.take(LARGEST_BYTES).read_to_end(&mut found)?;

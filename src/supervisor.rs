@@ -4,7 +4,6 @@
 //! record is written and the process ends all the same.
 
 use crate::console::Display;
-use crate::results::ResultFolder;
 use feedbench_core::record::Record;
 use feedbench_core::units::show_seconds;
 use feedbench_core::{Error, Result};
@@ -78,7 +77,7 @@ pub fn catch_signals() -> Result<Arc<AtomicBool>> {
 
 pub fn supervise(
     io_timeout_seconds: Option<f64>,
-    folder: Option<&ResultFolder>,
+    save: impl Fn(&Record),
     is_launched: bool,
     work: impl FnOnce(Box<dyn Observer>) -> Ending + Send + 'static,
 ) -> Result<Ending> {
@@ -110,8 +109,7 @@ pub fn supervise(
                 if is_launched && first_signal.is_some() {
                     latest.conclude(&Err(Error::interrupted()));
                 }
-                // The last save reports its failure; one on the way must not end the run.
-                let _ = folder.map(|folder| folder.save(&latest));
+                save(&latest);
             }
             Err(RecvTimeoutError::Timeout) if first_signal.is_some() => {
                 if last_heard.elapsed() > PATIENCE_AFTER_SIGNAL {
@@ -139,7 +137,7 @@ pub fn supervise(
                 // A launcher kills within a second of its signal.
                 if is_launched {
                     latest.conclude(&Err(Error::interrupted()));
-                    let _ = folder.map(|folder| folder.save(&latest));
+                    save(&latest);
                 }
                 display.notice(
                     "Stopping. Ctrl-C again stops at once; `feedbench clean` removes what is left.",

@@ -10,7 +10,7 @@ use feedbench_core::units::show_plural;
 use feedbench_core::{Error, Result, suggest};
 use feedbench_harness::Job;
 use feedbench_harness::flags::read_settings_file;
-use feedbench_report::{Collection, html, terminal};
+use feedbench_report::{Collection, Findings, html, terminal};
 use feedbench_workflow::{
     Caller, Config, Document, Folder, Outcome, PAGE, Plan, Runner, State, built_in_steps, metric,
     page, shipped,
@@ -228,7 +228,8 @@ fn run(flags: &RunFlags) -> Result<()> {
     let places: Vec<PathBuf> = state.results().map(|name| flags.output.join(name)).collect();
     let found = saved::load(&places, html::MOST_SECTIONS).unwrap_or_default();
     let preface = page::render(state, &runner.shown_config(), &folder.path);
-    let report = html::render_below(Some(&state.workflow), &preface, &found);
+    let report =
+        html::render_below(Some(&state.workflow), &preface, &found, &Findings::of(&found, &[]));
     let saved = runner.conclude(&report, &results::json(&record));
     let shown = console::print(
         std::io::stdout(),

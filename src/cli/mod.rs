@@ -1,8 +1,10 @@
 //! The command line: the registry's workloads, and the commands that measure nothing. Names are a
 //! contract: add, never rename.
 
+mod compare;
 mod manuals;
 mod mlperf;
+mod reading;
 mod reports;
 #[cfg(test)]
 mod tests;
@@ -30,7 +32,7 @@ const AFTER_HELP: &str = "\
 Example:
   feedbench quick /mnt/storage
 
-Exit codes: 0 completed, 1 failed, 2 bad input, 3 short of --require, 130 interrupted.";
+Exit codes: 0 completed, 1 failed, 2 bad input, 3 short of a requirement, 130 interrupted.";
 
 pub struct Cli {
     matches: ArgMatches,
@@ -47,11 +49,11 @@ enum Command {
     /// Merge saved results into one page or table
     #[command(after_help = "Example:\n  feedbench report results -o all.html")]
     Report(reports::ReportFlags),
-    /// Set results side by side, with their ratios and what differs
+    /// Set results side by side: which is better, by how much, and whether a figure fell
     #[command(
-        after_help = "Example:\n  feedbench compare results/before results/after --fail-below 0.95"
+        after_help = "Example:\n  feedbench compare results/lustre results/nfs -o decision.html\n  feedbench compare results/before results/after --fail-below 0.95"
     )]
-    Compare(reports::CompareFlags),
+    Compare(compare::CompareFlags),
     /// Check results, feedbench's or the reference's, against their own figures and MLPerf's rules
     #[command(after_help = "Example:\n  feedbench validate results")]
     Validate(mlperf::ValidateFlags),

@@ -4,7 +4,8 @@ import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, before, test } from "node:test";
-import { launch, report, saveSweep } from "./sweeps.mjs";
+import { PHONE, assertAllOnScreen, smallestText, useBrowser } from "./browser.mjs";
+import { report, saveSweep } from "./sweeps.mjs";
 
 const HOSTILE = `=1+1,"</script><!--<script>throw 1</script><b id="bold">;@x&y=#`;
 const AXES = { block_bytes: [512, 4096], queue_depth: [1, 2, 4, 8], cpus: [1, 2], devices: [1, 2, 4] };
@@ -12,34 +13,18 @@ const iops = (point) => 1000 * point.queue_depth * point.cpus + 500 * (point.dev
 const upTo = (count) => Array.from({ length: count }, (_, place) => place + 1);
 const home = mkdtempSync(join(tmpdir(), "feedbench-explorer-"));
 const pages = {};
-let browser;
+const visit = useBrowser();
 
-before(async () => {
+before(() => {
   saveSweep(join(home, "one"), "one", AXES, iops, (point) => point.queue_depth === 4 && point.cpus === 2);
   saveSweep(join(home, "two/a"), HOSTILE, AXES, iops);
   saveSweep(join(home, "two/b"), "other", { ...AXES, engine: ["fio"] }, (point) => 2 * iops(point));
   for (const set of upTo(21)) saveSweep(join(home, `many/${set}`), null, { queue_depth: upTo(4), cpus: upTo(30) }, iops);
   saveSweep(join(home, "lone"), null, {}, iops);
   for (const name of ["one", "two", "many", "lone"]) pages[name] = report(join(home, name));
-  browser = await launch();
 });
 
-after(async () => {
-  await browser?.close();
-  rmSync(home, { recursive: true });
-});
-
-// Fails if the page logs an error, or asks for anything but itself.
-async function visit(url, look, options = {}) {
-  const [page, complaints] = [await browser.newPage(options), []];
-  page.on("console", (message) => complaints.push(message.text()));
-  page.on("pageerror", (error) => complaints.push(String(error)));
-  page.on("request", (request) => request.url().startsWith(url.split("#")[0]) || complaints.push(request.url()));
-  await page.goto(url);
-  await look(page);
-  await page.close();
-  assert.deepEqual(complaints, []);
-}
+after(() => rmSync(home, { recursive: true }));
 
 const choose = (page, name, label) => page.selectOption(`[name=${name}]`, { label });
 const says = async (page, selector, pattern) => assert.match(await page.textContent(selector), pattern);
@@ -51,7 +36,7 @@ async function download(page, button) {
 
 test("the first view passes through the best point, and the keys read it", () =>
   visit(pages.one, async (page) => {
-    assert.deepEqual(await page.locator(".key span").allTextContents(), ["1 CPU", "2 CPUs"]);
+    assert.deepEqual(await page.locator(".key button").allTextContents(), ["1 CPU", "2 CPUs"]);
     await says(page, ".caption", /^8 points in 2 lines.*knees/);
     await page.focus("[name=devices]");
     for (const key of ["Tab", "ArrowRight", "ArrowRight", "ArrowRight", "ArrowDown"]) await page.keyboard.press(key);
@@ -66,7 +51,7 @@ test("lines, error bars and ceilings stand at their figures", () =>
   visit(`${pages.one}#x=devices&queue_depth=8&cpus=1`, async (page) => {
     await page.fill("[name=line]", "40k");
     await page.keyboard.press("Enter");
-    const box = (selector) => page.locator(`#explorer .scroll ${selector}`).first().evaluate((shape) => [shape.getBBox().y, shape.getBBox().height]);
+    const box = (selector) => page.locator(`#explorer .drawing ${selector}`).first().evaluate((shape) => [shape.getBBox().y, shape.getBBox().height]);
     const [[zero], [typed]] = [await box(".grid"), await box(".own")];
     // The ceiling starts from 8 deep on two CPUs, though one CPU is selected.
     for (const [selector, least, most] of [[".trace", 8000, 9500], [".bars", 7200, 10450], [".rule", 16000, 64000]]) {
@@ -98,15 +83,15 @@ test("the address keeps the selection, and what does not fit is ignored", async 
     await choose(page, "devices", "Overlay all");
     await page.selectOption("[name=result]", { index: 1 });
     await says(page, ".caption", /^6 points in 3 lines/);
-    const drawn = await page.innerHTML("#explorer .scroll");
-    await visit(page.url(), async (again) => assert.equal(await again.innerHTML("#explorer .scroll"), drawn));
+    const drawn = await page.innerHTML("#explorer .drawing");
+    await visit(page.url(), async (again) => assert.equal(await again.innerHTML("#explorer .drawing"), drawn));
   });
   await visit(`${pages.one}#x=turbo&y=__proto__&devices=3&%E0%=&result=gone`, (page) => says(page, ".caption", /^8 points in 2 lines/));
 });
 
 test("results are overlaid, and their names stay text, also in a spreadsheet", () =>
   visit(pages.two, async (page) => {
-    assert.deepEqual(await page.locator(".key span").allTextContents(), [`${HOSTILE}, io-uring`, "other, fio"]);
+    assert.deepEqual(await page.locator(".key button").allTextContents(), [`${HOSTILE}, io-uring`, "other, fio"]);
     assert.equal(await page.locator("#bold").count(), 0);
     const rows = await download(page, "selection");
     assert.equal(rows.length, 1 + 2 * 4);
@@ -123,7 +108,7 @@ test("results are overlaid, and their names stay text, also in a spreadsheet", (
 test("of too many lines the best are drawn, and one point is enough", async () => {
   await visit(`${pages.many}#cpus=*`, async (page) => {
     await says(page, ".caption", /^2,520 points in 630 lines. The best 500 lines .* Colours follow Result/);
-    assert.equal(await page.locator(".key span").count(), 21);
+    assert.equal(await page.locator(".key button").count(), 21);
   });
   await visit(pages.lone, (page) => says(page, ".caption", /^1 point in 1 line/));
 });
@@ -138,4 +123,34 @@ test("without scripts, a table has the best point and the knees", () =>
       assert.equal(await page.locator(".points tr", { hasText: "knee" }).count(), 2 * 3);
     },
     { javaScriptEnabled: false },
+  ));
+
+test("the legend hides a line, which the pointer then passes over", () =>
+  visit(pages.one, async (page) => {
+    await page.getByRole("button", { name: "2 CPUs" }).click();
+    assert.equal(await page.locator(".drawing g:visible").count(), 1);
+    await page.locator(".drawing svg").hover({ position: { x: 1000, y: 30 } });
+    await says(page, ".readout", /1 CPU$/);
+  }));
+
+test("on a logarithmic axis, equal ratios are equally far apart", () =>
+  visit(`${pages.one}#devices=1&cpus=1`, async (page) => {
+    await page.check("[name=log]");
+    const heights = [...(await page.getAttribute(".drawing .dots", "d")).matchAll(/ ([\d.]+)h/g)].map((found) => Number(found[1]));
+    const steps = heights.slice(1).map((height, place) => heights[place] - height);
+    assert.ok(steps.length === 3 && steps.every((step) => step > 20 && Math.abs(step - steps[0]) < 0.3), String(steps));
+    assert.match(page.url(), /log=1/);
+    assert.equal(await page.locator(".ceiling").count(), 0, "lone devices have no ceiling");
+  }));
+
+test("a phone shows every point in legible type, and a tap reads one", () =>
+  visit(
+    pages.one,
+    async (page) => {
+      await assertAllOnScreen(page, ".drawing path");
+      assert.ok((await smallestText(page)) >= 11);
+      await page.locator(".knees").tap({ force: true });
+      await says(page, ".readout", /^IOPS 9.5 k/);
+    },
+    PHONE,
   ));

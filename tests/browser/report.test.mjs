@@ -6,7 +6,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after, before, test } from "node:test";
 import { pathToFileURL } from "node:url";
-import { chromium } from "playwright-core";
+import { PHONE, assertAllOnScreen, smallestText, useBrowser } from "./browser.mjs";
 
 const HOSTILE = `</title><script>throw 1</script><img src="http://127.0.0.1:9/x">"'`;
 const RUNS = {
@@ -20,50 +20,36 @@ const RUNS = {
   vectors: ["vectordb run --num-vectors 1000 --dimension 64 --search-list 10,40 --duration 0.5", "Queries against recall"],
 };
 const home = mkdtempSync(join(tmpdir(), "feedbench-browser-"));
-let browser;
+const visitAddress = useBrowser();
+const visit = (path, look, options) => visitAddress(pathToFileURL(join(home, path)).href, look, options);
 
 function feedbench(words, ...more) {
   execFileSync(process.env.FEEDBENCH, [...words.split(" "), ...more], { cwd: home, stdio: "pipe" });
 }
 
-before(async () => {
+before(() => {
   for (const [name, [command]] of Object.entries(RUNS)) {
     feedbench(`${command} --data-dir null://?latency=1ms --result-folder-name ${name}`, "--systemname", name + HOSTILE);
   }
   feedbench("report results -o all.html");
-  const args = ["--disable-background-networking", "--disable-component-update", "--disable-sync"];
-  browser = await chromium.launch({ executablePath: process.env.CHROMIUM, args });
 });
 
-after(async () => {
-  await browser?.close();
-  rmSync(home, { recursive: true });
-});
-
-// Fails if the page logs an error, or asks for anything but itself.
-async function visit(path, look, options = {}) {
-  const [page, url, complaints] = [await browser.newPage(options), pathToFileURL(join(home, path)).href, []];
-  page.on("console", (message) => complaints.push(message.text()));
-  page.on("pageerror", (error) => complaints.push(String(error)));
-  page.on("request", (request) => request.url() === url || complaints.push(request.url()));
-  await page.goto(url);
-  await look(page);
-  await page.close();
-  assert.deepEqual(complaints, []);
-}
+after(() => rmSync(home, { recursive: true }));
 
 for (const [name, [, title]] of Object.entries(RUNS)) {
   test(`the ${name} page draws its charts, keeps text as text, and fits a phone`, () =>
     visit(`results/${name}/report.html`, async (page) => {
       assert.ok((await page.locator("figure h3").allTextContents()).includes(title));
-      for (const line of await page.locator("svg g").all()) {
-        const [drawn, chart] = [await line.boundingBox(), await line.locator("..").boundingBox()];
+      for (const line of await page.locator(".plot g").all()) {
+        const [drawn, chart] = [await line.boundingBox(), await line.locator("xpath=ancestor::div[1]").boundingBox()];
         assert.ok(drawn.width > 0 && drawn.x >= chart.x && drawn.y + drawn.height <= chart.y + chart.height);
       }
       assert.ok((await page.locator(".kicker").textContent()).includes(HOSTILE));
       assert.equal(await page.locator(".metrics td:empty").count(), 0, "a metric lacks its definition");
       await page.setViewportSize({ width: 390, height: 800 });
       assert.ok(await page.evaluate("document.documentElement.scrollWidth <= 390"));
+      await assertAllOnScreen(page, "svg text");
+      assert.ok((await smallestText(page)) >= 11);
     }));
 }
 
@@ -72,17 +58,38 @@ test("the legend hides a line, and the pointer reads a point", () =>
     const figure = page.locator("figure").first();
     await figure.getByRole("button", { name: "Write", exact: true }).click();
     assert.ok(await figure.locator('g[data-name="Write"]').isHidden());
-    await figure.locator("svg").hover({ position: { x: 200, y: 5 } });
+    await figure.locator(".plot").hover({ position: { x: 200, y: 15 } });
     assert.match(await figure.locator("output").textContent(), /^Read: .*s at \d+$/);
   }));
 
-test("dark follows the system and the button, and paper is light", () =>
+test("a tap reads the point under it", () =>
+  visit(
+    "results/search/report.html",
+    async (page) => {
+      const point = page.locator("figure circle").last();
+      await point.tap({ force: true });
+      const read = await page.locator("output:not(:empty)").textContent();
+      assert.ok(read.endsWith(await point.getAttribute("data-text")), read);
+    },
+    PHONE,
+  ));
+
+test("a card names its metric, and its label leads to the definition", () =>
+  visit("results/checkpoint/report.html", async (page) => {
+    const card = page.locator(".cards div", { hasText: "write_seconds" });
+    await card.getByRole("link", { name: "Write takes" }).click();
+    assert.match(await page.textContent(":target + dd"), /^write_seconds The mean time of a write/);
+  }));
+
+test("dark follows the system and the button, the choice outlasts a reload, and paper is light", () =>
   visit(
     "results/search/report.html",
     async (page) => {
       const isLight = async () => (await page.evaluate("getComputedStyle(document.body).backgroundColor")) === "rgb(255, 255, 255)";
       assert.ok(!(await isLight()));
       await page.click("#theme");
+      assert.ok(await isLight());
+      await page.reload();
       assert.ok(await isLight());
       await page.click("#theme");
       assert.ok(!(await isLight()));
@@ -97,12 +104,16 @@ test("charts need no script", () =>
 
 test("the merged table sorts and filters", () =>
   visit("all.html", async (page) => {
-    const table = page.locator(".sheet", { hasText: "Accelerator Type" });
+    await page.click("#columns summary");
+    const table = page.locator(".whole", { hasText: "Accelerator Type" });
     const firstRow = () => table.locator("tbody tr").first().textContent();
     for (const kind of ["search<", "training<"]) {
       await table.getByRole("button", { name: "# Simulated Accelerators" }).click();
       assert.ok((await firstRow()).startsWith(kind));
     }
-    await page.fill("#filter", "llama3-70b");
-    assert.equal(await page.locator(".sheet tbody tr:visible").count(), 1);
+    for (const words of ["llama3-70b", "TRAINING  search<"]) {
+      await page.fill("#filter", words);
+      assert.equal(await page.locator(".brief tbody tr:visible").count(), 1);
+      assert.equal(await page.locator(".results:visible").count(), 2);
+    }
   }));

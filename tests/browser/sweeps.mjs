@@ -1,9 +1,8 @@
-// Made-up sweeps, whose figures follow from their settings, and a browser to look at them.
+// Made-up sweeps, whose figures follow from their settings.
 import { execFileSync } from "node:child_process";
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
-import { chromium } from "playwright-core";
 
 const UNSWEPT = {
   engine: "io-uring", pattern: "randread", block_bytes: 4096, queue_depth: 1, queues: null, cpus: 1, devices: 1,
@@ -39,9 +38,4 @@ export function saveSweep(folder, systemname, axes, iopsOf, isKnee = () => false
 export function report(folder) {
   execFileSync(process.env.FEEDBENCH, ["report", folder, "-o", `${folder}.html`], { stdio: "pipe" });
   return pathToFileURL(`${folder}.html`).href;
-}
-
-export function launch() {
-  const args = ["--disable-background-networking", "--disable-component-update", "--disable-sync"];
-  return chromium.launch({ executablePath: process.env.CHROMIUM, args });
 }

@@ -1,6 +1,7 @@
 //! The real binary, on small files in the build folder. Needs no privilege.
 
 mod bad_input;
+mod charts;
 mod checkpointing;
 mod datagen;
 mod kvcache;

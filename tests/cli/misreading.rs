@@ -90,9 +90,7 @@ fn a_workflows_list_of_params_is_no_sweep() {
     let step = "doc: Tries threads.\nsteps:\n- name: a\n  uses: training.run\n  with:\n    model: unet3d\n    data_dir: null://\n    \
                 params: [reader.read_threads=2, train.epochs=1, reader.read_threads=4]\n";
     fs::write(feedbench.path("a.yaml"), step).unwrap();
-    feedbench
-        .run("workflow lint a.yaml")
-        .assert_error(2, &["reader.read_threads", "a step for each"]);
+    feedbench.run("workflow lint a.yaml").assert_error(2, &["reader.read_threads", "use a matrix"]);
 }
 
 #[test]

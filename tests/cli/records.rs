@@ -149,8 +149,8 @@ fn every_command_writes_a_record_that_fits_the_schema_and_is_documented() {
             let moves_no_data =
                 command.contains("null://") || entry.record.metrics.get(metric::BYTES) == Some(0.0);
             assert!(!entry.record.evidence.is_empty() || moves_no_data, "{command}");
-            let side = || Side::new("side".into(), vec![entry.clone()], Vec::new());
-            Comparison::of(&[side(), side()]).check_alike().unwrap();
+            let side = || Side::new("side".into(), [&entry]);
+            Comparison::of(&[side(), side()], &[]).check_alike().unwrap();
         }
     }
     assert!(!schema.is_valid(&serde_json::json!({"schema": 1})));

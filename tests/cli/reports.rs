@@ -1,5 +1,6 @@
 use crate::feedbench;
 use feedbench_testkit::Feedbench;
+use rustix::process::Signal;
 use serde_json::Value;
 use std::fs;
 
@@ -59,8 +60,18 @@ fn damaged_and_newer_results_are_named_and_the_others_merge() {
 #[test]
 fn compare_exits_with_3_on_a_regression_and_with_2_on_unlike_results() {
     let (feedbench, mut record) = with_result();
+    let mut baseline = record.clone();
     let rate = &mut record["metrics"]["write_bytes_per_second"];
     *rate = (0.9 * rate.as_f64().unwrap()).into();
+    // Checkpoints of a few kilobytes vary by more than that fall.
+    let steady = |record: &mut Value| {
+        for (phase, place) in record["phases"].as_array_mut().unwrap().iter_mut().zip(0..) {
+            phase["metrics"]["bytes_per_second"] = (100 + place % 2).into();
+        }
+    };
+    steady(&mut record);
+    steady(&mut baseline);
+    save(&feedbench, "results/a", baseline);
     save(&feedbench, "slower", record);
     feedbench
         .run("compare results/a slower --fail-below 0.95")
@@ -71,6 +82,12 @@ fn compare_exits_with_3_on_a_regression_and_with_2_on_unlike_results() {
         (ratio["ratio"].as_f64().unwrap() - 0.9).abs() < 1e-9
             && ratio["uncertainty"].as_f64().unwrap() > 0.0
     );
+    let gated = |metric| feedbench.run(&format!("compare results/a slower --gate {metric}"));
+    assert_eq!(gated("read_bytes_per_second").code, Some(0));
+    assert_eq!(gated("write_bytes_per_second=0.8 --gate write_seconds").code, Some(0));
+    gated("write_bytes_per_second").assert_error(3, &["Short of --gate"]);
+    gated("write_secnds").assert_error(2, &["did you mean 'write_seconds'"]);
+    gated("checkpoint_bytes").assert_error(2, &["neither"]);
     feedbench.record(&format!("{CHECKPOINT} --io-mode direct --result-folder-name b"));
     feedbench.run("compare results/a results/b").assert_error(2, &["io_mode is buffered"]);
 }
@@ -179,4 +196,88 @@ fn compare_cautions_of_each_warning_that_casts_doubt_and_of_no_other() {
             "{code}"
         );
     }
+}
+
+#[test]
+fn a_comparison_is_written_with_the_systems_names_prices_and_requirements() {
+    let (feedbench, mut record) = with_result();
+    record["warnings"] = serde_json::json!([]);
+    record["plan"]["layout"]["scale"] = 1.into();
+    record["metrics"]["checkpoint_bytes"] = 1e12.into();
+    for (name, gib) in [("slow", 2.0), ("fast", 8.0)] {
+        record["systemname"] = name.into();
+        record["metrics"]["write_bytes_per_second"] = (gib * 1073741824.0).into();
+        save(&feedbench, &format!("all/of-{name}"), &record);
+    }
+    fs::write(feedbench.path("price.yaml"), "price: 1000\ncurrency: USD").unwrap();
+    let needs = "- {workload: checkpointing, model: llama3-8b, at_least: {write_bytes_per_second: 4 GiB/s}}\n\
+                 - {workload: metadata, at_least: {creates_per_second: 1000}}";
+    fs::write(feedbench.path("needs.yaml"), needs).unwrap();
+    for command in ["compare all/of-slow all/of-fast", "report all"] {
+        let flags = "--system price.yaml --requirements needs.yaml -o out.md";
+        let ended = feedbench.run(&format!("{command} {flags}"));
+        ended.assert_error(3, &["4.00 GiB/s by slow.", "Not shown: 2 requirements"]);
+        let text = fs::read_to_string(feedbench.path("out.md")).unwrap();
+        for part in [
+            "125 USD for each GiB/s of write rate",
+            "| fast | met | Write rate: 8.00 GiB/s (needs at least 4.00 GiB/s), 100% to spare",
+            "| slow | not met | Write rate: 2.00 GiB/s (needs at least 4.00 GiB/s), 50% short",
+            "    feedbench metadata run --data-dir data --systemname fast --results-dir all\n",
+        ] {
+            assert!(text.contains(part), "{command}: no {part} in\n{text}");
+        }
+        assert!(text.starts_with("# ") && text.lines().next().unwrap().ends_with(" compared"));
+    }
+    let compare = "compare all/of-slow all/of-fast --requirements needs.yaml";
+    feedbench.run(&format!("{compare} -o out.pdf")).assert_error(2, &[".html, .md or .json"]);
+    feedbench.run("report all --requirements needs.yaml -o needs.yaml").assert_error(2, &["stays"]);
+    fs::write(feedbench.path("needs.yaml"), needs.replace("llama3-8b", "lama3-8b")).unwrap();
+    feedbench.run(compare).assert_error(2, &["needs.yaml", "did you mean 'llama3-8b'"]);
+}
+
+#[test]
+fn the_commands_for_what_is_not_shown_run_and_give_the_figure() {
+    let (feedbench, _) = with_result();
+    let needs = "- {workload: metadata, files: 50, at_least: {creates_per_second: 0.01}}\n\
+                 - {workload: vectordb, num_vectors: 300, dimension: 8, at_least: {recall_percent: 90}}";
+    fs::write(feedbench.path("needs.yaml"), needs).unwrap();
+    let outcomes = || -> Vec<Value> {
+        let all = feedbench.run("report results --requirements needs.yaml -f json").json;
+        all["requirements"].as_array().unwrap().iter().map(|it| it["outcomes"][0].clone()).collect()
+    };
+    for outcome in outcomes() {
+        assert!(outcome["result"].is_null());
+        for command in outcome["commands"].as_array().unwrap() {
+            let command = command.as_str().unwrap().strip_prefix("feedbench ").unwrap();
+            let brief = if command.starts_with("vectordb run") { "--queries 20" } else { "" };
+            feedbench.record(&format!("{command} {brief}"));
+        }
+    }
+    assert!(outcomes().iter().all(|outcome| outcome["result"].is_string()));
+}
+
+#[test]
+fn a_metrics_file_follows_the_run_and_replaces_only_its_own() {
+    let feedbench = feedbench();
+    let path = feedbench.path("run.prom");
+    let value = |name: &str| {
+        let text = fs::read_to_string(&path).ok()?;
+        let line = text.lines().find(|line| line.starts_with(&format!("feedbench_{name}{{")))?;
+        line.rsplit(' ').next()?.parse::<f64>().ok()
+    };
+    let run = "io run null:// --warm-up 0 --metrics-file run.prom --duration";
+    let ended = feedbench.signal_when(&format!("{run} 10m --json"), Signal::INT, || {
+        value("running") == Some(1.0) && value("progress_read_bytes_per_second") > Some(0.0)
+    });
+    assert_eq!(
+        (ended.code, value("running"), value("completed")),
+        (Some(130), Some(0.0), Some(0.0))
+    );
+    let record = feedbench.record(&format!("{run} 0.1"));
+    assert_eq!((value("completed"), value("io_iops")), (Some(1.0), Some(record.metric("iops"))));
+
+    fs::write(&path, "node_load1 0.5\n").unwrap();
+    feedbench.run(&format!("{run} 0.1")).assert_error(2, &["--metrics-file", "in the way"]);
+    assert_eq!(fs::read_to_string(&path).unwrap(), "node_load1 0.5\n");
+    feedbench.run("io run null:// --metrics-file gone/a.prom").assert_error(2, &["gone/a.prom"]);
 }

@@ -1,5 +1,6 @@
-//! Other people's readers open what datagen wrote. `scripts/test formats` installs them.
+//! Other people's readers open what feedbench wrote. `scripts/test formats` installs them.
 
+mod exports;
 mod vectors;
 
 use feedbench_testkit::{Feedbench, run_tool};

@@ -4,6 +4,7 @@ mod checkpointing;
 mod evidence;
 mod filesystems;
 mod fuse;
+mod gate;
 mod kvcache;
 mod metadata;
 mod throttled;

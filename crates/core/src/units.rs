@@ -73,11 +73,43 @@ pub fn parse_count(text: &str) -> Result<u64> {
     Ok(number as u64)
 }
 
+/// A count, or a number with decimals that cannot be taken for thousands, as those of `1.500` can.
+pub fn parse_amount(text: &str) -> Result<f64> {
+    if may_group_by_points(text) {
+        return Err(ambiguous(text.trim()));
+    }
+    parse_count(text).map(|count| count as f64).or_else(|_| parse_number(text))
+}
+
+fn may_group_by_points(text: &str) -> bool {
+    text.contains('.') && !text.contains(',') && is_in_threes(&text.trim().replace('.', ","))
+}
+
+/// From `95%` or `95`. Without the sign, `0.95` could as well be a share.
+pub fn parse_percent(text: &str) -> Result<f64> {
+    let digits = text.trim().strip_suffix('%');
+    match parse_number(digits.unwrap_or(text))? {
+        number if number > 100.0 => Err(Error::input(format!("'{text}' is more than 100%"))),
+        number if number > 0.0 && number <= 1.0 && digits.is_none() => {
+            Err(Error::input(format!("'{text}' is ambiguous; write a percentage, such as 95%")))
+        }
+        number => Ok(number),
+    }
+}
+
+/// Bytes a second, from `1.5 GiB/s` or `800MB`.
+pub fn parse_rate(text: &str) -> Result<f64> {
+    let size = text.trim().strip_suffix("/s").unwrap_or(text);
+    if ["Kb", "kb", "Mb", "Gb", "Tb"].iter().any(|bits| size.ends_with(bits)) {
+        return Err(Error::input(format!("'{text}' may be in bits; write bytes, such as 10 GB/s")));
+    }
+    parse_fractional_size(size)
+}
+
 /// Bytes, fractions kept. `k`, `m`, `g` alone are binary, as in fio; `kB`, `MB`, `GB` are decimal.
 pub fn parse_fractional_size(text: &str) -> Result<f64> {
     let (number, unit) = number_and_unit(text)?;
-    let may_be_thousands = text.contains('.') && is_in_threes(&text.trim().replace('.', ","));
-    if may_be_thousands && !text.contains(',') {
+    if may_group_by_points(text) {
         return Err(ambiguous(text.trim()));
     }
     let power = unit.chars().next().and_then(|prefix| "kmgtp".find(prefix));

@@ -38,6 +38,12 @@ pub fn check(input: &[u8]) -> Option<()> {
             assert!(!amounts.contains(&Some(0.0)));
             assert_figures(amounts.into_iter().flatten());
         }
+        "requirements" => {
+            for requirement in feedbench_workloads::requirements(file).ok()? {
+                assert_figures(requirement.bounds.iter().map(|bound| bound.limit));
+                assert!(!requirement.plain_commands().is_empty());
+            }
+        }
         "devices" => {
             let mut config = DeviceConfig::default();
             config.add_file(file).ok()?;

@@ -4,7 +4,7 @@ use crate::reader_and_file;
 use feedbench_core::record::Record;
 use feedbench_mlperf::{self as mlperf, SUMMARY, Validation};
 use feedbench_report::compare::{self, Comparison, Side};
-use feedbench_report::{Collection, html, terminal, text};
+use feedbench_report::{Collection, Findings, html, junit, markdown, openmetrics, terminal, text};
 use std::path::Path;
 
 pub fn read(input: &[u8]) -> Option<Collection> {
@@ -32,12 +32,14 @@ pub fn check(input: &[u8]) -> Option<()> {
     terminal::render(&collection.entries[0].record, collection.entries[0].description);
     text::csv(&collection);
     Validation::of(&collection).text();
-    text::markdown(&collection);
+    markdown::render(&collection, &Findings::of(&collection, &[]));
+    junit::render(&collection, &[]);
+    assert!(openmetrics::is_own(&openmetrics::render(&collection.entries, &[])));
     html::render(&collection);
     mlperf::export(&collection, "o");
     if compare::is_comparable(&collection.entries[0]) {
-        let side = |Collection { entries, problems }| Side { name: "s".into(), entries, problems };
-        Comparison::of(&[side(collection), side(read(input)?)]).text();
+        let side = Side::new("s".into(), &collection.entries);
+        Comparison::of(&[side.clone(), side], &[]).text();
     }
     Some(())
 }

@@ -57,6 +57,9 @@ pub struct Job {
     next_progress: Nanos,
     next_save: Nanos,
     stage: (String, Nanos),
+    /// The number of timed stages that have begun, and whether the last one still goes on.
+    timed_stages: u32,
+    is_timing: bool,
 }
 
 /// The tasks that came back from the reactors, and what they did.
@@ -122,6 +125,8 @@ impl Job {
             next_progress: began,
             next_save: began + SAVE_INTERVAL,
             stage: (String::new(), began),
+            timed_stages: 0,
+            is_timing: false,
         }
     }
 
@@ -163,6 +168,9 @@ impl Job {
     /// With several hosts, the outcome becomes that of them all.
     pub fn conclude(mut self, outcome: Result<()>) -> (Record, Result<()>) {
         self.record_gpu();
+        if !self.record.series.points.is_empty() {
+            self.sample();
+        }
         self.update_costs();
         self.requests = self.requests_so_far().without(&self.requests_aside);
         self.record_client_verdict();
@@ -275,16 +283,31 @@ impl Job {
             bytes: done.read_bytes + done.written_bytes,
             files: done.files,
         });
+        self.sample();
+        if now >= self.next_save {
+            self.save();
+        }
+    }
+
+    fn sample(&mut self) {
         let totals = self.totals();
         self.record.series.push(Point {
-            seconds: clock::seconds(now - self.began),
+            seconds: self.seconds_so_far(),
             read_bytes: totals.read_bytes,
             write_bytes: totals.written_bytes,
             files: totals.files,
             compute_seconds: clock::seconds(totals.compute_time),
+            stage: self.is_timing.then_some(self.timed_stages),
         });
-        if now >= self.next_save {
-            self.save();
+    }
+
+    /// Marks in the time series where a timed stage begins or ends, so that charts can keep set-up
+    /// and pauses out of its rates.
+    pub(crate) fn set_timing(&mut self, is_timing: bool) {
+        if is_timing != self.is_timing && !self.is_aside {
+            self.sample();
+            self.is_timing = is_timing;
+            self.timed_stages += u32::from(is_timing);
         }
     }
 
@@ -303,6 +326,17 @@ impl Job {
         tasks: Vec<T>,
         fraction: impl Fn(Totals, f64) -> f64,
     ) -> Driven<T> {
+        self.drive(stage.into(), reactors, tasks, fraction, false)
+    }
+
+    pub(crate) fn drive<T: Task>(
+        &mut self,
+        stage: String,
+        reactors: &mut Reactors,
+        tasks: Vec<T>,
+        fraction: impl Fn(Totals, f64) -> f64,
+        is_timed: bool,
+    ) -> Driven<T> {
         let before = self.totals();
         if let Err(error) = self.barrier() {
             return Driven {
@@ -314,6 +348,7 @@ impl Job {
             };
         }
         self.begin_stage(stage);
+        self.set_timing(is_timed);
         let mut stopwatch = Stopwatch::start(self);
         let mut most_threads = None;
         let finished = reactors.run(tasks, || {
@@ -324,6 +359,7 @@ impl Job {
             self.check_interrupt()
         });
         let mut own = stopwatch.stop(finished.tally, most_threads.max(usage::threads()));
+        self.set_timing(false);
         if reactors.has_virtual_time {
             // A simulation never sleeps, and yet takes none of its own time.
             own.client = ClientLoad::default();

@@ -43,7 +43,7 @@ impl Measurement {
         fraction: impl Fn(Totals, f64) -> f64,
         job: &mut Job,
     ) -> Driven<T> {
-        let driven = job.drive_unmeasured(stage, reactors, tasks, fraction);
+        let driven = job.drive(stage.into(), reactors, tasks, fraction, true);
         self.add(&driven.effort);
         driven
     }

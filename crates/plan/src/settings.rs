@@ -63,7 +63,8 @@ pub fn scalars_of(bytes: &[u8], origin: &str) -> Result<Vec<Setting>> {
     flatten(&tree, "", origin, &mut settings).map(|()| settings)
 }
 
-pub(crate) fn parse(bytes: &[u8]) -> Result<Value> {
+/// Reads YAML or JSON as a tree, in which a number such as `50.000` stays text.
+pub fn parse(bytes: &[u8]) -> Result<Value> {
     syntax::check_size(bytes)?;
     let text = syntax::decode(bytes)?;
     let mut tree = syntax::parse_yaml(&text)?;

@@ -1,14 +1,29 @@
 // The page is whole without this. It adds the controls.
 "use strict";
 
+/**
+ * Reads the saved choice of light or dark, after saving `theme` if there is one.
+ * @param {string} [theme]
+ * @returns {string | undefined}
+ */
+function savedTheme(theme) {
+  try {
+    if (theme) localStorage.setItem("feedbench-theme", theme);
+    return localStorage.getItem("feedbench-theme") ?? undefined;
+  } catch {
+    // A page in a sandbox, as CI servers show it, has no storage.
+    return theme;
+  }
+}
+
 function offerThemes() {
-  const button = document.getElementById("theme");
+  const [button, chosen, saved] = [document.getElementById("theme"), document.documentElement.dataset, savedTheme()];
   if (!button) return;
+  if (saved) chosen.theme = saved;
   button.hidden = false;
   button.addEventListener("click", () => {
-    const chosen = document.documentElement.dataset;
     const preferred = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
-    chosen.theme = (chosen.theme ?? preferred) === "dark" ? "light" : "dark";
+    chosen.theme = savedTheme((chosen.theme ?? preferred) === "dark" ? "light" : "dark");
   });
 }
 
@@ -26,12 +41,13 @@ function offerLegend(figure) {
 }
 
 /**
- * @param {SVGSVGElement} chart
+ * @param {Element} chart
  * @param {PointerEvent} pointer
  * @returns {SVGCircleElement | undefined}
  */
 function nearestPoint(chart, pointer) {
-  const at = new DOMPoint(pointer.clientX, pointer.clientY).matrixTransform(chart.getScreenCTM()?.inverse());
+  const box = chart.querySelector("svg")?.getBoundingClientRect() ?? new DOMRect();
+  const at = { x: pointer.clientX - box.x, y: pointer.clientY - box.y };
   /** @param {SVGCircleElement} point */
   const distance = (point) => Math.hypot(point.cx.baseVal.value - at.x, point.cy.baseVal.value - at.y);
   const shown = [...chart.querySelectorAll("circle")].filter((point) => !point.closest(".off"));
@@ -40,7 +56,7 @@ function nearestPoint(chart, pointer) {
 
 /** @param {HTMLElement} figure */
 function offerReadout(figure) {
-  const [chart, readout] = [figure.querySelector("svg"), figure.querySelector("output")];
+  const [chart, readout] = [/** @type {HTMLElement | null} */ (figure.querySelector(".plot")), figure.querySelector("output")];
   if (!chart || !readout) return;
   /** @param {SVGCircleElement | undefined} point */
   const mark = (point) => {
@@ -49,7 +65,9 @@ function offerReadout(figure) {
     readout.textContent = point ? `${point.closest("g")?.dataset.name}: ${point.dataset.text}` : "";
   };
   chart.addEventListener("pointermove", (pointer) => mark(nearestPoint(chart, pointer)));
-  chart.addEventListener("pointerleave", () => mark(undefined));
+  chart.addEventListener("pointerdown", (pointer) => mark(nearestPoint(chart, pointer)));
+  // A finger leaves as soon as it has tapped, and its reading must stay.
+  chart.addEventListener("pointerleave", (pointer) => pointer.pointerType === "mouse" && mark(undefined));
 }
 
 /**
@@ -66,7 +84,7 @@ function compareCells(a, b) {
 function offerSorting(table) {
   const [body, headings] = [table.tBodies[0], [...(table.tHead?.querySelectorAll("th") ?? [])]];
   headings.forEach((heading, column) => {
-    heading.addEventListener("click", () => {
+    heading.querySelector("button")?.addEventListener("click", () => {
       const sign = heading.ariaSort === "descending" ? 1 : -1;
       headings.forEach((other) => (other.ariaSort = null));
       heading.ariaSort = sign > 0 ? "ascending" : "descending";
@@ -80,8 +98,13 @@ function offerFilter() {
   if (!(input instanceof HTMLInputElement)) return;
   input.hidden = false;
   input.addEventListener("input", () => {
-    for (const row of document.querySelectorAll(".sheet tbody tr")) {
-      row.classList.toggle("off", !row.textContent?.toLowerCase().includes(input.value.toLowerCase()));
+    const words = input.value.toLowerCase().split(/\s+/);
+    for (const results of document.querySelectorAll(".results")) {
+      for (const row of results.querySelectorAll("tbody tr")) {
+        const text = [results.querySelector("h3"), ...row.children].map((part) => part?.textContent).join(" ").toLowerCase();
+        row.classList.toggle("off", !words.every((word) => text.includes(word)));
+      }
+      results.classList.toggle("off", !results.querySelector("tbody tr:not(.off)"));
     }
   });
 }
@@ -91,7 +114,8 @@ function openAllForPrinting() {
   /** @type {HTMLDetailsElement[]} */
   let closed = [];
   addEventListener("beforeprint", () => {
-    closed = [...document.querySelectorAll("details")].filter((details) => !details.open);
+    // Each result's own report would bury the comparison, unless the reader has opened it.
+    closed = [...document.querySelectorAll("details")].filter((details) => !details.open && !details.matches(".result"));
     closed.forEach((details) => (details.open = true));
   });
   addEventListener("afterprint", () => closed.forEach((details) => (details.open = false)));

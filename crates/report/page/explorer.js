@@ -1,9 +1,9 @@
-// The sweep explorer. Points are places in columns, and become objects only where they are drawn.
+// The explorer of sweeps and matrices. Points are places in columns, and become objects only where they are drawn.
 "use strict";
 
 /**
  * @typedef {{value: string | number | boolean | null, text: string, phrase: string}} Level
- * @typedef {{key: string, label: string, levels: Level[], codes: number[]}} Variable
+ * @typedef {{key: string, label: string, is_label: boolean, levels: Level[], codes: number[]}} Variable
  * @typedef {"count" | "rate" | "seconds" | "hertz"} Unit
  * @typedef {{key: string, label: string, unit: Unit, deviation: string | null, figures: (number | null)[]}} Metric
  * @typedef {{variables: Variable[], metrics: Metric[]}} Sweep
@@ -13,11 +13,13 @@
  * @property {Map<Variable, number>} fixed Each one's level. The others are overlaid.
  * @property {boolean} bars
  * @property {boolean} ceiling
+ * @property {boolean} log True for a logarithmic axis of the metric.
  * @property {string} typed The user's own ceiling.
  * @typedef {{point: number, x: number, y: number}} Mark
  */
 
-const PLOT = { left: 84, right: 1060, top: 14, bottom: 386 };
+/** In pixels. `fitPlot` sets the right and the bottom, so that text keeps its size on any screen. */
+const PLOT = { left: 84, right: 0, top: 14, bottom: 0 };
 const MOST_LINES = 500;
 /** Six colours, in four dashes. */
 const STYLES = 24;
@@ -70,23 +72,27 @@ function parseFigure(text, unit) {
 }
 
 /**
- * The view through the best point, in which no result is hidden.
+ * The view through the point that is best in the first metric, in which no result is hidden.
  * @type {(sweep: Sweep) => View}
  */
 function firstView(sweep) {
   const [results, varying, rates] = [sweep.variables[0], varyingIn(sweep), figuresOf(sweep, "bytes_per_second")];
-  const best = rates.reduce((/** @type {number} */ best, rate, point) => ((rate ?? -1) > (rates[best] ?? -1) ? point : best), 0);
-  const usual = USUAL_AXES.flatMap((key) => varying.filter((variable) => variable.key === key));
+  const y = sweep.metrics.filter((metric) => metric.label)[0];
+  /** @type {(a: number, b: number) => number} */
+  const lead = (a, b) => (y.figures[a] ?? -1) - (y.figures[b] ?? -1) || (rates[a] ?? -1) - (rates[b] ?? -1);
+  const best = allPoints(sweep).reduce((best, point) => (lead(point, best) > 0 ? point : best));
+  const labels = varying.filter((variable) => variable.is_label && variable.key !== "step");
+  const usual = [...USUAL_AXES.flatMap((key) => varying.filter((variable) => variable.key === key)), ...labels];
   const x = usual[0] ?? varying[0] ?? results;
   // A search for knees leaves gaps in these, so that fixing one would show little.
   const searched = figuresOf(sweep, "is_knee").length > 0 ? ["cpus", "queues"] : [];
   const fixed = new Map();
   for (const variable of varying) {
     const holders = new Set(results.codes.filter((_, point) => variable.codes[point] === variable.codes[best]));
-    const isOverlaid = searched.includes(variable.key) || (results.levels.length === 1 && variable === usual[1]);
+    const isOverlaid = [...searched, "step"].includes(variable.key) || (results.levels.length === 1 && variable === usual[1]);
     if (holders.size === results.levels.length && !isOverlaid) fixed.set(variable, variable.codes[best]);
   }
-  return { x, y: sweep.metrics.filter((metric) => metric.label)[0], fixed, bars: true, ceiling: true, typed: "" };
+  return { x, y, fixed, bars: true, ceiling: true, log: false, typed: "" };
 }
 
 /**
@@ -107,6 +113,7 @@ function viewFrom(sweep, first, fragment) {
     fixed,
     bars: asked.get("bars") !== "0",
     ceiling: asked.get("ceiling") !== "0",
+    log: asked.get("log") === "1",
     typed: asked.get("line") ?? "",
   };
 }
@@ -120,6 +127,7 @@ function fragmentOf(sweep, view) {
   }
   if (!view.bars) parts.set("bars", "0");
   if (!view.ceiling) parts.set("ceiling", "0");
+  if (view.log) parts.set("log", "1");
   if (view.typed) parts.set("line", view.typed);
   return `#${parts}`;
 }
@@ -173,6 +181,8 @@ function ceilingsOf(sweep, view, points) {
   const [alone, ceilings] = [new Map(), new Map()];
   const devices = sweep.variables.find((variable) => variable.key === "devices");
   if (!devices || !view.ceiling || !isThroughput(view.y)) return ceilings;
+  // The ceiling of lone devices would only repeat their best point.
+  if (!points.some((point) => Number(levelAt(devices, point).value) > 1)) return ceilings;
   const alike = sweep.variables.filter((variable) => ["result", "pattern", "block_bytes"].includes(variable.key));
   const lone = allPoints(sweep).filter((point) => levelAt(devices, point).value === 1);
   groupKeys(alike, lone).forEach((key, place) => alone.set(key, Math.max(alone.get(key) ?? 0, view.y.figures[lone[place]] ?? 0)));
@@ -211,6 +221,25 @@ function ticksUpTo(most, unit) {
   return Array.from({ length: Math.max(1, Math.ceil(most / step - 1e-9)) + 1 }, (_, place) => place * step);
 }
 
+/**
+ * Powers of ten of the unit's own prefixes, from the least figure to the most.
+ * @type {(least: number, most: number, unit: Unit) => number[]}
+ */
+function logTicks(least, most, unit) {
+  /** @type {(figure: number) => number} */
+  const below = (figure) => prefixOf(figure, unit)[0] * 10 ** Math.floor(Math.log10(figure / prefixOf(figure, unit)[0]) + 1e-9);
+  const ticks = [below(least)];
+  while (ticks.length < 2 || ticks[ticks.length - 1] < most) ticks.push(below(ticks[ticks.length - 1] * 10.24001));
+  return ticks;
+}
+
+/** @type {(chart: Element) => void} */
+function fitPlot(chart) {
+  const width = Math.max(280, chart.parentElement?.clientWidth ?? 0);
+  [PLOT.right, PLOT.bottom] = [width - 12, width < 640 ? 260 : 386];
+  chart.setAttribute("viewBox", `0 -10 ${width} ${PLOT.bottom + 58}`);
+}
+
 /** @type {(parent: Element, name: string, attributes: Record<string, string | number>, text?: string) => SVGElement} */
 function addShape(parent, name, attributes, text = "") {
   const shape = document.createElementNS("http://www.w3.org/2000/svg", name);
@@ -219,11 +248,19 @@ function addShape(parent, name, attributes, text = "") {
   return parent.appendChild(shape);
 }
 
-/** @type {(chart: Element, view: View, places: Map<number, number>, most: number) => (figure: number) => number} */
-function drawAxes(chart, view, places, most) {
-  const ticks = ticksUpTo(most, view.y.unit);
+/**
+ * Returns the height of a figure. `figures` are all that must fit.
+ * @type {(chart: Element, view: View, places: Map<number, number>, figures: number[]) => (figure: number) => number}
+ */
+function drawAxes(chart, view, places, figures) {
+  const most = figures.reduce((a, b) => Math.max(a, b), 0);
+  const isLog = view.log && most > 0;
+  const least = figures.reduce((least, figure) => (figure > 0 ? Math.min(least, figure) : least), most);
+  const ticks = isLog ? logTicks(least, most, view.y.unit) : ticksUpTo(most, view.y.unit);
   /** @type {(figure: number) => number} */
-  const height = (figure) => Math.round(10 * (PLOT.bottom - (figure / ticks[ticks.length - 1]) * (PLOT.bottom - PLOT.top))) / 10;
+  const warp = (figure) => (isLog ? Math.log(Math.max(1, figure / ticks[0])) : figure);
+  /** @type {(figure: number) => number} */
+  const height = (figure) => Math.round(10 * (PLOT.bottom - (warp(figure) / warp(ticks[ticks.length - 1])) * (PLOT.bottom - PLOT.top))) / 10;
   for (const tick of ticks) {
     addShape(chart, "path", { class: "grid", d: `M${PLOT.left} ${height(tick)}H${PLOT.right}` });
     addShape(chart, "text", { x: PLOT.left - 7, y: height(tick) + 4, "text-anchor": "end" }, showFigure(tick, view.y.unit));
@@ -260,13 +297,19 @@ function pathThrough(marks) {
   return path;
 }
 
-/** @type {(legend: Element, entries: [number, string][]) => void} */
-function drawLegend(legend, entries) {
+/** @type {(legend: Element, chart: Element, entries: [number, string][]) => void} */
+function drawLegend(legend, chart, entries) {
   legend.replaceChildren();
   for (const [style, name] of entries) {
-    const entry = legend.appendChild(document.createElement("span"));
+    const entry = legend.appendChild(Object.assign(document.createElement("button"), { type: "button", ariaPressed: "true" }));
     addShape(addShape(entry, "svg", { viewBox: "0 0 28 10", class: styleClass(style) }), "path", { class: "trace", d: "M0 5H28" });
     entry.append(name);
+    entry.addEventListener("click", () => {
+      const hides = entry.ariaPressed === "true";
+      entry.ariaPressed = String(!hides);
+      chart.querySelectorAll(`[data-style="${style}"]`).forEach((group) => group.classList.toggle("off", hides));
+      chart.querySelectorAll(".chosen").forEach((shape) => shape.remove());
+    });
   }
 }
 
@@ -276,6 +319,7 @@ function drawLegend(legend, entries) {
  */
 function drawView(chart, legend, sweep, view) {
   const { figures, unit } = view.y;
+  fitPlot(chart);
   const points = selectedPoints(sweep, view).filter((point) => figures[point] !== null);
   const overlaid = varyingIn(sweep).filter((one) => one !== view.x && points.some((point) => one.codes[point] !== one.codes[points[0]]));
   const { lines, count } = linesOf(view, overlaid, points);
@@ -283,10 +327,10 @@ function drawView(chart, legend, sweep, view) {
   const isSparse = drawn.length <= MOST_MARKERS;
   const [deviations, knees] = [view.bars && isSparse ? figuresOf(sweep, view.y.deviation) : [], figuresOf(sweep, "is_knee")];
   const [places, ceilings, typed] = [placesOf(view.x, drawn), ceilingsOf(sweep, view, drawn), parseFigure(view.typed, unit)];
-  const highest = drawn.reduce((most, point) => Math.max(most, (figures[point] ?? 0) + (deviations[point] ?? 0)), typed ?? 0);
+  const reach = drawn.flatMap((point) => [figures[point] ?? 0, (figures[point] ?? 0) + (deviations[point] ?? 0)]);
   chart.replaceChildren();
   chart.classList.toggle("crowded", lines.length > STYLES || !isSparse);
-  const height = drawAxes(chart, view, places, [...ceilings.values()].reduce((a, b) => Math.max(a, b), highest));
+  const height = drawAxes(chart, view, places, reach.concat(typed ?? 0, [...ceilings.values()]));
 
   const marks = lines.map((line) => line.map((point) => ({ point, x: places.get(view.x.codes[point]) ?? 0, y: height(figures[point] ?? 0) })));
   const isNamed = lines.length <= STYLES;
@@ -295,7 +339,7 @@ function drawView(chart, legend, sweep, view) {
   marks.forEach((line, place) => {
     const [style, naming] = isNamed ? [place, overlaid] : [overlaid[0].codes[line[0].point], [overlaid[0]]];
     names.set(style, naming.map((variable) => levelAt(variable, line[0].point).phrase).join(", "));
-    const group = addShape(chart, "g", { class: styleClass(style) });
+    const group = addShape(chart, "g", { class: styleClass(style), "data-style": style });
     addShape(group, "path", { class: "trace", d: pathThrough(line) });
     if (isSparse || line.length === 1) addShape(group, "path", { class: "dots", d: line.map(({ x, y }) => `M${x} ${y}h0`).join("") });
     const bars = line.filter(({ point }) => deviations[point]).map(({ point, x }) => {
@@ -303,10 +347,10 @@ function drawView(chart, legend, sweep, view) {
       return `M${x - 3} ${low}h6m-3 0V${high}m-3 0h6`;
     });
     if (bars.length > 0) addShape(group, "path", { class: "bars", d: bars.join("") });
+    const rings = line.filter(({ point }) => knees[point] === 1);
+    if (rings.length > 0) addShape(group, "path", { class: "knees", d: rings.map(({ x, y }) => `M${x} ${y - 9}l9 9-9 9-9-9z`).join("") });
   });
-  const rings = marks.flatMap((line) => line.filter(({ point }) => knees[point] === 1));
-  if (rings.length > 0) addShape(chart, "path", { class: "knees", d: rings.map(({ x, y }) => `M${x} ${y - 9}l9 9-9 9-9-9z`).join("") });
-  drawLegend(legend, overlaid.length > 0 && names.size <= STYLES ? [...names] : []);
+  drawLegend(legend, chart, overlaid.length > 0 && names.size <= STYLES ? [...names] : []);
 
   const roof = [...places].filter(([level]) => ceilings.has(level)).map(([level, x]) => ({ x, y: height(ceilings.get(level) ?? 0), level }));
   const last = roof.at(-1);
@@ -324,7 +368,7 @@ function drawView(chart, legend, sweep, view) {
     !isNamed && `Colours follow ${overlaid[0].label}.`,
     chart.querySelector(".bars") && "Bars are one standard deviation either way.",
     !isSparse && view.bars && view.y.deviation && "Select fewer points to see error bars.",
-    rings.length > 0 && "Diamonds are knees.",
+    chart.querySelector(".knees") && "Diamonds are knees.",
     last && "The ceiling is devices × the best single device, at the same pattern and block size.",
     view.typed.trim() && !typed && `Your ceiling is not a figure such as ${EXAMPLES[unit]}.`,
   ];
@@ -380,22 +424,28 @@ function offerReading(chart, readout, describe) {
     if (marks.length > 1) addShape(chart, "path", { class: "chosen", d: pathThrough(marks[line]) });
     addShape(chart, "circle", { class: "chosen", cx: mark.x, cy: mark.y, r: 6 });
   };
-  chart.addEventListener("pointermove", (pointer) => {
+  const shownLines = () => [...chart.querySelectorAll("g")].flatMap((group, row) => (group.matches(".off") ? [] : [row]));
+  /** @type {(pointer: PointerEvent) => void} */
+  const readNearest = (pointer) => {
     const at = new DOMPoint(pointer.clientX, pointer.clientY).matrixTransform(chart.getScreenCTM()?.inverse());
     let least = Infinity;
-    marks.forEach((all, row) =>
-      all.forEach(({ x, y }, place) => {
+    step = -1;
+    for (const row of shownLines()) {
+      marks[row].forEach(({ x, y }, place) => {
         const distance = (x - at.x) ** 2 + (y - at.y) ** 2;
         if (distance < least) [least, line, step] = [distance, row, place];
-      }),
-    );
+      });
+    }
     show();
-  });
+  };
+  chart.addEventListener("pointermove", readNearest);
+  chart.addEventListener("pointerdown", readNearest);
   chart.addEventListener("keydown", (event) => {
     const [across, down] = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] }[event.key] ?? [];
-    if (across === undefined || down === undefined || event.altKey || marks.length === 0) return;
+    const rows = shownLines();
+    if (across === undefined || down === undefined || event.altKey || rows.length === 0) return;
     event.preventDefault();
-    line = (line + down + marks.length) % marks.length;
+    line = rows[(Math.max(0, rows.indexOf(line)) + down + rows.length) % rows.length];
     step = Math.max(0, Math.min(step + across, marks[line].length - 1));
     show();
   });
@@ -409,7 +459,7 @@ function offerReading(chart, readout, describe) {
 function offerExplorer(root, sweep) {
   /** @type {(selector: string) => HTMLElement} */
   const part = (selector) => /** @type {HTMLElement} */ (root.querySelector(selector));
-  const [bars, ceiling, typed] = root.querySelectorAll("input");
+  const [bars, ceiling, log, typed] = root.querySelectorAll("input");
   const chart = root.getElementsByTagName("svg")[0];
   /** @type {(row: string, name: string, label: string, options: string[]) => HTMLSelectElement} */
   const addChoice = (row, name, label, options) => {
@@ -433,6 +483,7 @@ function offerExplorer(root, sweep) {
       choices[place].selectedIndex = variable === view.x ? 0 : (view.fixed.get(variable) ?? -1) + 1;
     });
     [bars.checked, bars.disabled, ceiling.checked, ceiling.disabled] = [view.bars, !view.y.deviation, view.ceiling, !isThroughput(view.y)];
+    log.checked = view.log;
     [typed.value, typed.placeholder] = [view.typed, `such as ${EXAMPLES[view.y.unit]}`];
     typed.ariaInvalid = String(view.typed.trim() !== "" && !parseFigure(view.typed, view.y.unit));
     const { marks, caption } = drawView(chart, part(".key"), sweep, view);
@@ -452,14 +503,21 @@ function offerExplorer(root, sweep) {
       else fixed.delete(variable);
     });
     // A ceiling that was typed for one metric means nothing for another.
-    view = { x: axes[x.selectedIndex], y: metric, fixed, bars: bars.checked, ceiling: ceiling.checked, typed: metric === view.y ? typed.value : "" };
+    view = { x: axes[x.selectedIndex], y: metric, fixed, bars: bars.checked, ceiling: ceiling.checked, log: log.checked, typed: metric === view.y ? typed.value : "" };
     show();
     history.replaceState(null, "", fragmentOf(sweep, view));
   });
   part("[name=selection]").addEventListener("click", () => downloadCsv(sweep, selectedPoints(sweep, view), "sweep-selection.csv"));
   part("[name=all]").addEventListener("click", () => downloadCsv(sweep, allPoints(sweep), "sweep.csv"));
-  addEventListener("hashchange", follow);
+  // A link to a definition changes the address too, and must not undo the selection.
+  addEventListener("hashchange", () => location.hash.startsWith("#about-") || follow());
   root.hidden = false;
+  // A phone also resizes when its address bar hides, which changes only the height.
+  let width = root.clientWidth;
+  addEventListener("resize", () => {
+    if (root.clientWidth !== width) show();
+    width = root.clientWidth;
+  });
   follow();
 }
 

@@ -3,10 +3,17 @@
 
 pub mod charts;
 pub mod compare;
+mod decision;
 mod description;
+mod entry;
+mod findings;
 pub mod gpu;
 pub mod html;
+pub mod junit;
 mod limits;
+pub mod markdown;
+pub mod openmetrics;
+pub mod requirements;
 pub mod sheet;
 pub mod summary;
 pub mod sweep;
@@ -15,24 +22,6 @@ pub mod text;
 mod warnings;
 pub mod words;
 
-pub use description::{Card, Description, GENERATED, Housekeeping};
-
-use feedbench_core::record::Record;
-use feedbench_plan::system::System;
-
-/// A saved result.
-#[derive(Clone)]
-pub struct Entry {
-    /// Where it was found.
-    pub source: String,
-    pub record: Record,
-    pub description: &'static dyn Description,
-    pub system: System,
-}
-
-/// Results to show together, and the files that could not be read.
-#[derive(Default)]
-pub struct Collection {
-    pub entries: Vec<Entry>,
-    pub problems: Vec<String>,
-}
+pub use description::{Card, Description, GENERATED, Housekeeping, Selector};
+pub use entry::{Collection, Entry};
+pub use findings::Findings;

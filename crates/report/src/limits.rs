@@ -95,7 +95,7 @@ pub(crate) fn working_sets(record: &Record) -> Option<Plot> {
     };
     let lines = record.limits.iter().filter_map(|limit| line(&limit.subject));
     let axes = [
-        Axis { label: "Working set", scale: Scale::Log, show: show_size },
+        Axis { label: "Working set", scale: Scale::LogBytes, show: show_size },
         Axis { label: "", scale: Scale::Bytes, show: show_rate },
     ];
     let note = "Each point is a probe. The rate falls where a cache below this host no longer holds the data.";
@@ -104,6 +104,6 @@ pub(crate) fn working_sets(record: &Record) -> Option<Plot> {
         note,
         axes,
         lines.take(charts::MOST_LINES).collect(),
-        None,
+        &[],
     )
 }

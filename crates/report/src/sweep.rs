@@ -8,12 +8,12 @@ use std::collections::HashSet;
 
 pub type Settings = serde_json::Map<String, Value>;
 
-pub struct Variable {
-    pub key: &'static str,
-    pub label: &'static str,
+pub struct Variable<'a> {
+    pub key: &'a str,
+    pub label: &'a str,
 }
 
-pub const VARIABLES: [Variable; 12] = [
+pub const VARIABLES: [Variable<'static>; 12] = [
     Variable { key: "engine", label: "Engine" },
     Variable { key: "pattern", label: "Pattern" },
     Variable { key: "block_bytes", label: "Block" },
@@ -37,7 +37,7 @@ const COLUMNS: [(&str, Metric); 5] = [
     ("CPU per I/O", metric::CPU_SECONDS_PER_IO),
 ];
 
-impl Variable {
+impl Variable<'_> {
     pub fn of<'a>(&self, settings: &'a Settings) -> &'a Value {
         settings.get(self.key).unwrap_or(&Value::Null)
     }
@@ -47,7 +47,8 @@ impl Variable {
             (_, Some(bytes)) if self.key == "block_bytes" => exact_size(bytes),
             (_, Some(count)) => show_count(count),
             (Value::Null, _) if self.key == "queues" => "auto".into(),
-            (Value::Null, _) => "as found".into(),
+            (Value::Null, _) if VARIABLES.iter().any(|it| it.key == self.key) => "as found".into(),
+            (Value::Null, _) => "not set".into(),
             (Value::Bool(on), _) => if *on { "on" } else { "off" }.into(),
             (Value::String(text), _) => text.clone(),
             _ => value.to_string(),
@@ -109,7 +110,9 @@ pub fn targets(record: &Record) -> Option<String> {
     (!each.is_empty()).then(|| each.join(", "))
 }
 
-pub fn varying<'a>(all: impl Iterator<Item = &'a Settings> + Clone) -> Vec<&'static Variable> {
+pub fn varying<'a>(
+    all: impl Iterator<Item = &'a Settings> + Clone,
+) -> Vec<&'static Variable<'static>> {
     let varies = |variable: &&Variable| {
         let mut values = all.clone().map(|settings| variable.of(settings));
         values.next().is_some_and(|first| values.any(|value| value != first))
@@ -127,16 +130,27 @@ pub fn best(points: &[SweepPoint]) -> Option<&SweepPoint> {
     measured.max_by(|a, b| bandwidth(a).total_cmp(&bandwidth(b)))
 }
 
-/// Up to `most`, in the sweep's order. Room goes to the best point, then to knees, then to the
-/// best of each engine, pattern and block size, and then to the fastest of the rest.
+/// The first with the most IOPS and, among those, the highest bandwidth. It differs from the best
+/// only where block sizes do.
+pub fn most_iops(points: &[SweepPoint]) -> Option<&SweepPoint> {
+    let measured = points.iter().rev().filter_map(|it| Some((it.metrics.get(metric::IOPS)?, it)));
+    let by_iops =
+        measured.max_by(|a, b| a.0.total_cmp(&b.0).then(bandwidth(a.1).total_cmp(&bandwidth(b.1))));
+    by_iops.map(|(_, point)| point)
+}
+
+/// Up to `most`, in the sweep's order. Room goes to the points with the most bandwidth and IOPS,
+/// then to knees, then to the best of each engine, pattern and block size, and then to the fastest
+/// of the rest.
 pub fn notable(points: &[SweepPoint], most: usize) -> Vec<&SweepPoint> {
+    let by_iops = most_iops(points);
     let mut places: Vec<usize> = (0..points.len()).collect();
     places.sort_by(|&a, &b| bandwidth(&points[b]).total_cmp(&bandwidth(&points[a])));
     let mut kinds = HashSet::new();
     let claim = |(rank, &place): (usize, &usize)| {
         let point = &points[place];
         let leads = kinds.insert([0, 1, 2].map(|at| VARIABLES[at].of(&point.settings)));
-        (rank > 0, !is_knee(&point.metrics), !leads, rank, place)
+        ((rank > 0, !is_same(by_iops, point)), !is_knee(&point.metrics), !leads, rank, place)
     };
     let mut claims: Vec<_> = places.iter().enumerate().map(claim).collect();
     claims.sort_unstable();
@@ -145,15 +159,21 @@ pub fn notable(points: &[SweepPoint], most: usize) -> Vec<&SweepPoint> {
     kept.into_iter().map(|place| &points[place]).collect()
 }
 
-/// `best`, `knee`, both or nothing.
-pub fn remark(point: &SweepPoint, best: Option<&SweepPoint>) -> String {
-    match (best.is_some_and(|best| std::ptr::eq(best, point)), is_knee(&point.metrics)) {
-        (true, true) => "best, knee",
-        (true, false) => "best",
-        (false, true) => "knee",
-        (false, false) => "",
-    }
-    .into()
+fn is_same(leader: Option<&SweepPoint>, point: &SweepPoint) -> bool {
+    leader.is_some_and(|leader| std::ptr::eq(leader, point))
+}
+
+/// Says in what a point leads, and whether it is a knee. `leaders` are from `best` and `most_iops`.
+pub fn remark(point: &SweepPoint, leaders: [Option<&SweepPoint>; 2]) -> String {
+    let lead = match leaders.map(|leader| is_same(leader, point)) {
+        [true, true] => Some("best"),
+        [true, false] => Some("most bandwidth"),
+        [false, true] => Some("most IOPS"),
+        [false, false] => None,
+    };
+    let remarks: Vec<&str> =
+        lead.into_iter().chain(is_knee(&point.metrics).then_some("knee")).collect();
+    remarks.join(", ")
 }
 
 /// A table of points or devices.

@@ -90,6 +90,13 @@ fn add_rules(summary: &mut Summary) {
     }
 }
 
+/// The text as lines of the terminal's width, the first of them behind `lead`.
+pub(crate) fn wrapped(lead: &str, text: &str) -> String {
+    let mut lines = Vec::new();
+    wrap(lead, text, &mut lines);
+    lines.join("\n") + "\n"
+}
+
 fn wrap(lead: &str, text: &str, lines: &mut Vec<String>) {
     let indent = lead.chars().count();
     let mut line = lead.to_string();

@@ -1,8 +1,8 @@
-//! The table as CSV, Markdown and JSON. What users typed stays text in each.
+//! The table as CSV and JSON. What users typed stays text in both.
 
-use crate::Collection;
 use crate::sheet::{Cell, Sheet};
 use crate::terminal::printable;
+use crate::{Collection, Findings};
 use serde_json::{Map, Value, json};
 
 pub const NOT_OFFICIAL: &str = "Made by feedbench. These are not official MLPerf results.";
@@ -40,50 +40,19 @@ pub fn csv(collection: &Collection) -> String {
         .expect("the fields were text")
 }
 
-fn escaped(text: &str) -> String {
-    let escape = |c: char| match c {
-        '\n' => vec![' '],
-        _ if "\\`*_[]<>|&~$".contains(c) => vec!['\\', c],
-        _ => vec![c],
-    };
-    printable(text).chars().flat_map(escape).collect()
-}
-
-pub fn markdown(collection: &Collection) -> String {
-    let mut out = String::new();
-    for (workload, sheet) in Sheet::by_workload(&collection.entries) {
-        let line = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
-
-        out += &format!("## {}\n\n", escaped(workload));
-        out += &line(sheet.columns.iter().map(|name| escaped(name)).collect());
-        out += &line(
-            (0..sheet.columns.len())
-                .map(|place| if sheet.is_numeric(place) { "--:" } else { "---" }.into())
-                .collect(),
-        );
-        out.extend(
-            sheet
-                .rows
-                .iter()
-                .map(|row| line(row.iter().map(|cell| escaped(&cell.shown())).collect())),
-        );
-        out.push('\n');
-    }
-    out.extend(
-        collection.problems.iter().map(|problem| format!("Left out: {}\n\n", escaped(problem))),
-    );
-    out + NOT_OFFICIAL + "\n"
-}
-
-pub fn json(collection: &Collection) -> String {
+pub fn json(collection: &Collection, findings: &Findings) -> String {
     let sheet = Sheet::of(&collection.entries);
     let rows = sheet.rows.iter().zip(&collection.entries).map(|(row, entry)| {
         let columns: Map<String, Value> =
             sheet.columns.iter().cloned().zip(row.iter().map(|cell| json!(cell))).collect();
         json!({"source": entry.source, "columns": columns, "metrics": entry.record.metrics})
     });
-    format!(
-        "{:#}\n",
-        json!({"schema": 1, "results": rows.collect::<Vec<_>>(), "problems": collection.problems})
-    )
+    let all = json!({
+        "schema": 1,
+        "results": rows.collect::<Vec<_>>(),
+        "problems": collection.problems,
+        "decisions": findings.sentences(),
+        "requirements": findings.requirements,
+    });
+    format!("{all:#}\n")
 }

@@ -11,7 +11,7 @@ use std::path::PathBuf;
 const MOST_STEPS: usize = 5000;
 const LONGEST_NAME: usize = 100;
 const TOP_KEYS: [&str; 3] = ["doc", "steps", "config"];
-const STEP_KEYS: [&str; 6] = ["name", "run", "uses", "with", "when", "timeout"];
+const STEP_KEYS: [&str; 7] = ["name", "run", "uses", "with", "matrix", "when", "timeout"];
 
 pub enum Body {
     Run(String),
@@ -22,6 +22,8 @@ pub struct Step {
     pub name: String,
     pub body: Body,
     pub with: Map<String, Value>,
+    /// Options with the values that each takes in turn.
+    pub matrix: Map<String, Value>,
     pub when: Option<Value>,
     pub timeout: Option<Value>,
     /// Counted from 1.
@@ -61,7 +63,9 @@ impl Document {
         let text = syntax::decode(bytes).map_err(|error| error.within(origin))?.into_owned();
         let mut tree: Value = parse_yaml(&text).map_err(|error| error.within(origin))?;
         let steps = tree.get_mut("steps").and_then(Value::as_array_mut).into_iter().flatten();
-        syntax::restore_three_decimals(steps.filter_map(|step| step.get_mut("with")), &text);
+        let parts = steps.filter_map(Value::as_object_mut).flatten();
+        let options = parts.filter(|(key, _)| ["with", "matrix"].contains(&key.as_str()));
+        syntax::restore_three_decimals(options.map(|(_, options)| options), &text);
         let (doc, defaults, steps) = Default::default();
         let mut document = Self { origin: origin.into(), folder, text, doc, defaults, steps };
         let whole = 1..usize::MAX;
@@ -136,13 +140,21 @@ impl Document {
             Value::Object(with) => with.clone(),
             _ => return refuse("with", "with takes lines of 'key: value'"),
         };
+        let matrix = match (&step["matrix"], &body) {
+            (Value::Null, _) => Map::new(),
+            (Value::Object(matrix), Body::Uses(_)) => matrix.clone(),
+            (_, Body::Run(_)) => {
+                return refuse("matrix", "a matrix needs uses, since run has no options");
+            }
+            _ => return refuse("matrix", "matrix takes lines of 'option: [value, value]'"),
+        };
         let is_flat = |value: &Value| {
             !value.is_object()
                 && value
                     .as_array()
                     .is_none_or(|all| all.iter().all(|item| !item.is_object() && !item.is_array()))
         };
-        if let Some((key, _)) = with.iter().find(|(_, value)| !is_flat(value)) {
+        if let Some((key, _)) = with.iter().chain(&matrix).find(|(_, value)| !is_flat(value)) {
             return refuse(
                 key,
                 &format!(
@@ -151,7 +163,7 @@ impl Document {
             );
         }
         let [when, timeout] = ["when", "timeout"].map(|key| step.get(key).cloned());
-        Ok(Step { name: name.into(), body, with, when, timeout, lines })
+        Ok(Step { name: name.into(), body, with, matrix, when, timeout, lines })
     }
 
     /// Names the file, and the line among `lines` that has the key; or else the first.

@@ -18,8 +18,10 @@ mod tests;
 pub mod training;
 pub mod vectordb;
 
+use feedbench_core::Result;
 use feedbench_core::record::Record;
 use feedbench_harness::Workload;
+use feedbench_report::requirements::{self, Requirement};
 use feedbench_report::{Description, Entry, Housekeeping};
 
 /// In the order in which the help lists them.
@@ -53,6 +55,13 @@ pub fn find(name: &str) -> Option<&'static Workload> {
 
 pub fn description_of(record: &Record) -> &'static dyn Description {
     find(&record.workload).map_or(&UNKNOWN, |workload| workload.description)
+}
+
+/// Reads a file of requirements, which can name any workload whose results can be chosen.
+pub fn requirements(bytes: &[u8]) -> Result<Vec<Requirement>> {
+    let all = WORKLOADS.iter().map(|workload| (workload.name, workload.description));
+    let measuring: Vec<_> = all.filter(|(_, it)| !it.selectors().is_empty()).collect();
+    requirements::read(bytes, &measuring)
 }
 
 /// Makes a record, which was found at `source`, ready to be reported.

@@ -5,7 +5,8 @@ mod common;
 
 pub use common::*;
 
-use crate::units::{show_count, show_number, show_rate, show_seconds, show_size};
+use crate::Result;
+use crate::units::{self, show_count, show_number, show_rate, show_seconds, show_size};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unit {
@@ -71,6 +72,21 @@ macro_rules! metrics {
 }
 
 impl Unit {
+    /// Reads a figure as people write it, such as `20 ms`, `95%` or `1.5 GiB/s`.
+    pub fn parse(self, text: &str) -> Result<f64> {
+        let text = text.trim();
+        let without = |ending| text.strip_suffix(ending).unwrap_or(text);
+        match self {
+            Self::Bytes => units::parse_fractional_size(text),
+            Self::BytesPerSecond => units::parse_rate(text),
+            Self::Seconds => units::parse_seconds(text),
+            Self::Percent | Self::Utilization => units::parse_percent(text),
+            Self::Number | Self::Flag | Self::PerSecond | Self::Hertz => {
+                units::parse_amount(without("/s"))
+            }
+        }
+    }
+
     pub fn show(self, value: f64) -> String {
         match self {
             Self::Bytes => show_size(value),

@@ -48,6 +48,9 @@ pub struct Record {
     pub error: Option<String>,
     /// The user's name for the storage under test.
     pub systemname: Option<String>,
+    /// What tells this run from others on the same storage, such as its cell of a workflow's matrix.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
     /// The arguments that repeat the command, with `REDACTED` for each secret.
     pub command_line: Vec<String>,
     /// Where the result folder is published, if anywhere.

@@ -8,7 +8,7 @@ const MOST_POINTS: usize = 1024;
 /// Running totals over time; rates are the differences. At most 1,024 points, thinned evenly.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Series {
-    /// The least time between two points.
+    /// The least time between two points, but for the last, which is always the latest.
     pub interval_seconds: f64,
     pub points: Vec<Point>,
 }
@@ -22,13 +22,18 @@ pub struct Point {
     pub files: u64,
     /// Time that each simulated accelerator has computed; its slope is the utilization.
     pub compute_seconds: f64,
+    /// The timed stage, counted from 1, in which the time before this point lies, such as an epoch
+    /// or a checkpoint's write. It is absent for set-up and pauses.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stage: Option<u32>,
 }
 
 impl Series {
     pub fn push(&mut self, point: Point) {
-        let last = self.points.last().map_or(f64::MIN, |last| last.seconds);
-        if point.seconds - last < self.interval_seconds {
-            return;
+        if let [.., before, last] = self.points[..]
+            && last.seconds - before.seconds < self.interval_seconds
+        {
+            self.points.pop();
         }
         self.points.push(point);
         if self.points.len() > MOST_POINTS {
@@ -51,6 +56,6 @@ mod tests {
         }
         assert!((MOST_POINTS / 2..=MOST_POINTS).contains(&series.points.len()));
         assert!(series.points.windows(2).all(|pair| pair[1].seconds - pair[0].seconds < 300.0));
-        assert!(series.points.last().unwrap().seconds > 86_100.0);
+        assert_eq!(series.points.last().unwrap().seconds, 86_399.75);
     }
 }

@@ -90,6 +90,32 @@ codes! {
     GpuTelemetry = "gpu_telemetry", Some, "the GPU's samples ended before the run did, or paused for over a second";
 }
 
+impl Code {
+    /// Returns true if the storage may do more than the figures say. Other doubts can only have
+    /// flattered it.
+    pub fn may_understate(&self) -> bool {
+        use Code::*;
+        matches!(
+            self,
+            ClientLimited
+                | ConcurrencyCut
+                | TransferCut
+                | SearchUnfinished
+                | LimitNotReached
+                | FewRequests
+                | FewQueries
+                | DoesNotAddUp
+                | NarrowAffinity
+                | SharedHost
+                | GpuClock
+                | GpuThrottled
+                | GpuReplays
+                | GpuLink
+                | Other(_)
+        )
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Warning {
     /// Stable, for scripts.

@@ -91,6 +91,12 @@ pub struct ResultOptions {
     /// Your name for the storage under test, kept in the record
     #[arg(long, value_name = "NAME")]
     pub systemname: Option<String>,
+    /// What tells this run from others on that storage, in reports; can be repeated
+    #[arg(long = "label", value_name = "KEY=VALUE", value_parser = label, hide_short_help = true)]
+    pub labels: Vec<(String, String)>,
+    /// Keep the run's progress and figures in this file, for node_exporter's textfile collector
+    #[arg(long, value_name = "FILE", hide_short_help = true)]
+    pub metrics_file: Option<PathBuf>,
     /// True if a temporary folder may take the place of the default one.
     #[arg(skip)]
     pub may_fall_back: bool,
@@ -119,6 +125,16 @@ fn folder_name(text: &str) -> Result<String> {
         return Err(Error::input("give a name, not a path; the path belongs in --results-dir"));
     }
     Ok(text.into())
+}
+
+fn label(text: &str) -> Result<(String, String)> {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_.-".contains(c);
+    match text.split_once('=').filter(|(key, _)| !key.is_empty() && key.chars().all(is_plain)) {
+        Some((key, value)) => Ok((key.into(), value.into())),
+        None => {
+            Err(Error::input("give KEY=VALUE, with a key of letters, digits, '_', '.' and '-'"))
+        }
+    }
 }
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -116,6 +116,7 @@ impl Job {
             if let Length::Timed { .. } = length {
                 timing.look(is_measuring && ended.is_none(), totals, self);
                 self.gauges().add(totals.since(std::mem::replace(&mut shown, totals)));
+                self.set_timing(is_measuring && ended.is_none());
             }
             if let Some(result) = ended {
                 break result;

@@ -2,13 +2,16 @@
 
 mod plot;
 mod stacks;
+mod timeline;
+pub(crate) mod trend;
 
 pub use plot::{Axis, Plot, Scale, Series};
 pub use stacks::Stack;
+pub use timeline::{Stretch, stretches, throughput};
 
 use feedbench_core::metric::{Metric, Unit};
-use feedbench_core::record::{Histogram, Metrics, Point, Record};
-use feedbench_core::units::{show_number, show_rate, show_seconds};
+use feedbench_core::record::{Histogram, Metrics, Record};
+use feedbench_core::units::{show_number, show_seconds};
 
 /// More than a chart has room for.
 pub const MOST_POINTS: usize = 240;
@@ -39,40 +42,6 @@ pub fn usual(record: &Record) -> Vec<Plot> {
 
 pub fn series(name: &str, points: impl IntoIterator<Item = (f64, f64)>) -> Series {
     Series { name: name.into(), points: points.into_iter().collect() }
-}
-
-/// The slope of a running total. Reactors publish theirs ten times a second, so stretches are a second at least.
-pub fn slopes(record: &Record, total: fn(&Point) -> f64) -> Vec<(f64, f64)> {
-    let points = &record.series.points;
-    let length = points.last().map_or(0.0, |last| last.seconds);
-    let stretch = (length / MOST_POINTS as f64).max(1f64.min(length / 4.0));
-    let mut from = Point::default();
-    let mut found = Vec::new();
-    for to in points {
-        if to.seconds - from.seconds >= stretch {
-            found.push((
-                to.seconds.midpoint(from.seconds),
-                (total(to) - total(&from)) / (to.seconds - from.seconds),
-            ));
-            from = *to;
-        }
-    }
-    if found.iter().any(|point| point.1 > 0.0) { found } else { Vec::new() }
-}
-
-pub fn throughput(record: &Record) -> Option<Plot> {
-    let lines = vec![
-        series("Read", slopes(record, |point| point.read_bytes as f64)),
-        series("Written", slopes(record, |point| point.write_bytes as f64)),
-    ];
-    let note = "Completed transfers, set-up and pauses included. Buffered writes count before their fsync.";
-    Plot::new(
-        "Throughput over time",
-        note,
-        [TIME, Axis { label: "", scale: Scale::Bytes, show: show_rate }],
-        lines,
-        None,
-    )
 }
 
 /// The trials that have both figures, in the order of the first.
@@ -119,5 +88,5 @@ pub fn latencies(
         Axis { label: "Latency", scale: Scale::Log, show: show_seconds },
         Axis { label: "Done within it", scale: Scale::Percent, show: percent },
     ];
-    Plot::new(title, note, axes, lines.take(MOST_LINES).collect(), None)
+    Plot::new(title, note, axes, lines.take(MOST_LINES).collect(), &[])
 }

@@ -3,7 +3,7 @@
 use crate::words::status_word;
 use crate::{Entry, gpu};
 use feedbench_core::metric::Metric;
-use feedbench_core::record::{Record, Status};
+use feedbench_core::record::Status;
 use feedbench_core::stats;
 use serde_json::Value;
 use std::collections::BTreeMap;
@@ -30,18 +30,18 @@ fn flatten(value: &Value, key: String, out: &mut BTreeMap<String, String>) {
     }
 }
 
-pub(super) fn settings(record: &Record) -> BTreeMap<String, String> {
+pub(super) fn settings(entry: &Entry) -> BTreeMap<String, String> {
+    let record = &entry.record;
     let mut all = BTreeMap::new();
     let host = record.hosts.first();
     flatten(&record.plan, String::new(), &mut all);
     let mount = host.and_then(|host| host.mounts.first());
     // Which keys the user typed says nothing of the work.
     all.remove("given");
-    let has_device = record.devices.iter().any(|device| device.kind != "null");
-    let has_storage = mount.is_some() || has_device || record.is_imported();
     let surroundings = serde_json::json!({
         "benchmark": format!("{} {}", record.workload, record.command),
-        "has_storage": has_storage,
+        "has_storage": entry.has_storage(),
+        "labels": record.labels,
         "systemname": record.systemname,
         "version": record.version,
         "clients": record.hosts.len(),
@@ -49,9 +49,55 @@ pub(super) fn settings(record: &Record) -> BTreeMap<String, String> {
             "cpu_model": host.cpu_model, "usable_cpus": host.usable_cpus, "kernel": host.kernel,
             "engine": host.engine.as_ref().map(|engine| &engine.name),
         })),
-        "mount": mount.map(|mount| serde_json::json!({"filesystem": mount.filesystem, "options": mount.options})),
+        "mount": mount.map(|mount| serde_json::json!({"filesystem": mount.filesystem, "options": mount.options, "server": entry.server()})),
     });
     flatten(&surroundings, String::new(), &mut all);
+    all
+}
+
+/// The settings that repeats have in common.
+fn settings_of_repeats(entry: &Entry) -> BTreeMap<String, String> {
+    let mut all = settings(entry);
+    all.remove("seed");
+    all
+}
+
+/// A setting that shows these results not to be repeats of one.
+pub(super) fn first_difference(entries: &[&Entry]) -> Option<String> {
+    let own = settings_of_repeats(entries.first()?);
+    entries[1..].iter().find_map(|entry| {
+        let theirs = settings_of_repeats(entry);
+        own.keys().chain(theirs.keys()).find(|key| own.get(*key) != theirs.get(*key)).cloned()
+    })
+}
+
+/// The latest of these results, and the others that repeat it.
+pub(crate) fn latest_repeats<'a>(entries: &[&'a Entry]) -> Vec<&'a Entry> {
+    let own = settings_of_repeats(crate::entry::latest(entries));
+    entries.iter().copied().filter(|entry| settings_of_repeats(entry) == own).collect()
+}
+
+/// What the user asked for, whatever the hosts, the kernel and the version were.
+pub(crate) fn plan_of(entry: &Entry) -> BTreeMap<String, String> {
+    let mut all = BTreeMap::new();
+    flatten(&entry.record.plan, String::new(), &mut all);
+    all.retain(|key, _| key != "seed" && key != "given");
+    all
+}
+
+/// A label is no setting, although it can have the name of one.
+fn is_defining(key: &str, defining: &[&str]) -> bool {
+    let is_its = |name: &&str| key == *name || key.split('.').any(|part| part == *name);
+    !key.starts_with("labels.") && DEFINING.iter().chain(defining).any(is_its)
+}
+
+/// Results that can be ranked beside each other have the same.
+pub(crate) fn work_of(entry: &Entry) -> BTreeMap<String, String> {
+    let defining = entry.description.ranking(&[entry]).defining;
+    let mut all = settings(entry);
+    all.retain(|key, value| {
+        is_defining(key, &defining) && setting(&BTreeMap::new(), key) != Some(value.as_str())
+    });
     all
 }
 
@@ -79,19 +125,13 @@ pub(super) fn unlike_conditions(entries: &[&Entry]) -> Vec<String> {
 }
 
 pub(super) fn refusals(entries: &[&Entry], defining: &[&str]) -> Vec<String> {
-    let is_defining = |key: &str| {
-        DEFINING
-            .iter()
-            .chain(defining)
-            .any(|name| key == *name || key.split('.').any(|part| part == *name))
-    };
     let first = entries[0];
-    let own = settings(&entries[0].record);
+    let own = settings(first);
     let mut found = Vec::new();
     for entry in entries {
         let record = &entry.record;
         let source = &entry.source;
-        let theirs = settings(&entry.record);
+        let theirs = settings(entry);
         if record.status != Status::Completed {
             found.push(format!("{source} is {}", status_word(record)));
         }
@@ -103,9 +143,9 @@ pub(super) fn refusals(entries: &[&Entry], defining: &[&str]) -> Vec<String> {
                 .iter()
                 .all(|(record, all)| !record.is_imported() || all.contains_key(key))
         };
-        let mut unlike = keys
-            .filter(is_told)
-            .filter(|key| is_defining(key) && setting(&own, key) != setting(&theirs, key));
+        let mut unlike = keys.filter(is_told).filter(|key| {
+            is_defining(key, defining) && setting(&own, key) != setting(&theirs, key)
+        });
         let first_unlike = unlike.next();
         if let Some(key) = unlike
             .find(|key| key.ends_with("model") && own["benchmark"] == theirs["benchmark"])

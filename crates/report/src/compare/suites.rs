@@ -2,59 +2,61 @@
 
 use super::{Comparison, Side};
 use crate::Entry;
-use feedbench_core::record::Status;
-use std::collections::BTreeSet;
+use crate::decision::Decision;
+use crate::entry::{grouped, pairs, varying_keys};
+use std::collections::BTreeMap;
 
-fn benchmark_of(Entry { record, .. }: &Entry) -> String {
-    let model =
-        ["/model", "/workload/model"].iter().find_map(|place| record.plan.pointer(place)?.as_str());
-    let name = format!("{} {} {}", record.workload, record.command, model.unwrap_or_default());
-    name.trim_end().into()
+/// The side's results by benchmark. `keys` has for each benchmark the traits that tell its runs apart.
+fn by_benchmark<'a>(
+    side: &Side<'a>,
+    keys: &BTreeMap<String, Vec<String>>,
+) -> BTreeMap<String, Vec<&'a Entry>> {
+    let name = |entry: &Entry| {
+        let benchmark = entry.benchmark();
+        let traits = pairs(&entry.traits(), &keys[&benchmark]);
+        [vec![benchmark], traits].concat().join(", ")
+    };
+    grouped(side.entries.iter().copied(), name).into_iter().collect()
 }
 
-fn benchmarks_of(side: &Side) -> BTreeSet<String> {
-    side.entries.iter().map(benchmark_of).collect()
-}
-
-impl Side {
-    /// Leaves out the tries that did not complete, where one of the same benchmark did.
-    pub fn new(name: String, mut entries: Vec<Entry>, mut problems: Vec<String>) -> Self {
-        let is_whole = |entry: &Entry| entry.record.status == Status::Completed;
-        let completed: BTreeSet<String> =
-            entries.iter().filter(|entry| is_whole(entry)).map(benchmark_of).collect();
-        let superseded = entries
-            .extract_if(.., |entry| !is_whole(entry) && completed.contains(&benchmark_of(entry)));
-        problems.extend(superseded.map(|entry| format!("{} did not complete", entry.source)));
-        Self { name, entries, problems }
+/// For each benchmark, the traits that vary within a side, such as the options of a matrix.
+fn telling_traits(sides: &[Side]) -> BTreeMap<String, Vec<String>> {
+    let mut all = BTreeMap::<String, Vec<String>>::new();
+    for side in sides {
+        for (benchmark, entries) in grouped(side.entries.iter().copied(), Entry::benchmark) {
+            let traits: Vec<_> = entries.iter().map(|entry| entry.traits()).collect();
+            let keys = all.entry(benchmark).or_default();
+            keys.extend(varying_keys(&traits.iter().collect::<Vec<_>>()));
+            keys.sort_unstable();
+            keys.dedup();
+        }
     }
+    all
 }
 
 /// Compares each benchmark of the first side by itself. `None` if no side holds several.
-pub(super) fn compare(sides: &[Side]) -> Option<Comparison> {
-    sides.iter().find(|side| benchmarks_of(side).len() > 1)?;
-    let names = sides.iter().map(|side| side.name.clone()).collect();
-    let mut all = Comparison { schema: 1, sides: names, ..Comparison::default() };
-    let wanted = benchmarks_of(&sides[0]);
-    for benchmark in &wanted {
-        let only_it = |side: &Side| Side {
-            name: side.name.clone(),
-            entries: side
-                .entries
-                .iter()
-                .filter(|entry| benchmark_of(entry) == *benchmark)
-                .cloned()
-                .collect(),
-            problems: side.problems.clone(),
-        };
-        let parts: Vec<Side> = sides.iter().map(only_it).collect();
+pub(super) fn compare(sides: &[Side], more: &[&str]) -> Option<Comparison> {
+    let keys = telling_traits(sides);
+    let each: Vec<_> = sides.iter().map(|side| by_benchmark(side, &keys)).collect();
+    each.iter().find(|benchmarks| benchmarks.len() > 1)?;
+    let mut all = Comparison::between(sides);
+    for benchmark in each[0].keys() {
+        let mut parts = sides.to_vec();
+        for (part, own) in parts.iter_mut().zip(&each) {
+            part.entries = own.get(benchmark).cloned().unwrap_or_default();
+        }
         match parts.iter().find(|part| part.entries.is_empty()) {
-            Some(lacking) => all.refusals.push(format!("{} has no {benchmark}", lacking.name)),
-            None => all.take_in(benchmark, Comparison::of_one_benchmark(&parts)),
+            Some(lacking) => {
+                let why = format!("{} has no {benchmark}", lacking.name);
+                all.decisions.push(Decision::refused(benchmark.clone(), &why));
+                all.refusals.push(why);
+            }
+            None => all.take_in(benchmark, Comparison::of_one_benchmark(&parts, more)),
         }
     }
-    for side in &sides[1..] {
-        let extra = &benchmarks_of(side) - &wanted;
-        all.cautions.extend(extra.iter().map(|name| format!("left out: {name} of {}", side.name)));
+    for (side, own) in sides.iter().zip(&each).skip(1) {
+        let extra = own.keys().filter(|benchmark| !each[0].contains_key(*benchmark));
+        all.cautions.extend(extra.map(|name| format!("left out: {name} of {}", side.name)));
     }
     Some(all)
 }
@@ -71,5 +73,10 @@ impl Comparison {
         part.cautions.retain(|caution| !self.cautions.contains(caution));
         self.cautions.append(&mut part.cautions);
         self.refusals.append(&mut part.refusals);
+        // Only such a name tells the runs of one benchmark apart.
+        if benchmark.contains('=') {
+            part.decisions.iter_mut().for_each(|decision| decision.title = benchmark.into());
+        }
+        self.decisions.append(&mut part.decisions);
     }
 }

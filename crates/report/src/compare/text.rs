@@ -1,7 +1,21 @@
 //! A comparison for the terminal.
 
-use super::Comparison;
+use super::estimate::is_clear;
+use super::{Comparison, Figure, Ratio};
 use crate::terminal::printable;
+
+fn against_first(figure: &Figure, side: &Ratio) -> Option<String> {
+    let ratio = side.ratio?;
+    let Some(interval @ [low, high]) = side.interval else {
+        return Some(format!("{ratio:.3} of A, without repeats to tell the uncertainty"));
+    };
+    let word = match is_clear(interval) {
+        false => "no clear difference",
+        true if (ratio > 1.0) == figure.higher_is_better => "better",
+        true => "worse",
+    };
+    Some(format!("{ratio:.3} of A ({low:.3} to {high:.3}), {word}"))
+}
 
 impl Comparison {
     pub fn text(&self) -> String {
@@ -12,32 +26,27 @@ impl Comparison {
                 format!("#{}", place + 1)
             }
         };
-        let mut out: String = self
-            .sides
-            .iter()
-            .enumerate()
-            .map(|(place, name)| format!("{}  {name}\n", letter(place)))
-            .collect();
+        let mut out = String::new();
+        for decision in self.decisions.iter().filter(|decision| !decision.charts.is_empty()) {
+            out += &format!("{}\n", decision.title);
+            out += &crate::terminal::wrapped("  ", &decision.sentence);
+            out.push('\n');
+        }
+        for (place, (name, system)) in self.sides.iter().zip(&self.systems).enumerate() {
+            let place = letter(place);
+            out += &match name == system {
+                true => format!("{place}  {name}\n"),
+                false => format!("{place}  {system}, in {name}\n"),
+            };
+        }
         for figure in &self.figures {
-            out += &format!(
-                "\n{}{}\n",
-                figure.title(),
-                if figure.higher_is_better { "" } else { " (lower is better)" }
-            );
+            let label = &figure.ranked.label;
+            let direction = if figure.higher_is_better { "" } else { ", lower is better" };
+            out += &format!("\n{} ({}{direction})\n", figure.titled(label), figure.metric);
             for (place, side) in figure.sides.iter().enumerate() {
-                let value =
-                    side.value.map_or("not measured".into(), |value| figure.unit.show(value));
-                let ratio = side.ratio.filter(|_| place > 0).map_or(String::new(), |ratio| {
-                    let word =
-                        if (ratio > 1.0) == figure.higher_is_better { "better" } else { "worse" };
-                    match side.uncertainty {
-                        Some(margin) if (ratio - 1.0).abs() <= margin => {
-                            format!("{ratio:.3} ± {margin:.3} of A, no clear difference")
-                        }
-                        Some(margin) => format!("{ratio:.3} ± {margin:.3} of A, {word}"),
-                        None => format!("{ratio:.3} of A, without repeats to tell the uncertainty"),
-                    }
-                });
+                let value = side.value.map(|value| figure.ranked.metric.show(value));
+                let value = value.unwrap_or("not measured".into());
+                let ratio = against_first(figure, side).filter(|_| place > 0).unwrap_or_default();
                 out += format!("  {}  {value:>14}   {ratio}", letter(place)).trim_end();
                 out.push('\n');
             }

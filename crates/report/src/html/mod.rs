@@ -1,62 +1,59 @@
 //! Results as one page that needs no other file. Charts are drawn here, so it needs no script either.
-//! Only the sweep explorer does, and a table stands in for it.
+//! Only the explorer does, and a table stands in for it.
 
+mod definition;
 mod explorer;
 mod section;
+mod tables;
 
-use crate::Collection;
-use crate::sheet::{Cell, Sheet};
+pub(crate) use definition::Definition;
+
+use crate::charts::trend;
 use crate::text::NOT_OFFICIAL;
+use crate::{Collection, Findings};
 use minijinja::{Environment, Value, context};
 use section::Section;
 
-/// With more results than this, the page has only their table and the sweep explorer.
+/// With more results than this, the page lacks each one's own report.
 pub const MOST_SECTIONS: usize = 20;
 
-fn number_in(cell: &Cell) -> Option<f64> {
-    if let Cell::Number(number) = *cell { Some(number) } else { None }
-}
-
-/// Each cell's text, the number to sort it by, and for a rate or count its share of the best.
-fn cells(sheet: &Sheet) -> Vec<Vec<Value>> {
-    let best = |column: usize| {
-        let numbers = sheet.rows.iter().filter_map(|row| number_in(&row[column]));
-        numbers.reduce(f64::max).filter(|_| sheet.is_extensive[column] && sheet.rows.len() > 1)
-    };
-    let bests: Vec<Option<f64>> = (0..sheet.columns.len()).map(best).collect();
-    let cell = |(cell, best): (&Cell, &Option<f64>)| {
-        let share = number_in(cell).zip(*best).map(|(number, best)| (100.0 * number / best) as u8);
-        context! { text => cell.shown(), number => number_in(cell), share }
-    };
-    sheet.rows.iter().map(|row| row.iter().zip(&bests).map(cell).collect()).collect()
-}
+/// The names' ending has every value escaped.
+const TEMPLATES: [(&str, &str); 4] = [
+    ("page.html", include_str!("../../page/page.html")),
+    ("parts.html", include_str!("../../page/parts.html")),
+    ("findings.html", include_str!("../../page/findings.html")),
+    ("result.html", include_str!("../../page/result.html")),
+];
 
 pub fn render(collection: &Collection) -> String {
-    render_below(None, "", collection)
+    render_below(None, "", collection, &Findings::of(collection, &[]))
 }
 
 /// `preface` is HTML, and is taken as it is.
-pub fn render_below(title: Option<&str>, preface: &str, collection: &Collection) -> String {
-    let entries = &collection.entries;
-    let problems = &collection.problems;
+pub fn render_below(
+    title: Option<&str>,
+    preface: &str,
+    Collection { entries, problems }: &Collection,
+    findings: &Findings,
+) -> String {
     let sections: Vec<Section> =
         entries.iter().filter(|_| entries.len() <= MOST_SECTIONS).map(Section::of).collect();
-    let tables = Sheet::by_workload(entries).into_iter().map(|(workload, sheet)| {
-        let rows = cells(&sheet);
-        let numeric: Vec<bool> =
-            (0..sheet.columns.len()).map(|column| sheet.is_numeric(column)).collect();
-        context! { workload, columns => sheet.columns, numeric, rows }
-    });
-    let own_title = if let [only] = &sections[..] {
-        only.title.clone()
-    } else {
-        format!("{} results", entries.len())
-    };
+    let brief = if entries.len() > 1 { tables::brief(entries) } else { Vec::new() };
+    let charts = findings.decisions.iter().flat_map(|it| it.charts.iter().chain(&it.details));
+    let columns = brief.iter().flat_map(|table| &table.columns);
+    let cards = sections.iter().flat_map(|section| &section.cards);
+    let definitions = (charts.map(|chart| &chart.definition))
+        .chain(columns.flat_map(|column| &column.definition))
+        .chain(cards.map(|card| &card.definition));
+    let own_title = if let [only] = &sections[..] { &only.title } else { &findings.title };
     let page = context! {
-        title => title.unwrap_or(&own_title),
-        heading => own_title,
+        title => title.unwrap_or(own_title),
         preface => Value::from_safe_string(preface.into()),
-        tables => tables.collect::<Vec<_>>(),
+        findings,
+        definitions => Definition::merged(definitions),
+        brief,
+        whole => tables::whole(entries),
+        trends => trend::charts(entries),
         sections,
         explorer => explorer::of(entries),
         problems,
@@ -68,8 +65,9 @@ pub fn render_below(title: Option<&str>, preface: &str, collection: &Collection)
     let mut templates = Environment::new();
     templates.set_trim_blocks(true);
     templates.set_lstrip_blocks(true);
-    // The name's ending has every value escaped.
-    templates
-        .render_named_str("page.html", include_str!("../../page/page.html"), page)
-        .expect("the template is valid")
+    for (name, source) in TEMPLATES {
+        templates.add_template(name, source).expect("the template is valid");
+    }
+    let template = templates.get_template("page.html").expect("it was just added");
+    template.render(page).expect("the template is valid")
 }

@@ -1,5 +1,6 @@
 //! What the page says of one result, in the order in which it is read.
 
+use super::Definition;
 use crate::Entry;
 use crate::charts::{Plot, Stack};
 use crate::gpu::link_chart;
@@ -7,13 +8,21 @@ use crate::limits;
 use crate::summary::{self, Block, Summary};
 use crate::words::{division_words, status_word};
 use feedbench_core::metric::{Metric, Unit};
-use feedbench_core::record::{Host, Outcome};
+use feedbench_core::record::{Host, Outcome, Record};
 use feedbench_core::units::{show_seconds, show_size};
 use serde::Serialize;
 
 #[derive(Serialize)]
+pub struct Card {
+    value: String,
+    pub definition: Definition,
+}
+
+#[derive(Serialize)]
 struct Figure {
-    label: String,
+    name: String,
+    /// What a card calls it.
+    label: Option<&'static str>,
     value: String,
     definition: String,
 }
@@ -66,7 +75,7 @@ pub struct Section<'a> {
     started: String,
     error: Option<&'a str>,
     answer: String,
-    cards: Vec<Figure>,
+    pub cards: Vec<Card>,
     limits: Vec<Limit<'a>>,
     probes: Vec<Vec<String>>,
     next_commands: Vec<String>,
@@ -118,6 +127,10 @@ fn host_rows(host: &Host) -> Rows {
     rows
 }
 
+pub fn minute(record: &Record) -> String {
+    record.started_at.get(..16).unwrap_or(&record.started_at).replace('T', " ")
+}
+
 /// So that no line breaks between a number and its unit.
 fn with_units_attached(sentence: &str) -> String {
     let is_number = |word: &str| word.chars().all(|c| c.is_ascii_digit() || ",.".contains(c));
@@ -129,19 +142,17 @@ fn with_units_attached(sentence: &str) -> String {
 impl<'a> Section<'a> {
     pub fn of(entry: &'a Entry) -> Self {
         let Entry { record, description, .. } = entry;
-        let card = |(label, metric): (&str, Metric)| {
+        let cards = description.cards(record);
+        let card = |&(label, metric): &(&str, Metric)| {
             let value = record.metrics.shown(metric)?;
-            Some(Figure {
-                label: label.into(),
-                value,
-                definition: metric.definition.replace('`', ""),
-            })
+            Some(Card { value, definition: Definition::of(entry, label, metric) })
         };
         let figure = |name: &str| {
             let metric = description.metric(name);
             let unit = metric.map_or(Unit::Number, |metric| metric.unit);
             Figure {
-                label: name.into(),
+                name: name.into(),
+                label: cards.iter().find(|card| card.1.key() == name).map(|card| card.0),
                 value: record
                     .metrics
                     .named(name)
@@ -165,13 +176,11 @@ impl<'a> Section<'a> {
             evidence: &limit.evidence,
             advice: &limit.advice,
         });
-        let benchmark = format!("{} {}", record.workload, record.command);
-        let benchmark = benchmark.trim_end_matches(" run");
+        let kind = entry.kind();
         let summary = Summary::of(record, *description);
         let answer = summary.as_ref().map(Summary::sentence).unwrap_or_default();
         let stacks = description.stacks(record).into_iter().chain([link_chart(record)]);
         let plots = description.plots(record).into_iter().chain(limits::working_sets(record));
-        let minute = record.started_at.get(..16).unwrap_or(&record.started_at).replace('T', " ");
         // The reference notes neither its time zone, nor its command, nor much of its hosts.
         let is_own = !record.is_imported();
         let zone = if is_own { " UTC" } else { "" };
@@ -179,13 +188,13 @@ impl<'a> Section<'a> {
             title: record
                 .systemname
                 .as_ref()
-                .map_or(benchmark.into(), |name| format!("{name}: {benchmark}")),
+                .map_or(kind.clone(), |name| format!("{name}: {kind}")),
             status: status_word(record),
-            started: format!("{minute}{zone}, {}", show_seconds(record.elapsed_seconds)),
+            started: format!("{}{zone}, {}", minute(record), show_seconds(record.elapsed_seconds)),
             error: record.error.as_deref(),
             answer: with_units_attached(&crate::terminal::printable(&answer)),
             stacks: stacks.filter(|stack| !stack.is_empty()).collect(),
-            cards: description.cards(record).into_iter().filter_map(card).collect(),
+            cards: cards.iter().filter_map(card).collect(),
             limits: limits.collect(),
             probes: limits::probe_table(record),
             next_commands: summary.as_ref().map(|it| it.next_commands.clone()).unwrap_or_default(),

@@ -2,6 +2,7 @@
 
 mod row;
 
+pub(crate) use row::prices;
 pub use row::{PER_GIB, Row};
 
 use crate::Entry;
@@ -40,14 +41,15 @@ impl Cell {
 pub struct Sheet {
     /// Only those in which some row has a value.
     pub columns: Vec<String>,
-    /// For each column, whether its figures grow with a system's size.
-    pub is_extensive: Vec<bool>,
     pub rows: Vec<Vec<Cell>>,
 }
 
 impl Sheet {
     pub fn of<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Self {
-        let rows: Vec<_> = entries.into_iter().map(row_of).collect();
+        Self::of_rows(entries.into_iter().map(row_of).collect())
+    }
+
+    fn of_rows(rows: Vec<Row>) -> Self {
         let mut columns: Vec<(Part, &String)> = Vec::new();
         for (part, name, _) in rows.iter().flat_map(|row| &row.cells) {
             if !columns.iter().any(|known| known.1 == name) {
@@ -65,13 +67,6 @@ impl Sheet {
             columns.iter().map(cell).collect()
         };
         Self {
-            is_extensive: columns
-                .iter()
-                .map(|(part, name)| {
-                    *part == Part::PerUnit
-                        || rows.iter().any(|row| row.extensive.iter().any(|own| own.0 == **name))
-                })
-                .collect(),
             rows: rows.iter().map(spread).collect(),
             columns: columns.into_iter().map(|column| column.1.clone()).collect(),
         }
@@ -81,14 +76,17 @@ impl Sheet {
         self.rows.iter().any(|row| matches!(row[column], Cell::Number(_)))
     }
 
-    /// One for each workload, since they share few columns.
+    /// For people: one for each workload, since they share few columns.
     pub fn by_workload(entries: &[Entry]) -> Vec<(&str, Self)> {
         let mut workloads: Vec<&str> =
             entries.iter().map(|entry| entry.record.workload.as_str()).collect();
         workloads.sort_unstable();
         workloads.dedup();
         let sheet = |workload| {
-            (workload, Self::of(entries.iter().filter(|entry| entry.record.workload == workload)))
+            let own = entries.iter().filter(|entry| entry.record.workload == workload);
+            let mut rows: Vec<Row> = own.map(row_of).collect();
+            rows.iter_mut().for_each(|row| row.cells.retain(|cell| cell.0 != Part::PerPrice));
+            (workload, Self::of_rows(rows))
         };
         workloads.into_iter().map(sheet).collect()
     }

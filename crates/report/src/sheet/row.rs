@@ -1,6 +1,7 @@
 //! One result's cells: those that its workload describes, and those that all results have.
 
 use super::Cell;
+use crate::compare::Ranked;
 use crate::words::{division_words, status_word};
 use crate::{Entry, gpu, sweep};
 use feedbench_core::metric::Metric;
@@ -17,6 +18,9 @@ pub enum Part {
     Figures,
     System,
     PerUnit,
+    /// Figures for each unit of price, which are too small for people to read.
+    PerPrice,
+    Prices,
     Provenance,
 }
 
@@ -102,14 +106,27 @@ impl Row<'_> {
             ("kW", system.watts.map(|watts| watts / 1e3)),
             ("client", clients),
             ("TiB", capacity),
-            (currency, system.price),
         ];
         for (column, figure) in self.extensive.clone() {
             units.iter().for_each(|(unit, count)| {
                 self.number(&format!("{column} per {unit}"), count.map(|count| figure / count))
             });
+            self.part = Part::PerPrice;
+            let per_price = system.price.map(|price| figure / price);
+            self.number(&format!("{column} per {currency}"), per_price);
+            self.part = Part::PerUnit;
+        }
+        self.part = Part::Prices;
+        for (price, words) in prices(entry) {
+            self.number(&words, Some(price));
         }
     }
+}
+
+/// What the system costs for a unit of each headline.
+pub fn prices(entry: &Entry) -> Vec<(f64, String)> {
+    let price = |it: &Ranked| it.price(entry.record.metrics.get(it.metric)?, &entry.system);
+    entry.system.price.map_or(Vec::new(), |_| entry.headlines().iter().filter_map(price).collect())
 }
 
 pub fn row_of(entry: &Entry) -> Row<'_> {
@@ -130,10 +147,12 @@ pub fn row_of(entry: &Entry) -> Row<'_> {
     row.gpu();
 
     row.part = Part::Identity;
-    row.text("Name", record.systemname.as_deref().or(entry.system.name.as_deref()));
-    let benchmark = format!("{} {}", record.workload, record.command);
-    row.text("Benchmark Type", Some(benchmark.trim_end_matches(" run")));
+    row.text("Name", entry.given_name());
+    row.text("Benchmark Type", Some(&entry.kind()));
     row.text("Model", row.model);
+    for (key, value) in &record.labels {
+        row.text(&format!("Label: {key}"), Some(value));
+    }
     row.text("Storage", row.storage.clone().as_deref());
     row.text("Status", Some(status_word(record)));
     row.text("Passed", record.passed.map(|passed| if passed { "yes" } else { "no" }));

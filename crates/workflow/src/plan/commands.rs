@@ -70,6 +70,10 @@ impl Command {
         self.path.join(".")
     }
 
+    pub(super) fn saves_results(&self) -> bool {
+        self.flag("results-dir").is_some()
+    }
+
     fn flag(&self, key: &str) -> Option<&Flag> {
         self.flags.iter().find(|flag| flag.names.contains(&plain(key)))
     }
@@ -103,7 +107,7 @@ impl Command {
             }
             if let Some(twice) = key_set_twice(&values).filter(|_| name == "params") {
                 let why = format!(
-                    "{key} sets {twice} more than once; a list is no sweep, so write a step for each"
+                    "{key} sets {twice} more than once; a list is no sweep, so use a matrix"
                 );
                 return Err(Mistake::at(key, Error::input(why)));
             }
@@ -123,7 +127,7 @@ impl Command {
         }
         let has =
             |name: &str| invocation.words.iter().any(|word| word.split('=').next() == Some(name));
-        invocation.has_result = self.flag("results-dir").is_some() && !has("--dry-run");
+        invocation.has_result = self.saves_results() && !has("--dry-run");
         invocation.takes_config = ["io", "device", "dataset"].contains(&self.path[0].as_str())
             && self.flag("config-file").is_some()
             && !has("--config-file");

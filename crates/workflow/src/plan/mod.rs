@@ -3,12 +3,15 @@
 mod aisio;
 mod built_in;
 mod commands;
+mod comparing;
+mod matrix;
 mod planner;
 mod scripts;
 mod with;
 
 pub use built_in::listing as built_in_steps;
 pub use commands::{Catalog, Command, Flag, Kind};
+pub use comparing::{Party, Source};
 pub use scripts::Script;
 pub(crate) use with::texts_of;
 
@@ -42,6 +45,8 @@ pub enum Action {
     /// A program and its arguments, none of which a shell interprets.
     Program(Vec<String>),
     Feedbench(Invocation),
+    /// On the initiator, where the steps' results are.
+    Compare(Invocation, Vec<Party>),
     Script(Script, Vec<String>),
     Wait {
         up: bool,
@@ -80,6 +85,9 @@ impl Action {
                 ];
                 own.words.iter().cloned().chain(more.into_iter().flatten()).collect()
             }
+            Self::Compare(own, parties) => {
+                own.words.iter().cloned().chain(parties.iter().map(|it| it.name.clone())).collect()
+            }
             Self::Script(script, words) => {
                 [&[String::from_utf8_lossy(&script.text).into()], &words[..]].concat()
             }
@@ -103,6 +111,8 @@ pub struct Step {
     pub transport: String,
     /// Without any, its `when` is false.
     pub actions: Option<Vec<Action>>,
+    /// For a command that saves results, a name for each of them.
+    pub cells: Vec<String>,
     pub timeout: Option<Duration>,
     /// Its failure ends the workflow, with or without fail-fast.
     pub is_required: bool,

@@ -1,7 +1,11 @@
 //! Works a plan out of a document and checks it, before anything runs.
 
-use super::with::{Cause, Mistake, With};
-use super::{Action, Catalog, Command, Plan, Script, Setting, Step, built_in, duration, scripts};
+use super::matrix::{self, Cell};
+use super::with::{Cause, Checked, Mistake, With};
+use super::{
+    Action, Catalog, Command, Invocation, Plan, Script, Setting, Step, built_in, comparing,
+    duration, scripts,
+};
 use crate::document::{self, Body, Document};
 use crate::template::{Templates, is_template};
 use crate::{Config, text_of, truth};
@@ -50,12 +54,17 @@ impl Plan {
         for step in &document.steps {
             let is_chosen = chosen.is_empty() || chosen.contains(&step.name);
             planner.is_lenient = is_lenient || !is_chosen;
-            match planner.step(step) {
+            match planner.step(step, &steps) {
                 Ok(planned) => {
                     steps.push(Step { actions: planned.actions.filter(|_| is_chosen), ..planned })
                 }
-                Err(Mistake { key, error, .. }) => mistakes
-                    .push(document.at(&step.lines, &key, error.within(&step.name)).to_string()),
+                Err(Mistake { key, error, .. }) => {
+                    let error = document.at(&step.lines, &key, error.within(&step.name));
+                    mistakes.push(error.to_string());
+                    // A later step that names this one has made no mistake of its own.
+                    let cells = vec!["a".into(), "b".into()];
+                    steps.push(Step { name: step.name.clone(), cells, ..Step::default() });
+                }
             }
         }
         let Planner { templates, unchecked, .. } = planner;
@@ -88,7 +97,52 @@ impl Planner<'_> {
         }
     }
 
-    fn step(&mut self, step: &document::Step) -> Result<Step, Mistake> {
+    /// Fills in the templates, and says whether that could be done for all.
+    fn fill_all(
+        &self,
+        options: &Map<String, Value>,
+    ) -> Result<(Map<String, Value>, bool), Mistake> {
+        let mut values = Map::new();
+        let mut is_whole = true;
+        for (key, value) in options {
+            let filled = self.fill(key, value)?;
+            is_whole &= filled.is_some();
+            secrets::learn(key, filled.as_ref().unwrap_or(&Value::Null));
+            values.insert(key.clone(), filled.unwrap_or_default());
+        }
+        Ok((values, is_whole))
+    }
+
+    /// The actions of all cells, in order.
+    fn cells(
+        &self,
+        name: &str,
+        cells: &[Cell],
+        step: &str,
+        earlier: &[Step],
+    ) -> Checked<Vec<Action>> {
+        let mut all = Vec::new();
+        for cell in cells {
+            let labels = cell.labels.iter().cloned();
+            let labels = labels.chain((!cell.labels.is_empty()).then(|| format!("step={step}")));
+            let labels: Vec<String> = labels.map(|label| format!("--label={label}")).collect();
+            for action in self.uses(name, &mut With::new(cell.options.clone()))? {
+                all.push(match action {
+                    Action::Feedbench(own) if own.words[0] == "compare" => {
+                        comparing::action(own, earlier, self.setting.document)?
+                    }
+                    Action::Feedbench(own) if own.has_result => Action::Feedbench(Invocation {
+                        words: own.words_with(labels.clone()),
+                        ..own
+                    }),
+                    other => other,
+                });
+            }
+        }
+        Ok(all)
+    }
+
+    fn step(&mut self, step: &document::Step, earlier: &[Step]) -> Result<Step, Mistake> {
         let uses = if let Body::Uses(name) = &step.body { Some(name.clone()) } else { None };
         let mut planned = Step { name: step.name.clone(), uses, ..Step::default() };
         let when = step.when.as_ref().map(|when| self.fill("when", when)).transpose()?.flatten();
@@ -102,14 +156,12 @@ impl Planner<'_> {
             planned.timeout =
                 Some(duration(&text_of(&timeout)).map_err(|error| Mistake::at("timeout", error))?);
         }
-        let mut values = Map::new();
-        let mut is_whole = true;
-        for (key, value) in &step.with {
-            let filled = self.fill(key, value)?;
-            is_whole &= filled.is_some();
-            secrets::learn(key, filled.as_ref().unwrap_or(&Value::Null));
-            values.insert(key.clone(), filled.unwrap_or_default());
-        }
+        let (values, is_with_whole) = self.fill_all(&step.with)?;
+        let (mut matrix, is_matrix_whole) = self.fill_all(&step.matrix)?;
+        let mut is_whole = is_with_whole && is_matrix_whole;
+        // Without the configuration, a stand-in lets the option's name be checked.
+        let unknown = matrix.values_mut().filter(|values| values.is_null() && !is_matrix_whole);
+        unknown.for_each(|values| *values = serde_json::json!(["1", "2"]));
         let mut with = With::new(values);
         let transport = with.text("transport")?.or(with.text("transport_name")?);
         let known = self.setting.config.transports();
@@ -132,9 +184,13 @@ impl Planner<'_> {
             }
             Body::Uses(name) => {
                 planned.is_required = name == built_in::REQUIRE;
-                let actions = self.uses(name, &mut with);
+                let cells = matrix::cells(with.take_rest(), &matrix)?;
+                let actions = self.cells(name, &cells, &step.name, earlier);
+                if self.setting.catalog.find(name).is_some_and(Command::saves_results) {
+                    planned.cells = cells.into_iter().map(|cell| cell.labels.join(", ")).collect();
+                }
                 planned.description = match actions.as_deref() {
-                    Ok([Action::Script(script, _)]) => script.description(),
+                    Ok([Action::Script(script, _), ..]) => script.description(),
                     _ => built_in::listing().find(|step| step.0 == name).map(|step| step.1.into()),
                 }
                 .or_else(|| Some(self.setting.catalog.find(name)?.about.clone()));
@@ -161,6 +217,10 @@ impl Planner<'_> {
         let config = self.config_file.as_ref().map(|file| file.path());
         actions.iter().try_for_each(|action| match action {
             Action::Feedbench(invocation) => invocation.check(self.setting.catalog, config),
+            Action::Compare(invocation, _) => {
+                let words = [&invocation.words[..], &["a".into(), "b".into()]].concat();
+                Invocation { words, ..Invocation::default() }.check(self.setting.catalog, config)
+            }
             _ => Ok(()),
         })
     }

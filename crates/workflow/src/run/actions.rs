@@ -4,8 +4,8 @@ use super::log::Log;
 use super::{Runner, own_files, watcher};
 use crate::config::INITIATOR;
 use crate::output::ARTIFACTS;
-use crate::plan::{Action, Invocation, Script};
-use crate::state::Command;
+use crate::plan::{Action, Invocation, Party, Script, Source};
+use crate::state::{Command, Outcome};
 use crate::transport::{Ending, Target};
 use feedbench_core::suggest::shell_word;
 use feedbench_core::units::show_seconds;
@@ -70,6 +70,13 @@ impl Runner<'_> {
                 self.execute(step, &quoted(&secrets::mask_arguments(words)), &call(words))
             }
             Action::Feedbench(invocation) => self.invoke(step, invocation),
+            Action::Compare(invocation, parties) => {
+                let invocation = self.comparison(invocation, parties)?;
+                self.stays_here = true;
+                let done = self.invoke(step, &invocation);
+                self.stays_here = false;
+                done
+            }
             Action::Script(script, arguments) => self.script(step, script, arguments),
             Action::Wait { up, limit } => self.wait(step, *up, *limit),
             Action::Get { from, to } => {
@@ -207,6 +214,37 @@ impl Runner<'_> {
         let fetched =
             self.fetch(step, &format!("{folder}/{name}"), invocation.collection.as_deref());
         ran.and(fetched)
+    }
+
+    /// Gives `compare` the folders of its steps' results, and puts its file among the artifacts.
+    fn comparison(&self, invocation: &Invocation, parties: &[Party]) -> Result<Invocation> {
+        let in_output = |name: &Path| self.folder.path.join(name).to_string_lossy().into_owned();
+        let moved = |word: &String| match word.strip_prefix("--output=") {
+            Some(file) => {
+                let file = Path::new(ARTIFACTS).join(at_home(file.as_ref()));
+                format!("--output={}", in_output(&file))
+            }
+            None => word.clone(),
+        };
+        let mut words: Vec<String> = invocation.words.iter().map(moved).collect();
+        for Party { name, source } in parties {
+            let folders = match source {
+                Source::Folder => vec![name.clone()],
+                Source::Step { place, cells } => {
+                    let step = &self.state.steps[*place];
+                    if step.outcome != Outcome::Passed || step.results.is_empty() {
+                        let why = format!("the step {} has not passed with a result", step.name);
+                        return Err(Error::failed(why));
+                    }
+                    let is_meant = |cell: &usize| cells.as_ref().is_none_or(|it| it.contains(cell));
+                    let own = step.results.iter().enumerate().filter(|(cell, _)| is_meant(cell));
+                    own.map(|(_, folder)| in_output(folder.as_ref())).collect()
+                }
+            };
+            let name = secrets::mask(name);
+            words.extend(folders.into_iter().flat_map(|it| ["--side".into(), name.clone(), it]));
+        }
+        Ok(Invocation { words, ..Invocation::default() })
     }
 
     fn wait(&mut self, step: usize, up: bool, limit: Duration) -> Result<()> {

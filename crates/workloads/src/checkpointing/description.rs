@@ -1,15 +1,37 @@
 //! What the renderers are told of checkpointing's records.
 
-use super::metric::{self, Metric, Table};
+use super::metric::{self, Metric, Table, Unit};
+use super::plan::Selection;
 use feedbench_core::record::Record;
+use feedbench_core::stats;
 use feedbench_core::units::show_seconds;
 use feedbench_report::charts::{self, Axis, Plot, Scale};
-use feedbench_report::compare::{Ranking, repeats_in, spread};
+use feedbench_report::compare::{Ranked, Ranking, repeats_in, spread};
+use feedbench_report::requirements::Requirement;
 use feedbench_report::sheet::{PER_GIB, Row};
-use feedbench_report::summary::Summary;
-use feedbench_report::{Card, Description, Entry};
+use feedbench_report::summary::{Summary, joined};
+use feedbench_report::{Card, Description, Entry, Selector};
 
 pub struct Records;
+
+const SELECTORS: [Selector; 2] = [
+    Selector::name("model", "/model"),
+    Selector::amount("num_processes", "/layout/ranks", Unit::Number),
+];
+
+/// `None` for a checkpoint of full size.
+fn scale_of(record: &Record) -> Option<f64> {
+    record.plan["layout"]["scale"].as_f64().filter(|&scale| scale > 0.0 && scale < 1.0)
+}
+
+/// The times that these repeats of a scaled checkpoint would take at the same rates, as a phrase.
+pub fn at_full_size(records: &[&Record]) -> Option<String> {
+    let scale = scale_of(records[0])?;
+    joined([metric::WRITES, metric::READS].map(|of| {
+        let times: Vec<f64> = records.iter().filter_map(|it| it.metrics.get(of.seconds)).collect();
+        Some(format!("a {} would take {}", of.kind, show_seconds(stats::mean(&times)? / scale)))
+    }))
+}
 
 impl Description for Records {
     fn metrics(&self) -> &'static [Table] {
@@ -42,6 +64,10 @@ impl Description for Records {
         for (word, of) in [("Write", metric::WRITES), ("Read", metric::READS)] {
             row.extensive(&format!("{word} B/W (GiB/s)"), of.bytes_per_second, PER_GIB);
             row.metric(&format!("{word} Duration (secs)"), of.seconds, 1.0);
+            if let Some(scale) = scale_of(row.record) {
+                let column = format!("Extrapolated Full {word} Duration (secs)");
+                row.metric(&column, of.seconds, 1.0 / scale);
+            }
             row.metric(&format!("Rank 0 {word} B/W (GiB/s)"), of.rank0_bytes_per_second, PER_GIB);
             row.metric(&format!("Rank 0 {word} Duration (secs)"), of.rank0_seconds, 1.0);
         }
@@ -51,23 +77,57 @@ impl Description for Records {
         if entries[0].record.command != "run" {
             return Ranking::default();
         }
-        let rates = [metric::WRITE_BYTES_PER_SECOND, metric::READ_BYTES_PER_SECOND];
-        let mut ranking = Ranking::new(&rates, &["layout", "accelerator"]);
+        let rates = [
+            Ranked::headline("Write rate", metric::WRITE_BYTES_PER_SECOND),
+            Ranked::headline("Read rate", metric::READ_BYTES_PER_SECOND),
+        ];
+        let mut ranking = Ranking::new(rates, &["layout", "accelerator"]);
         // The reference may tell only rank 0's figures.
         if entries.iter().any(|entry| entry.record.is_imported()) {
-            ranking.metrics.extend([
-                metric::WRITE_RANK0_BYTES_PER_SECOND,
-                metric::READ_RANK0_BYTES_PER_SECOND,
-            ]);
-            ranking.metrics.retain(|&metric| spread(entries, metric).is_some());
+            ranking.metrics.retain(|ranked| spread(entries, ranked.metric).is_some());
+            let is_headline = ranking.metrics.is_empty();
+            for (label, rate) in [
+                ("Rank 0's write rate", metric::WRITE_RANK0_BYTES_PER_SECOND),
+                ("Rank 0's read rate", metric::READ_RANK0_BYTES_PER_SECOND),
+            ] {
+                let rank = if is_headline { Ranked::headline } else { Ranked::detail };
+                ranking.metrics.extend(spread(entries, rate).map(|_| rank(label, rate)));
+            }
         }
         ranking
     }
 
-    fn repeats(&self, record: &Record, rate: Metric) -> Vec<f64> {
-        let of = [metric::WRITES, metric::READS].into_iter().find(|of| of.bytes_per_second == rate);
-        of.map(|of| repeats_in(record.phases_of(of.kind), metric::BYTES_PER_SECOND))
-            .unwrap_or_default()
+    fn repeats(&self, record: &Record, metric: Metric) -> Vec<f64> {
+        let each = [metric::WRITES, metric::READS].map(|of| match metric {
+            rate if rate == of.bytes_per_second => {
+                repeats_in(record.phases_of(of.kind), metric::BYTES_PER_SECOND)
+            }
+            time if time == of.seconds => record.phases_of(of.kind).map(|it| it.seconds).collect(),
+            _ => Vec::new(),
+        });
+        each.concat()
+    }
+
+    fn shrinkage(&self, record: &Record, asked: Option<&Requirement>) -> Option<String> {
+        if let Some(scale) = scale_of(record) {
+            return Some(format!("it is scaled by {scale}"));
+        }
+        let model = record.plan["model"].as_str()?;
+        let has_ranks = asked.is_some_and(|asked| asked.setting("num_processes").is_some());
+        let processes = record.plan["layout"]["ranks"].as_u64().filter(|_| has_ranks);
+        let whole = Selection { processes, ..Selection::of(model) }.resolve().ok()?.layout;
+        let bytes = record.metrics.get(metric::CHECKPOINT_BYTES)?;
+        (bytes < 0.99 * whole.size().1 as f64)
+            .then(|| format!("it is only {} of {model}'s checkpoint", Unit::Bytes.show(bytes)))
+    }
+
+    fn extrapolation(&self, entries: &[&Entry]) -> Option<String> {
+        let times = at_full_size(&entries.iter().map(|entry| &entry.record).collect::<Vec<_>>())?;
+        Some(format!("At full size {times} (extrapolated)."))
+    }
+
+    fn selectors(&self) -> &'static [Selector] {
+        &SELECTORS
     }
 
     fn plots(&self, record: &Record) -> Vec<Plot> {
@@ -94,9 +154,9 @@ fn ranks(record: &Record) -> Option<Plot> {
     ]
     .map(line);
     let axes = [
-        Axis { label: "Rank", scale: Scale::FromZero, show: charts::count },
+        Axis { label: "Rank", scale: Scale::Count, show: charts::count },
         Axis { label: "", scale: Scale::FromZero, show: show_seconds },
     ];
     let note = "Means over the checkpoints. Where ranks are too many to draw, the slowest of each few stands for them.";
-    Plot::new("Checkpoint time of each rank", note, axes, lines.into(), None)
+    Plot::new("Checkpoint time of each rank", note, axes, lines.into(), &[])
 }

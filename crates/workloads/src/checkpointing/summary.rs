@@ -98,6 +98,8 @@ fn run(summary: &mut Summary) {
     let answer = summary.unfinished().map(String::from).or(answer).unwrap_or_default();
     summary.answer(format!("{}: {answer}.", subject(summary)));
     summary.row("Checkpoint", size(summary, metric::CHECKPOINT_BYTES));
+    let whole = super::description::at_full_size(&[summary.record]);
+    summary.row("At full size", whole.map(|times| format!("{times} (extrapolated)")));
     direction(summary, "Write", &metric::WRITES);
     summary.row(
         "  fsync",

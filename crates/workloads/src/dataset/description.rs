@@ -1,16 +1,35 @@
 //! What the renderers are told of the records of `dataset`.
 
-use super::metric::{self, Table};
+use super::metric::{self, Table, Unit};
 use feedbench_core::record::{Phase, Record};
 use feedbench_core::units::show_number;
 use feedbench_report::GENERATED;
 use feedbench_report::charts::{self, Plot, Stack};
-use feedbench_report::compare::{Ranking, spread};
+use feedbench_report::compare::{Ranked, Ranking, spread};
+use feedbench_report::requirements::{Place, Requirement};
 use feedbench_report::sheet::{PER_GIB, Row};
 use feedbench_report::summary::Summary;
-use feedbench_report::{Card, Description, Entry};
+use feedbench_report::{Card, Description, Entry, Selector};
 
 pub struct Records;
+
+const SELECTORS: [Selector; 2] = [
+    Selector::name("backend", "/backends/0"),
+    Selector::amount("batch_size", "/batch_size", Unit::Number),
+];
+
+/// `backend` is `None` where the results have only one.
+fn ranked(backend: Option<&str>) -> [Ranked; 4] {
+    let label = |words: &str| backend.map_or(words.into(), |name| format!("{words} of {name}"));
+    let prefix = backend.map_or("", metric::prefix_of);
+    let [files, bytes, latency, cpu] = metric::RANKED.map(|metric| metric.behind(prefix));
+    [
+        Ranked::headline(label("Files/s"), files),
+        Ranked::detail(label("Bandwidth"), bytes),
+        Ranked::detail(label("P99 batch latency"), latency),
+        Ranked::detail(label("CPU per file"), cpu),
+    ]
+}
 
 impl Description for Records {
     fn metrics(&self) -> &'static [Table] {
@@ -70,14 +89,12 @@ impl Description for Records {
     fn ranking(&self, entries: &[&Entry]) -> Ranking {
         let first = entries[0];
         let names = backend_names(&first.record);
-        let mut ranking = Ranking::new(&[], &["batch_size"]);
+        let mut ranking = Ranking::new([], &["batch_size"]);
         if first.record.command == "load" {
-            let prefixes = match names.len() {
-                2.. => names.iter().map(|name| metric::prefix_of(name)).collect(),
-                _ => vec![""],
+            ranking.metrics = match names.len() {
+                2.. => names.iter().flat_map(|name| ranked(Some(name))).collect(),
+                _ => ranked(None).into(),
             };
-            let of_backend = |prefix| metric::RANKED.map(|metric| metric.behind(prefix));
-            ranking.metrics = prefixes.into_iter().flat_map(of_backend).collect();
         }
         for entry in entries {
             let theirs = backend_names(&entry.record);
@@ -95,6 +112,14 @@ impl Description for Records {
             ranking.cautions.push("the datasets differ in size".into());
         }
         ranking
+    }
+
+    fn selectors(&self) -> &'static [Selector] {
+        &SELECTORS
+    }
+
+    fn commands(&self, requirement: &Requirement, place: &Place) -> Vec<String> {
+        vec![requirement.command("load", &place.flags_of_one_host())]
     }
 
     fn plots(&self, record: &Record) -> Vec<Plot> {

@@ -1,16 +1,29 @@
 //! What the renderers are told of the records of raw I/O.
 
-use super::metric::{self, Table};
+use super::metric::{self, Table, Unit};
 use super::summary::is_sweep;
 use feedbench_core::record::{Record, Status};
 use feedbench_report::charts::{self, Plot};
-use feedbench_report::compare::Ranking;
+use feedbench_report::compare::{Ranked, Ranking};
+use feedbench_report::requirements::{Place, Requirement};
 use feedbench_report::sheet::{PER_GIB, Row};
 use feedbench_report::summary::Summary;
 use feedbench_report::sweep::{self, Settings};
-use feedbench_report::{Card, Description, Entry};
+use feedbench_report::{Card, Description, Entry, Selector};
 
 pub struct Records;
+
+/// From this size of block on, people quote the bandwidth and not the IOPS.
+const LARGE_BLOCK_BYTES: u64 = 64 << 10;
+const SELECTORS: [Selector; 3] = [
+    Selector::name("pattern", "/pattern").in_title(),
+    Selector::amount("block_size", "/block_bytes", Unit::Bytes).in_title(),
+    Selector::amount("queue_depth", "/queue_depth", Unit::Number),
+];
+
+fn is_of_sweep(requirement: &Requirement) -> bool {
+    metric::TABLES[0].metrics.iter().any(|&metric| requirement.bound_on(metric).is_some())
+}
 
 impl Description for Records {
     fn metrics(&self) -> &'static [Table] {
@@ -25,8 +38,8 @@ impl Description for Records {
         if is_sweep(record) {
             return vec![
                 ("Points", metric::POINTS),
-                ("Best bandwidth", metric::BYTES_PER_SECOND),
-                ("Its IOPS", metric::IOPS),
+                ("Most IOPS", metric::MOST_IOPS),
+                ("Most bandwidth", metric::BYTES_PER_SECOND),
                 ("Its P99 latency", metric::LATENCY_P99_SECONDS),
                 ("Its CPU per I/O", metric::CPU_SECONDS_PER_IO),
             ];
@@ -74,17 +87,36 @@ impl Description for Records {
             );
             return Ranking { refusals: vec![refusal], ..Ranking::default() };
         }
+        let is_large = entries[0].record.plan["block_bytes"].as_u64() >= Some(LARGE_BLOCK_BYTES);
         let metrics = [
-            metric::IOPS,
-            metric::BYTES_PER_SECOND,
-            metric::LATENCY_P99_SECONDS,
-            metric::CPU_SECONDS_PER_IO,
+            Ranked { is_headline: !is_large, ..Ranked::headline("IOPS", metric::IOPS) },
+            Ranked {
+                is_headline: is_large,
+                ..Ranked::headline("Bandwidth", metric::BYTES_PER_SECOND)
+            },
+            Ranked::detail("P99 latency", metric::LATENCY_P99_SECONDS),
+            Ranked::detail("CPU per I/O", metric::CPU_SECONDS_PER_IO),
         ];
-        let mut ranking = Ranking::new(&metrics, &["pattern", "block_bytes"]);
+        let mut ranking = Ranking::new(metrics, &["pattern", "block_bytes"]);
         ranking
             .defining
             .extend((entries[0].record.plan["pattern"] == "randrw").then_some("read_percent"));
         ranking
+    }
+
+    fn selectors(&self) -> &'static [Selector] {
+        &SELECTORS
+    }
+
+    fn commands(&self, requirement: &Requirement, place: &Place) -> Vec<String> {
+        let command = if is_of_sweep(requirement) { "sweep" } else { "run" };
+        vec![requirement.command(command, &place.arguments())]
+    }
+
+    fn contradiction(&self, requirement: &Requirement) -> Option<&'static str> {
+        let has_settings = SELECTORS.iter().any(|it| requirement.setting(it.key).is_some());
+        (is_of_sweep(requirement) && has_settings)
+            .then_some("a sweep has no single pattern, block_size or queue_depth; ask for iops")
     }
 
     fn plots(&self, record: &Record) -> Vec<Plot> {

@@ -1,7 +1,7 @@
 //! The summaries of `io run` and `io sweep`.
 
 use super::metric::{self, Metric};
-use feedbench_core::record::{Device, Metrics, Record};
+use feedbench_core::record::{Device, Metrics, Record, SweepPoint};
 use feedbench_core::units::{show_count, show_number, show_plural, show_seconds, show_size};
 use feedbench_report::summary::{Summary, joined};
 use feedbench_report::sweep::{self, Settings, VARIABLES, Variable};
@@ -38,7 +38,7 @@ fn speed(metrics: &Metrics) -> Option<String> {
 
 /// Leaves out what nobody set.
 fn described<'a>(
-    variables: impl IntoIterator<Item = &'a Variable>,
+    variables: impl IntoIterator<Item = &'a Variable<'static>>,
     settings: &Settings,
 ) -> Option<String> {
     let phrase = |variable: &Variable| {
@@ -198,18 +198,30 @@ fn sweep(summary: &mut Summary) {
     let Some(best) = sweep::best(points) else {
         return summary.answer("The sweep measured no point.");
     };
-    let at: Vec<_> = varying.iter().map(|v| v.phrase(v.of(&best.settings))).collect();
-    let at = if at.is_empty() { String::new() } else { format!(", with {}", at.join(", ")) };
+    let settings_of = |point: &SweepPoint| {
+        let at: Vec<_> = varying.iter().map(|v| v.phrase(v.of(&point.settings))).collect();
+        if at.is_empty() { String::new() } else { format!(", with {}", at.join(", ")) }
+    };
     let count = show_plural(points.len() as u64, "point");
     let why = summary.unfinished().map(|why| format!(" ({why})")).unwrap_or_default();
-    summary
-        .answer(format!("Best of {count}{why}: {}{at}.", speed(&best.metrics).unwrap_or_default()));
+    let most_iops = sweep::most_iops(points);
+    let leaders = match most_iops.filter(|other| !std::ptr::eq(*other, best)) {
+        None => speed(&best.metrics).unwrap_or_default() + &settings_of(best),
+        Some(other) => format!(
+            "{} IOPS{}; and {}{}",
+            other.metrics.shown(metric::IOPS).unwrap_or_default(),
+            settings_of(other),
+            best.metrics.shown(metric::BYTES_PER_SECOND).unwrap_or_default(),
+            settings_of(best)
+        ),
+    };
+    summary.answer(format!("Best of {count}{why}: {leaders}."));
 
     let shown = sweep::notable(points, MOST_POINTS);
     let headings: Vec<&str> = [""].into_iter().chain(varying.iter().map(|v| v.label)).collect();
     let rows = shown.iter().map(|point| {
         let settings = varying.iter().map(|variable| variable.text(variable.of(&point.settings)));
-        let cells = [sweep::remark(point, Some(best))].into_iter().chain(settings);
+        let cells = [sweep::remark(point, [Some(best), most_iops])].into_iter().chain(settings);
         (cells.collect(), &point.metrics)
     });
     // The page has the explorer in its place.

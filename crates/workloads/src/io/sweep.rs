@@ -310,7 +310,9 @@ impl Sweeper<'_> {
             })
             .unwrap_or_default(),
         );
+        let most_iops = feedbench_report::sweep::most_iops(&self.done);
         job.record.metrics = metrics
+            .with(metric::MOST_IOPS, most_iops.and_then(|point| point.metrics.get(metric::IOPS)))
             .with(metric::POINTS, self.done.len() as u64)
             .with(metric::POINTS_PLANNED, self.planned)
             .with(metric::POINTS_RESUMED, self.resumed);

@@ -1,15 +1,37 @@
 //! What the renderers are told of the KV cache's records.
 
-use super::metric::{self, Metric, Table};
+use super::metric::{self, Metric, Table, Unit};
 use feedbench_core::record::{Phase, Record};
 use feedbench_core::units::show_seconds;
 use feedbench_report::charts::{self, Axis, Plot, Scale, Stack};
-use feedbench_report::compare::{Ranking, repeats_in};
+use feedbench_report::compare::{Ranked, Ranking, repeats_in};
+use feedbench_report::requirements::{Bound, Place, Requirement};
 use feedbench_report::sheet::{PER_GIB, Row};
 use feedbench_report::summary::Summary;
-use feedbench_report::{Card, Description, Entry};
+use feedbench_report::{Card, Description, Entry, Selector};
 
 pub struct Records;
+
+/// They are those of the first option, as the metrics without a prefix are.
+const SELECTORS: [Selector; 4] = [
+    Selector::amount("option", "/configurations/0/option", Unit::Number),
+    Selector::name("model", "/configurations/0/model"),
+    Selector::amount("num_users", "/configurations/0/users", Unit::Number),
+    Selector::amount("p95", "/target/p95_seconds", Unit::Seconds).in_title(),
+];
+
+/// `is_alone` is true if no other option needs to be told from this one.
+fn ranked_columns(prefix: &'static str, number: u32, is_alone: bool) -> [Ranked; 4] {
+    let label =
+        |words: &str| if is_alone { words.into() } else { format!("{words} of option {number}") };
+    let [tokens, read, write, latency] = metric::COLUMNS.map(|column| column.behind(prefix));
+    [
+        Ranked::headline(label("Tokens/s"), tokens),
+        Ranked::detail(label("Read rate"), read),
+        Ranked::detail(label("Write rate"), write),
+        Ranked::detail(label("P95 read latency"), latency),
+    ]
+}
 
 impl Description for Records {
     fn metrics(&self) -> &'static [Table] {
@@ -82,11 +104,37 @@ impl Description for Records {
             "target",
         ];
         if entries[0].record.plan["target"].is_object() {
-            return Ranking::new(&[metric::MAX_USERS], &defining);
+            let users = Ranked::headline("Most users", metric::MAX_USERS);
+            return Ranking::new([users], &defining);
         }
-        let columns =
-            metric::OPTIONS.map(|prefix| metric::COLUMNS.map(|column| column.behind(prefix)));
-        Ranking::new(columns.as_flattened(), &[&defining[..], &["users"]].concat())
+        let is_alone = entries[0].record.plan["configurations"][1].is_null();
+        let options = metric::OPTIONS.into_iter().zip(1..);
+        let columns = options.flat_map(|(prefix, number)| ranked_columns(prefix, number, is_alone));
+        Ranking::new(columns, &[&defining[..], &["users"]].concat())
+    }
+
+    /// A search tries whole counts, so the storage's capacity lies anywhere below the next one.
+    fn range(&self, record: &Record, answer: Metric) -> Option<[f64; 2]> {
+        let ends = [metric::MAX_USERS_LOW, metric::MAX_USERS_HIGH];
+        let [low, high] = ends.map(|end| record.metrics.get(end));
+        (answer == metric::MAX_USERS).then_some([low?, high? + 1.0])
+    }
+
+    fn shrinkage(&self, record: &Record, _: Option<&Requirement>) -> Option<String> {
+        let scale = record.plan["configurations"][0]["scale"].as_f64().filter(|&it| it < 1.0)?;
+        Some(format!("it is scaled by {scale}"))
+    }
+
+    fn selectors(&self) -> &'static [Selector] {
+        &SELECTORS
+    }
+
+    fn commands(&self, requirement: &Requirement, place: &Place) -> Vec<String> {
+        let is_of_search = |bound: &Bound| bound.metric.name.starts_with(metric::MAX_USERS.name);
+        let is_search =
+            requirement.setting("p95").is_some() || requirement.bounds.iter().any(is_of_search);
+        let search = if is_search { "--find-users " } else { "" };
+        vec![requirement.command("run", &format!("{search}{}", place.flags()))]
     }
 
     fn repeats(&self, record: &Record, column: Metric) -> Vec<f64> {
@@ -155,6 +203,6 @@ fn user_search(record: &Record) -> Option<Plot> {
         note,
         axes,
         vec![charts::series("P95", points)],
-        record.plan["target"]["p95_seconds"].as_f64(),
+        record.plan["target"]["p95_seconds"].as_f64().map(|time| ("target", time)).as_slice(),
     )
 }

@@ -1,20 +1,26 @@
 //! What the renderers are told of the records of `metadata`.
 
-use super::metric::{self, Metric, Table};
+use super::metric::{self, Metric, Table, Unit};
 use super::operation::Operation;
 use feedbench_core::record::Record;
 use feedbench_core::units::{show_count, show_number, show_plural, show_size};
 use feedbench_report::charts::{self, Plot};
-use feedbench_report::compare::Ranking;
+use feedbench_report::compare::{Ranked, Ranking};
 use feedbench_report::sheet::Row;
 use feedbench_report::summary::{Summary, grid, joined};
-use feedbench_report::{Card, Description, Entry};
+use feedbench_report::{Card, Description, Entry, Selector};
 
 const COLUMNS: [(&str, Metric); 4] = [
     ("Median", metric::LATENCY_P50_SECONDS),
     ("P99", metric::LATENCY_P99_SECONDS),
     ("CPU each", metric::CPU_SECONDS_PER_OPERATION),
     ("From the cache", metric::CACHED_PERCENT),
+];
+const SELECTORS: [Selector; 4] = [
+    Selector::amount("files", "/files", Unit::Number),
+    Selector::amount("file_size", "/file_bytes", Unit::Bytes),
+    Selector::amount("depth", "/depth", Unit::Number),
+    Selector::amount("concurrency", "/concurrency", Unit::Number),
 ];
 
 pub struct Records;
@@ -87,8 +93,13 @@ impl Description for Records {
     }
 
     fn ranking(&self, _: &[&Entry]) -> Ranking {
-        let rates = Operation::ALL.map(|operation| operation.rate().1);
-        Ranking::new(&rates, &["files", "file_bytes", "depth", "branching", "drop_caches"])
+        let rates = Operation::ALL.map(Operation::rate);
+        let rates = rates.map(|(label, rate)| Ranked::headline(label, rate));
+        Ranking::new(rates, &["files", "file_bytes", "depth", "branching", "drop_caches"])
+    }
+
+    fn selectors(&self) -> &'static [Selector] {
+        &SELECTORS
     }
 
     fn plots(&self, record: &Record) -> Vec<Plot> {

@@ -1,6 +1,6 @@
 //! What the renderers are told of `quick`'s records.
 
-use super::metric::{self, Table};
+use super::metric::{self, Metric, Table};
 use super::metric::{CHECKPOINT, KVCACHE, RETINANET, UNET3D, VECTORDB};
 use crate::training::metric::MAX_ACCELERATORS;
 use crate::vectordb::description::{add_columns, have_one_recall};
@@ -8,7 +8,8 @@ use crate::vectordb::metric::{QUERIES_PER_SECOND, RECALL_PERCENT, VECTORS};
 use crate::{checkpointing, kvcache, training, vectordb};
 use feedbench_core::record::Record;
 use feedbench_report::charts::{self, Plot};
-use feedbench_report::compare::{Ranking, spread};
+use feedbench_report::compare::{Ranked, Ranking, spread};
+use feedbench_report::requirements::Requirement;
 use feedbench_report::sheet::Row;
 use feedbench_report::summary::Summary;
 use feedbench_report::{Card, Description, Entry};
@@ -58,26 +59,45 @@ impl Description for Records {
     }
 
     fn ranking(&self, entries: &[&Entry]) -> Ranking {
+        let fed = |model: &str, prefix| {
+            Ranked::headline(format!("B200s fed, {model}"), MAX_ACCELERATORS.behind(prefix))
+                .priced(1.0, format!("B200 fed on {model}"))
+        };
         let metrics = [
-            MAX_ACCELERATORS.behind(RETINANET),
-            MAX_ACCELERATORS.behind(UNET3D),
-            metric::WRITE_BYTES_PER_SECOND.behind(CHECKPOINT),
-            metric::KVCACHE_EXTRAPOLATED_TOKENS_PER_SECOND,
+            fed("RetinaNet", RETINANET),
+            fed("Unet3D", UNET3D),
+            Ranked::headline(
+                "Checkpoint write rate",
+                metric::WRITE_BYTES_PER_SECOND.behind(CHECKPOINT),
+            ),
+            Ranked::headline(
+                "KV cache tokens/s, extrapolated",
+                metric::KVCACHE_EXTRAPOLATED_TOKENS_PER_SECOND,
+            ),
         ];
-        let mut ranking = Ranking::new(&metrics, &[]);
+        let mut ranking = Ranking::new(metrics, &[]);
         // The index is sized to the storage.
         if spread(entries, VECTORS.behind(VECTORDB)) == Some(0.0)
             && have_one_recall(entries, VECTORDB)
         {
-            ranking
-                .metrics
-                .extend([QUERIES_PER_SECOND, RECALL_PERCENT].map(|metric| metric.behind(VECTORDB)));
+            ranking.metrics.extend([
+                Ranked::headline("Vector queries/s", QUERIES_PER_SECOND.behind(VECTORDB)),
+                Ranked::detail("Their recall", RECALL_PERCENT.behind(VECTORDB)),
+            ]);
         } else {
             ranking
                 .cautions
                 .push("the vector searches differ in size or recall, and are not ranked".into());
         }
         ranking
+    }
+
+    fn range(&self, record: &Record, metric: Metric) -> Option<[f64; 2]> {
+        training::description::range_of_answer(record, metric)
+    }
+
+    fn shrinkage(&self, _: &Record, _: Option<&Requirement>) -> Option<String> {
+        Some("it is a quick look at small data".into())
     }
 
     fn plots(&self, record: &Record) -> Vec<Plot> {
@@ -88,7 +108,7 @@ impl Description for Records {
                 })
             },
         );
-        [training::description::searches(record), charts::throughput(record)]
+        [training::plots::searches(record), charts::throughput(record)]
             .into_iter()
             .chain(latencies)
             .flatten()

@@ -1,16 +1,18 @@
 //! Made-up records, against figures worked out by hand.
 
+mod comparing;
 mod dataset;
 mod jobs;
 mod raw_io;
+mod requirements;
 
 use feedbench_core::latency::Latencies;
-use feedbench_core::record::{Host, Metrics, Phase, Point, Record, Status};
+use feedbench_core::record::{Host, Metrics, Mount, Phase, Point, Record, Status, Trial};
 use feedbench_core::units::GIB;
 use feedbench_plan::system::System;
-use feedbench_report::compare::{Comparison, Side};
+use feedbench_report::compare::{Comparison, Gate, Side};
 use feedbench_report::sheet::{Cell, Sheet};
-use feedbench_report::{Collection, Entry, html, terminal, text};
+use feedbench_report::{Collection, Entry, Findings, html, markdown, terminal, text};
 use serde_json::json;
 
 fn render(record: &Record) -> String {
@@ -70,12 +72,27 @@ fn checkpoints(rates: &[f64]) -> Record {
     }
 }
 
+/// Puts the record on a mount, as a system of this name.
+fn on_system(name: &str, mut record: Record) -> Record {
+    record.systemname = Some(name.into());
+    record.hosts[0].mounts = vec![Mount { mount_point: "/mnt".into(), ..Mount::default() }];
+    record
+}
+
+fn collected(records: impl IntoIterator<Item = Record>) -> Collection {
+    Collection { entries: records.into_iter().map(entry).collect(), problems: Vec::new() }
+}
+
 fn compared(records: [Record; 2]) -> Comparison {
-    Comparison::of(&records.map(|record| Side {
-        name: "side".into(),
-        entries: vec![entry(record)],
-        problems: Vec::new(),
-    }))
+    let entries = records.map(entry);
+    Comparison::of(&entries.each_ref().map(|entry| Side::new("side".into(), [entry])), &[])
+}
+
+/// The metrics that fail a gate on these, or with none on the headlines.
+fn failing(comparison: &Comparison, share: f64, metrics: &[&str]) -> Vec<String> {
+    let metrics = metrics.iter().map(|name| (name.to_string(), None)).collect();
+    let checks = Gate { share: Some(share), metrics }.checks(comparison).into_iter();
+    checks.filter(|check| check.fails()).map(|check| check.metric).collect()
 }
 
 #[test]
@@ -93,68 +110,8 @@ fn a_system_divides_the_figures() {
             sheet.columns.iter().position(|name| *name == format!("Write B/W (GiB/s) per {unit}"));
         assert_eq!(sheet.rows[0][place.unwrap()], Cell::Number(figure));
     }
-}
-
-#[test]
-fn a_ratio_carries_both_sides_uncertainty() {
-    // Each side's deviation is 10% of its mean, and t is 4.30 for three samples.
-    let comparison = compared([checkpoints(&[9.0, 10.0, 11.0]), checkpoints(&[18.0, 20.0, 22.0])]);
-    let second = &comparison.figures[0].sides[1];
-    assert_eq!(second.ratio, Some(2.0));
-    assert!(
-        (second.uncertainty.unwrap() - 2.0 * 2f64.sqrt() * 4.30 * 0.1 / 3f64.sqrt()).abs() < 1e-9
-    );
-    assert!(comparison.text().contains("2.000 ± 0.702 of A, better"));
-    assert_eq!(
-        compared([checkpoints(&[1.0]), checkpoints(&[1.0, 2.0])]).figures[0].sides[1].uncertainty,
-        None
-    );
-}
-
-#[test]
-fn a_longer_time_or_a_missing_figure_is_a_regression() {
-    let search = |figures: &[f64]| {
-        let names = ["queries_per_second", "recall_percent", "latency_p99_seconds"];
-        record("vectordb", &names.into_iter().zip(figures.iter().copied()).collect::<Vec<_>>())
-    };
-    let below = |second| compared([search(&[100.0, 90.0, 1.0]), search(second)]).below(0.95);
-    assert!(below(&[95.0, 89.0, 1.05]).is_empty());
-    assert_eq!(below(&[94.0, 90.0, 0.5]), ["queries_per_second of side"]);
-    assert_eq!(below(&[200.0, 90.0, 1.06]), below(&[200.0, 90.0]));
-    assert!(
-        compared([search(&[100.0, 90.0]), search(&[900.0, 80.0])]).refusals[0]
-            .contains("recall is 90.0%")
-    );
-}
-
-#[test]
-fn unlike_things_are_not_ranked() {
-    let changed = |plan| Record { plan, ..checkpoints(&[1.0]) };
-    for (other, why) in [
-        (changed(json!({"model": "n", "storage": {"io_mode": "direct"}})), "model is m"),
-        (
-            changed(json!({"model": "m", "storage": {"io_mode": "buffered"}})),
-            "storage.io_mode is direct",
-        ),
-        (record("training", &[]), "benchmark is checkpointing run"),
-        (Record { status: Status::Failed, ..checkpoints(&[1.0]) }, "is failed"),
-    ] {
-        let comparison = compared([checkpoints(&[1.0]), other]);
-        assert!(
-            comparison.figures.is_empty()
-                && comparison.check_alike().unwrap_err().to_string().contains(why),
-            "{why}"
-        );
-    }
-    let mixed = [None, Some("other".into())]
-        .map(|systemname| entry(Record { systemname, ..checkpoints(&[1.0]) }));
-    let side = |entries| Side { name: "side".into(), entries, problems: Vec::new() };
-    assert!(
-        Comparison::of(&[side(vec![entry(checkpoints(&[1.0]))]), side(mixed.into())]).refusals[0]
-            .contains("not repeats")
-    );
-    let tuned = changed(json!({"model": "m", "buffers": 8, "storage": {"io_mode": "direct"}}));
-    assert_eq!(compared([checkpoints(&[1.0]), tuned]).differences["buffers"], ["-", "8"]);
+    let quoted = sheet.columns.iter().position(|name| name == "EUR for each GiB/s of write rate");
+    assert_eq!(sheet.rows[0][quoted.unwrap()], Cell::Number(50.0));
 }
 
 #[test]
@@ -178,8 +135,21 @@ fn users_text_stays_text() {
     let hostile = named("</title><img src=x>|[a](b)");
     assert!(
         !html::render(&hostile).contains("<img")
-            && text::markdown(&hostile).contains(r"\<img src=x\>\|\[a\](b)")
+            && markdown::render(&hostile, &Findings::of(&hostile, &[]))
+                .contains(r"\<img src=x\>\|\[a\](b)")
     );
+}
+
+#[test]
+fn quicks_search_chart_has_each_models_threshold() {
+    let trial = |model: &str| Trial {
+        subject: model.into(),
+        passed: true,
+        metrics: Metrics::default().and("accelerators", 1).and("au_percent", 99),
+    };
+    let trials = ["retinanet", "unet3d"].map(trial).into();
+    let page = html::render(&collected([Record { trials, ..record("quick", &[]) }]));
+    assert!(page.contains(">retinanet 85%<") && page.contains(">unet3d 90%<"));
 }
 
 #[test]
@@ -197,5 +167,9 @@ fn a_day_long_run_of_many_ranks_makes_a_small_page() {
         })
     });
     let summary = html::render(&Collection { entries: vec![entry(day)], problems: Vec::new() });
-    assert!(summary.matches("<svg").count() == 3 && summary.len() < 500_000, "{}", summary.len());
+    assert!(
+        summary.matches("<figure").count() == 3 && summary.len() < 500_000,
+        "{}",
+        summary.len()
+    );
 }

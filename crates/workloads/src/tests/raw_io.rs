@@ -91,6 +91,21 @@ fn a_long_sweep_keeps_its_best_point_and_its_knee() {
 }
 
 #[test]
+fn a_sweep_of_block_sizes_names_the_most_iops_and_the_most_bandwidth() {
+    let mut mixed = sweep(2);
+    mixed.points[0].settings["block_bytes"] = json!(1 << 20);
+    mixed.points[0].metrics = Metrics::default().and("iops", 8u64).and("bytes_per_second", 8 << 20);
+    says(
+        &mixed,
+        &[
+            "Best of 2 points: 512 IOPS, with 4 KiB, depth 2; and 8.00 MiB/s, with 1 MiB, depth 1.",
+            "most bandwidth 1 MiB 1 8",
+            "most IOPS, knee 4 KiB 2 512",
+        ],
+    );
+}
+
+#[test]
 fn a_dry_run_states_the_time_first() {
     let mut dry = Record { dry_run: true, ..sweep(0) };
     dry.metrics = Metrics::default().and("points_planned", 6u64).and("estimated_seconds", 30.0);
@@ -167,7 +182,10 @@ fn runs_of_the_same_work_are_ranked() {
     let faster = with("engine", json!("userspace"));
     let ratios = faster.figures.iter().map(|one| (one.higher_is_better, one.sides[1].ratio));
     assert!(ratios.eq([(true, Some(2.0)), (true, Some(2.0)), (false, Some(0.5))]));
-    assert!(faster.below(1.0).is_empty() && faster.cautions[0].contains("unfilled"));
+    assert!(
+        failing(&faster, 1.0, &["iops", "cpu_seconds_per_io"]).is_empty()
+            && faster.cautions[0].contains("unfilled")
+    );
     for (key, value) in
         [("pattern", json!("read")), ("block_bytes", json!(512)), ("io_mode", json!("buffered"))]
     {

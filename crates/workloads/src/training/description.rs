@@ -1,15 +1,23 @@
 //! What the renderers are told of training's records.
 
-use super::metric::{self, Metric, Table};
+use super::metric::{self, Metric, Table, Unit};
+use super::{plots, requirement};
 use feedbench_core::record::Record;
 use feedbench_report::GENERATED;
-use feedbench_report::charts::{self, Axis, Plot, Scale};
-use feedbench_report::compare::{Ranking, repeats_in};
+use feedbench_report::charts::{self, Plot};
+use feedbench_report::compare::{Ranked, Ranking, repeats_in};
+use feedbench_report::requirements::{Bound, Place, Requirement};
 use feedbench_report::sheet::{PER_GIB, Row};
 use feedbench_report::summary::Summary;
-use feedbench_report::{Card, Description, Entry};
+use feedbench_report::{Card, Description, Entry, Selector};
 
 pub struct Records;
+
+const SELECTORS: [Selector; 3] = [
+    Selector::name("model", "/model"),
+    Selector::name("accelerator_type", "/accelerator"),
+    Selector::amount("num_accelerators", "/accelerators", Unit::Number),
+];
 
 /// Returns true if the first step, which MLPerf's formula leaves out, did so much of the reading
 /// that the formula's rate is far above the measured one. In published runs it is up to a tenth above.
@@ -72,11 +80,28 @@ impl Description for Records {
     fn ranking(&self, entries: &[&Entry]) -> Ranking {
         let records = || entries.iter().map(|entry| &entry.record);
         let is_misled = records().any(formula_misleads) && !records().any(Record::is_imported);
-        let metrics: &[Metric] = match entries[0].record.command.as_str() {
-            "run" if is_misled => &[metric::READ_BYTES_PER_SECOND, metric::AU_PERCENT],
-            "run" => &[metric::SAMPLES_PER_SECOND, metric::AU_PERCENT],
-            "search" => &[metric::MAX_ACCELERATORS],
-            _ => &[],
+        let Record { command, plan, .. } = &entries[0].record;
+        let accelerator =
+            plan["accelerator"].as_str().map_or("Accelerator".into(), str::to_uppercase);
+        let utilization = Ranked::detail("Accelerator utilization", metric::AU_PERCENT);
+        let metrics = match command.as_str() {
+            "run" if is_misled => {
+                vec![
+                    Ranked::headline("Measured read rate", metric::READ_BYTES_PER_SECOND),
+                    utilization,
+                ]
+            }
+            "run" => {
+                vec![
+                    Ranked::headline("Samples/s by MLPerf's formula", metric::SAMPLES_PER_SECOND),
+                    utilization,
+                ]
+            }
+            "search" => {
+                let fed = Ranked::headline(format!("{accelerator}s fed"), metric::MAX_ACCELERATORS);
+                vec![fed.priced(1.0, format!("{accelerator} fed"))]
+            }
+            _ => Vec::new(),
         };
         let defining = [
             "accelerators",
@@ -96,53 +121,46 @@ impl Description for Records {
         repeats_in(record.phases_of(kind), metric)
     }
 
+    fn range(&self, record: &Record, metric: Metric) -> Option<[f64; 2]> {
+        range_of_answer(record, metric)
+    }
+
+    fn shrinkage(&self, record: &Record, _: Option<&Requirement>) -> Option<String> {
+        requirement::departure(record)
+    }
+
+    fn selectors(&self) -> &'static [Selector] {
+        &SELECTORS
+    }
+
+    fn contradiction(&self, requirement: &Requirement) -> Option<&'static str> {
+        requirement
+            .bound_on(metric::MAX_ACCELERATORS)
+            .and(requirement.setting("num_accelerators"))?;
+        Some("max_accelerators is found by a search, so leave out num_accelerators")
+    }
+
+    fn reading(&self, record: &Record, bound: &Bound) -> Option<f64> {
+        record.metrics.get(bound.metric).or_else(|| requirement::count_of_run(record, bound))
+    }
+
+    fn commands(&self, requirement: &Requirement, place: &Place) -> Vec<String> {
+        requirement::commands(requirement, place)
+    }
+
     fn plots(&self, record: &Record) -> Vec<Plot> {
         let latencies =
             charts::latencies(record, "Latency", charts::REACTOR_NOTE, |name| Some(name));
-        [searches(record), charts::throughput(record), utilization(record), latencies]
-            .into_iter()
-            .flatten()
-            .collect()
+        let utilization = plots::trials(record).or_else(|| plots::utilization(record));
+        let all = [plots::searches(record), charts::throughput(record), utilization, latencies];
+        all.into_iter().flatten().collect()
     }
 }
 
-const UTILIZATION: Axis = Axis { label: "AU", scale: Scale::Percent, show: charts::percent };
-
-fn threshold(record: &Record) -> Option<f64> {
-    record.plan["au_threshold"].as_f64().map(|share| 100.0 * share)
-}
-
-fn utilization(record: &Record) -> Option<Plot> {
-    let shares = charts::slopes(record, |point| point.compute_seconds)
-        .into_iter()
-        .map(|(time, share)| (time, (100.0 * share).min(100.0)));
-    let note = "The share of the time in which the simulated accelerators computed.";
-    let line = charts::series("AU", shares);
-    Plot::new(
-        "Accelerator utilization over time",
-        note,
-        [charts::TIME, UTILIZATION],
-        vec![line],
-        threshold(record),
-    )
-}
-
-pub fn searches(record: &Record) -> Option<Plot> {
-    let mut models: Vec<&str> = record.trials.iter().map(|trial| trial.subject.as_str()).collect();
-    models.dedup();
-    let line = |model: &str| {
-        let trials =
-            record.trials.iter().filter(|trial| trial.subject == model).map(|trial| &trial.metrics);
-        charts::series(model, charts::curve(trials, metric::ACCELERATORS, metric::AU_PERCENT))
-    };
-    let axes =
-        [Axis { label: "Accelerators", scale: Scale::Log, show: charts::count }, UTILIZATION];
-    let note = "Each point is a trial. Utilization falls once the accelerators ask for more than they get.";
-    Plot::new(
-        "The search",
-        note,
-        axes,
-        models.into_iter().take(charts::MOST_LINES).map(line).collect(),
-        threshold(record),
-    )
+/// A search tries whole counts, so the storage's capacity lies anywhere below the next one.
+pub fn range_of_answer(record: &Record, answer: Metric) -> Option<[f64; 2]> {
+    let ends = [metric::MAX_ACCELERATORS_LOW, metric::MAX_ACCELERATORS_HIGH];
+    let [low, high] = ends.map(|end| record.metrics.get(end.behind(answer.prefix)));
+    let high = high.map(|high| if high < 1.0 { high } else { high + 1.0 });
+    (answer.name == metric::MAX_ACCELERATORS.name).then_some([low?, high?])
 }

@@ -1,15 +1,28 @@
 //! What the renderers are told of the records of vector search.
 
-use super::metric::{self, Metric, Table};
+use super::metric::{self, Metric, Table, Unit};
 use feedbench_core::record::Record;
 use feedbench_report::GENERATED;
 use feedbench_report::charts::{self, Axis, Plot, Scale};
-use feedbench_report::compare::{Ranking, repeats_in, spread};
+use feedbench_report::compare::{Ranked, Ranking, repeats_in, spread};
+use feedbench_report::requirements::{Place, Requirement};
 use feedbench_report::sheet::{PER_GIB, Row};
 use feedbench_report::summary::Summary;
-use feedbench_report::{Card, Description, Entry};
+use feedbench_report::{Card, Description, Entry, Selector};
 
 pub struct Records;
+
+/// Recalls that are more points apart than this answer different questions.
+const RECALL_TOLERANCE: f64 = 2.0;
+const SELECTORS: [Selector; 3] = [
+    Selector::amount("num_vectors", "/dataset/vectors", Unit::Number).in_title(),
+    Selector::amount("dimension", "/dataset/dimension", Unit::Number),
+    Selector::amount("concurrency", "/concurrency", Unit::Number),
+];
+
+fn least_recall(requirement: &Requirement) -> Option<f64> {
+    requirement.bound_on(metric::RECALL_PERCENT).filter(|it| it.is_least).map(|it| it.limit)
+}
 
 impl Description for Records {
     fn metrics(&self) -> &'static [Table] {
@@ -47,7 +60,11 @@ impl Description for Records {
             return Ranking::default();
         }
         let mut ranking = Ranking::new(
-            &[metric::QUERIES_PER_SECOND, metric::RECALL_PERCENT, metric::LATENCY_P99_SECONDS],
+            [
+                Ranked::headline("Queries/s", metric::QUERIES_PER_SECOND),
+                Ranked::detail("Recall", metric::RECALL_PERCENT),
+                Ranked::detail("P99 latency", metric::LATENCY_P99_SECONDS),
+            ],
             &[
                 "index_type",
                 "cached_nodes",
@@ -95,14 +112,36 @@ impl Description for Records {
         )
     }
 
+    fn selectors(&self) -> &'static [Selector] {
+        &SELECTORS
+    }
+
+    /// Speed is traded for recall by the search list, so only a list that fits the recall can fail.
+    fn excuse(&self, record: &Record, requirement: &Requirement) -> Option<String> {
+        let wanted = least_recall(requirement)?;
+        let recall = record.metrics.get(metric::RECALL_PERCENT)?;
+        let was_sought = record.plan["target_recall_percent"].as_f64() == Some(wanted);
+        (!was_sought && !(wanted..=wanted + RECALL_TOLERANCE).contains(&recall))
+            .then(|| format!("its search list was not chosen for a recall of {wanted}%"))
+    }
+
+    fn commands(&self, requirement: &Requirement, place: &Place) -> Vec<String> {
+        let recall =
+            least_recall(requirement).map(|percent| format!("--target-recall {percent}% "));
+        vec![
+            requirement.command_without("datagen", &["concurrency"], &place.flags_of_one_host()),
+            requirement.command("run", &(recall.unwrap_or_default() + &place.flags())),
+        ]
+    }
+
     fn plots(&self, record: &Record) -> Vec<Plot> {
         recall_curve(record).into_iter().chain(charts::usual(record)).collect()
     }
 }
 
-/// Recalls that are more than two points apart answer different questions.
 pub fn have_one_recall(entries: &[&Entry], prefix: &'static str) -> bool {
-    spread(entries, metric::RECALL_PERCENT.behind(prefix)).is_some_and(|points| points <= 2.0)
+    spread(entries, metric::RECALL_PERCENT.behind(prefix))
+        .is_some_and(|points| points <= RECALL_TOLERANCE)
 }
 
 pub fn add_columns(row: &mut Row, prefix: &'static str) {
@@ -127,5 +166,5 @@ fn recall_curve(record: &Record) -> Option<Plot> {
         Axis { label: "Queries/s", scale: Scale::FromZero, show: charts::count },
     ];
     let note = "Each point is a size of the search list. Compare speeds only at equal recall.";
-    Plot::new("Queries against recall", note, axes, vec![charts::series("Queries/s", points)], None)
+    Plot::new("Queries against recall", note, axes, vec![charts::series("Queries/s", points)], &[])
 }

@@ -21,6 +21,12 @@ impl Names {
         self.spans.sort_unstable_by_key(|&span| slice(&self.text, span));
     }
 
+    /// Keeps those whose indexes are wanted. The text of the others stays allocated.
+    pub fn retain(&mut self, is_wanted: impl Fn(usize) -> bool) {
+        let mut indexes = 0..;
+        self.spans.retain(|_| indexes.next().is_some_and(&is_wanted));
+    }
+
     pub fn count(&self) -> u64 {
         self.spans.len() as u64
     }

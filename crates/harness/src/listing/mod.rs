@@ -98,7 +98,7 @@ impl Listing {
             listing.list_objects(remote.list(name_in(remote, root), true), &filter, job)?;
         } else {
             let names = listing.walk(root, &filter, job)?;
-            listing.take_files(root, &names, job)?;
+            listing.take_files(root, names, job)?;
         }
         if listing.sizes.is_empty() {
             return Err(Error::input(format!(
@@ -192,27 +192,45 @@ impl Listing {
     }
 
     /// Of a file's several names, it takes the first that is no symbolic link, if there is one.
-    fn take_files(&mut self, root: &Path, names: &Names, job: &mut Job) -> Result<()> {
+    fn take_files(&mut self, root: &Path, mut names: Names, job: &mut Job) -> Result<()> {
         job.begin_stage("looking at the files' sizes");
-        let mut all = Vec::new();
-        job.for_each_file(root, names, Facts::of, |_, facts| {
-            all.push(facts);
+        // For millions of files, only their sizes fit beside the names.
+        let mut sizes = Vec::with_capacity(names.count() as usize);
+        let mut links = Vec::new();
+        job.for_each_file(root, &names, Facts::of, |file, facts| {
+            sizes.push(facts.bytes);
+            links.extend(facts.is_linked.then_some((file as usize, facts)));
             Ok(())
         })?;
-        let linked: HashSet<_> =
-            all.iter().filter(|it| it.is_linked).map(|it| it.identity).collect();
-        let named_directly =
-            all.iter().filter(|it| !it.is_symlink && linked.contains(&it.identity));
-        let named_directly: HashSet<_> = named_directly.map(|it| it.identity).collect();
+        let symlinks = links.iter().filter(|(_, facts)| facts.is_symlink);
+        let targets: HashSet<_> = symlinks.map(|(_, facts)| facts.identity).collect();
+        let mut named_directly = HashSet::new();
+        if !targets.is_empty() {
+            job.begin_stage("looking for the targets of links");
+            job.for_each_file(
+                root,
+                &names,
+                Facts::of,
+                |_, Facts { identity, is_symlink, .. }| {
+                    named_directly
+                        .extend((!is_symlink && targets.contains(&identity)).then_some(identity));
+                    Ok(())
+                },
+            )?;
+        }
         let mut seen = HashSet::new();
-        for (facts, file) in all.iter().zip(0..) {
+        for (file, facts) in links {
             let has_better_name = facts.is_symlink && named_directly.contains(&facts.identity);
-            if has_better_name || facts.is_linked && !seen.insert(facts.identity) {
+            if has_better_name || !seen.insert(facts.identity) {
                 self.left_out.linked += 1;
-            } else {
-                self.take(names.name(file), facts.bytes);
+                sizes[file] = 0;
             }
         }
+        names.retain(|file| sizes[file] > 0);
+        self.left_out.empty = sizes.len() as u64 - names.count() - self.left_out.linked;
+        sizes.retain(|&bytes| bytes > 0);
+        self.names = names;
+        self.sizes = sizes;
         Ok(())
     }
 }

@@ -137,7 +137,11 @@ impl Source {
                 map.index.sizes = sizes;
                 map
             }
-            (Some(mounted), None) => mounted.resolve(names, job)?,
+            (Some(mounted), None) => {
+                // The map takes the sizes anew, with the extents.
+                drop(sizes);
+                mounted.resolve(names, job)?
+            }
             (Some(mounted), Some(path)) => {
                 let map = read_map(path)?;
                 mounted.confirm(&map, &names, path, job).map(|()| map)?

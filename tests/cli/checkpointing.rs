@@ -211,3 +211,23 @@ fn an_architecture_of_ones_own_comes_from_the_example_file() {
     assert_eq!(size.metric("parameters"), 7_241_732_096.0);
     assert_eq!(size.metric("files"), 2.0 + 8.0);
 }
+
+#[test]
+fn a_time_between_failures_gives_the_interval_and_the_goodput_of_the_measured_times() {
+    let feedbench = crate::feedbench();
+    let run = "checkpointing run -m llama3-8b --data-dir null://?latency=20ms --scale 1e-5 \
+               -p checkpoint.time_between_checkpoints=0 --num-checkpoints-write 1";
+    let ended =
+        feedbench.record(&format!("{run} --mtbf 1m --restart-time 6s --result-folder-name r"));
+    let [write, read] = ["write_seconds", "read_seconds"].map(|name| ended.metric(name));
+    let interval = (120.0 * write).sqrt();
+    ended.assert_near("best_checkpoint_interval_seconds", interval, 1e-9);
+    let useful = (54.0 - read - interval / 2.0) / 60.0 * interval / (interval + write);
+    ended.assert_near("goodput_percent", 100.0 * useful, 1e-9);
+    let page = std::fs::read_to_string(feedbench.path("results/r/report.html")).unwrap();
+    assert!(page.contains("Goodput by interval") && page.contains("fail faster than it can save"));
+
+    feedbench.run(&format!("{run} --mtbf 1h --num-checkpoints-read 0")).assert_error(2, &["both"]);
+    feedbench.run(&format!("{run} --mtbf 5m --restart-time 10m")).assert_error(2, &["above"]);
+    feedbench.run(&format!("{run} --restart-time 10m")).assert_error(2, &["--mtbf"]);
+}

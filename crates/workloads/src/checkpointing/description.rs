@@ -1,5 +1,6 @@
 //! What the renderers are told of checkpointing's records.
 
+use super::goodput::Goodput;
 use super::metric::{self, Metric, Table, Unit};
 use super::plan::Selection;
 use feedbench_core::record::Record;
@@ -14,13 +15,15 @@ use feedbench_report::{Card, Description, Entry, Selector};
 
 pub struct Records;
 
-const SELECTORS: [Selector; 2] = [
+const SELECTORS: [Selector; 4] = [
     Selector::name("model", "/model"),
     Selector::amount("num_processes", "/layout/ranks", Unit::Number),
+    Selector::amount("mtbf", "/failures/mtbf_seconds", Unit::Seconds),
+    Selector::amount("restart_time", "/failures/restart_seconds", Unit::Seconds),
 ];
 
 /// `None` for a checkpoint of full size.
-fn scale_of(record: &Record) -> Option<f64> {
+pub fn scale_of(record: &Record) -> Option<f64> {
     record.plan["layout"]["scale"].as_f64().filter(|&scale| scale > 0.0 && scale < 1.0)
 }
 
@@ -48,6 +51,8 @@ impl Description for Records {
             ("Write rate", metric::WRITE_BYTES_PER_SECOND),
             ("Read takes", metric::READ_SECONDS),
             ("Read rate", metric::READ_BYTES_PER_SECOND),
+            ("Checkpoint every", metric::BEST_CHECKPOINT_INTERVAL_SECONDS),
+            ("Goodput", metric::GOODPUT_PERCENT),
         ]
     }
 
@@ -130,8 +135,15 @@ impl Description for Records {
         &SELECTORS
     }
 
+    fn contradiction(&self, requirement: &Requirement) -> Option<&'static str> {
+        let of_failures = [metric::GOODPUT_PERCENT, metric::BEST_CHECKPOINT_INTERVAL_SECONDS];
+        let is_asked = of_failures.into_iter().any(|it| requirement.bound_on(it).is_some());
+        (is_asked && requirement.setting("mtbf").is_none()).then_some("that metric needs an mtbf")
+    }
+
     fn plots(&self, record: &Record) -> Vec<Plot> {
-        ranks(record).into_iter().chain(charts::usual(record)).collect()
+        let goodput = Goodput::of(record).and_then(|goodput| goodput.plot());
+        goodput.into_iter().chain(ranks(record)).chain(charts::usual(record)).collect()
     }
 }
 

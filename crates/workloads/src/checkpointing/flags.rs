@@ -1,6 +1,7 @@
 //! The flags of `feedbench checkpointing`.
 
 use super::Plan;
+use super::goodput::Failures;
 use super::plan::{ReadBack, Run, Selection, Workload};
 use clap::{Args, Parser};
 use feedbench_core::{Error, Result, units};
@@ -93,6 +94,12 @@ pub struct RunFlags {
     /// b200, mi355, h100 or a100; the rules want their memory to hold the checkpoint [default: b200]
     #[arg(long, value_name = "TYPE")]
     accelerator_type: Option<String>,
+    /// The whole job's mean time between failures, such as 3h; gives the best interval and the goodput
+    #[arg(long, value_name = "TIME", value_parser = units::parse_seconds)]
+    mtbf: Option<f64>,
+    /// How long the job takes after a failure until it begins to read its checkpoint
+    #[arg(long, value_name = "TIME", default_value = "0", requires = "mtbf", value_parser = units::parse_seconds)]
+    restart_time: f64,
     /// Exit with 3 unless the run keeps the rules of this division
     #[arg(long, value_name = "LEVEL")]
     require: Option<Requirement>,
@@ -137,6 +144,8 @@ impl Flags for Command {
                     flags.keep,
                     flags.verify,
                 )?;
+                let failures = flags.mtbf.map(|mtbf| Failures::new(mtbf, flags.restart_time));
+                let run = run.with_failures(failures.transpose()?)?;
                 let placing = flags.hosts.resolve()?;
                 let run = run.read_back_on(&placing.hosts, flags.read_back, flags.remap_command)?;
                 let invocation =

@@ -35,6 +35,10 @@ feedbench_core::metrics! {
         CACHED_BEFORE_READ_BYTES = "cached_before_read_bytes", Bytes, Lower, "The most that stayed in the page cache after an eviction; it is null with direct I/O.";
         REMAP_SECONDS = "remap_seconds", Seconds, Lower, "The time that `--remap-command` took on the slowest host.";
     }
+    "`checkpointing run --mtbf`" {
+        BEST_CHECKPOINT_INTERVAL_SECONDS = "best_checkpoint_interval_seconds", Seconds, Neither, "The time of training between two checkpoints that loses least, by Young's formula.";
+        GOODPUT_PERCENT = "goodput_percent", Percent, Higher, "The share of the time that goes into training which no failure undoes, at that interval.";
+    }
     "In the `phases` of `checkpointing run`, one for each write or read" {
         STEP = "step", Number, Neither, "The number of the checkpoint.";
         BYTES_PER_SECOND = "bytes_per_second", BytesPerSecond, Higher, "The size of the checkpoint, divided by the time until the slowest rank ended.";

@@ -4,6 +4,7 @@ mod description;
 mod figures;
 mod flags;
 mod folder;
+mod goodput;
 mod limit;
 mod loader;
 pub mod metric;

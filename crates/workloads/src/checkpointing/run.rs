@@ -2,6 +2,7 @@
 
 use super::figures::Figures;
 use super::folder::Folder;
+use super::goodput::Goodput;
 use super::loader::Loader;
 use super::pass::{Pass, RankTime, Ranks};
 use super::placement::Placement;
@@ -390,6 +391,9 @@ impl<'a> Runner<'a> {
             .for_each(|seconds| metrics.set(metric::REMAP_SECONDS, seconds));
         metrics.extend("", self.writes.metrics());
         metrics.extend("", self.reads.metrics());
+        if let Some(goodput) = self.plan.failures.and_then(|it| Goodput::new(it, &metrics)) {
+            metrics.extend("", goodput.metrics());
+        }
         job.record.metrics = metrics;
         effort.record_histograms("", &mut job.record);
 

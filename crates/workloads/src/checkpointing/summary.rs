@@ -1,5 +1,6 @@
 //! The checkpointing commands' summaries.
 
+use super::goodput::Goodput;
 use super::metric::OfDirection;
 use super::metric::{self, Metric};
 use feedbench_core::record::{Code, Metrics};
@@ -100,6 +101,7 @@ fn run(summary: &mut Summary) {
     summary.row("Checkpoint", size(summary, metric::CHECKPOINT_BYTES));
     let whole = super::description::at_full_size(&[summary.record]);
     summary.row("At full size", whole.map(|times| format!("{times} (extrapolated)")));
+    goodput(summary);
     direction(summary, "Write", &metric::WRITES);
     summary.row(
         "  fsync",
@@ -130,6 +132,17 @@ fn run(summary: &mut Summary) {
     summary.client_row();
     summary.storage_row();
     summary.evidence_rows();
+}
+
+fn goodput(summary: &mut Summary) {
+    let Some(goodput) = Goodput::of(summary.record) else { return };
+    let [mtbf, restart] =
+        [goodput.failures.mtbf_seconds, goodput.failures.restart_seconds].map(show_seconds);
+    let terms =
+        format!("by Young's interval, for a failure every {mtbf} and a restart of {restart}");
+    summary.row("Goodput", format!("{} ({terms})", goodput.phrase()));
+    let whole = super::description::scale_of(summary.record).map(|it| goodput.at_full_size(it));
+    summary.row("  full size", whole.map(|whole| format!("{} (extrapolated)", whole.phrase())));
 }
 
 fn direction(summary: &mut Summary, label: &str, of: &OfDirection) {

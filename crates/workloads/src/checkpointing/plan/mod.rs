@@ -6,6 +6,7 @@ mod workload;
 pub use layout::{Layout, Shard};
 pub use workload::{KEYS, MOST_CHECKPOINTS, Selection, USUAL_CHECKPOINTS, Workload};
 
+use super::goodput::Failures;
 use feedbench_core::{Error, Result};
 use feedbench_plan::hosts::{Hosts, Scope};
 use feedbench_plan::keys::in_range;
@@ -31,6 +32,9 @@ pub struct Run {
     /// Runs on every host before the reads.
     #[serde(skip_serializing_if = "Option::is_none", serialize_with = "without_secrets")]
     pub remap_command: Option<String>,
+    /// With them, the run also says how often to checkpoint.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failures: Option<Failures>,
     pub storage: Storage,
 }
 
@@ -88,6 +92,7 @@ impl Run {
             verify,
             read_back,
             remap_command,
+            failures: None,
             storage,
         })
     }
@@ -119,6 +124,13 @@ impl Run {
             return Err(Error::input("--remap-command runs before the reads, and there are none"));
         }
         Ok(Self { read_back, remap_command, ..self })
+    }
+
+    pub fn with_failures(self, failures: Option<Failures>) -> Result<Self> {
+        if failures.is_some() && (self.workload.writes == 0 || self.workload.reads == 0) {
+            return Err(Error::input("--mtbf needs the times of both a write and a read"));
+        }
+        Ok(Self { failures, ..self })
     }
 
     /// How many of the checkpoints that it writes are left at the end.

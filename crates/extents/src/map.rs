@@ -91,6 +91,17 @@ pub struct Map {
 }
 
 impl Map {
+    /// Sets room aside for `files` at once, since growing by steps leaves smaller allocations behind.
+    pub fn with_capacity(files: usize) -> Self {
+        Self {
+            origin: Origin::default(),
+            index: Index { names: Names::default(), sizes: Vec::with_capacity(files) },
+            ends: Vec::with_capacity(files),
+            extents: Vec::with_capacity(files),
+            inodes: Vec::with_capacity(files),
+        }
+    }
+
     /// For the next of the index's names.
     pub fn push(&mut self, placed: Placed) {
         self.index.sizes.push(placed.size);

@@ -149,7 +149,7 @@ impl Mounted {
 
     pub fn resolve(&self, names: Names, job: &mut Job) -> Result<Map> {
         job.begin_stage("resolving extents");
-        let mut map = Map::default();
+        let mut map = Map::with_capacity(names.count() as usize);
         job.for_each_file(
             &self.root,
             &names,

@@ -102,7 +102,7 @@ impl<'de> Visitor<'de> for Brief {
             if ["series", "histograms"].contains(&name.as_str()) {
                 fields.next_value::<IgnoredAny>()?;
                 kept.insert(name.clone(), blank[name].clone());
-            } else if name == "ranks" {
+            } else if ["ranks", "members"].contains(&name.as_str()) {
                 fields.next_value::<IgnoredAny>()?;
             } else {
                 kept.insert(name, fields.next_value()?);

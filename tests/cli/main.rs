@@ -7,6 +7,7 @@ mod datagen;
 mod kvcache;
 mod manuals;
 mod misreading;
+mod mix;
 mod mlperf;
 mod mlpstorage;
 mod outputs;

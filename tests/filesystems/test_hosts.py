@@ -1,5 +1,8 @@
 """Two NFS clients with caches of their own: nothing that one does may surprise the other."""
 
+import json
+import shlex
+
 import pytest
 from harness import checks, workloads
 from harness.account import Account
@@ -130,3 +133,16 @@ def test_stats_reach_the_server_only_when_another_host_made_the_files(pair, stor
     run = pair.together(workloads.METADATA)
     assert run.metrics("stat_operations", "stat_cached_percent") == (36, 0)
     pair.assert_empty()
+
+
+@pytest.mark.by_name
+def test_a_mix_of_training_and_checkpoints(pair):
+    pair.together(DATAGEN)
+    commands = [TRAINING, workloads.CHECKPOINTING]
+    members = [{"command": it.replace("DIR", str(pair.data))} for it in commands]
+    file = pair.data / "mix.yaml"
+    pair.output(f"echo {shlex.quote(json.dumps(members))} > {file}")
+    record = pair.together(f"mix {file}")
+    for member, moved in zip(record["members"], ["read_bytes", "write_bytes"]):
+        assert member["together"]["metrics"][moved] == member["alone"]["metrics"][moved]
+        assert_both_took_part(member["together"], moved)

@@ -7,6 +7,7 @@ mod fuse;
 mod gate;
 mod kvcache;
 mod metadata;
+mod mix;
 mod throttled;
 mod vectordb;
 

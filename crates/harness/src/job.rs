@@ -45,6 +45,8 @@ pub struct Job {
     pub(crate) watched: Watched,
     pub(crate) allowance: Allowance,
     pub(crate) latest_cut: Option<Warning>,
+    /// For a job beside others, what its messages call it, and whether the others work too.
+    neighbour: Option<(String, bool)>,
     /// True while the work is no part of any figure.
     is_aside: bool,
     /// What such work asked of the bucket, and the most memory that the process held before it.
@@ -114,6 +116,7 @@ impl Job {
             watched: Watched::default(),
             allowance: Allowance::default(),
             latest_cut: None,
+            neighbour: None,
             is_aside: false,
             requests_aside: Requests::default(),
             earlier_peak_rss_bytes: None,
@@ -197,9 +200,16 @@ impl Job {
         self.gauges.clone()
     }
 
+    /// Has this job's messages say whose they are. One line cannot follow several jobs, so while
+    /// others work too its progress shows only the time.
+    pub fn speak_as(&mut self, name: &str, do_others_work: bool) {
+        self.neighbour = Some((name.into(), do_others_work));
+    }
+
     pub fn notice(&self, text: impl Into<String>) {
         if !self.is_aside {
-            self.process.observer.notice(text.into());
+            let name = self.neighbour.as_ref().map(|(name, _)| format!("{name}: "));
+            self.process.observer.notice(name.unwrap_or_default() + &text.into());
         }
     }
 
@@ -276,12 +286,23 @@ impl Job {
             return;
         }
         self.next_progress = now + PROGRESS_INTERVAL;
-        self.process.observer.progress(Progress {
+        let own = Progress {
             stage: self.stage.0.clone(),
             elapsed_seconds: clock::seconds(now - self.stage.1),
             fraction: fraction.map(|fraction| fraction.min(1.0)),
             bytes: done.read_bytes + done.written_bytes,
             files: done.files,
+        };
+        self.process.observer.progress(match &self.neighbour {
+            None => own,
+            Some((name, false)) => {
+                Progress { stage: format!("{name} alone, {}", own.stage), ..own }
+            }
+            Some((_, true)) => Progress {
+                stage: "all together".into(),
+                elapsed_seconds: self.seconds_so_far(),
+                ..Progress::default()
+            },
         });
         self.sample();
         if now >= self.next_save {

@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 pub struct Share {
     /// The number of jobs that divide the process's descriptors and threads.
     jobs: u64,
-    /// The processors that are this job's alone. Its thread is confined to them, and the threads
+    /// The job's processors, which it shares only if there are too few. Its thread is confined to them, and the threads
     /// that it starts inherit that. Empty for a job that has the whole process.
     cpus: Vec<usize>,
     memory_bytes: Option<u64>,
@@ -49,33 +49,32 @@ impl Share {
 }
 
 impl Job {
+    pub const MOST_SIDE_BY_SIDE: usize = CHANNELS - 1;
+
     /// Runs each piece of work as a job of its own, all at once, and returns each one's record and
-    /// outcome. They divide this job's processors and memory evenly, and if one fails the others
-    /// are interrupted. Every host must give the same work in the same order.
+    /// outcome. They divide this job's memory evenly, and its processors too if there is one for
+    /// each. If one fails the others are interrupted. Every host must give the same work in the same order.
     pub fn side_by_side<Work>(&mut self, works: Vec<Work>) -> Result<Vec<(Record, Result<()>)>>
     where
         Work: FnOnce(&mut Self) -> Result<()> + Send,
     {
         let count = works.len();
         assert!(self.share.is_whole(), "only the main job can be divided");
-        if count >= CHANNELS {
+        if count > Self::MOST_SIDE_BY_SIDE {
             return Err(Error::input(format!(
                 "at most {} jobs can run side by side",
-                CHANNELS - 1
+                Self::MOST_SIDE_BY_SIDE
             )));
         }
         let permitted = cpus::permitted();
-        if permitted.len() < count {
-            return Err(Error::input(format!(
-                "{count} jobs need a processor each, and feedbench may use {}",
-                permitted.len()
-            )));
-        }
         let memory_bytes = self.share.available_memory().map(|all| all / count.max(1) as u64);
         let must_stop = Arc::<AtomicBool>::default();
         let mut jobs = Vec::new();
         for place in 0..count {
-            let own = place * permitted.len() / count..(place + 1) * permitted.len() / count;
+            let own = match permitted.len() {
+                cpus if cpus < count => 0..cpus,
+                cpus => place * cpus / count..(place + 1) * cpus / count,
+            };
             let share = Share { jobs: count as u64, cpus: permitted[own].into(), memory_bytes };
             let mut job = self.child(share, place + 1);
             job.must_stop = must_stop.clone();

@@ -12,6 +12,7 @@ use feedbench_report::Description;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use std::path::PathBuf;
 
 /// A workload's entry in the registry.
 pub struct Workload {
@@ -45,6 +46,12 @@ pub trait Plan: Send + 'static {
 
     /// `None` if the plan has no fixed number of accelerators or ranks.
     fn actors(&self) -> Option<Actors> {
+        None
+    }
+
+    /// The folders or devices that it works in, if it can be a member of a mix: it does fixed work
+    /// that can be done again, as a search or the writing of a dataset does not.
+    fn places_in_mix(&self) -> Option<Vec<PathBuf>> {
         None
     }
 

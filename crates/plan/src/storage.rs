@@ -59,6 +59,12 @@ impl Location {
         }
     }
 
+    /// The folder of this name, through each mount or as a bucket's URI.
+    pub fn folders(&self, name: &str) -> Vec<PathBuf> {
+        let uri = self.bucket().map(|bucket| PathBuf::from(bucket.to_string()));
+        self.paths().iter().chain(&uri).map(|root| root.join(name)).collect()
+    }
+
     pub fn bucket(&self) -> Option<&Bucket> {
         if let Self::Bucket(bucket) = self { Some(bucket) } else { None }
     }

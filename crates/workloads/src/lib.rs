@@ -9,6 +9,7 @@ mod doctor;
 mod io;
 pub mod kvcache;
 mod metadata;
+mod mix;
 pub mod parsers;
 mod quick;
 #[cfg(test)]
@@ -32,6 +33,7 @@ pub static WORKLOADS: &[Workload] = &[
     kvcache::WORKLOAD,
     vectordb::WORKLOAD,
     metadata::WORKLOAD,
+    mix::WORKLOAD,
     io::WORKLOAD,
     dataset::WORKLOAD,
     device::WORKLOAD,

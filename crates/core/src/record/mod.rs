@@ -98,6 +98,9 @@ pub struct Record {
     pub gpu: Option<Gpu>,
     pub histograms: BTreeMap<String, Histogram>,
     pub series: Series,
+    /// The workloads of a mix, in the order of its file.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub members: Vec<Member>,
     /// What `doctor` found.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub diagnoses: Vec<Diagnosis>,
@@ -111,6 +114,14 @@ pub enum Status {
     Completed,
     Failed,
     Interrupted,
+}
+
+/// One workload of a mix. A record is null if the mix ended before that run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Member {
+    pub name: String,
+    pub alone: Option<Record>,
+    pub together: Option<Record>,
 }
 
 /// What the whole command cost the client. Of several hosts, times are sums and memory the most.

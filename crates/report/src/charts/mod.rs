@@ -7,7 +7,7 @@ pub(crate) mod trend;
 
 pub use plot::{Axis, Plot, Scale, Series};
 pub use stacks::Stack;
-pub use timeline::{Stretch, stretches, throughput};
+pub use timeline::{Stretch, rates, stretches, throughput};
 
 use feedbench_core::metric::{Metric, Unit};
 use feedbench_core::record::{Histogram, Metrics, Record};

@@ -44,27 +44,28 @@ pub fn stretches(record: &Record, least_seconds: f64) -> Vec<Stretch> {
     all
 }
 
-pub fn throughput(record: &Record) -> Option<Plot> {
+/// The growth of a running total per second, over time; nothing if it never grew.
+pub fn rates(record: &Record, total: fn(&Point) -> f64) -> Vec<(f64, f64)> {
     // Reactors publish their totals ten times a second, so shorter stretches would be ragged.
     let mut all = stretches(record, 1.0);
     // What other hosts moved is told late, and would make a spike of the moment between two stages.
     all.retain(|stretch| stretch.to.stage.is_some() || stretch.seconds() >= 0.2);
-    let line = |name, total: fn(&Point) -> f64| {
-        // A pause has a point at each end, so that the line falls where the stage ends.
-        let points_of = |stretch: &Stretch| match stretch.slope(total) {
-            (_, 0.0) if stretch.to.stage.is_none() => {
-                vec![(stretch.from.seconds, 0.0), (stretch.to.seconds, 0.0)]
-            }
-            point => vec![point],
-        };
-        let mut points: Vec<_> = all.iter().flat_map(points_of).collect();
-        points.dedup();
-        let has_any = points.iter().any(|point| point.1 > 0.0);
-        series(name, points.into_iter().filter(|_| has_any))
+    // A pause has a point at each end, so that the line falls where the stage ends.
+    let points_of = |stretch: &Stretch| match stretch.slope(total) {
+        (_, 0.0) if stretch.to.stage.is_none() => {
+            vec![(stretch.from.seconds, 0.0), (stretch.to.seconds, 0.0)]
+        }
+        point => vec![point],
     };
+    let mut points: Vec<_> = all.iter().flat_map(points_of).collect();
+    points.dedup();
+    if points.iter().any(|point| point.1 > 0.0) { points } else { Vec::new() }
+}
+
+pub fn throughput(record: &Record) -> Option<Plot> {
     let lines = vec![
-        line("Read", |point| point.read_bytes as f64),
-        line("Write", |point| point.write_bytes as f64),
+        series("Read", rates(record, |point| point.read_bytes as f64)),
+        series("Write", rates(record, |point| point.write_bytes as f64)),
     ];
     let axes = [TIME, Axis { label: "", scale: Scale::Bytes, show: show_rate }];
     let note = "Completed transfers. Set-up and pauses have points of their own. Buffered writes count before their fsync.";

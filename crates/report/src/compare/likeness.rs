@@ -37,7 +37,7 @@ pub(super) fn settings(entry: &Entry) -> BTreeMap<String, String> {
     flatten(&record.plan, String::new(), &mut all);
     let mount = host.and_then(|host| host.mounts.first());
     // Which keys the user typed says nothing of the work.
-    all.remove("given");
+    all.retain(|key, _| key.rsplit('.').next() != Some("given"));
     let surroundings = serde_json::json!({
         "benchmark": format!("{} {}", record.workload, record.command),
         "has_storage": entry.has_storage(),

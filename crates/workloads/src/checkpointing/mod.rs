@@ -22,6 +22,7 @@ mod tests;
 use feedbench_core::Result;
 use feedbench_harness::{Actors, Job, Workload};
 use serde::{Deserialize, Serialize};
+use std::path::PathBuf;
 
 pub const WORKLOAD: Workload =
     Workload::new::<flags::Command>("checkpointing", &description::Records, &[recipe::FOLDER]);
@@ -46,6 +47,11 @@ impl feedbench_harness::Plan for Plan {
             Self::Datasize(plan) => run::datasize(plan, job),
             Self::Run(plan) => run::run(plan, job),
         }
+    }
+
+    fn places_in_mix(&self) -> Option<Vec<PathBuf>> {
+        let Self::Run(plan) = self else { return None };
+        Some(plan.storage.location.folders(&plan.workload.model))
     }
 
     fn io_timeout_seconds(&self) -> Option<f64> {

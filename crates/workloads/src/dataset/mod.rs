@@ -18,6 +18,7 @@ mod summary;
 use feedbench_core::Result;
 use feedbench_harness::{Job, Workload};
 use serde::{Deserialize, Serialize};
+use std::path::PathBuf;
 
 pub const WORKLOAD: Workload =
     Workload::new::<flags::Command>("dataset", &description::Records, &[classes::FOLDER]);
@@ -42,6 +43,11 @@ impl feedbench_harness::Plan for Plan {
             Self::Generate(plan) => generate::run(plan, job),
             Self::Load(plan) => load::run(plan, job),
         }
+    }
+
+    fn places_in_mix(&self) -> Option<Vec<PathBuf>> {
+        let Self::Load(plan) = self else { return None };
+        Some(plan.data_dir.iter().cloned().collect())
     }
 
     fn io_timeout_seconds(&self) -> Option<f64> {

@@ -18,6 +18,7 @@ use feedbench_core::Result;
 use feedbench_harness::{Job, Workload};
 use feedbench_plan::io::{Run, Sweep};
 use serde::{Deserialize, Serialize};
+use std::path::PathBuf;
 
 pub const WORKLOAD: Workload = Workload::new::<flags::Command>("io", &description::Records, &[]);
 
@@ -41,6 +42,14 @@ impl feedbench_harness::Plan for Plan {
             Self::Run(plan) => run::run(plan, job),
             Self::Sweep(plan) => sweep::run(plan, job),
         }
+    }
+
+    fn places_in_mix(&self) -> Option<Vec<PathBuf>> {
+        let Self::Run(plan) = self else { return None };
+        let targets = plan.options.targets.names.iter().filter(|name| !name.starts_with("null://"));
+        // In a folder it takes one file, and leaves the rest to others.
+        let place = |path: PathBuf| if path.is_dir() { path.join("feedbench-io") } else { path };
+        Some(targets.map(|name| place(name.into())).collect())
     }
 
     fn io_timeout_seconds(&self) -> Option<f64> {

@@ -36,6 +36,7 @@ pub use trace::read_file as read_trace;
 use feedbench_core::Result;
 use feedbench_harness::{Job, Workload};
 use serde::{Deserialize, Serialize};
+use std::path::PathBuf;
 
 pub const WORKLOAD: Workload =
     Workload::new::<flags::Command>("kvcache", &description::Records, &[folder::FOLDER]);
@@ -60,6 +61,12 @@ impl feedbench_harness::Plan for Plan {
             Self::Datasize(plan) => sizing::datasize(plan, job),
             Self::Run(plan) => run::run(plan, job),
         }
+    }
+
+    fn places_in_mix(&self) -> Option<Vec<PathBuf>> {
+        let Self::Run(plan) = self else { return None };
+        // Each run makes a new folder, but sizes it by the space that is free.
+        plan.target.is_none().then(|| plan.storage.location.folders("feedbench-kvcache"))
     }
 
     fn io_timeout_seconds(&self) -> Option<f64> {

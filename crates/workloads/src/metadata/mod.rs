@@ -16,6 +16,7 @@ mod worker;
 use feedbench_core::Result;
 use feedbench_harness::{Job, Workload};
 use serde::{Deserialize, Serialize};
+use std::path::PathBuf;
 
 pub const WORKLOAD: Workload =
     Workload::new::<flags::Command>("metadata", &description::Records, &[tree::FOLDER]);
@@ -35,6 +36,11 @@ impl feedbench_harness::Plan for Plan {
     fn run(&self, job: &mut Job) -> Result<()> {
         let Self::Run(plan) = self;
         run::run(plan, job)
+    }
+
+    fn places_in_mix(&self) -> Option<Vec<PathBuf>> {
+        let Self::Run(plan) = self;
+        Some(plan.storage.location.folders(tree::NAME))
     }
 
     fn io_timeout_seconds(&self) -> Option<f64> {

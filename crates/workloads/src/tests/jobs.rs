@@ -44,6 +44,7 @@ fn a_stored_plan_is_the_same_plan_when_it_is_read_back() {
         "io sweep null:// --queue-depth 1,8 --frequency performance,3",
         "dataset generate --preset tiktokish --data-dir /mnt",
         "dataset load --data-dir /mnt --backend posix,extent",
+        concat!("mix ", env!("CARGO_MANIFEST_DIR"), "/../../docs/examples/mix.yaml"),
         "device hugepages 8",
         "clean /",
         "doctor /mnt",
@@ -71,11 +72,8 @@ fn a_stored_plan_is_the_same_plan_when_it_is_read_back() {
 
 type Work<'a> = Box<dyn FnOnce(&mut Job) -> Result<()> + Send + 'a>;
 
-/// `None` on a host with one processor, which must refuse.
-fn side_by_side(works: [Work; 2]) -> Option<Vec<(Record, Result<()>)>> {
-    let ended = job().side_by_side(works.into());
-    assert_eq!(ended.is_ok(), cpus::permitted().len() >= 2);
-    ended.ok()
+fn side_by_side(works: [Work; 2]) -> Vec<(Record, Result<()>)> {
+    job().side_by_side(works.into()).unwrap()
 }
 
 #[test]
@@ -91,16 +89,14 @@ fn jobs_side_by_side_have_their_own_processors_memory_and_record() {
             job.carry_out(&*invocation(line).plan)
         })
     };
-    let Some(ended) = side_by_side([
+    let ended = side_by_side([
         work(
             "training run -m retinanet --data-dir null:// -p dataset.num_files_train=240 train.epochs=1 train.computation_time=1ms",
         ),
         work(
             "checkpointing run -m llama3-8b --data-dir null:// --scale 1e-4 --num-checkpoints-write 1 --num-checkpoints-read 0 -p checkpoint.time_between_checkpoints=0",
         ),
-    ]) else {
-        return;
-    };
+    ]);
     let [(training, Ok(())), (checkpointing, Ok(()))] = &ended[..] else { panic!("{ended:?}") };
     assert_eq!(training.metrics.named("files_read"), Some(240.0));
     assert_eq!(training.hosts[0].share.named("write_bytes"), Some(0.0));
@@ -115,6 +111,8 @@ fn jobs_side_by_side_have_their_own_processors_memory_and_record() {
     };
     let mut together = [&first[..], second].concat();
     together.sort_unstable();
+    // A lone processor is shared.
+    together.truncate(if cpus::permitted().len() == 1 { 1 } else { usize::MAX });
     assert_eq!(together, cpus::permitted());
     assert!(
         first_bytes + second_bytes <= feedbench_host::inventory::this_host().memory_bytes.unwrap()
@@ -124,12 +122,10 @@ fn jobs_side_by_side_have_their_own_processors_memory_and_record() {
 #[test]
 fn a_job_that_fails_interrupts_the_one_beside_it() {
     let endless = "training run -m retinanet --data-dir null:// -p train.epochs=10000";
-    let Some(ended) = side_by_side([
+    let ended = side_by_side([
         Box::new(|job| job.carry_out(&*invocation(endless).plan)),
         Box::new(|_| Err(Error::failed("the storage is gone"))),
-    ]) else {
-        return;
-    };
+    ]);
     assert_eq!(ended[0].1.as_ref().unwrap_err().kind, ErrorKind::Interrupted);
     assert_eq!([ended[0].0.status, ended[1].0.status], [Status::Interrupted, Status::Failed]);
 }

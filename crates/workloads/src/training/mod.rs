@@ -37,6 +37,7 @@ pub use recipe::{FOLDER, Recipe};
 use feedbench_core::Result;
 use feedbench_harness::{Actors, Job, Workload};
 use serde::{Deserialize, Serialize};
+use std::path::PathBuf;
 
 pub const WORKLOAD: Workload =
     Workload::new::<flags::Command>("training", &description::Records, &[FOLDER]);
@@ -67,6 +68,12 @@ impl feedbench_harness::Plan for Plan {
             Self::Run(plan) => run::run(plan, job),
             Self::Search(plan) => search::run(plan, job),
         }
+    }
+
+    fn places_in_mix(&self) -> Option<Vec<PathBuf>> {
+        let Self::Run(plan::Run { feed, .. }) = self else { return None };
+        let has_own_files = feed.workload.dataset.format == plan::Format::Files;
+        Some(feed.storage.location.folders(if has_own_files { "" } else { &feed.workload.model }))
     }
 
     fn io_timeout_seconds(&self) -> Option<f64> {

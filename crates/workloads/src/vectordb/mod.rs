@@ -28,6 +28,7 @@ pub use dataset::Manifest;
 use feedbench_core::Result;
 use feedbench_harness::{Job, Workload};
 use serde::{Deserialize, Serialize};
+use std::path::PathBuf;
 
 pub const WORKLOAD: Workload =
     Workload::new::<flags::Command>("vectordb", &description::Records, &[own_files::FOLDER]);
@@ -55,6 +56,13 @@ impl feedbench_harness::Plan for Plan {
             Self::Datagen(plan) => datagen::run(plan, job),
             Self::Run(plan) => run::run(plan, job),
         }
+    }
+
+    fn places_in_mix(&self) -> Option<Vec<PathBuf>> {
+        let Self::Run(plan::Run { place, target_recall_percent: None, .. }) = self else {
+            return None;
+        };
+        Some(place.storage.location.folders(&place.collection))
     }
 
     fn io_timeout_seconds(&self) -> Option<f64> {

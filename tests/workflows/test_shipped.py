@@ -150,7 +150,8 @@ def test_all_are_listed_and_in_the_manual(feedbench):
     assert [name for name in NAMES if f"`{name}`" not in MANUAL] == []
 
 
-def test_the_manuals_workflow_lints(feedbench, file):
-    [text] = re.findall(r"```yaml\n(.*?)```", MANUAL, re.DOTALL)
-    feedbench.lint(text).expect(0)
-    feedbench.lint(text, {"lab": {"device": str(file)}}).expect(0)
+def test_the_manuals_workflows_lint(feedbench, file):
+    plain, matrix = re.findall(r"```yaml\n(.*?)```", MANUAL, re.DOTALL)
+    for text in (plain, matrix):
+        feedbench.lint(text).expect(0)
+        feedbench.lint(text, {"lab": {"device": str(file)}}).expect(0)

@@ -31,8 +31,9 @@ const FINALIZE_TIMEOUT: Duration = Duration::from_secs(10);
 const IDLE_INTERVAL: Duration = Duration::from_millis(100);
 const FINAL_LABEL: Label = Label { channel: 0, place: "final report" };
 
-/// Channel 0 is the main job's, and each job that runs beside others has one of the rest.
-pub const CHANNELS: usize = 9;
+/// Channel 0 is the main job's, and each job that runs beside others has one more of the first
+/// half. The second half is for their companions.
+pub const CHANNELS: usize = 18;
 
 /// Names an exchange of values. Those on one channel happen in the same order on every host.
 #[derive(Clone, Copy)]

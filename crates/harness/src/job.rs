@@ -1,5 +1,6 @@
 //! One piece of work, with its share of the process and its own record.
 
+use crate::companion::{Companion, Pulse};
 use crate::diagnosis::Allowance;
 use crate::effort::Effort;
 use crate::hosts::Communicator;
@@ -42,6 +43,9 @@ pub struct Job {
     pub(crate) requests: Requests,
     /// Jobs that run side by side share this, and the first that fails sets it.
     pub(crate) must_stop: Arc<AtomicBool>,
+    pub(crate) companion: Option<Companion>,
+    /// Only a companion has one. It beats in place of showing progress.
+    pub(crate) pulse: Option<Arc<Pulse>>,
     pub(crate) watched: Watched,
     pub(crate) allowance: Allowance,
     pub(crate) latest_cut: Option<Warning>,
@@ -113,6 +117,8 @@ impl Job {
             counters: None,
             requests: Requests::default(),
             must_stop: Arc::default(),
+            companion: None,
+            pulse: None,
             watched: Watched::default(),
             allowance: Allowance::default(),
             latest_cut: None,
@@ -164,7 +170,7 @@ impl Job {
         outcome
     }
 
-    fn requests_so_far(&self) -> Requests {
+    pub(crate) fn requests_so_far(&self) -> Requests {
         self.counters.as_deref().map(Requests::of).unwrap_or_default()
     }
 
@@ -176,6 +182,9 @@ impl Job {
         }
         self.update_costs();
         self.requests = self.requests_so_far().without(&self.requests_aside);
+        if let Some(companion) = self.companion.take() {
+            self.requests.add(companion.requests);
+        }
         self.record_client_verdict();
         let outcome = self.finalize(outcome);
         self.requests.record(&mut self.record);
@@ -239,15 +248,24 @@ impl Job {
     pub fn save(&mut self) {
         self.update_costs();
         self.next_save = clock::now() + SAVE_INTERVAL;
-        if self.share.is_whole() && !self.is_aside {
+        if self.speaks_for_process() {
             self.process.observer.snapshot(self.record.clone());
         }
     }
 
+    fn speaks_for_process(&self) -> bool {
+        self.share.is_whole() && !self.is_aside && self.pulse.is_none()
+    }
+
+    /// What this host's reactors have moved, with those of a companion.
+    fn own_totals(&self) -> Totals {
+        self.gauges.read().plus(self.companion.as_ref().map(Companion::moved).unwrap_or_default())
+    }
+
     fn update_costs(&mut self) {
         self.record.elapsed_seconds = clock::seconds(clock::now() - self.began);
+        let totals = self.own_totals();
         let client = &mut self.record.client;
-        let totals = self.gauges.read();
         client.cpu_seconds =
             self.share.cpu_seconds() - self.cpu_at_start + clock::seconds(totals.helper_cpu_time);
         let peak_rss_bytes = usage::peak_rss_bytes().max(self.earlier_peak_rss_bytes);
@@ -262,10 +280,8 @@ impl Job {
 
     /// Returns what was moved so far. The main job of rank 0 adds what the other hosts last told.
     pub fn totals(&self) -> Totals {
-        let own = self.gauges.read();
-        let Some(cluster) =
-            self.comm.cluster.as_ref().filter(|_| self.share.is_whole() && !self.is_aside)
-        else {
+        let own = self.own_totals();
+        let Some(cluster) = self.comm.cluster.as_ref().filter(|_| self.speaks_for_process()) else {
             return own;
         };
         let [read_bytes, written_bytes, files] =
@@ -281,11 +297,18 @@ impl Job {
 
     /// Shows progress, even after an interrupt: cleaning up must be able to go on.
     pub fn report(&mut self, done: Totals, fraction: Option<f64>) {
+        if let Some(pulse) = &self.pulse {
+            return pulse.beat();
+        }
         let now = clock::now();
         if now < self.next_progress {
             return;
         }
         self.next_progress = now + PROGRESS_INTERVAL;
+        if self.companion.as_ref().is_some_and(|companion| !companion.is_alive()) {
+            // Silence is how the watchdog learns of a thread that is stuck.
+            return self.sample();
+        }
         let own = Progress {
             stage: self.stage.0.clone(),
             elapsed_seconds: clock::seconds(now - self.stage.1),

@@ -6,6 +6,7 @@ mod bracket;
 pub mod budget;
 pub mod caches;
 pub mod chores;
+mod companion;
 pub mod contents;
 pub mod diagnosis;
 pub mod effort;

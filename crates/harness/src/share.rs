@@ -25,6 +25,11 @@ impl Share {
         self.cpus.is_empty()
     }
 
+    /// Leaves half of the descriptors and threads to a companion, which will have the same share.
+    pub fn halve(&mut self) {
+        self.jobs *= 2;
+    }
+
     pub fn available_memory(&self) -> Option<u64> {
         memory::available_bytes().into_iter().chain(self.memory_bytes).min()
     }
@@ -49,7 +54,8 @@ impl Share {
 }
 
 impl Job {
-    pub const MOST_SIDE_BY_SIDE: usize = CHANNELS - 1;
+    /// Half of the channels are for companions, and one is the main job's.
+    pub const MOST_SIDE_BY_SIDE: usize = CHANNELS / 2 - 1;
 
     /// Runs each piece of work as a job of its own, all at once, and returns each one's record and
     /// outcome. They divide this job's memory evenly, and its processors too if there is one for
@@ -94,7 +100,7 @@ impl Job {
         })
     }
 
-    fn child(&self, share: Share, channel: usize) -> Self {
+    pub(crate) fn child(&self, share: Share, channel: usize) -> Self {
         let unused = |host: &Host| Host {
             mounts: Vec::new(),
             engine: None,

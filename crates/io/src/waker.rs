@@ -20,9 +20,9 @@ impl Waker {
         let _ = rustix::io::write(&*self.0, &1u64.to_ne_bytes());
     }
 
-    pub(crate) fn reset(&self) {
-        // It fails only when there is nothing to reset.
-        let _ = rustix::io::read(&*self.0, &mut [0; 8]);
+    /// Returns true if it had been woken.
+    pub(crate) fn reset(&self) -> bool {
+        rustix::io::read(&*self.0, &mut [0; 8]).is_ok()
     }
 
     /// Sleeps until woken, or until the real clock reaches `until`.
@@ -34,7 +34,7 @@ impl Waker {
         let timeout = Timespec { tv_sec: (span / SECOND) as _, tv_nsec: (span % SECOND) as _ };
         match poll(&mut [PollFd::new(&*self.0, PollFlags::IN)], Some(&timeout)) {
             Ok(0) | Err(Errno::INTR) => {}
-            Ok(_) => self.reset(),
+            Ok(_) => _ = self.reset(),
             Err(errno) => return Err(errno.into()),
         }
         Ok(())

@@ -22,9 +22,7 @@ pub enum Location {
 impl Location {
     pub fn parse(data_dirs: Vec<PathBuf>, access: &BucketAccess) -> Result<Self> {
         data_dirs.iter().try_for_each(|dir| crate::uri::refuse_mistyped_scheme(dir))?;
-        let scheme = |dir: &PathBuf| Some(dir.to_str()?.split_once("://")?.0.to_lowercase());
-        let scheme = data_dirs.iter().find_map(scheme);
-        if let Some("s3" | "az" | "gs" | "oci") = scheme.as_deref() {
+        if names_bucket(&data_dirs) {
             let [uri] = &data_dirs[..] else {
                 return Err(Error::input(
                     "give a bucket once, and its servers with --data-endpoint",
@@ -39,7 +37,7 @@ impl Location {
                 "--data-endpoint and --data-parameter need a bucket as --data-dir",
             ));
         }
-        match scheme.as_deref() {
+        match scheme_of(&data_dirs).as_deref() {
             Some("null") if data_dirs.len() == 1 => Ok(Self::Null),
             Some("null") => Err(Error::input("null:// cannot be combined with another --data-dir")),
             Some(scheme) => Err(Error::input(format!(
@@ -68,6 +66,14 @@ impl Location {
     pub fn bucket(&self) -> Option<&Bucket> {
         if let Self::Bucket(bucket) = self { Some(bucket) } else { None }
     }
+}
+
+pub fn names_bucket(dirs: &[PathBuf]) -> bool {
+    matches!(scheme_of(dirs).as_deref(), Some("s3" | "az" | "gs" | "oci"))
+}
+
+fn scheme_of(dirs: &[PathBuf]) -> Option<String> {
+    dirs.iter().find_map(|dir| Some(dir.to_str()?.split_once("://")?.0.to_lowercase()))
 }
 
 /// How the bucket under test is reached.
@@ -167,6 +173,16 @@ pub struct Storage {
 }
 
 impl StorageOptions {
+    /// Makes the options of two places. Where only one is a bucket, each gets those that apply to it.
+    pub fn for_both(self, dirs: [Vec<PathBuf>; 2]) -> [Self; 2] {
+        let is_mixed = names_bucket(&dirs[0]) != names_bucket(&dirs[1]);
+        dirs.map(|data_dirs| match (is_mixed, names_bucket(&data_dirs)) {
+            (false, _) => Self { data_dirs, ..self.clone() },
+            (true, true) => Self { data_dirs, engine: Engine::Auto, io_mode: None, ..self.clone() },
+            (true, false) => Self { data_dirs, access: BucketAccess::default(), ..self.clone() },
+        })
+    }
+
     pub fn resolve(self, default_mode: IoMode) -> Result<Storage> {
         let io_timeout_seconds = self.io_timeout_seconds.unwrap_or(DEFAULT_IO_TIMEOUT_SECONDS);
         if io_timeout_seconds < SHORTEST_IO_TIMEOUT_SECONDS {

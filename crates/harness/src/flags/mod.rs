@@ -258,22 +258,33 @@ impl Overrides {
         benchmark: dlio::Benchmark,
         remarks: &mut Vec<Remark>,
     ) -> Result<[Vec<Setting>; 3]> {
-        let mut adapt = |settings| {
-            let (kept, notes) = dlio::adapt(settings, benchmark)?;
-            remarks.extend(notes.into_iter().map(Remark::Note));
-            Ok(kept)
-        };
         let file = self.read_file()?;
         let is_workload = dlio::is_workload(&file);
-        let (file, params): (Vec<_>, Vec<_>) = (adapt(file)?, adapt(self.params)?);
-        let defaults = is_workload.then(|| dlio::defaults(file.iter().chain(&params), benchmark));
-        Ok([defaults.unwrap_or_default(), file, params])
+        dlios_layers([file, self.params], is_workload, benchmark, remarks)
     }
 
     pub fn read_file(&self) -> Result<Vec<Setting>> {
         let Some(path) = &self.config_file else { return Ok(Vec::new()) };
         settings::from_file(&read_settings_file("--config-file", path)?, &path.to_string_lossy())
     }
+}
+
+/// As `Overrides::in_dlios_terms`, for settings of a file and of flags that have been read.
+pub fn dlios_layers(
+    [file, params]: [Vec<Setting>; 2],
+    is_workload: bool,
+    benchmark: dlio::Benchmark,
+    remarks: &mut Vec<Remark>,
+) -> Result<[Vec<Setting>; 3]> {
+    let mut adapt = |settings| {
+        let (kept, notes) = dlio::adapt(settings, benchmark)?;
+        remarks.extend(notes.into_iter().map(Remark::Note));
+        Ok(kept)
+    };
+    let file: Vec<_> = adapt(file)?;
+    let params = adapt(params)?;
+    let defaults = is_workload.then(|| dlio::defaults(file.iter().chain(&params), benchmark));
+    Ok([defaults.unwrap_or_default(), file, params])
 }
 
 /// Reads no more than shows that a file is too large.

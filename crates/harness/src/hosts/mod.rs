@@ -29,7 +29,7 @@ pub struct Communicator {
     /// A launcher started this process, and may have bound it.
     pub is_launched: bool,
     /// Keeps this job's messages apart from those of the jobs beside it.
-    channel: usize,
+    pub(crate) channel: usize,
 }
 
 impl Communicator {

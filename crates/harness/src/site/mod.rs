@@ -366,7 +366,7 @@ impl Site {
         job: &mut Job,
     ) -> Result<(Reactors, Option<Warning>)> {
         let (count, grant) = self.grant(demand)?;
-        if job.host().engine.is_none() {
+        if job.host().engine.is_none() && job.pulse.is_none() {
             job.notice(format!("Engine: {name} ({reason})"));
         }
         let mut engine = EngineRecord {

@@ -13,7 +13,7 @@ pub struct Rendezvous {
     relay: Option<Relay>,
     wakers: Vec<Waker>,
     /// How many have arrived in this round, and the latest of their times.
-    gathering: Mutex<(usize, Nanos)>,
+    gathering: Mutex<(isize, Nanos)>,
     rounds: AtomicU64,
     latest: AtomicU64,
 }
@@ -24,20 +24,33 @@ impl Rendezvous {
         Self { relay, wakers, gathering, rounds, latest }
     }
 
-    fn gathering(&self) -> MutexGuard<'_, (usize, Nanos)> {
+    fn gathering(&self) -> MutexGuard<'_, (isize, Nanos)> {
         self.gathering.lock().expect("no holder of the count panics")
     }
 
     /// A reactor arrives for the next round only after it has seen the result of the last.
     pub fn arrive(&self, reactor: usize, time: Nanos) {
+        self.count_arrival(Some(reactor), time);
+    }
+
+    /// Has the first round also wait for `release`. Call it before any reactor arrives.
+    pub fn hold(&self) {
+        self.gathering().0 -= 1;
+    }
+
+    pub fn release(&self, time: Nanos) {
+        self.count_arrival(None, time);
+    }
+
+    fn count_arrival(&self, reactor: Option<usize>, time: Nanos) {
         let mut gathering = self.gathering();
         *gathering = (gathering.0 + 1, gathering.1.max(time));
-        if gathering.0 == self.wakers.len() {
+        if gathering.0 == self.wakers.len() as isize {
             let (_, latest) = std::mem::take(&mut *gathering);
             drop(gathering);
             match &self.relay {
                 Some(relay) => relay(latest),
-                None => self.open(latest, Some(reactor)),
+                None => self.open(latest, reactor),
             }
         }
     }

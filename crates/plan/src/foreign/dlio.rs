@@ -88,6 +88,17 @@ const OF_CHECKPOINTS: &str = "checkpoint. workflow.checkpoint model.model_size m
 const OF_TENSORS: &str = "model.optimization_groups model.layer_parameters \
     checkpoint.optimization_groups checkpoint.layer_parameters";
 
+/// Returns true for a key that describes checkpoints, and not the training between them.
+pub fn is_of_checkpoints(key: &str) -> bool {
+    lists(OF_CHECKPOINTS, key)
+}
+
+/// Returns true if the last word of these settings is that training writes checkpoints.
+pub fn asks_for_checkpoints<'a>(settings: impl Iterator<Item = &'a Setting>) -> bool {
+    let last = settings.filter(|setting| setting.key == "workflow.checkpoint").last();
+    last.is_some_and(|setting| is_same(&setting.value, "true"))
+}
+
 /// Returns true for a key that a file may give a list, or no value.
 pub fn takes_any_value(key: &str) -> bool {
     key == PARQUET_COLUMNS || lists(OF_BUCKETS, key) || lists(OF_TENSORS, key)
@@ -196,7 +207,7 @@ fn why_ignored(setting: &Setting, benchmark: Benchmark) -> Option<&'static str> 
             Some("the command says what is done")
         }
         (Benchmark::Training, key) if lists(OF_CHECKPOINTS, key) => {
-            Some("a training run writes no checkpoint")
+            Some("this writes no checkpoint; `training run --checkpoint MODEL` does")
         }
         (Benchmark::Checkpointing, "checkpoint.rank_sync") => {
             Some("the record has both the slowest rank's time and rank 0's")

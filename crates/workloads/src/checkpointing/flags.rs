@@ -65,6 +65,7 @@ impl ModelFlags {
             params,
             processes: self.num_processes,
             scale: self.scale,
+            one_file_bytes: None,
         }
         .resolve()
     }

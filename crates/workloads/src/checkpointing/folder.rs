@@ -183,6 +183,10 @@ impl Folder {
         Ok(())
     }
 
+    pub fn read_only(&mut self, step: u64) {
+        self.readable = step..=step;
+    }
+
     /// Counted from 0.
     pub fn step_for_read(&self, read: u64) -> u64 {
         self.readable.start() + read % (self.readable.end() - self.readable.start() + 1)

@@ -5,6 +5,7 @@ use feedbench_core::record::{Metrics, Record};
 use feedbench_core::units::show_seconds;
 use feedbench_core::{Error, Result};
 use feedbench_report::charts::{self, Axis, Plot, Scale};
+use feedbench_report::summary::Summary;
 use serde::{Deserialize, Serialize};
 
 /// The curve reaches from an eighth of the best interval to eight times it.
@@ -33,6 +34,8 @@ impl Failures {
 pub struct Goodput {
     pub failures: Failures,
     stall_seconds: f64,
+    /// For how long the write goes on after the steps have resumed.
+    drain_seconds: f64,
     restore_seconds: f64,
 }
 
@@ -40,7 +43,16 @@ impl Goodput {
     /// `None` unless both a write and a read were measured.
     pub fn new(failures: Failures, measured: &Metrics) -> Option<Self> {
         let stall_seconds = measured.get(metric::WRITE_SECONDS).filter(|&time| time > 0.0)?;
-        Some(Self { failures, stall_seconds, restore_seconds: measured.get(metric::READ_SECONDS)? })
+        Some(Self::of_times(failures, stall_seconds, 0.0, measured.get(metric::READ_SECONDS)?))
+    }
+
+    pub fn of_times(
+        failures: Failures,
+        stall_seconds: f64,
+        drain_seconds: f64,
+        restore_seconds: f64,
+    ) -> Self {
+        Self { failures, stall_seconds, drain_seconds, restore_seconds }
     }
 
     pub fn of(record: &Record) -> Option<Self> {
@@ -49,19 +61,21 @@ impl Goodput {
 
     /// For the whole of a checkpoint that was scaled, at the same rates.
     pub fn at_full_size(self, scale: f64) -> Self {
-        let [stall_seconds, restore_seconds] =
-            [self.stall_seconds, self.restore_seconds].map(|time| time / scale);
-        Self { stall_seconds, restore_seconds, ..self }
+        let [stall_seconds, drain_seconds, restore_seconds] =
+            [self.stall_seconds, self.drain_seconds, self.restore_seconds].map(|time| time / scale);
+        Self { stall_seconds, drain_seconds, restore_seconds, ..self }
     }
 
-    /// By Young (1974).
+    /// By Young (1974), unless one checkpoint would then not have drained before the next.
     pub fn best_interval_seconds(&self) -> f64 {
-        (2.0 * self.stall_seconds * self.failures.mtbf_seconds).sqrt()
+        (2.0 * self.stall_seconds * self.failures.mtbf_seconds).sqrt().max(self.drain_seconds)
     }
 
     /// By equation 10 of arXiv 2410.21680: a failure costs the restart, the read and half an interval.
+    /// It also costs the drain, during which the newest checkpoint is not yet of use.
     pub fn percent_at(&self, interval_seconds: f64) -> f64 {
-        let lost = self.failures.restart_seconds + self.restore_seconds + interval_seconds / 2.0;
+        let recovery = self.failures.restart_seconds + self.restore_seconds;
+        let lost = recovery + self.drain_seconds + interval_seconds / 2.0;
         let surviving = (1.0 - lost / self.failures.mtbf_seconds).max(0.0);
         100.0 * surviving / (1.0 + self.stall_seconds / interval_seconds)
     }
@@ -73,7 +87,19 @@ impl Goodput {
             .with(metric::GOODPUT_PERCENT, self.percent_at(best))
     }
 
-    pub fn phrase(&self) -> String {
+    /// Adds its rows. `scale` is that of a checkpoint that was shrunk.
+    pub fn summarize(self, scale: Option<f64>, summary: &mut Summary) {
+        let Failures { mtbf_seconds, restart_seconds } = self.failures;
+        let [mtbf, restart] = [mtbf_seconds, restart_seconds].map(show_seconds);
+        let is_by_drain = self.best_interval_seconds() == self.drain_seconds;
+        let rule = if is_by_drain { "as often as one drains" } else { "by Young's interval" };
+        let terms = format!("{rule}, for a failure every {mtbf} and a restart of {restart}");
+        summary.row("Goodput", format!("{} ({terms})", self.phrase()));
+        let whole = scale.map(|scale| self.at_full_size(scale));
+        summary.row("  full size", whole.map(|whole| format!("{} (extrapolated)", whole.phrase())));
+    }
+
+    fn phrase(&self) -> String {
         let best = self.best_interval_seconds();
         match self.percent_at(best) {
             0.0 => "the job would fail faster than it can save and restore".into(),
@@ -84,6 +110,7 @@ impl Goodput {
     pub fn plot(&self) -> Option<Plot> {
         let best = self.best_interval_seconds();
         let intervals = CURVE_STEPS.map(|step| best * 2f64.powf(f64::from(step) / 4.0));
+        let intervals = intervals.filter(|&interval| interval >= self.drain_seconds);
         let line = charts::series("Goodput", intervals.map(|it| (it, self.percent_at(it))));
         let axes = [
             Axis {
@@ -93,7 +120,11 @@ impl Goodput {
             },
             Axis { label: "Useful time", scale: Scale::Percent, show: charts::percent },
         ];
-        let note = "(1 − (restart + read + interval / 2) / MTBF) / (1 + write / interval), with the measured write and read. The middle point is Young's interval, √(2 × write × MTBF).";
+        let note = if self.drain_seconds > 0.0 {
+            "(1 − (restart + read + drain + interval / 2) / MTBF) / (1 + stall / interval), with the measured drain and read. The best is Young's interval, √(2 × stall × MTBF), or the drain if that is longer."
+        } else {
+            "(1 − (restart + read + interval / 2) / MTBF) / (1 + write / interval), with the measured write and read. The middle point is Young's interval, √(2 × write × MTBF)."
+        };
         Plot::new("Goodput by interval", note, axes, vec![line], &[])
     }
 }

@@ -35,6 +35,11 @@ fn straggler(figures: &Figures) -> Option<Finding> {
     })
 }
 
+pub fn payload_sign(figures: &Figures) -> Option<ClientSign> {
+    let percent = figures.stall_percent().filter(|&percent| percent >= NOTABLE_STALL_PERCENT)?;
+    Some(ClientSign::delay(format!("ranks waited for payload for {percent:.1}% of their time")))
+}
+
 /// Only rank 0 has the times of all ranks, and so these signs.
 pub fn subject<'a>(
     name: &'a str,
@@ -44,15 +49,11 @@ pub fn subject<'a>(
     site: &Site,
     job: &Job,
 ) -> Subject<'a> {
-    let stall = figures.stall_percent().filter(|&percent| percent >= NOTABLE_STALL_PERCENT);
-    let stall = stall.map(|percent| {
-        ClientSign::delay(format!("ranks waited for payload for {percent:.1}% of their time"))
-    });
     let change = speed_change_among("checkpoints", figures.repeats()).map(Finding::unsteady);
     // Memory that is short cuts the plan's buffers before any reactor starts.
     let of_buffers = job.record.warnings.iter().find(|it| it.code == Code::TransferCut).cloned();
     Subject {
-        client: site.client_sign(&figures.effort).or(stall),
+        client: site.client_sign(&figures.effort).or(payload_sign(figures)),
         unless_client: straggler(figures).or(change),
         cut: job.concurrency_cut().or(of_buffers),
         concurrency: Some(Knob {

@@ -4,7 +4,7 @@ mod description;
 mod figures;
 mod flags;
 mod folder;
-mod goodput;
+pub mod goodput;
 mod limit;
 mod loader;
 pub mod metric;
@@ -15,6 +15,7 @@ mod recipe;
 pub mod rules;
 pub mod run;
 mod saver;
+pub mod saves;
 mod summary;
 #[cfg(test)]
 mod tests;

@@ -1,5 +1,7 @@
 //! `checkpointing run`: the writes, then the reads, and what is known of each.
 
+pub mod beside;
+
 use super::figures::Figures;
 use super::folder::Folder;
 use super::goodput::Goodput;

@@ -46,6 +46,11 @@ impl Ranks for Saver {
 }
 
 impl Saver {
+    /// When the barrier opened, if it has.
+    pub fn started(&self) -> Option<Nanos> {
+        self.progress.started
+    }
+
     /// Queues the filling of as many buffers as the rank may hold.
     fn order_payload(&mut self, io: &mut Io, rank: usize) {
         let files = &self.progress.ranks[rank].files;

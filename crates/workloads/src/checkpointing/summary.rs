@@ -136,13 +136,7 @@ fn run(summary: &mut Summary) {
 
 fn goodput(summary: &mut Summary) {
     let Some(goodput) = Goodput::of(summary.record) else { return };
-    let [mtbf, restart] =
-        [goodput.failures.mtbf_seconds, goodput.failures.restart_seconds].map(show_seconds);
-    let terms =
-        format!("by Young's interval, for a failure every {mtbf} and a restart of {restart}");
-    summary.row("Goodput", format!("{} ({terms})", goodput.phrase()));
-    let whole = super::description::scale_of(summary.record).map(|it| goodput.at_full_size(it));
-    summary.row("  full size", whole.map(|whole| format!("{} (extrapolated)", whole.phrase())));
+    goodput.summarize(super::description::scale_of(summary.record), summary);
 }
 
 fn direction(summary: &mut Summary, label: &str, of: &OfDirection) {

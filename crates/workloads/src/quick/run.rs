@@ -246,6 +246,7 @@ fn find_most(
 ) -> Result<()> {
     let feed = Feed {
         by_extents: false,
+        checkpoints: None,
         patterns: Default::default(),
         destination: feedbench_plan::Destination::Host,
         workload,

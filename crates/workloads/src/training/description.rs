@@ -1,7 +1,7 @@
 //! What the renderers are told of training's records.
 
 use super::metric::{self, Metric, Table, Unit};
-use super::{plots, requirement};
+use super::{checkpoints, plots, requirement};
 use feedbench_core::record::Record;
 use feedbench_report::GENERATED;
 use feedbench_report::charts::{self, Plot};
@@ -45,12 +45,13 @@ impl Description for Records {
         let is_known = record.metrics.get(whole).is_some();
         let samples =
             if is_known || formula_misleads(record) { whole } else { metric::SAMPLES_PER_SECOND };
-        vec![
+        let cards = [
             ("Accelerators fed", metric::MAX_ACCELERATORS),
             ("Accelerator utilization", metric::AU_PERCENT),
             ("Samples/s", samples),
             ("Measured read rate", metric::READ_BYTES_PER_SECOND),
-        ]
+        ];
+        cards.into_iter().chain(checkpoints::description::CARDS).collect()
     }
 
     fn columns(&self, row: &mut Row) {
@@ -112,6 +113,10 @@ impl Description for Records {
             "batch_size",
             "computation_seconds",
             "au_threshold",
+            "checkpoint_mode",
+            "checkpoint_interval",
+            "stage_seconds",
+            "layout",
         ];
         Ranking::new(metrics, &defining)
     }
@@ -152,8 +157,9 @@ impl Description for Records {
         let latencies =
             charts::latencies(record, "Latency", charts::REACTOR_NOTE, |name| Some(name));
         let utilization = plots::trials(record).or_else(|| plots::utilization(record));
-        let all = [plots::searches(record), charts::throughput(record), utilization, latencies];
-        all.into_iter().flatten().collect()
+        let first = [plots::searches(record), charts::throughput(record), utilization];
+        let of_checkpoints = checkpoints::description::plots(record);
+        first.into_iter().flatten().chain(of_checkpoints).chain(latencies).collect()
     }
 }
 

@@ -21,6 +21,7 @@ pub struct TimeSplit {
     pub storage: f64,
     pub barrier: f64,
     pub client: f64,
+    pub checkpoint: f64,
     /// Steps began late because word from the other hosts had not come. `None` on one host.
     pub host_barrier: Option<f64>,
 }
@@ -34,6 +35,7 @@ impl TimeSplit {
             storage: self.storage + other.storage,
             barrier: self.barrier + other.barrier,
             client: self.client + other.client,
+            checkpoint: self.checkpoint + other.checkpoint,
             host_barrier: other.host_barrier.map(|more| more + self.host_barrier.unwrap_or(0.0)),
         }
     }
@@ -43,6 +45,9 @@ impl TimeSplit {
         self.host_barrier
             .into_iter()
             .for_each(|cost| metrics.set(metric::HOST_BARRIER_SECONDS, cost));
+        if self.checkpoint > 0.0 {
+            metrics.set(metric::CHECKPOINT_WAIT_SECONDS, self.checkpoint);
+        }
         metrics
             .with(metric::AU_WHOLE_EPOCH_PERCENT, ratio(100.0 * self.compute, self.wall))
             .with(metric::COMPUTE_SECONDS, self.compute)
@@ -57,7 +62,7 @@ impl TimeSplit {
         let late = self.client + self.host_barrier.unwrap_or(0.0);
         let share = ratio(late, self.wall)?;
         // Most of the wait for a slow storage is spent at the barrier, behind whoever got data last.
-        let for_storage = self.storage + self.barrier;
+        let for_storage = self.storage + self.barrier + self.checkpoint;
         let notable = share >= NOTABLE_CLIENT_DELAY && late >= for_storage;
         let cause = if late > 2.0 * self.client { ", waiting for the other hosts" } else { "" };
         notable.then(|| format!("steps began late for {:.1}% of the time{cause}", share * 100.0))
@@ -91,6 +96,7 @@ struct Sums {
     storage: u128,
     barrier: u128,
     client: u128,
+    checkpoint: u128,
     host_barrier: u128,
 }
 
@@ -103,6 +109,7 @@ impl Sums {
         self.storage += more.storage;
         self.barrier += more.barrier;
         self.client += more.client;
+        self.checkpoint += more.checkpoint;
         self.host_barrier += more.host_barrier;
     }
 }
@@ -137,6 +144,7 @@ impl Epoch {
             storage: idle(|timeline| timeline.idle.storage),
             barrier: idle(|timeline| timeline.idle.barrier),
             client: late - host_barrier,
+            checkpoint: idle(|timeline| timeline.idle.checkpoint),
             host_barrier,
         };
         let own_wait = (own.first_batch + own.storage + own.client).checked_div(started.into());
@@ -162,6 +170,7 @@ impl Epoch {
                 storage: each(all.storage),
                 barrier: if steps == 0 { 0.0 } else { each(all.barrier) },
                 client: each(all.client),
+                checkpoint: each(all.checkpoint),
                 host_barrier: (job.comm.size() > 1).then(|| each(all.host_barrier)),
             },
         }

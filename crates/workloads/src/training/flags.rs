@@ -1,15 +1,19 @@
 //! The flags of `feedbench training`.
 
 use super::Plan;
+use super::checkpoints::flags::CheckpointFlags;
 use super::plan::{Datagen, Datasize, Feed, Run, Search, Selection, Workload};
 use clap::{Args, Parser};
 use feedbench_core::{Error, Result, units};
 use feedbench_harness::flags::{
     DiagnosisFlags, EngineFlags, HostFlags, Overrides, Placing, Printing, Remark, Requirement,
-    ResultOptions,
+    ResultOptions, dlios_layers,
 };
 use feedbench_harness::listing::Patterns;
 use feedbench_harness::{Flags, Invocation};
+use feedbench_plan::foreign::dlio::{self, Benchmark};
+use feedbench_plan::settings::Setting;
+use feedbench_plan::storage::names_bucket;
 use feedbench_plan::{DEFAULT_SEED, Destination};
 use std::path::PathBuf;
 use std::str::FromStr;
@@ -55,9 +59,24 @@ struct ModelFlags {
 
 impl ModelFlags {
     fn resolve(self, remarks: &mut Vec<Remark>) -> Result<Workload> {
-        let [defaults, file, params] = self
-            .overrides
-            .in_dlios_terms(feedbench_plan::foreign::dlio::Benchmark::Training, remarks)?;
+        let layers = self.read_settings()?;
+        let is_workload = dlio::is_workload(&layers[0]);
+        self.resolve_with(layers, is_workload, remarks)
+    }
+
+    /// Those of the file, and those of `--params`.
+    fn read_settings(&self) -> Result<[Vec<Setting>; 2]> {
+        Ok([self.overrides.read_file()?, self.overrides.params.clone()])
+    }
+
+    fn resolve_with(
+        self,
+        layers: [Vec<Setting>; 2],
+        is_dlios_workload: bool,
+        remarks: &mut Vec<Remark>,
+    ) -> Result<Workload> {
+        let [defaults, file, params] =
+            dlios_layers(layers, is_dlios_workload, Benchmark::Training, remarks)?;
         let accelerator = self.accelerator_type;
         Selection { model: self.model, accelerator, defaults, file, params }.resolve()
     }
@@ -126,6 +145,8 @@ struct FeedFlags {
     #[command(flatten)]
     patterns: Patterns,
     #[command(flatten)]
+    checkpoints: CheckpointFlags,
+    #[command(flatten)]
     engine: EngineFlags,
     #[command(flatten)]
     diagnosis: DiagnosisFlags,
@@ -143,9 +164,27 @@ impl FeedFlags {
         remarks: &mut Vec<Remark>,
         plan: impl FnOnce(Feed) -> Result<Plan>,
     ) -> Result<Invocation> {
-        let storage = self.engine.with_dirs(data.data_dir, &self.results, remarks)?;
-        let feed = Feed::new(data.model.resolve(remarks)?, storage, data.seed, self.verify)?;
-        let feed = feed.choosing(self.patterns)?;
+        let written = Some(&self.checkpoints.checkpoint_dir).filter(|dirs| !dirs.is_empty());
+        let dirs = [data.data_dir.clone(), written.unwrap_or(&data.data_dir).clone()];
+        // The flags of a bucket are for whichever of the two is one.
+        let leading = &dirs[usize::from(!names_bucket(&dirs[0]))];
+        let mut storage = self.engine.with_dirs(leading.clone(), &self.results, remarks)?;
+        let mut layers = data.model.read_settings()?;
+        let is_workload = dlio::is_workload(&layers[0]);
+        let of_checkpoints = self.checkpoints.take_settings(&mut layers)?;
+        if of_checkpoints.is_some() {
+            // The reads and the writes have buffers of their own.
+            storage.buffer_memory_bytes = storage.buffer_memory_bytes.map(|bytes| bytes / 2);
+        }
+        let [reading, writing] = storage.for_both(dirs);
+        let workload = data.model.resolve_with(layers, is_workload, remarks)?;
+        let feed = Feed::new(workload, reading, data.seed, self.verify)?;
+        let mut feed = feed.choosing(self.patterns)?;
+        if let Some(settings) = of_checkpoints {
+            let plan =
+                self.checkpoints.resolve(settings, (&feed, writing), &placing.hosts, remarks)?;
+            feed.checkpoints = Some(plan.into());
+        }
         let plan = plan(feed.by_way_of(self.backend.is_some(), self.destination)?)?;
         let probing = self.diagnosis.resolve(matches!(plan, Plan::Search(_)));
         let invocation = Invocation::new(plan, self.printing, Some(self.results)).probing(probing);

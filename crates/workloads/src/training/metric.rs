@@ -30,8 +30,24 @@ feedbench_core::metrics! {
         CLIENT_DELAY_SECONDS = "client_delay_seconds", Seconds, Lower, "The time that the average accelerator lost because feedbench began its steps late.";
         OWN_WAIT_SECONDS = "own_wait_seconds", Seconds, Lower, "The time that one host's accelerators waited for their own data, in that host's `share`.";
         STEPS = "steps", Number, Neither, "The number of steps in a phase of the kind `epoch`.";
-        BEGAN_SECONDS = "began_seconds", Seconds, Neither, "The time from `started_at` until a phase of the kind `run` began.";
+        BEGAN_SECONDS = "began_seconds", Seconds, Neither, "The time from `started_at` until a phase of the kind `run` or `checkpoint` began.";
         ENDED_SECONDS = "ended_seconds", Seconds, Neither, "The time from `started_at` until a phase of the kind `run` ended.";
+    }
+    "`training run` and `search` with checkpoints; a phase of the kind `checkpoint` has those of one" {
+        CHECKPOINTS_WRITTEN = "checkpoints_written", Number, Neither, "The number of checkpoints that became durable.";
+        CHECKPOINT_BYTES = "checkpoint_bytes", Bytes, Neither, "The size of one checkpoint.";
+        CHECKPOINT_INTERVAL_SECONDS = "checkpoint_interval_seconds", Seconds, Neither, "The compute time between two checkpoints, which is a whole number of steps.";
+        CHECKPOINT_STALL_SECONDS = "checkpoint_stall_seconds", Seconds, Lower, "The mean time for which a checkpoint stopped the steps.";
+        CHECKPOINT_DURABLE_SECONDS = "checkpoint_durable_seconds", Seconds, Lower, "The mean time from the stop of the steps until all ranks had synced the checkpoint.";
+        CHECKPOINT_WRITE_SECONDS = "checkpoint_write_seconds", Seconds, Lower, "The mean time from a checkpoint's first write until it was durable, which for an asynchronous one is its drain.";
+        CHECKPOINT_WRITE_BYTES_PER_SECOND = "checkpoint_write_bytes_per_second", BytesPerSecond, Higher, "The size of a checkpoint, divided by `checkpoint_write_seconds`.";
+        CHECKPOINT_WAIT_SECONDS = "checkpoint_wait_seconds", Seconds, Lower, "The time for which the average accelerator stood still for checkpoints.";
+        AU_DURING_CHECKPOINT_PERCENT = "au_during_checkpoint_percent", Utilization, Higher, "The share of the time from a checkpoint's stop until it was durable in which the accelerators computed.";
+        AU_OUTSIDE_CHECKPOINT_PERCENT = "au_outside_checkpoint_percent", Utilization, Higher, "The share of the time with no checkpoint under way in which the accelerators computed.";
+        AU_WHOLE_INTERVAL_PERCENT = "au_whole_interval_percent", Utilization, Higher, "The AU of one interval with its checkpoint, and so of a long training, worked out from the AU during checkpoints and outside them.";
+        CHECKPOINT_RESTORE_SECONDS = "checkpoint_restore_seconds", Seconds, Lower, "The time that reading the last checkpoint took after the training, with `--mtbf`.";
+        BEST_CHECKPOINT_INTERVAL_SECONDS = "best_checkpoint_interval_seconds", Seconds, Neither, "The time of training between two checkpoints that loses least, by Young's formula, and no less than the drain.";
+        GOODPUT_PERCENT = "goodput_percent", Percent, Higher, "The share of the time that goes into training which no failure undoes, at that interval.";
     }
     "`training search`, whose other metrics describe one of its `trials`" {
         MAX_ACCELERATORS = "max_accelerators", Number, Higher, "The largest count that held when it was repeated; below one, it is the share of one accelerator's demand that was met.";

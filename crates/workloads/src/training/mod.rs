@@ -1,6 +1,7 @@
 //! The training benchmark: simulated accelerators that read batches and then compute.
 
 mod catalog;
+mod checkpoints;
 pub mod datagen;
 pub mod description;
 mod epoch;
@@ -34,6 +35,7 @@ mod tests_of_limits;
 pub use catalog::Catalog;
 pub use recipe::{FOLDER, Recipe};
 
+use crate::checkpointing::run::beside;
 use feedbench_core::Result;
 use feedbench_harness::{Actors, Job, Workload};
 use serde::{Deserialize, Serialize};
@@ -73,7 +75,10 @@ impl feedbench_harness::Plan for Plan {
     fn places_in_mix(&self) -> Option<Vec<PathBuf>> {
         let Self::Run(plan::Run { feed, .. }) = self else { return None };
         let has_own_files = feed.workload.dataset.format == plan::Format::Files;
-        Some(feed.storage.location.folders(if has_own_files { "" } else { &feed.workload.model }))
+        let name = if has_own_files { "" } else { &feed.workload.model };
+        let written = feed.checkpoints.iter().map(|plan| &plan.writes.storage.location);
+        let written = written.flat_map(|location| location.folders(beside::FOLDER_NAME));
+        Some(feed.storage.location.folders(name).into_iter().chain(written).collect())
     }
 
     fn io_timeout_seconds(&self) -> Option<f64> {

@@ -136,6 +136,16 @@ const RULES: &[Rule<Facts>] = &[
         },
     },
     Rule {
+        name: "reads_alone",
+        requirement: "No checkpoint is written during the training.",
+        check: |facts| {
+            Finding::unless(facts.plan.feed.checkpoints.is_none(), Severity::Custom, || {
+                let remedy = "leave out --checkpoint, and workflow.checkpoint";
+                ("checkpoints are written".into(), remedy.into())
+            })
+        },
+    },
+    Rule {
         name: "usual_loader",
         requirement: "The loader reads as the reference's does.",
         check: |facts| {

@@ -1,6 +1,7 @@
 //! `training run`: epochs and runs, their figures, and the verdict.
 
 use super::Catalog;
+use super::checkpoints::{self, Checkpointer, Position};
 use super::epoch::{Epoch, TimeSplit};
 use super::feeder::Feeder;
 use super::order::Order;
@@ -24,6 +25,7 @@ use feedbench_harness::{Job, caches};
 use feedbench_io::reactor::{Reactors, Task, Totals};
 use feedbench_plan::Location;
 use feedbench_plan::rules::Surroundings;
+use std::ops::Range;
 use std::sync::Arc;
 
 /// Of this host.
@@ -56,6 +58,9 @@ pub fn preview(plan: &Run, job: &mut Job) -> Result<()> {
         )
         .with(metric::DEMAND_BYTES_PER_SECOND, workload.bytes_per_second(plan.accelerators))
         .with(metric::ESTIMATED_SECONDS, each_run * (plan.runs + plan.warm_up_runs()) as f64);
+    if let Some(checkpoints) = &plan.feed.checkpoints {
+        job.record.metrics.set(metric::CHECKPOINT_BYTES, checkpoints.bytes());
+    }
     // The other hosts are taken to be like this one.
     let memory_bytes = job.clients_memory_bytes.map(|own| own * job.comm.size() as u64);
     let on_a_host = job.on_a_host;
@@ -69,6 +74,9 @@ pub fn preview(plan: &Run, job: &mut Job) -> Result<()> {
 pub fn run(plan: &Run, job: &mut Job) -> Result<()> {
     caches::check_dropping(plan.drop_caches)?;
     let mut plan = plan.clone();
+    if plan.feed.checkpoints.is_some() {
+        job.share.halve();
+    }
     let (catalog, site) = Catalog::find(&mut plan.feed, job)?;
     job.set_plan(&plan);
     job.check_scope(&site, false)?;
@@ -79,6 +87,7 @@ pub fn run(plan: &Run, job: &mut Job) -> Result<()> {
 pub fn measure(plan: &Run, catalog: Catalog, site: &Site, job: &mut Job) -> Result<()> {
     let workload = &plan.feed.workload;
     workload.check_steps(plan.accelerators)?;
+    let checkpointer = checkpointer(plan, job)?;
     let place = site.surroundings(job);
     job.announce_rules(rules::check(plan, &place, None));
     let demand = demand(plan, site.alignment(), job)?;
@@ -90,31 +99,61 @@ pub fn measure(plan: &Run, catalog: Catalog, site: &Site, job: &mut Job) -> Resu
         }
         None => (site.reactors(&demand, job)?, None),
     };
-    let meters = catalog.meters(workload.dataset.files, site);
-    let mut runner = Runner { pytorch, ..Runner::new(plan, Arc::new(catalog), demand, reactors) };
-    let measured = job.measure("", meters, |measurement, job| {
-        measurement.leave_the_client_unjudged();
-        let mut runs = 1 - plan.warm_up_runs()..=plan.runs;
-        let result = runs.try_for_each(|run| runner.run(run, measurement, job));
-        drop(runner.pytorch.take());
-        runner.record_figures(job);
-        result
+    let mut runner = Runner {
+        pytorch,
+        checkpointer: checkpointer.clone(),
+        ..Runner::new(plan, Arc::new(catalog), demand, reactors)
+    };
+    let mut used_cache = false;
+    let result = Checkpointer::during(checkpointer.as_ref(), site, job, |job| {
+        let meters = runner.catalog.meters(workload.dataset.files, site);
+        let measured = job.measure("", meters, |measurement, job| {
+            measurement.leave_the_client_unjudged();
+            let mut runs = 1 - plan.warm_up_runs()..=plan.runs;
+            let result = runs.try_for_each(|run| runner.run(run, measurement, job));
+            drop(runner.pytorch.take());
+            runner.record_figures(job);
+            result
+        });
+        runner.reactors = None;
+        used_cache = measured.used_cache();
+        measured.result
     });
-    let used_cache = measured.used_cache();
+    let writes_used_cache = runner.record_checkpoints(job);
     let counted = runner.runs.iter().flat_map(|run| &run.epochs);
     let fewest_steps = counted.map(|epoch| epoch.steps).min();
     let flat_out = workload.computation_seconds == 0.0;
     let no_verdict =
         flat_out || fewest_steps.is_none_or(|steps| warn_of_read_ahead(workload, steps, job));
-    measured.result?;
+    result?;
     let outcomes: Vec<RunOutcome> = runner.runs.iter().map(|run| run.outcome).collect();
-    let met = outcomes.iter().all(|run| run.au_percent >= Some(workload.au_threshold * 100.0));
+    let needed = workload.au_threshold * 100.0;
+    let of_interval = job.record.metrics.get(metric::AU_WHOLE_INTERVAL_PERCENT);
+    let met = outcomes.iter().all(|run| run.au_percent >= Some(needed))
+        && of_interval.is_none_or(|au| au >= needed);
+    let is_untried = checkpointer.is_some() && !flat_out && of_interval.is_none();
+    if is_untried {
+        let message = "No checkpoint was written wholly during the counted epochs, so what one costs \
+            is not known. Raise train.epochs or --duration, or shorten the interval.";
+        job.warn(Code::CheckpointOutlasted, message);
+    }
     // A cache can only have helped, so it withholds a pass and lets a shortfall stand.
-    let is_withheld = no_verdict || met && used_cache;
+    let is_withheld = no_verdict || met && (used_cache || writes_used_cache || is_untried);
     job.record.passed = (!is_withheld).then_some(met);
     job.record.conformance = Some(rules::check(plan, &place, Some(outcomes)));
     let proven = (met && !flat_out).then(|| runner.kept_up(no_verdict));
     runner.diagnose(proven, used_cache, site, job)
+}
+
+fn checkpointer(plan: &Run, job: &Job) -> Result<Option<Checkpointer>> {
+    let Some(checkpoints) = &plan.feed.checkpoints else { return Ok(None) };
+    let runs = plan.runs + plan.warm_up_runs();
+    let fed = (&plan.feed.workload, plan.accelerators);
+    let count = checkpoints.count(fed, runs, plan.duration_seconds)?;
+    if count == 0 {
+        job.notice("The run ends before its first checkpoint is due.");
+    }
+    Ok((count > 0).then(|| Checkpointer::new(checkpoints, count)))
 }
 
 /// Returns whether an epoch of `steps` is too short for a verdict.
@@ -148,8 +187,12 @@ struct Runner<'a> {
     plan: &'a Run,
     catalog: Arc<Catalog>,
     demand: Demand,
-    reactors: Reactors,
+    /// `None` once the epochs are over, so that what follows has their memory.
+    reactors: Option<Reactors>,
     pytorch: Option<Loaders>,
+    checkpointer: Option<Checkpointer>,
+    /// Where the epochs that count lie in the checkpointer's log.
+    counted_spans: Vec<Range<Position>>,
     runs: Vec<CountedRun>,
     /// Of everything, and of the epochs that count.
     all: Effort,
@@ -164,8 +207,10 @@ impl<'a> Runner<'a> {
             plan,
             catalog,
             demand,
-            reactors,
+            reactors: Some(reactors),
             pytorch: None,
+            checkpointer: None,
+            counted_spans: Vec::new(),
             runs,
             all,
             counted,
@@ -194,7 +239,11 @@ impl<'a> Runner<'a> {
             };
             let seed = seed::derive(seed::derive(self.plan.feed.seed, run), number);
             let (epoch, effort);
-            (epoch, effort, result) = self.epoch(&name, seed, left, measurement, job);
+            let start = self.position();
+            (epoch, effort, result) = self.epoch((&name, number), seed, left, measurement, job);
+            if let Some(checkpointer) = &self.checkpointer {
+                result = result.and_then(|()| checkpointer.agree_on_count(job));
+            }
             let whole = epoch.steps == workload.steps_per_epoch(self.plan.accelerators);
             // Read-ahead would flatter the start of an epoch beside whole ones.
             let counts = whole || epochs.is_empty();
@@ -204,13 +253,14 @@ impl<'a> Runner<'a> {
             self.all.add(&effort);
             if counts && run > 0 {
                 self.counted.add(&effort);
+                self.counted_spans.push(start..self.position());
             }
             job.record.phases.push(epoch_phase(name, counts && run > 0, &epoch, &effort));
             job.save();
         }
         self.last_run_ended = Some(clock::now());
         let au = values(&epochs, |epoch| epoch.au_percent);
-        let metrics = spread(&au, &values(&epochs, |epoch| epoch.samples_per_second))
+        let metrics = (self.spread(&au, &values(&epochs, |epoch| epoch.samples_per_second)))
             .with(metric::BEGAN_SECONDS, began_seconds)
             .with(metric::ENDED_SECONDS, job.seconds_so_far());
         job.record.phases.push(Phase {
@@ -221,7 +271,7 @@ impl<'a> Runner<'a> {
             metrics,
         });
         if run > 0 {
-            let au_percent = stats::mean(&au);
+            let au_percent = self.mean(&au);
             let gap_seconds = clock::seconds(gap);
             let outcome = RunOutcome { au_percent, whole_epochs, seconds, gap_seconds };
             self.runs.push(CountedRun { epochs, outcome });
@@ -230,9 +280,44 @@ impl<'a> Runner<'a> {
         result
     }
 
+    fn position(&self) -> Position {
+        self.checkpointer.as_ref().map(Checkpointer::position).unwrap_or_default()
+    }
+
+    /// MLPerf takes the plain mean of its epochs' rates. That would all but hide one long stall among
+    /// short epochs, so with checkpoints the mean is that over their time.
+    fn mean(&self, rates: &[f64]) -> Option<f64> {
+        if self.checkpointer.is_none() {
+            return stats::mean(rates);
+        }
+        stats::ratio(rates.len() as f64, rates.iter().map(|rate| rate.recip()).sum())
+    }
+
+    fn spread(&self, au: &[f64], samples: &[f64]) -> Metrics {
+        let stdev = |values: &[f64]| stats::stdev(values).filter(|_| values.len() > 1);
+        Metrics::default()
+            .with(metric::AU_PERCENT, self.mean(au))
+            .with(metric::AU_STDEV_PERCENT, stdev(au))
+            .with(metric::AU_MIN_PERCENT, stats::min(au))
+            .with(metric::AU_MAX_PERCENT, stats::max(au))
+            .with(metric::SAMPLES_PER_SECOND, self.mean(samples))
+            .with(metric::SAMPLES_STDEV_PER_SECOND, stdev(samples))
+    }
+
+    /// Returns true if a cache took some of the writes.
+    fn record_checkpoints(&self, job: &mut Job) -> bool {
+        let Some(checkpointer) = &self.checkpointer else { return false };
+        let Run { feed, accelerators, .. } = self.plan;
+        let interval = checkpointer.plan.interval_seconds(&feed.workload, *accelerators);
+        let (metrics, phases) = checkpointer.figures(&self.counted_spans, interval, job);
+        job.record.metrics.extend("", metrics);
+        job.record.phases.extend(phases);
+        checkpointer.conclude(job)
+    }
+
     fn epoch(
         &mut self,
-        name: &str,
+        (name, number): (&str, u64),
         seed: u64,
         seconds_left: Option<f64>,
         measurement: &mut Measurement,
@@ -247,13 +332,16 @@ impl<'a> Runner<'a> {
         if let Err(error) = self.prepare(&script, job) {
             return (Epoch::default(), Effort::default(), job.share_outcome(Err(error)));
         }
+        let reactors = self.reactors.as_ref().expect("the epochs are not over");
+        let fed = (&feed.workload, *accelerators);
+        script.stops = self.checkpointer.as_ref().map(|it| it.epoch(number, fed, reactors));
         match &self.pytorch {
             Some(loaders) => {
-                let tasks = loaders.tasks(&self.reactors, &script, job);
+                let tasks = loaders.tasks(reactors, &script, job);
                 self.play(name, tasks, seconds_left, measurement, job)
             }
             None => {
-                let tasks = Feeder::for_each(&self.reactors, script, job);
+                let tasks = Feeder::for_each(reactors, script, job);
                 self.play(name, tasks, seconds_left, measurement, job)
             }
         }
@@ -286,7 +374,8 @@ impl<'a> Runner<'a> {
             (done.steps as f64 / steps).max(seconds_left.map_or(0.0, |left| seconds / left))
         };
         let stage = format!("{name} of {}", workload.epochs);
-        let driven = measurement.drive(stage, &mut self.reactors, tasks, fraction, job);
+        let reactors = self.reactors.as_mut().expect("the epochs are not over");
+        let driven = measurement.drive(stage, reactors, tasks, fraction, job);
         let timelines: Vec<_> = driven.tasks.iter().map(T::as_ref).collect();
         let epoch = Epoch::of(&timelines, meeting.cost(), (workload, accelerators), job);
         (epoch, driven.effort, driven.result.and(job.check_hosts()))
@@ -301,22 +390,20 @@ impl<'a> Runner<'a> {
     fn figure(&self, figure: fn(&Epoch) -> Option<f64>) -> Vec<f64> {
         match &self.runs[..] {
             [only] => values(&only.epochs, figure),
-            runs => {
-                runs.iter().filter_map(|run| stats::mean(&values(&run.epochs, figure))).collect()
-            }
+            runs => runs.iter().filter_map(|run| self.mean(&values(&run.epochs, figure))).collect(),
         }
     }
 
     fn record_figures(&self, job: &mut Job) {
         let workload = &self.plan.feed.workload;
         let samples = self.figure(|epoch| epoch.samples_per_second);
-        let nominal = stats::mean(&samples).map(|rate| rate * workload.dataset.record_bytes);
+        let nominal = self.mean(&samples).map(|rate| rate * workload.dataset.record_bytes);
         let all = self.all.tally.totals;
         let counted = self.counted.tally.totals;
-        let mut metrics = spread(&self.figure(|epoch| epoch.au_percent), &samples)
+        let mut metrics = (self.spread(&self.figure(|epoch| epoch.au_percent), &samples))
             .with(
                 metric::SAMPLES_WHOLE_EPOCH_PER_SECOND,
-                stats::mean(&self.figure(|epoch| epoch.samples_whole_epoch_per_second)),
+                self.mean(&self.figure(|epoch| epoch.samples_whole_epoch_per_second)),
             )
             .with(metric::FILES_READ, all.files)
             .with(metric::READ_BYTES, all.read_bytes)
@@ -362,8 +449,7 @@ impl<'a> Runner<'a> {
         let workers = self.plan.accelerators * workload.read_threads;
         let of_workers = self.counted.helper_saturation("PyTorch's workers", workers);
         let client = of_workers.or_else(|| limit::client_sign(&self.counted, &self.time(), site));
-        let Self { plan, catalog, demand, reactors, mut counted, .. } = self;
-        drop(reactors);
+        let Self { plan, catalog, demand, checkpointer, mut counted, .. } = self;
         if plan.python.is_some() {
             // Its workers' requests are not seen. Each has one in flight, and reads whole files.
             let tally = &mut counted.tally;
@@ -373,28 +459,23 @@ impl<'a> Runner<'a> {
         }
         // PyTorch's bytes are counted a whole batch at a time, and so seem to come in fits.
         let speed_change = counted.pace.speed_change().filter(|_| plan.python.is_none());
+        let unless_client = match checkpointer {
+            Some(_) => {
+                Some(checkpoints::shortfall(&job.record.metrics, workload.au_threshold * 100.0))
+            }
+            None => speed_change.map(Finding::unsteady),
+        };
         let subject = Subject {
             used_cache,
             proven,
             client,
-            unless_client: speed_change.map(Finding::unsteady),
+            unless_client,
             cut: job.concurrency_cut(),
             ..limit::subject(workload, plan.accelerators, &counted)
         };
         let mut rig = limit::rig(workload, catalog, demand.buffer_bytes, site);
         job.diagnose(&subject, Some(&mut rig)).map(drop)
     }
-}
-
-fn spread(au: &[f64], samples: &[f64]) -> Metrics {
-    let stdev = |values: &[f64]| stats::stdev(values).filter(|_| values.len() > 1);
-    Metrics::default()
-        .with(metric::AU_PERCENT, stats::mean(au))
-        .with(metric::AU_STDEV_PERCENT, stdev(au))
-        .with(metric::AU_MIN_PERCENT, stats::min(au))
-        .with(metric::AU_MAX_PERCENT, stats::max(au))
-        .with(metric::SAMPLES_PER_SECOND, stats::mean(samples))
-        .with(metric::SAMPLES_STDEV_PER_SECOND, stdev(samples))
 }
 
 fn epoch_phase(name: String, counted: bool, epoch: &Epoch, effort: &Effort) -> Phase {

@@ -30,6 +30,7 @@ pub struct Script {
     /// `steady_from` and `time_limit` are counted apart.
     pub time_limit: Nanos,
     pub steady_from: Nanos,
+    pub stops: Option<super::checkpoints::Stops>,
     batch: u64,
     prefetch_batches: u64,
 }
@@ -92,6 +93,7 @@ impl Script {
             verify: feed.verify,
             time_limit: NEVER,
             steady_from: NEVER,
+            stops: None,
             batch: workload.batch_size,
             prefetch_batches: workload.batches_ahead(),
         }

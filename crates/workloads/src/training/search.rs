@@ -4,6 +4,7 @@
 //! completed after its warm-up. Batches that were buffered earlier cannot improve that.
 
 use super::Catalog;
+use super::checkpoints::{self, Checkpointer};
 use super::epoch::Epoch;
 use super::feeder::Feeder;
 use super::order::Order;
@@ -62,6 +63,9 @@ pub fn preview(plan: &Search, job: &mut Job) -> Result<()> {
 
 pub fn run(plan: &Search, job: &mut Job) -> Result<()> {
     let mut plan = plan.clone();
+    if plan.feed.checkpoints.is_some() {
+        job.share.halve();
+    }
     let (catalog, site) = Catalog::find(&mut plan.feed, job)?;
     plan.check_trial()?;
     job.set_plan(&plan);
@@ -86,6 +90,8 @@ struct Attempt {
     accelerators: u64,
     /// What was delivered, in accelerators' worth of demand.
     fed: f64,
+    /// The same without checkpoints.
+    fed_by_reads: f64,
     passed: bool,
     /// It fell short by less than what its reads in flight leave uncertain.
     too_short: bool,
@@ -101,6 +107,7 @@ struct Attempt {
 struct Trials {
     search: search::Search,
     attempts: Vec<Attempt>,
+    checkpointer: Option<Checkpointer>,
 }
 
 impl Trials {
@@ -131,7 +138,14 @@ impl Trials {
         {
             let seed =
                 seed::derive(plan.feed.seed, self.attempts.len() as u64 + u64::from(doublings));
-            let attempt = attempt(&plan, count, seed, catalog, site, measurement, job)?;
+            let attempt = attempt(
+                &plan,
+                (count, seed),
+                self.checkpointer.as_ref(),
+                (catalog, site),
+                measurement,
+                job,
+            )?;
             if attempt.too_short && doublings < precision.most_doublings {
                 job.record.trials.pop();
                 plan.trial_seconds *= 2.0;
@@ -143,10 +157,12 @@ impl Trials {
                 continue;
             }
             let workload = &plan.feed.workload;
-            let needed = workload.steady_au_needed((attempt.fed as u64).max(1));
-            let is_strained = attempt.fed < STRAINED_BELOW * count as f64;
-            let estimate =
-                (is_strained || !attempt.passed).then_some((attempt.fed / needed) as u64);
+            let fed = attempt.fed_by_reads;
+            let needed = workload.steady_au_needed((fed as u64).max(1));
+            let is_strained = fed < STRAINED_BELOW * count as f64;
+            // What a checkpoint costs one count says little of another.
+            let tells_of_reads = if attempt.passed { is_strained } else { attempt.fed == fed };
+            let estimate = tells_of_reads.then_some((fed / needed) as u64);
             let outcome = Outcome {
                 count,
                 passed: attempt.passed,
@@ -230,6 +246,10 @@ impl Trials {
             used_cache,
             proven: self.speed_change(workload.dataset.files).or(proven),
             client: deciding.client.clone(),
+            unless_client: (deciding.fed < deciding.fed_by_reads).then(|| {
+                let needed = deciding.metrics.get(metric::AU_NEEDED_PERCENT);
+                checkpoints::shortfall(&deciding.metrics, needed.unwrap_or(0.0))
+            }),
             cut: deciding.cut.clone(),
             ..limit::subject(workload, deciding.accelerators, &deciding.effort)
         };
@@ -261,17 +281,23 @@ pub fn find_most(
         precision.share,
         NOTABLE_GAIN,
     );
-    let mut trials = Trials { search, attempts: Vec::new() };
+    let checkpointer = plan.feed.checkpoints.as_ref();
+    let checkpointer = checkpointer.map(|it| Checkpointer::new(it, precision.most_trials as u64));
+    let mut trials = Trials { search, attempts: Vec::new(), checkpointer: checkpointer.clone() };
     let mut read_bytes = 0;
-    let meters = catalog.meters(workload.dataset.files, site);
-    let measured = job.measure(&workload.model, meters, |measurement, job| {
-        // Only the trial that bounds the answer says something of the client.
-        measurement.leave_the_client_unjudged();
-        let result = trials.run(plan.clone(), precision, (&catalog, site), measurement, job);
-        read_bytes = measurement.effort().tally.totals.read_bytes;
-        result
+    let mut used_cache = false;
+    let result = Checkpointer::during(checkpointer.as_ref(), site, job, |job| {
+        let meters = catalog.meters(workload.dataset.files, site);
+        let measured = job.measure(&workload.model, meters, |measurement, job| {
+            // Only the trial that bounds the answer says something of the client.
+            measurement.leave_the_client_unjudged();
+            let result = trials.run(plan.clone(), precision, (&catalog, site), measurement, job);
+            read_bytes = measurement.effort().tally.totals.read_bytes;
+            result
+        });
+        used_cache = measured.used_cache();
+        measured.result
     });
-    let used_cache = measured.used_cache();
     let shown = trials.best().or(trials.limit());
     let mut metrics = (shown.map(|attempt| attempt.metrics.clone()).unwrap_or_default())
         .with(metric::MAX_ACCELERATORS, None::<u64>)
@@ -279,12 +305,13 @@ pub fn find_most(
         .with(metric::FAILED_AT_ACCELERATORS, trials.search.failed())
         .with(metric::DEMAND_BYTES_PER_SECOND_EACH, workload.bytes_per_second(1))
         .with(metric::READ_BYTES, read_bytes);
-    if measured.result.is_ok() {
+    if result.is_ok() {
         trials.add_answer(&mut metrics);
     }
     job.record.metrics.extend(prefix, metrics);
     shown.into_iter().for_each(|attempt| attempt.effort.record_histograms(prefix, &mut job.record));
-    measured.result?;
+    let writes_used_cache = checkpointer.is_some_and(|it| it.conclude(job));
+    result?;
     if trials.search.next().is_some() {
         let message = format!(
             "{}: the search stopped after {} trials, before those on both sides of its answer \
@@ -298,16 +325,15 @@ pub fn find_most(
         .metrics
         .set(metric::LIMITED_BY_CLIENT.behind(prefix), u64::from(cause.is_of_the_client()));
     let is_fed = trials.best().is_some();
-    let is_in_doubt = used_cache || cause == Cause::Unsteady;
+    let is_in_doubt = used_cache || writes_used_cache || cause == Cause::Unsteady;
     Ok((!(is_fed && is_in_doubt)).then_some(is_fed))
 }
 
 fn attempt(
     plan: &Search,
-    accelerators: u64,
-    seed: u64,
-    catalog: &Arc<Catalog>,
-    site: &Site,
+    (accelerators, seed): (u64, u64),
+    checkpointer: Option<&Checkpointer>,
+    (catalog, site): (&Arc<Catalog>, &Site),
     measurement: &mut Measurement,
     job: &mut Job,
 ) -> Result<Attempt> {
@@ -323,7 +349,7 @@ fn attempt(
     let seconds = (plan.trial_seconds * (1.0 - WARM_UP_SHARE) / burst).floor() * burst;
     catalog.evict(job)?;
     let order = Order::endless(workload, accelerators, seed);
-    let mut script = Script::new(&plan.feed, catalog.clone(), order, loader, own, &demand);
+    let mut script = Script::new(&plan.feed, catalog.clone(), order, loader, own.clone(), &demand);
     script.time_limit = clock::from_seconds(plan.trial_seconds);
     script.steady_from = script.time_limit - clock::from_seconds(seconds);
     let name = format!("{} on {}", workload.model, show_plural(accelerators, "accelerator"));
@@ -351,22 +377,45 @@ fn attempt(
     let samples_per_second = files * samples_per_file / seconds;
     let entries = workload.dataset.files;
     let files_in_each = catalog.files_of(0..entries).end as f64 / entries as f64;
-    let fed = au * accelerators as f64;
     let needed = workload.steady_au_needed(accelerators);
-    let passed = au >= needed;
     let may_pass = |factor: f64| factor * delivered / demanded >= needed;
-    let too_short = !passed && (is_empty || steady.doubt().is_some_and(may_pass));
+    let too_short = au < needed && (is_empty || steady.doubt().is_some_and(may_pass));
     let timelines: Vec<_> = driven.tasks.iter().map(Feeder::as_ref).collect();
     let time = Epoch::of(&timelines, meeting.cost(), (workload, accelerators), job).time;
+    drop(meeting);
+    let fed_by_reads = au * accelerators as f64;
+    // The reads must hold by themselves before a checkpoint is worth its time.
+    let of_checkpoint = match checkpointer.filter(|_| au >= needed) {
+        None => Metrics::default(),
+        Some(checkpointer) => {
+            catalog.evict(job)?;
+            let order = Order::endless(workload, accelerators, seed::mix(seed));
+            let warm_up = (plan.trial_seconds * WARM_UP_SHARE / step).ceil() as u64;
+            let stops = checkpointer.trial(warm_up, !own.is_empty(), &reactors);
+            let mut script = Script::new(&plan.feed, catalog.clone(), order, loader, own, &demand);
+            script.stops = Some(stops);
+            let (tasks, _meeting) = Feeder::for_each(&reactors, script, job);
+            let stage = format!("{name}, with a checkpoint");
+            measurement.drive(stage, &mut reactors, tasks, |_, _| 0.0, job).result?;
+            let interval = checkpointer.plan.interval_seconds(workload, accelerators);
+            checkpointer.metrics_of_trial(interval, au, job)?
+        }
+    };
+    let of_interval = of_checkpoint.get(metric::AU_WHOLE_INTERVAL_PERCENT);
+    let kept_share = of_interval.map_or(1.0, |percent| (percent / 100.0 / au).min(1.0));
+    let au = au * kept_share;
+    let fed = au * accelerators as f64;
+    let passed = au >= needed;
     let mut metrics = (driven.effort.metrics())
         .with(metric::ACCELERATORS, accelerators)
         .with(metric::ACCELERATORS_FED, fed)
         .with(metric::AU_PERCENT, au * 100.0)
         .with(metric::AU_NEEDED_PERCENT, needed * 100.0)
-        .with(metric::SAMPLES_PER_SECOND, samples_per_second)
+        .with(metric::SAMPLES_PER_SECOND, samples_per_second * kept_share)
         .with(metric::FILES_PER_SECOND, files * files_in_each / seconds)
         .with(metric::READ_BYTES_PER_SECOND, bytes_per_second);
     metrics.extend("", time.metrics().only(&[metric::HOST_BARRIER_SECONDS]));
+    metrics.extend("", of_checkpoint);
     let verdict = if passed { "holds" } else { "falls short" };
     job.notice(format!(
         "{name}: {verdict}, AU {:.1}% at {}",
@@ -385,6 +434,7 @@ fn attempt(
     Ok(Attempt {
         accelerators,
         fed,
+        fed_by_reads,
         passed,
         too_short,
         metrics,

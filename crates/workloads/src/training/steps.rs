@@ -3,6 +3,7 @@
 //! An accelerator computes from the moment that it really took its batch. So the barrier opens one
 //! compute time after the last take on any reactor, and lateness is never made up for.
 
+use super::checkpoints::{Activity, Stops};
 use feedbench_core::clock::{NEVER, Nanos};
 use feedbench_io::reactor::{Rendezvous, Totals};
 use std::ops::Range;
@@ -15,6 +16,7 @@ pub struct Idle {
     pub barrier: u128,
     /// The reactor began a step later than it was due.
     pub client: u128,
+    pub checkpoint: u128,
 }
 
 /// What one reactor measured.
@@ -37,6 +39,10 @@ enum Stage {
         until: Nanos,
     },
     Loading {
+        since: Nanos,
+    },
+    /// Standing still for a checkpoint.
+    Stopped {
         since: Nanos,
     },
 }
@@ -63,6 +69,7 @@ pub struct Steps {
     compute: Nanos,
     last_step: u64,
     time_limit: Nanos,
+    stops: Option<Stops>,
     stage: Stage,
     start: Option<Nanos>,
     /// Of the current step: how many have taken their batch, and the sum of the times they did.
@@ -78,6 +85,8 @@ impl Steps {
         accelerators: Range<u64>,
         script: &super::script::Script,
     ) -> Self {
+        let mut stops = script.stops.clone();
+        stops.iter_mut().for_each(|stops| stops.keeps_log = reactor == 0);
         Self {
             rendezvous,
             reactor,
@@ -86,6 +95,7 @@ impl Steps {
             compute: script.compute,
             last_step: script.order.steps,
             time_limit: script.time_limit,
+            stops,
             stage: Stage::Unborn,
             start: None,
             taken: 0,
@@ -113,6 +123,9 @@ impl Steps {
 
     pub fn cue(&mut self, now: Nanos) -> Cue {
         let deadline = self.start.map_or(NEVER, |start| start + self.time_limit);
+        if let Some(cue) = self.heed_checkpoints(now, deadline) {
+            return cue;
+        }
         match self.stage {
             Stage::Unborn => {
                 self.arrive(now);
@@ -136,8 +149,31 @@ impl Steps {
                 self.stage = Stage::Loading { since: now };
                 Cue::BeginStep
             }
-            Stage::Loading { .. } => Cue::WaitUntil(deadline),
+            Stage::Loading { .. } | Stage::Stopped { .. } => Cue::WaitUntil(deadline),
         }
+    }
+
+    /// Stops the steps when a checkpoint is due, and lets them go on. Returns a cue while it decides.
+    fn heed_checkpoints(&mut self, now: Nanos, deadline: Nanos) -> Option<Cue> {
+        let stops = self.stops.as_mut()?;
+        if let Stage::Computing { until } = self.stage
+            && (until..deadline).contains(&now)
+            && stops.stop_after(self.timeline.steps, until)
+        {
+            self.stage = Stage::Stopped { since: until };
+        }
+        if let Stage::Stopped { since } = self.stage {
+            match stops.resume(since, now).unwrap_or(NEVER) {
+                until if until <= now => {
+                    self.timeline.idle.checkpoint +=
+                        u128::from(until - since) * u128::from(self.accelerators);
+                    self.stage = Stage::Computing { until };
+                }
+                _ if now >= deadline => return Some(Cue::End),
+                until => return Some(Cue::WaitUntil(until.min(deadline))),
+            }
+        }
+        stops.is_trial_over().then_some(Cue::End)
     }
 
     fn arrive(&mut self, time: Nanos) {
@@ -152,6 +188,13 @@ impl Steps {
             return Cue::Start;
         }
         self.charge_barrier(latest);
+        if let Some(stops) = &self.stops {
+            // The time that counts begins when the first step has ended.
+            match self.timeline.steps {
+                0 => stops.mark(latest + self.compute, Activity::Step(0)),
+                _ => stops.mark(latest, Activity::Step(self.compute)),
+            }
+        }
         self.timeline.steps += 1;
         self.stage = Stage::Computing { until: latest + self.compute };
         Cue::StepTaken
@@ -186,8 +229,14 @@ impl Steps {
                 self.timeline.idle.storage += u128::from((now - since) * starving);
                 now
             }
+            Stage::Stopped { since } => {
+                self.timeline.idle.checkpoint +=
+                    u128::from(now - since) * u128::from(self.accelerators);
+                now
+            }
             _ => now,
         };
+        self.stops.iter().for_each(|stops| stops.mark(end, Activity::BetweenEpochs));
         self.charge_barrier(end);
         self.timeline.wall = self.start.map_or(0, |start| end - start);
     }

@@ -59,6 +59,7 @@ pub fn summarize(summary: &mut Summary) {
         "datagen" => summary.generated(summary.plan_text("model")),
         _ if record.dry_run => {
             summary.dry_run();
+            super::checkpoints::description::rows(summary);
             summary.gap();
             summary.line(
                 "The storage was not looked at. A real run takes the dataset that it finds there.",
@@ -92,7 +93,12 @@ fn run(summary: &mut Summary) {
         None if summary.record.warnings.is_empty() => "no verdict",
         None => "no verdict, see the warnings",
     });
-    summary.answer(format!("{}: AU {au} ({needed}): {verdict}.", subject(summary)));
+    let of_interval = summary.worded(metric::AU_WHOLE_INTERVAL_PERCENT, percent);
+    let of_interval = of_interval.filter(|whole| *whole != au);
+    let of_interval =
+        of_interval.map(|whole| format!(", and {whole} over a checkpoint's interval"));
+    let both = format!("{au}{}", of_interval.unwrap_or_default());
+    summary.answer(format!("{}: AU {both} ({needed}): {verdict}.", subject(summary)));
     let over = if summary.plan_count("runs") > 1 { "runs" } else { "epochs" };
     let spread = summary
         .worded(metric::AU_STDEV_PERCENT, |points| format!("{au} ± {points:.2} over {over}"));
@@ -126,6 +132,7 @@ fn run(summary: &mut Summary) {
             metric::STORAGE_WAIT_SECONDS,
             if in_pytorch { "loader and storage" } else { "storage" },
         ),
+        part(metric::CHECKPOINT_WAIT_SECONDS, "checkpoints"),
         part(metric::BARRIER_WAIT_SECONDS, "barrier"),
         part(metric::HOST_BARRIER_SECONDS, "messages from other hosts"),
         part(metric::CLIENT_DELAY_SECONDS, "client"),
@@ -135,6 +142,7 @@ fn run(summary: &mut Summary) {
 }
 
 fn details(summary: &mut Summary) {
+    super::checkpoints::description::rows(summary);
     summary.delay_words = "its accelerators waited";
     summary.latency_row("Open", "open_latency");
     summary.latency_row("Read", "read_latency");

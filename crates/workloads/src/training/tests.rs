@@ -40,7 +40,7 @@ fn simulate(
     job.conclude(outcome).0
 }
 
-fn play(store: &Simulator, plan: &Run) -> Record {
+pub(super) fn play(store: &Simulator, plan: &Run) -> Record {
     simulate(store, &plan.feed, |catalog, site, job| run::measure(plan, catalog, site, job))
 }
 
@@ -56,7 +56,11 @@ fn run_round(store: &Simulator, accelerators: u64, files: u64, window: u64) -> R
 }
 
 pub(super) fn search(store: &Simulator, model: &str, params: &str) -> Record {
-    let plan = Search::new(feed(model, params), None, None, Some(10.0)).unwrap();
+    search_with(store, feed(model, params))
+}
+
+pub(super) fn search_with(store: &Simulator, feed: Feed) -> Record {
+    let plan = Search::new(feed, None, None, Some(10.0)).unwrap();
     let precision = Precision { share: 0.01, most_trials: 40, most_doublings: 4 };
     simulate(store, &plan.feed, |catalog, site, job| {
         search::find_most(&plan, precision, "", catalog, site, job).map(drop)

@@ -142,6 +142,8 @@ pub struct Selection {
     pub params: Vec<Setting>,
     pub processes: Option<u64>,
     pub scale: Option<f64>,
+    /// The size of a model that has no layers, and is saved whole by one rank.
+    pub one_file_bytes: Option<u64>,
 }
 
 impl Selection {

@@ -10,6 +10,7 @@ pub use presets::Selection;
 pub use sizing::{Datasize, RequiredFiles};
 pub use workload::{KEYS, Loader, RECORDS_BUFFERED, Workload};
 
+use super::checkpoints::plan::Checkpoints;
 use feedbench_core::{Error, Result};
 use feedbench_harness::listing::Patterns;
 use feedbench_plan::Destination;
@@ -68,6 +69,8 @@ pub struct Feed {
     pub by_extents: bool,
     #[serde(flatten)]
     pub patterns: Patterns,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checkpoints: Option<Box<Checkpoints>>,
     pub storage: Storage,
 }
 
@@ -119,6 +122,7 @@ impl Feed {
             destination: Destination::Host,
             by_extents: false,
             patterns: Patterns::default(),
+            checkpoints: None,
             storage,
         })
     }
@@ -178,6 +182,12 @@ impl Run {
         } else if feed.storage.location == Location::Null {
             let enough = RequiredFiles::new(workload, accelerators, 0.0).for_batches;
             let enough = enough.max(accelerators.saturating_mul(workload.files_for_verdict()));
+            // There are as many files as it takes, so that a run holds two checkpoints.
+            let steps = feed.checkpoints.as_ref().map_or(0, |plan| plan.least_steps(workload));
+            let each = steps
+                .saturating_mul(workload.batch_size)
+                .div_ceil(workload.dataset.samples_per_file);
+            let enough = enough.max(accelerators.saturating_mul(each));
             workload.dataset.files = workload.dataset.files.max(enough).min(dataset::MOST_FILES);
         }
         Ok(Self {

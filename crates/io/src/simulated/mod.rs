@@ -2,7 +2,11 @@
 //!
 //! Requests wait out the latency side by side, then queue for one pipe of fixed bandwidth. Opens
 //! and transfers can also be rationed, and a cache can spare reads the pipe.
-//! Time belongs to one store, so a simulation has one reactor.
+//! Each store has a time and a pipe of its own, unless the simulator has a `Clock` for all.
+
+mod shared;
+
+pub use shared::Clock;
 
 use crate::null::Sizes;
 use crate::{
@@ -51,6 +55,7 @@ pub struct Simulator {
     /// A seed, and the share of transfers and actions by name that fail with EIO.
     pub random_errors: Option<(u64, f64)>,
     pub ledger: Arc<Mutex<Ledger>>,
+    pub shared: Option<Arc<Clock>>,
 }
 
 /// The storage's own account of what happened to it.
@@ -128,8 +133,13 @@ impl Simulator {
 }
 
 impl Backend for Simulator {
-    fn connect(&self, _: &Capacity, _: Waker) -> io::Result<Box<dyn Store>> {
-        Ok(Box::new(SimulatedStore { model: self.clone(), ..SimulatedStore::default() }))
+    fn connect(&self, _: &Capacity, waker: Waker) -> io::Result<Box<dyn Store>> {
+        let mut store = SimulatedStore { model: self.clone(), ..SimulatedStore::default() };
+        if let Some(clock) = &self.shared {
+            store.queues = clock.queues.clone();
+            store.seat = Some(clock.join(waker));
+        }
+        Ok(Box::new(store))
     }
 
     fn has_virtual_time(&self) -> bool {
@@ -138,7 +148,7 @@ impl Backend for Simulator {
 }
 
 /// Serves one request at a time, in the order of their submission.
-#[derive(Default)]
+#[derive(Debug, Default)]
 struct Queue {
     free_at: Nanos,
 }
@@ -152,6 +162,14 @@ impl Queue {
     }
 }
 
+#[derive(Debug, Default)]
+struct Queues {
+    pipe: Queue,
+    cache: Queue,
+    transfers: Queue,
+    opens: Queue,
+}
+
 #[derive(Default)]
 struct SimulatedStore {
     model: Simulator,
@@ -159,10 +177,8 @@ struct SimulatedStore {
     buffers: BufferPool,
     names: HashMap<u32, String>,
     now: Nanos,
-    pipe: Queue,
-    cache: Queue,
-    transfers: Queue,
-    opens: Queue,
+    queues: Arc<Mutex<Queues>>,
+    seat: Option<shared::Seat>,
     submitted: u64,
     /// By time of completion, then order of submission.
     pending: BTreeMap<(Nanos, u64), Completion>,
@@ -205,22 +221,26 @@ impl SimulatedStore {
     /// Fills in the request's times, and returns when it ends.
     fn schedule(&mut self, done: &mut Completion, is_cached: bool) -> Nanos {
         let model = &self.model;
+        let mut queues = self.queues.lock().expect("no holder of the queues panics");
         let mut end = self.now;
         if let Some(time) = &mut done.open_time {
-            end = self.opens.serve(end, 1.0, model.opens_per_second) + model.open_time;
+            end = queues.opens.serve(end, 1.0, model.opens_per_second) + model.open_time;
             *time = end - self.now;
         }
         if let Some(time) = &mut done.transfer_time {
             let start = end;
             let bytes = (done.read_bytes + done.written_bytes) as f64;
-            end =
-                self.transfers.serve(end + model.transfer_latency, 1.0, model.transfers_per_second);
+            end = queues.transfers.serve(
+                end + model.transfer_latency,
+                1.0,
+                model.transfers_per_second,
+            );
             let slowdown = model.slowdown.as_ref().filter(|it| it.0.contains(&model.ledger().time));
             let bandwidth =
                 model.bytes_per_second.map(|rate| rate * slowdown.map_or(1.0, |it| it.1));
             end = match model.cache.filter(|_| is_cached) {
-                Some((_, rate)) => self.cache.serve(end, bytes, Some(rate)),
-                None => self.pipe.serve(end, bytes, bandwidth),
+                Some((_, rate)) => queues.cache.serve(end, bytes, Some(rate)),
+                None => queues.pipe.serve(end, bytes, bandwidth),
             };
             end += seed::mix(self.submitted).checked_rem(model.jitter).unwrap_or(0);
             *time = end - start;
@@ -233,7 +253,7 @@ impl SimulatedStore {
 
 impl Store for SimulatedStore {
     fn now(&self) -> Nanos {
-        self.now
+        self.seat.as_ref().map_or(self.now, shared::Seat::now)
     }
 
     fn buffers(&mut self) -> &mut BufferPool {
@@ -241,6 +261,7 @@ impl Store for SimulatedStore {
     }
 
     fn submit(&mut self, mut request: Request<'_>) {
+        self.now = self.now();
         self.submitted += 1;
         if !request.is_well_formed() {
             self.pending.insert((self.now, self.submitted), request.refuse_as_malformed());
@@ -307,9 +328,14 @@ impl Store for SimulatedStore {
 
     fn poll(&mut self, until: Nanos, done: &mut Vec<Completion>) -> io::Result<()> {
         let next = self.pending.first_key_value().map_or(NEVER, |(key, _)| key.0);
-        let passed = next.min(until).saturating_sub(self.now);
-        self.now += passed;
-        self.model.ledger().time += passed;
+        if let Some(seat) = &self.seat {
+            self.now = seat.wait_until(next.min(until));
+            self.model.ledger().time = self.now;
+        } else {
+            let passed = next.min(until).saturating_sub(self.now);
+            self.now += passed;
+            self.model.ledger().time += passed;
+        }
         while let Some(first) = self.pending.first_entry().filter(|first| first.key().0 <= self.now)
         {
             done.push(first.remove());

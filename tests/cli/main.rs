@@ -3,6 +3,7 @@
 mod bad_input;
 mod charts;
 mod checkpointing;
+mod checkpointing_pytorch;
 mod datagen;
 mod kvcache;
 mod manuals;

@@ -125,3 +125,30 @@ def test_a_run_that_one_host_refuses_deletes_nothing_on_the_others(mpich):
 
 def test_local_scope_on_shared_storage_is_refused(mpich):
     mpich.launch(f"{checkpointing()} --storage-scope local").expect(2, "is shared")
+
+
+def test_pytorchs_commit_waits_for_the_slowest_host(either):
+    words = f"{checkpointing(1, 0)} {VISIBLY} --layout pytorch"
+    record = either.record(words, under=slowed("node3", "fsync", 1))
+    (metadata,) = either.shared.rglob(".metadata")
+    files = list(metadata.parent.glob("*.distcp"))
+    assert len(files) == 8
+    # The third host's files were written a second before they were durable.
+    assert (
+        metadata.stat().st_mtime
+        > (metadata.parent / "__7_0.distcp").stat().st_mtime + 0.9
+    )
+    metrics = record["metrics"]
+    assert metrics["write_seconds"] > metrics["write_rank_max_seconds"] >= 1
+
+
+def test_pytorchs_checkpoint_is_loaded_on_other_numbers_of_ranks(mpich):
+    saved = mpich.record(f"{checkpointing(1, 1)} --layout pytorch --verify")["metrics"]
+    load = f"{checkpointing(0, 1)} --layout pytorch --verify --num-processes-read"
+    record = mpich.record(f"{load} 16")
+    # Each item is read by both ranks that get a half of it.
+    twice = pytest.approx(2 * saved["write_bytes"], rel=0.01)
+    assert sum(shares(record, "read_bytes")) == twice
+    assert all(rank["read_seconds"] > 0 for rank in record["ranks"])
+    assert len(record["ranks"]) == 16
+    mpich.launch(f"{load} 2").expect_failure("without a rank")

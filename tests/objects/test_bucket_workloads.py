@@ -142,6 +142,24 @@ def test_checkpoints_are_read_back(feedbench, location):
     assert later["metrics"]["read_bytes"] == metrics["checkpoint_bytes"]
 
 
+@on(*BUCKETS)
+def test_pytorchs_checkpoints_are_committed_and_resharded(feedbench, location):
+    # Each item is a request of its own, so the model has few.
+    command = f"{checkpointing(2, 1)} model.num_layers=1 --layout pytorch --keep 1"
+    flags = [
+        "--num-processes",
+        "2",
+        "--num-processes-read",
+        "1",
+        *location.data_flags(),
+    ]
+    metrics = feedbench.record(command, *flags)["metrics"]
+    stored = under("llama3-8b/global_epoch1_step", location.objects())
+    names = sorted(name.rsplit("/", 1)[1] for name in stored)
+    assert names == [".metadata", "__0_0.distcp", "__1_0.distcp"]
+    assert metrics["write_bytes"] / 2 == metrics["read_bytes"] == total_bytes(stored)
+
+
 @pytest.mark.parametrize(("scale", "transfer"), [(3e-3, "32m"), (1e-3, "1m")])
 def test_large_checkpoints_work_whatever_the_transfer_size(
     feedbench, s3, scale, transfer

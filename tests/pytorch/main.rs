@@ -1,5 +1,8 @@
 //! `--loader pytorch` with the real PyTorch. `scripts/test pytorch` installs it.
 
+mod checkpoints;
+mod trace;
+
 use feedbench_testkit::{Feedbench, run_tool};
 use rustix::process::{Pid, Signal, kill_process};
 use std::fs;

@@ -225,6 +225,10 @@ pub fn export(collection: &Collection, organization: &str) -> Tree {
             _ if record.is_imported() => Err("it is in the reference's form already"),
             _ if record.status != Status::Completed => Err("it did not complete"),
             ("training", "run") => training(record).ok_or("it lacks whole epochs"),
+            // Only a layout other than the reference's is named in a plan.
+            ("checkpointing", "run") if record.plan["layout"]["format"].is_string() => {
+                Err("it has PyTorch's layout, and the reference writes only DeepSpeed's")
+            }
             ("checkpointing", "run") => checkpointing(record).ok_or("it lacks figures"),
             _ => Err("summary.json has keys for training and checkpointing runs only"),
         };

@@ -2,7 +2,7 @@
 
 use super::goodput::Goodput;
 use super::metric::{self, Metric, Table, Unit};
-use super::plan::Selection;
+use super::plan::{Format, Layout, Selection};
 use feedbench_core::record::Record;
 use feedbench_core::stats;
 use feedbench_core::units::show_seconds;
@@ -25,6 +25,10 @@ const SELECTORS: [Selector; 4] = [
 /// `None` for a checkpoint of full size.
 pub fn scale_of(record: &Record) -> Option<f64> {
     record.plan["layout"]["scale"].as_f64().filter(|&scale| scale > 0.0 && scale < 1.0)
+}
+
+pub fn format_of(record: &Record) -> Format {
+    record.plan["layout"]["format"].as_str().and_then(|it| it.parse().ok()).unwrap_or_default()
 }
 
 /// The times that these repeats of a scaled checkpoint would take at the same rates, as a phrase.
@@ -66,6 +70,11 @@ impl Description for Records {
         row.scale = scale;
         row.text("Checkpoint Mode", Some(if ranks < all { "subset" } else { "default" }));
         row.number("DP Instances", groups);
+        let format = format_of(row.record);
+        if !format.is_default() {
+            row.text("Checkpoint Layout", Some(format.name()));
+            row.number("Reading Ranks", row.record.plan["reading_ranks"].as_f64().or(ranks));
+        }
         for (word, of) in [("Write", metric::WRITES), ("Read", metric::READS)] {
             row.extensive(&format!("{word} B/W (GiB/s)"), of.bytes_per_second, PER_GIB);
             row.metric(&format!("{word} Duration (secs)"), of.seconds, 1.0);
@@ -86,7 +95,7 @@ impl Description for Records {
             Ranked::headline("Write rate", metric::WRITE_BYTES_PER_SECOND),
             Ranked::headline("Read rate", metric::READ_BYTES_PER_SECOND),
         ];
-        let mut ranking = Ranking::new(rates, &["layout", "accelerator"]);
+        let mut ranking = Ranking::new(rates, &["layout", "reading_ranks", "accelerator"]);
         // The reference may tell only rank 0's figures.
         if entries.iter().any(|entry| entry.record.is_imported()) {
             ranking.metrics.retain(|ranked| spread(entries, ranked.metric).is_some());
@@ -121,6 +130,8 @@ impl Description for Records {
         let has_ranks = asked.is_some_and(|asked| asked.setting("num_processes").is_some());
         let processes = record.plan["layout"]["ranks"].as_u64().filter(|_| has_ranks);
         let whole = Selection { processes, ..Selection::of(model) }.resolve().ok()?.layout;
+        let whole = Layout { format: format_of(record), ..whole };
+        whole.check().ok()?;
         let bytes = record.metrics.get(metric::CHECKPOINT_BYTES)?;
         (bytes < 0.99 * whole.size().1 as f64)
             .then(|| format!("it is only {} of {model}'s checkpoint", Unit::Bytes.show(bytes)))

@@ -21,6 +21,8 @@ pub struct Figures {
     /// For each checkpoint: until the slowest rank ended, and until rank 0 did.
     seconds: Vec<f64>,
     rank0_seconds: Vec<f64>,
+    /// For each checkpoint that has a commit: from the end of the slowest rank until that was done.
+    pub commit_seconds: Vec<f64>,
     /// For each rank, summed over the checkpoints.
     ranks: Vec<RankTime>,
     /// Of unfinished passes too.
@@ -33,9 +35,26 @@ fn seconds_of(times: &[RankTime], part: fn(&RankTime) -> Nanos) -> Vec<f64> {
 
 impl Figures {
     pub fn new(direction: &'static OfDirection, rank_bytes: Vec<u64>) -> Self {
-        let checkpoint_bytes = rank_bytes.iter().sum();
-        let (seconds, rank0_seconds, ranks, effort) = Default::default();
-        Self { direction, checkpoint_bytes, rank_bytes, seconds, rank0_seconds, ranks, effort }
+        Self {
+            direction,
+            checkpoint_bytes: rank_bytes.iter().sum(),
+            rank_bytes,
+            seconds: Vec::new(),
+            rank0_seconds: Vec::new(),
+            commit_seconds: Vec::new(),
+            ranks: Vec::new(),
+            effort: Effort::default(),
+        }
+    }
+
+    /// Rates count each byte of the checkpoint once, however many ranks read it.
+    pub fn of_checkpoint(self, checkpoint_bytes: u64) -> Self {
+        Self { checkpoint_bytes, ..self }
+    }
+
+    /// The bytes that all ranks together move in one pass.
+    pub fn moved_bytes(&self) -> u64 {
+        self.rank_bytes.iter().sum()
     }
 
     /// Adds a whole pass, and describes it.
@@ -44,23 +63,27 @@ impl Figures {
         for (sum, time) in self.ranks.iter_mut().zip(times) {
             *sum = RankTime {
                 total: sum.total + time.total,
+                coordinating: sum.coordinating + time.coordinating,
                 sync: sum.sync + time.sync,
                 stall: sum.stall + time.stall,
             };
         }
-        let totals = seconds_of(times, |time| time.total);
-        let seconds = stats::max(&totals).unwrap_or(0.0);
+        let own = seconds_of(times, RankTime::own);
+        let slowest = stats::max(&own).unwrap_or(0.0);
+        let rank0_seconds = clock::seconds(times[0].total);
+        let seconds = slowest.max(rank0_seconds);
         self.seconds.push(seconds);
-        self.rank0_seconds.push(totals[0]);
+        self.rank0_seconds.push(rank0_seconds);
+        self.commit_seconds.extend((times[0].coordinating > 0).then_some(seconds - slowest));
         let mut metrics = Metrics::default()
             .with(metric::STEP, step)
             .with(metric::BYTES_PER_SECOND, ratio(self.checkpoint_bytes as f64, seconds))
-            .with(metric::RANK0_SECONDS, totals[0])
-            .with(metric::RANK_MIN_SECONDS, stats::min(&totals))
-            .with(metric::RANK_MEDIAN_SECONDS, stats::median(&totals))
+            .with(metric::RANK0_SECONDS, rank0_seconds)
+            .with(metric::RANK_MIN_SECONDS, stats::min(&own))
+            .with(metric::RANK_MEDIAN_SECONDS, stats::median(&own))
             .with(
                 metric::SLOWEST_RANK,
-                totals.iter().position(|&total| total == seconds).map(|rank| rank as u64),
+                own.iter().position(|&time| time == slowest).map(|rank| rank as u64),
             );
         if self.direction.kind == "write" {
             metrics.set(metric::FSYNC_SECONDS, stats::mean(&seconds_of(times, |time| time.sync)));
@@ -82,12 +105,12 @@ impl Figures {
     /// The share of the ranks' time in which they waited for payload.
     pub fn stall_percent(&self) -> Option<f64> {
         let sum = |part| seconds_of(&self.ranks, part).iter().sum::<f64>();
-        ratio(100.0 * sum(|time| time.stall), sum(|time| time.total))
+        ratio(100.0 * sum(|time| time.stall), sum(RankTime::own))
     }
 
     /// For each rank, whether it is one; empty if nothing was measured.
     pub fn stragglers(&self) -> Vec<bool> {
-        let means = self.rank_means(|time| time.total);
+        let means = self.rank_means(RankTime::own);
         let ranks = || means.iter().copied().zip(self.rank_bytes.iter().copied());
         let median_of_peers = |bytes: u64| {
             let alike =
@@ -113,7 +136,7 @@ impl Figures {
                 .collect()
         };
         let spread = |values: &[f64]| stats::stdev(values).filter(|_| values.len() > 1);
-        let ranks = self.rank_means(|time| time.total);
+        let ranks = self.rank_means(RankTime::own);
         let median = stats::median(&ranks);
         let stragglers =
             median.map(|_| self.stragglers().into_iter().filter(|&lags| lags).count() as u64);

@@ -34,6 +34,9 @@ struct ModelFlags {
     /// Ranks to simulate: 8 for a subset, or a multiple of tensor x pipeline [default: the model's]
     #[arg(long, value_name = "N", value_parser = units::parse_count)]
     num_processes: Option<u64>,
+    /// Whose files and calls: deepspeed, as in MLPerf, or pytorch, for its distributed checkpoints [default: deepspeed]
+    #[arg(long, value_name = "NAME")]
+    layout: Option<String>,
     /// Checkpoints to write; 0 only reads those of an earlier run [default: 10]
     #[arg(long, value_name = "N")]
     num_checkpoints_write: Option<String>,
@@ -48,16 +51,19 @@ struct ModelFlags {
 }
 
 impl ModelFlags {
-    fn resolve(self, remarks: &mut Vec<Remark>) -> Result<Workload> {
+    fn resolve(self, readers: Option<String>, remarks: &mut Vec<Remark>) -> Result<Workload> {
         let [defaults, file, mut params] = self
             .overrides
             .in_dlios_terms(feedbench_plan::foreign::dlio::Benchmark::Checkpointing, remarks)?;
-        for (direction, count) in
-            [("write", self.num_checkpoints_write), ("read", self.num_checkpoints_read)]
-        {
-            let key = format!("checkpoint.num_checkpoints_{direction}");
-            let origin = format!("--num-checkpoints-{direction}");
-            params.extend(count.map(|value| Setting { key, value, origin }));
+        for (name, given) in [
+            ("num_checkpoints_write", self.num_checkpoints_write),
+            ("num_checkpoints_read", self.num_checkpoints_read),
+            ("layout", self.layout),
+            ("num_processes_read", readers),
+        ] {
+            let key = format!("checkpoint.{name}");
+            let origin = format!("--{}", name.replace('_', "-"));
+            params.extend(given.map(|value| Setting { key, value, origin }));
         }
         Selection {
             model: self.model,
@@ -85,6 +91,9 @@ pub struct RunFlags {
     /// The storage under test: a folder, a bucket's URI or null://. Repeat for several mounts of one namespace
     #[arg(long, visible_alias = "checkpoint-folder", value_name = "DIR", required = true)]
     data_dir: Vec<PathBuf>,
+    /// Ranks that load, to reshard a checkpoint of --layout pytorch [default: as many as wrote]
+    #[arg(long, value_name = "N")]
+    num_processes_read: Option<String>,
     /// Keep only the latest N checkpoints, to bound the space
     #[arg(long, value_name = "N", value_parser = units::parse_count)]
     keep: Option<u64>,
@@ -126,16 +135,18 @@ impl Flags for Command {
 
     fn resolve(self, remarks: &mut Vec<Remark>) -> Result<Invocation> {
         match self {
-            Self::Datasize(DatasizeFlags { model, printing }) => {
-                Ok(Invocation::new(Plan::Datasize(model.resolve(remarks)?), printing, None))
-            }
+            Self::Datasize(DatasizeFlags { model, printing }) => Ok(Invocation::new(
+                Plan::Datasize(model.resolve(None, remarks)?.into()),
+                printing,
+                None,
+            )),
             Self::Run(flags) if matches!(flags.require, Some(Requirement::Pass)) => {
                 Err(Error::input(
                     "checkpointing has no threshold to pass; give --require open or closed",
                 ))
             }
             Self::Run(flags) => {
-                let workload = flags.model.resolve(remarks)?;
+                let workload = flags.model.resolve(flags.num_processes_read, remarks)?;
                 let storage = flags.engine.with_dirs(flags.data_dir, &flags.results, remarks)?;
                 let run = Run::new(
                     workload,

@@ -1,7 +1,7 @@
 //! The untimed work on a folder of checkpoints: claiming, sealing, checking, evicting, deleting.
 
 use super::placement::Placement;
-use super::plan::{Layout, Run};
+use super::plan::{Format, Layout, Run};
 use super::recipe::FOLDER;
 use super::recipe::{Recipe, Seal, expected_of, seal_name, step_folder};
 use super::rules::Observed;
@@ -42,6 +42,8 @@ pub struct Folder {
     held: Range<u64>,
     written: Vec<u64>,
     read: Vec<u64>,
+    /// The ranks whose files this host may open as it reads. In PyTorch's layout those are all.
+    opened: Vec<u64>,
     /// `None` if another program wrote the checkpoints.
     pub seed: Option<u64>,
     /// The checkpoints that can be read. Reads take them in turn.
@@ -68,10 +70,16 @@ impl Folder {
         recipe.writers = names.zip(placement.ends()).collect();
         recipe.seed = job.try_all_reduce(recipe.seed, |_, _| ())?;
         job.check_scope(site, writes)?;
+        let writer_of = |rank| (rank + plan.workload.recovery_shift) % recipe.layout.ranks;
+        let read: Vec<u64> = placement.sources().map(writer_of).collect();
         let mut folder = Self {
             held: if is_shared { 0..recipe.layout.ranks } else { placement.writers() },
             written: placement.writers().collect(),
-            read: placement.readers().map(|rank| plan.workload.writer_for(rank)).collect(),
+            opened: match recipe.layout.format {
+                Format::Deepspeed => read.clone(),
+                Format::Pytorch => (0..recipe.layout.ranks).collect(),
+            },
+            read,
             access: Access::None,
             volume: site.volume(),
             paths: site.roots().iter().map(|root| root.join(name)).collect(),
@@ -84,7 +92,7 @@ impl Folder {
         let Some(path) = folder.paths.first().cloned() else { return Ok(folder) };
         if !writes {
             // Before a remap, a host sees the files that it wrote.
-            let ranks = if plan.remap_command.is_some() { &folder.written } else { &folder.read };
+            let ranks = if plan.remap_command.is_some() { &folder.written } else { &folder.opened };
             let shards = folder.shards_of(ranks.iter().copied());
             let first = shards[0].clone();
             folder.find_checkpoints(plan, &path, &shards, job)?;
@@ -156,6 +164,11 @@ impl Folder {
             }
             None if owned::read_marker(volume, path)?.is_some() => {
                 return Err(Error::input(format!("{shown} holds no checkpoints; check --model")));
+            }
+            None if self.layout.format == Format::Pytorch && volume.has_folder(path)? => {
+                return Err(Error::input(format!(
+                    "--layout pytorch reads only checkpoints that feedbench wrote, and {shown} holds none"
+                )));
             }
             None if plan.verify && volume.has_folder(path)? => {
                 return Err(Error::input("--verify needs checkpoints that feedbench wrote"));
@@ -265,7 +278,7 @@ impl Folder {
     /// Evicts what this host writes, or what it reads. Returns the bytes that stay in the page
     /// cache, if the kernel tells.
     pub fn evict(&self, step: u64, written: bool, job: &mut Job) -> Result<Option<u64>> {
-        let ranks = if written { &self.written } else { &self.read }.iter().copied();
+        let ranks = if written { &self.written } else { &self.opened }.iter().copied();
         if self.paths.is_empty() || self.volume.is_bucket() {
             return Ok(None);
         }

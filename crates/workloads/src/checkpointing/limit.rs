@@ -1,7 +1,8 @@
 //! What the diagnosis needs to know of checkpointing: its signs and its settings.
 
 use super::figures::Figures;
-use super::plan::Workload;
+use super::pass::RankTime;
+use super::plan::{Format, Workload};
 use feedbench_core::record::{Cause, Code};
 use feedbench_core::units::show_seconds;
 use feedbench_harness::Job;
@@ -15,7 +16,7 @@ const MOST_BUFFERS: u64 = 64;
 
 /// Where many ranks lag, or the last ones end close together, they share a full storage unevenly.
 fn straggler(figures: &Figures) -> Option<Finding> {
-    let times = figures.rank_means(|time| time.total);
+    let times = figures.rank_means(RankTime::own);
     let (late, others): (Vec<_>, Vec<_>) =
         times.iter().zip(0..).zip(figures.stragglers()).partition(|(_, lags)| *lags);
     let slowest = |ranks: &[((&f64, u64), bool)]| {
@@ -51,15 +52,19 @@ pub fn subject<'a>(
     let change = speed_change_among("checkpoints", figures.repeats()).map(Finding::unsteady);
     // Memory that is short cuts the plan's buffers before any reactor starts.
     let of_buffers = job.record.warnings.iter().find(|it| it.code == Code::TransferCut).cloned();
+    let buffers = Knob {
+        arguments: &["-p", "checkpoint.buffers="],
+        value: workload.buffers,
+        most: MOST_BUFFERS,
+    };
+    // Through the page cache PyTorch makes one call at a time, however many buffers it has.
+    let is_serial =
+        workload.layout.format == Format::Pytorch && site.alignment() == 1 && !site.is_bucket();
     Subject {
         client: site.client_sign(&figures.effort).or(stall),
         unless_client: straggler(figures).or(change),
         cut: job.concurrency_cut().or(of_buffers),
-        concurrency: Some(Knob {
-            arguments: &["-p", "checkpoint.buffers="],
-            value: workload.buffers,
-            most: MOST_BUFFERS,
-        }),
+        concurrency: (!is_serial).then_some(buffers),
         request_size: Some(&["-p", "checkpoint.transfer_size="]),
         ..Subject::new(name, &figures.effort, direction)
     }

@@ -1,6 +1,11 @@
 //! The reactor task that reads some ranks' shards: one file after another, several reads at once.
+//!
+//! In PyTorch's layout a rank reads one item after another. Through the page cache it makes one
+//! call at a time, as PyTorch does. Elsewhere nothing reads ahead, so an item's transfers overlap.
 
+use super::calls::{self, Calls};
 use super::pass::{File, Pass, Progress, RankTime, Ranks};
+use super::plan::Part;
 use feedbench_core::units::show_count;
 use feedbench_core::{Error, Result};
 use feedbench_io::reactor::{Io, Next, Task};
@@ -10,12 +15,15 @@ use std::sync::Arc;
 
 pub struct Loader {
     progress: Progress,
+    /// For each rank, the reads that are left in its file, if it reads items.
+    calls: Vec<Option<Calls>>,
     to_check: Slices<StreamId>,
 }
 
 impl Ranks for Loader {
     fn new(pass: Arc<Pass>, reactor: usize, ranks: Vec<Vec<File>>) -> Self {
-        Self { progress: Progress::new(pass, reactor, ranks), to_check: Slices::default() }
+        let calls = ranks.iter().map(|_| None).collect();
+        Self { progress: Progress::new(pass, reactor, ranks), calls, to_check: Slices::default() }
     }
 
     fn times(&self) -> impl Iterator<Item = RankTime> {
@@ -25,14 +33,33 @@ impl Ranks for Loader {
 
 impl Loader {
     fn open_file(&mut self, io: &mut Io, rank: usize) {
-        let depth = self.progress.buffers_each(io);
+        let is_serial = self.progress.pass.has_pytorchs_calls();
+        let depth = if is_serial { 1 } else { self.progress.buffers_each(io) };
         let id = self.progress.start_file(rank, Access::OpenReadClose, depth);
+        let Progress { pass, ranks, streams, .. } = &mut self.progress;
+        let current = ranks[rank].current;
+        let file = &mut ranks[rank].files[current];
+        self.calls[rank] = None;
+        if let Part::Items(items) = &mut file.part {
+            let items = std::mem::take(items);
+            streams[id].spec.range = 0..0;
+            self.calls[rank] = Some(match pass.frames_items() {
+                true => calls::framed_reads(items, file.bytes),
+                false => calls::whole_reads(items, file.bytes, pass.alignment),
+            });
+        }
         self.read_on(io, id);
     }
 
     /// Keeps the file's reads in flight, and closes it after the last.
     fn read_on(&mut self, io: &mut Io, id: StreamId) {
         while self.progress.streams[id].can_submit() {
+            let stream = &mut self.progress.streams[id];
+            if stream.spec.range.is_empty()
+                && let Some(call) = self.calls[stream.state].as_mut().and_then(Iterator::next)
+            {
+                stream.spec.range = call;
+            }
             self.progress.streams.read(io, id);
         }
     }

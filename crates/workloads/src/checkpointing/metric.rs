@@ -31,6 +31,8 @@ feedbench_core::metrics! {
         READ_RANK_MAX_SECONDS = "read_rank_max_seconds", Seconds, Lower, "The mean read time of the slowest rank.";
         READ_STRAGGLERS = "read_stragglers", Number, Lower, "The number of ranks whose reads took 20% longer than the median of ranks of their size.";
         FSYNC_SECONDS = "fsync_seconds", Seconds, Lower, "The time that the average rank spends in fsync for one checkpoint.";
+        COMMIT_SECONDS = "commit_seconds", Seconds, Lower, "With `--layout pytorch`, the part of a write from the end of the slowest rank until `.metadata` was renamed.";
+        LOADED_BYTES = "loaded_bytes", Bytes, Neither, "With `--layout pytorch`, the size of the items and the `.metadata` that all ranks together load from one checkpoint.";
         PAYLOAD_STALL_PERCENT = "payload_stall_percent", Percent, Lower, "The share of the ranks' time in which no write was in flight for lack of payload.";
         CACHED_BEFORE_READ_BYTES = "cached_before_read_bytes", Bytes, Lower, "The most that stayed in the page cache after an eviction; it is null with direct I/O.";
         REMAP_SECONDS = "remap_seconds", Seconds, Lower, "The time that `--remap-command` took on the slowest host.";

@@ -1,5 +1,6 @@
 //! The checkpointing benchmark: ranks that stream their shards out, and later back in.
 
+mod calls;
 mod description;
 mod figures;
 mod flags;
@@ -30,7 +31,7 @@ pub const WORKLOAD: Workload =
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Plan {
-    Datasize(plan::Workload),
+    Datasize(Box<plan::Workload>),
     Run(Box<plan::Run>),
 }
 

@@ -1,6 +1,6 @@
 //! What writing and reading one checkpoint have in common: the ranks' files, and their clock.
 
-use super::plan::Shard;
+use super::plan::{Format, Layout, Part, Shard};
 use super::recipe::payload_of;
 use feedbench_core::clock::Nanos;
 use feedbench_core::payload::Payload;
@@ -11,6 +11,7 @@ use std::sync::Arc;
 /// One write or read of one checkpoint, as all reactors see it.
 pub struct Pass {
     pub step: u64,
+    pub layout: Layout,
     /// Of the checkpoint, under the data directory; ends in a slash.
     pub folder: String,
     /// What stands before that in a message.
@@ -18,6 +19,8 @@ pub struct Pass {
     /// `None` if the contents are unknown.
     pub seed: Option<u64>,
     pub transfer_bytes: u64,
+    /// What direct I/O needs of offsets. It is 1 otherwise.
+    pub alignment: u64,
     pub buffers_per_rank: usize,
     /// A file's writes go side by side, as the parts of an upload do.
     pub overlap_writes: bool,
@@ -31,13 +34,26 @@ pub struct File {
     pub name: String,
     pub bytes: u64,
     pub payload: Option<Payload>,
+    pub part: Part,
 }
 
 impl Pass {
+    /// Returns true if the calls can be PyTorch's own, which only buffered files allow.
+    pub fn has_pytorchs_calls(&self) -> bool {
+        self.layout.format == Format::Pytorch && self.alignment == 1 && !self.overlap_writes
+    }
+
+    /// Returns true if the small calls around each tensor are made too. They do not shrink with
+    /// the scale, and would be most of what a scaled run measures.
+    pub fn frames_items(&self) -> bool {
+        self.has_pytorchs_calls() && self.layout.scale == 1.0
+    }
+
     pub fn files(&self, shards: Vec<Shard>) -> Vec<File> {
         let file = |shard: Shard| {
             let payload = self.seed.map(|seed| payload_of(seed, self.step, &shard));
-            File { name: format!("{}{}", self.folder, shard.name), bytes: shard.bytes, payload }
+            let name = format!("{}{}", self.folder, shard.name);
+            File { name, bytes: shard.bytes, payload, part: shard.part }
         };
         shards.into_iter().map(file).collect()
     }
@@ -68,7 +84,8 @@ pub struct Progress {
     pub started: Option<Nanos>,
     pub unfinished: usize,
     reactor: usize,
-    arrived: bool,
+    /// The number of rounds of the rendezvous at which this reactor has arrived.
+    arrivals: u64,
 }
 
 impl Progress {
@@ -77,7 +94,7 @@ impl Progress {
         let ranks: Vec<Rank> = ranks.into_iter().map(rank).collect();
         let streams = Streams::new(&pass.prefix);
         let unfinished = ranks.len();
-        Self { pass, ranks, streams, started: None, unfinished, reactor, arrived: false }
+        Self { pass, ranks, streams, started: None, unfinished, reactor, arrivals: 0 }
     }
 
     /// A reactor's ranks share its buffers evenly.
@@ -87,11 +104,17 @@ impl Progress {
 
     /// Arrives at the barrier, and returns true once all reactors are there.
     pub fn cross_barrier(&mut self, io: &Io) -> bool {
-        if !std::mem::replace(&mut self.arrived, true) {
+        self.started = self.meet(io, 0);
+        self.started.is_some()
+    }
+
+    /// Arrives at a round of the rendezvous, and returns its time once all reactors are there.
+    pub fn meet(&mut self, io: &Io, round: u64) -> Option<Nanos> {
+        if self.arrivals == round {
+            self.arrivals += 1;
             self.pass.rendezvous.arrive(self.reactor, io.exact_time());
         }
-        self.started = self.pass.rendezvous.result(0);
-        self.started.is_some()
+        self.pass.rendezvous.result(round)
     }
 
     pub fn file_of(&self, id: StreamId) -> &File {
@@ -124,9 +147,18 @@ impl Progress {
 /// How one rank fared in one pass.
 #[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct RankTime {
-    /// From the barrier until its last file was closed.
+    /// From the barrier until its last file was closed, or `.metadata` had its name.
     pub total: Nanos,
+    /// The part of `total` in which the coordinator waited for the others and then committed.
+    pub coordinating: Nanos,
     pub sync: Nanos,
     /// It had nothing in flight because the next payload was not ready.
     pub stall: Nanos,
+}
+
+impl RankTime {
+    /// The time that the rank's own state took, by which ranks are compared.
+    pub fn own(&self) -> Nanos {
+        self.total - self.coordinating
+    }
 }

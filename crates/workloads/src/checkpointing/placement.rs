@@ -15,6 +15,8 @@ const LOOK_INTERVAL: Duration = Duration::from_millis(2);
 pub struct Placement {
     /// The ranks that each host writes as.
     blocks: Vec<Range<u64>>,
+    /// The ranks that load, which the hosts share in the same proportions.
+    reading_blocks: Vec<Range<u64>>,
     host: usize,
     /// A host reads as the ranks of the host this far after it.
     shift: usize,
@@ -22,8 +24,12 @@ pub struct Placement {
 
 impl Placement {
     pub fn new(plan: &Run, job: &Job) -> Self {
+        let writers = plan.workload.layout.ranks;
+        let blocks = job.comm.hosts.split(writers);
+        let edge = |writer: u64| writer * plan.workload.readers() / writers;
         Self {
-            blocks: job.comm.hosts.split(plan.workload.layout.ranks),
+            reading_blocks: blocks.iter().map(|block| edge(block.start)..edge(block.end)).collect(),
+            blocks,
             host: job.comm.rank(),
             shift: usize::from(plan.read_back == ReadBack::OtherHost),
         }
@@ -38,7 +44,23 @@ impl Placement {
     }
 
     pub fn readers(&self) -> Range<u64> {
+        self.reading_blocks[self.source_host()].clone()
+    }
+
+    /// The ranks that saved the state which this host loads.
+    pub fn sources(&self) -> Range<u64> {
         self.blocks[self.source_host()].clone()
+    }
+
+    /// Fails if resharding leaves a host with nothing to read.
+    pub fn check_readers(&self) -> Result<()> {
+        if self.reading_blocks == self.blocks || !self.reading_blocks.iter().any(Range::is_empty) {
+            return Ok(());
+        }
+        Err(Error::input(format!(
+            "--num-processes-read leaves one of the {} hosts without a rank; give more, or fewer hosts",
+            self.blocks.len()
+        )))
     }
 
     /// The most ranks that this host plays at once.

@@ -1,6 +1,6 @@
 //! What a folder of checkpoints was written with, and the names in it. Markers store it.
 
-use super::plan::{Layout, MOST_CHECKPOINTS, Run, Shard};
+use super::plan::{Layout, METADATA, METADATA_DRAFT, MOST_CHECKPOINTS, Run, Shard};
 use feedbench_core::payload::Payload;
 use feedbench_core::{Error, Result, seed};
 use feedbench_harness::Job;
@@ -73,8 +73,12 @@ pub const FOLDER: Kind = Kind::of::<Recipe>("checkpoints");
 
 impl Purpose for Recipe {
     fn recogniser(&self, _: &Path, _: &mut Job) -> Result<Recogniser> {
-        let shards: HashMap<String, Shard> =
+        let mut shards: HashMap<String, Shard> =
             self.layout.all_shards().map(|shard| (shard.name.clone(), shard)).collect();
+        // A kill before the rename leaves the same bytes under the other name.
+        if let Some(metadata) = shards.get(METADATA).cloned() {
+            shards.insert(METADATA_DRAFT.into(), metadata);
+        }
         let steps: HashMap<String, u64> =
             (1..=self.writes).map(|step| (step_folder(step), step)).collect();
         let seals: HashSet<String> = self.seals().into_iter().collect();

@@ -225,6 +225,7 @@ mod tests {
                 &["fixed_parameters"],
             ),
             (param("checkpoint.mode=subset"), None, Division::Custom, &["all_ranks"]),
+            (param("checkpoint.layout=pytorch"), None, Division::Custom, &["fixed_parameters"]),
             (Selection { scale: Some(0.5), ..model() }, None, Division::Custom, &["full_size"]),
             (model(), Some(2), Division::Custom, &["all_checkpoints_kept"]),
             (

@@ -6,7 +6,7 @@ use super::goodput::Goodput;
 use super::loader::Loader;
 use super::pass::{Pass, RankTime, Ranks};
 use super::placement::Placement;
-use super::plan::{ReadBack, Run, Workload};
+use super::plan::{Format, Loads, ReadBack, Run, Shard, Workload};
 use super::recipe::step_folder;
 use super::rules::{self, Observed};
 use super::saver::Saver;
@@ -187,6 +187,8 @@ struct Runner<'a> {
     site: &'a Site,
     folder: Folder,
     placement: Placement,
+    /// `None` if the run only writes.
+    loads: Option<Loads<'a>>,
     remap_seconds: Option<f64>,
     /// `None` once the passes are over, so that probes have their memory.
     reactors: Option<Reactors>,
@@ -206,22 +208,22 @@ impl<'a> Runner<'a> {
         let workload = &plan.workload;
         check_alignment(workload, site)?;
         let placement = Placement::new(plan, job);
+        placement.check_readers()?;
         site.check_budget(&demand(workload, placement.most(), site.alignment()))?;
         let folder = Folder::open(plan, name, &placement, site, job)?;
         // Trying the folder may have shown that it needs more.
         check_alignment(workload, site)?;
         let demand = demand(workload, placement.most(), site.alignment());
         let (files, checkpoint_bytes) = workload.layout.size();
-        let ranks = 0..workload.layout.ranks;
-        let bytes_of = |rank| workload.layout.rank_bytes(rank);
+        let written = (0..workload.layout.ranks).map(|rank| workload.layout.rank_bytes(rank));
+        let loads = (workload.reads > 0).then(|| Loads::new(workload));
+        let loaded = (0..workload.readers()).filter_map(|rank| Some(loads.as_ref()?.bytes(rank)));
         Ok(Self {
             reactors: Some(site.reactors(&demand, job)?),
             transfer_bytes: demand.buffer_bytes as u64,
-            writes: Figures::new(&metric::WRITES, ranks.clone().map(bytes_of).collect()),
-            reads: Figures::new(
-                &metric::READS,
-                ranks.map(|rank| bytes_of(workload.writer_for(rank))).collect(),
-            ),
+            writes: Figures::new(&metric::WRITES, written.collect()),
+            reads: Figures::new(&metric::READS, loaded.collect()).of_checkpoint(checkpoint_bytes),
+            loads,
             most_cached_bytes: None,
             plan,
             name,
@@ -238,12 +240,13 @@ impl<'a> Runner<'a> {
         self.plan.storage.io_mode == IoMode::Buffered
     }
 
-    /// Waits out the pause, and then has this host's `ranks` go through their files. `writer_of`
-    /// tells whose those are. On rank 0, returns the times of all hosts' ranks.
+    /// Waits out the pause, and then has this host's `ranks` go through their files, of which all
+    /// hosts together move `bytes`. On rank 0, returns the times of all hosts' ranks.
     fn pass<T: Ranks>(
         &mut self,
         (stage, step): (String, u64),
-        (ranks, writer_of): (Range<u64>, impl Fn(u64) -> u64),
+        (ranks, bytes): (Range<u64>, u64),
+        shards_of: impl Fn(&Self, u64) -> Vec<Shard>,
         measurement: &mut Measurement,
         job: &mut Job,
     ) -> (Effort, Result<Vec<RankTime>>) {
@@ -253,29 +256,33 @@ impl<'a> Runner<'a> {
             return (Effort::default(), Err(error));
         }
         let meeting = job.step_barrier(reactors, 0, true);
+        let shares = reactors.share_out(ranks.clone()).enumerate();
         let pass = Arc::new(Pass {
             step,
+            layout: self.plan.workload.layout.clone(),
             folder: format!("{}/{}/", self.name, step_folder(step)),
             prefix: self.site.prefix(),
             seed: self.folder.seed,
             transfer_bytes: self.transfer_bytes,
+            alignment: self.site.alignment() as u64,
             buffers_per_rank: self.plan.workload.buffers as usize,
             overlap_writes: self.site.is_bucket(),
             verify: self.plan.verify,
             rendezvous: meeting.rendezvous.clone(),
         });
-        let files_of = |rank| pass.files(self.plan.workload.layout.shards(writer_of(rank)));
-        let shares = reactors.share_out(ranks.clone()).enumerate();
+        let files_of = |rank| pass.files(shards_of(self, rank));
         let tasks = shares
             .map(|(reactor, ranks)| T::new(pass.clone(), reactor, ranks.map(files_of).collect()))
             .collect();
-        let bytes = self.checkpoint_bytes as f64;
-        let fraction = |done: Totals, _| (done.read_bytes + done.written_bytes) as f64 / bytes;
+        let fraction = |done: Totals, _| {
+            ((done.read_bytes + done.written_bytes) as f64 / bytes as f64).min(1.0)
+        };
+        let reactors = self.reactors.as_mut().expect("the passes are not over");
         let driven = measurement.drive(stage, reactors, tasks, fraction, job);
         let all = driven.result.and_then(|()| {
             let own: Vec<(u64, RankTime)> =
                 ranks.zip(driven.tasks.iter().flat_map(T::times)).collect();
-            let slowest = own.iter().map(|(_, time)| time.total).max();
+            let slowest = own.iter().map(|(_, time)| time.own()).max();
             job.add_delay(metric::BUSY_SECONDS, slowest.unwrap_or(0));
             let mut all = job.reduce(own, |all, more| all.extend(more));
             all.sort_by_key(|(rank, _)| *rank);
@@ -305,8 +312,9 @@ impl<'a> Runner<'a> {
     fn write(&mut self, step: u64, measurement: &mut Measurement, job: &mut Job) -> Result<()> {
         self.folder.prepare(step, self.plan.kept(), job)?;
         let stage = format!("write {step} of {}", self.plan.workload.writes);
-        let ranks = (self.placement.writers(), |rank| rank);
-        let (effort, times) = self.pass::<Saver>((stage, step), ranks, measurement, job);
+        let ranks = (self.placement.writers(), self.checkpoint_bytes);
+        let shards_of = |runner: &Self, rank| runner.plan.workload.layout.shards(rank);
+        let (effort, times) = self.pass::<Saver>((stage, step), ranks, shards_of, measurement, job);
         self.writes.effort.add(&effort);
         let phase = self.writes.add(step, &times?);
         self.report(phase, job);
@@ -322,7 +330,6 @@ impl<'a> Runner<'a> {
 
     /// Returns whether the reads came from the storage, if that is known.
     fn read_all(&mut self, job: &mut Job) -> Result<Option<bool>> {
-        let workload = &self.plan.workload;
         let reads = self.plan.workload.reads;
         if reads == 0 {
             return Ok(None);
@@ -348,8 +355,12 @@ impl<'a> Runner<'a> {
                 let step = self.folder.step_for_read(read);
                 cached.push(self.evict(step, false, job)?);
                 let stage = format!("read {} of {reads}", read + 1);
-                let ranks = (self.placement.readers(), |rank| workload.writer_for(rank));
-                let (effort, times) = self.pass::<Loader>((stage, step), ranks, measurement, job);
+                let ranks = (self.placement.readers(), self.reads.moved_bytes());
+                let shards_of = |runner: &Self, rank| {
+                    runner.loads.as_ref().expect("the run reads").shards(rank)
+                };
+                let (effort, times) =
+                    self.pass::<Loader>((stage, step), ranks, shards_of, measurement, job);
                 self.reads.effort.add(&effort);
                 let phase = self.reads.add(step, &times?);
                 self.report(phase, job);
@@ -386,6 +397,11 @@ impl<'a> Runner<'a> {
             .with(metric::FSYNC_SECONDS, stats::mean(&syncs))
             .with(metric::PAYLOAD_STALL_PERCENT, self.writes.stall_percent())
             .with(metric::CACHED_BEFORE_READ_BYTES, self.most_cached_bytes);
+        if self.plan.workload.layout.format == Format::Pytorch {
+            metrics.set(metric::COMMIT_SECONDS, stats::mean(&self.writes.commit_seconds));
+            metrics
+                .set(metric::LOADED_BYTES, self.loads.as_ref().map(|_| self.reads.moved_bytes()));
+        }
         self.remap_seconds
             .into_iter()
             .for_each(|seconds| metrics.set(metric::REMAP_SECONDS, seconds));
@@ -399,7 +415,7 @@ impl<'a> Runner<'a> {
 
         let workload = &self.plan.workload;
         let [writes, reads] =
-            [&self.writes, &self.reads].map(|figures| figures.rank_means(|time| time.total));
+            [&self.writes, &self.reads].map(|figures| figures.rank_means(RankTime::own));
         let [slow_writers, slow_readers] = [&self.writes, &self.reads].map(Figures::stragglers);
         // An earlier invocation may have had other hosts, or these in another order.
         let hosts = job.record.hosts.iter().zip(0..);
@@ -415,23 +431,26 @@ impl<'a> Runner<'a> {
         let describe = |rank: u64| {
             let flag = |flags: &[bool]| flags.get(rank as usize).copied().map(u64::from);
             let of_rank = |values: &[f64]| values.get(rank as usize).copied();
+            // When more ranks load than saved, the last ones have no files.
+            let writer = Some(rank).filter(|&rank| rank < workload.layout.ranks);
+            let reader = writer.map(|rank| workload.reader_of(rank));
+            let source = (!workload.is_resharded()).then(|| workload.writer_for(rank));
             Metrics::default()
-                .with(metric::BYTES, workload.layout.rank_bytes(rank))
+                .with(metric::BYTES, writer.map(|rank| workload.layout.rank_bytes(rank)))
                 .with(metric::WRITE_SECONDS, of_rank(&writes))
                 .with(metric::FSYNC_SECONDS, of_rank(&syncs))
                 .with(metric::READ_SECONDS, of_rank(&reads))
                 .with(metric::WRITE_STRAGGLER, flag(&slow_writers))
                 .with(metric::READ_STRAGGLER, flag(&slow_readers))
-                .with(metric::READS_FROM_RANK, workload.writer_for(rank))
-                .with(metric::HOST, writer_of(rank))
-                .with(
-                    metric::READ_BY_HOST,
-                    self.placement.host_reading_as(workload.reader_of(rank)),
-                )
+                .with(metric::READS_FROM_RANK, source)
+                .with(metric::HOST, writer.and_then(writer_of))
+                .with(metric::READ_BY_HOST, reader.map(|rank| self.placement.host_reading_as(rank)))
         };
-        job.record.ranks = (0..workload.layout.ranks).map(describe).collect();
+        job.record.ranks =
+            (0..workload.layout.ranks.max(workload.readers())).map(describe).collect();
         let is_own = |rank: &&Metrics| rank.get(metric::HOST) == rank.get(metric::READ_BY_HOST);
-        let own = job.record.ranks.iter().filter(is_own).count() as u64;
+        let writers = job.record.ranks.iter().take(workload.layout.ranks as usize);
+        let own = writers.filter(is_own).count() as u64;
         if own > 0 && self.plan.read_back == ReadBack::OtherHost && job.comm.rank() == 0 {
             let message = format!(
                 "The files of {} were read on the host that wrote them, whose cache may have \

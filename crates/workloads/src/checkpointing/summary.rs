@@ -1,8 +1,10 @@
 //! The checkpointing commands' summaries.
 
+use super::description::format_of;
 use super::goodput::Goodput;
 use super::metric::OfDirection;
 use super::metric::{self, Metric};
+use super::plan::Format;
 use feedbench_core::record::{Code, Metrics};
 use feedbench_core::units::{show_count, show_plural, show_seconds, show_size};
 use feedbench_report::summary::{Summary, joined};
@@ -38,6 +40,10 @@ fn layout(summary: &Summary, key: &str) -> u64 {
     summary.record.plan["layout"][key].as_u64().unwrap_or(0)
 }
 
+fn is_pytorchs(summary: &Summary) -> bool {
+    format_of(summary.record) == Format::Pytorch
+}
+
 fn subject(summary: &Summary) -> String {
     let all: u64 = ["tensor_parallel", "pipeline_parallel", "data_parallel"]
         .map(|key| layout(summary, key))
@@ -49,7 +55,8 @@ fn subject(summary: &Summary) -> String {
     };
     let scale = summary.record.plan["layout"]["scale"].as_f64().filter(|&scale| scale < 1.0);
     let scale = scale.map_or(String::new(), |scale| format!(", scaled by {scale}"));
-    format!("{} on {ranks}{scale}", summary.plan_text("model"))
+    let format = if is_pytorchs(summary) { " in PyTorch's layout" } else { "" };
+    format!("{} on {ranks}{format}{scale}", summary.plan_text("model"))
 }
 
 fn size(summary: &Summary, bytes: Metric) -> String {
@@ -68,8 +75,9 @@ fn datasize(summary: &mut Summary) {
     let [tensor, pipeline, data, zero] =
         ["tensor_parallel", "pipeline_parallel", "data_parallel", "zero_stage"]
             .map(|key| layout(summary, key));
+    let sharding = if is_pytorchs(summary) { "FSDP2".into() } else { format!("ZeRO-{zero}") };
     summary
-        .row("Layout", format!("tensor {tensor} x pipeline {pipeline} x data {data}, ZeRO-{zero}"));
+        .row("Layout", format!("tensor {tensor} x pipeline {pipeline} x data {data}, {sharding}"));
     let each = summary.shown(metric::RANK_MIN_BYTES).zip(summary.shown(metric::RANK_MAX_BYTES));
     summary.row(
         "Each rank",
@@ -109,6 +117,11 @@ fn run(summary: &mut Summary) {
             format!("{} for the average rank", show_seconds(seconds))
         }),
     );
+    let commit = summary.shown(metric::COMMIT_SECONDS);
+    summary.row(
+        "  commit",
+        commit.map(|time| format!("{time} for .metadata, after the slowest rank")),
+    );
     summary.row(
         "  payload",
         summary.worded(metric::PAYLOAD_STALL_PERCENT, |share| {
@@ -117,6 +130,13 @@ fn run(summary: &mut Summary) {
     );
     summary.row("Remap", summary.shown(metric::REMAP_SECONDS));
     direction(summary, "Read", &metric::READS);
+    let readers = summary.record.plan["reading_ranks"].as_u64();
+    let readers = show_plural(readers.unwrap_or(layout(summary, "ranks")), "rank");
+    let loaded = summary.shown(metric::LOADED_BYTES).filter(|_| summary.unfinished().is_none());
+    summary.row(
+        "  loaded",
+        loaded.map(|bytes| format!("{bytes} by {readers}; the rate counts each byte once")),
+    );
     let reader = match summary.plan_text("read_back") {
         "other-host" if summary.record.has_warning(Code::ReadByWriter) => {
             "in part the host that wrote"
@@ -151,10 +171,10 @@ fn direction(summary: &mut Summary, label: &str, of: &OfDirection) {
     let spread = summary
         .shown(of.stdev_seconds)
         .map_or(String::new(), |stdev| format!(" ± {stdev} over {count}"));
-    let headline = joined([
-        summary.shown(of.bytes_per_second),
-        Some(format!("{mean}{spread}, until the slowest rank ends")),
-    ]);
+    let has_commit = is_pytorchs(summary) && of.kind == metric::WRITES.kind;
+    let end = if has_commit { "it is committed" } else { "the slowest rank ends" };
+    let headline =
+        joined([summary.shown(of.bytes_per_second), Some(format!("{mean}{spread}, until {end}"))]);
     let rank0 = joined([
         summary.shown(of.rank0_bytes_per_second),
         summary
@@ -170,7 +190,7 @@ fn direction(summary: &mut Summary, label: &str, of: &OfDirection) {
         ranks.map(|(word, metric)| summary.shown(metric).map(|time| format!("{word} {time}")));
     let stragglers = stragglers(summary, of);
     summary.row(label, headline);
-    summary.row("  rank 0", rank0);
+    summary.row("  rank 0", rank0.filter(|_| !is_pytorchs(summary)));
     summary.row("  ranks", joined(ranks));
     summary.row("  stragglers", stragglers);
 }

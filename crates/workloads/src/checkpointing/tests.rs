@@ -93,3 +93,40 @@ fn a_fault_names_the_file_and_keeps_the_checkpoints_before_it() {
         assert_figure(&record, "write_seconds", BYTES_8B / 1e9);
     }
 }
+
+#[test]
+fn pytorchs_write_ends_with_the_commit_and_its_coordinator_is_no_straggler() {
+    // The ranks' fsyncs go side by side. That of `.metadata` follows, and then the rename.
+    let store = Simulator { sync_time: SECOND, metadata_time: SECOND / 4, ..Simulator::default() };
+    let record = simulate(&store, "llama3-8b", [2, 0], "checkpoint.layout=pytorch");
+    assert_figure(&record, "write_seconds", 2.25);
+    assert_figure(&record, "commit_seconds", 1.25);
+    assert_figure(&record, "write_rank_max_seconds", 1.0);
+    assert_figure(&record, "write_stragglers", 0.0);
+    let ledger = store.ledger();
+    assert_eq!((ledger.syncs, ledger.objects.len()), (18, 18));
+    assert!(ledger.objects.contains_key("llama3-8b/global_epoch1_step2/.metadata"));
+}
+
+#[test]
+fn loading_on_four_times_the_ranks_takes_four_times_as_long() {
+    let store = Simulator::with_bandwidth(1e9);
+    let params = "checkpoint.layout=pytorch model.num_layers=2 checkpoint.num_processes_read=32";
+    let record = simulate(&store, "llama3-8b", [1, 1], params);
+    // The embedding and the head, and two blocks, in three copies of four bytes.
+    let seconds = (2.0 * 128_256.0 * 4096.0 + 2.0 * 218_112_000.0) * 12.0 / 1e9;
+    for (name, due) in [("write_seconds", seconds), ("read_seconds", 4.0 * seconds)] {
+        let found = record.metrics.named(name).unwrap();
+        assert!((found / due - 1.0).abs() < 0.002, "{name} is {found}, not {due}");
+    }
+    assert_eq!(store.ledger().most_in_flight, 32);
+}
+
+#[test]
+fn a_checkpoint_with_a_failed_file_is_never_committed() {
+    let fault = Fault::Fails(Operation::Sync, Errno::IO);
+    let store = Simulator { faults: vec![("__5_0".into(), fault)], ..Simulator::default() };
+    let record = simulate(&store, "llama3-8b", [1, 0], "checkpoint.layout=pytorch");
+    assert!(record.error.unwrap().contains("__5_0.distcp"));
+    assert!(!store.ledger().objects.keys().any(|name| name.contains(".metadata")));
+}

@@ -1,22 +1,45 @@
 //! Which files each rank writes, and their sizes, from the architecture and the parallel layout.
 //!
 //! Divisions round down from left to right, as the reference's do. Markers store a `Layout`, so
-//! its fields are a format.
+//! its fields are a format. The files of PyTorch's layout are worked out in `items`.
 
+use super::items;
 use feedbench_core::{Error, Result};
 use feedbench_plan::keys::in_range;
+use feedbench_plan::names::named;
 use serde::{Deserialize, Serialize};
+use std::ops::Range;
 
 pub(super) const MOST_RANKS: u64 = 65_536;
 pub(super) const MOST_LAYERS: u64 = 4096;
 /// Of any dimension of the architecture. It keeps all products within 64 bits.
 pub(super) const WIDEST: u64 = 1 << 20;
 const MOST_FILES: u64 = 1_000_000;
+/// It bounds the memory of a load, which keeps the offset of each item.
+const MOST_ITEMS: u64 = 20_000_000;
 /// Master weights, momentum and variance.
 const OPTIMIZER_TENSORS: u64 = 3;
 
+named!("layout",
+/// The library whose files and calls a checkpoint has.
+#[derive(Default)]
+Format {
+    #[default]
+    Deepspeed = "deepspeed",
+    /// That of `torch.distributed.checkpoint`.
+    Pytorch = "pytorch",
+});
+
+impl Format {
+    pub fn is_default(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Layout {
+    #[serde(default, skip_serializing_if = "Format::is_default")]
+    pub format: Format,
     pub layers: u64,
     pub vocabulary: u64,
     pub hidden: u64,
@@ -40,6 +63,19 @@ pub struct Layout {
 pub struct Shard {
     pub name: String,
     pub bytes: u64,
+    pub part: Part,
+}
+
+/// What a rank writes or reads of a file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Part {
+    Whole,
+    /// All of PyTorch's `.metadata`, which is written last and commits the checkpoint.
+    Metadata,
+    /// All items of this rank's file.
+    ItemsOf(u64),
+    /// The items at these offsets, in this order.
+    Items(Vec<Range<u64>>),
 }
 
 impl Layout {
@@ -81,6 +117,11 @@ impl Layout {
         if !(self.scale > 0.0 && self.scale <= 1.0) {
             return Err(Error::input("--scale must be above 0 and at most 1, such as 0.01"));
         }
+        if self.format == Format::Pytorch {
+            let (keys, _) = items::count(self);
+            in_range(keys * self.tensor_parallel * self.data_parallel, 1..=MOST_ITEMS)
+                .map_err(|error| error.within("ranks x tensors in PyTorch's layout"))?;
+        }
         Ok(())
     }
 
@@ -110,7 +151,7 @@ impl Layout {
         weights * self.weight_bytes
     }
 
-    fn layers_of(&self, rank: u64) -> std::ops::Range<u64> {
+    pub(super) fn layers_of(&self, rank: u64) -> Range<u64> {
         let stages = self.pipeline_parallel;
         let stage = rank / self.tensor_parallel % self.pipeline_parallel;
         let first_block =
@@ -119,8 +160,22 @@ impl Layout {
         start..if stage + 1 == stages { self.layers + 3 } else { first_block(stage + 1) }
     }
 
-    /// A rank's files in the order in which it writes them: the model, then the optimizer.
+    /// Nothing shrinks to less than a byte.
+    pub(super) fn scaled(&self, bytes: u64) -> u64 {
+        let scaled = (bytes as f64 * self.scale).round() as u64;
+        u64::max(if self.scale < 1.0 { scaled } else { bytes }, 1)
+    }
+
+    /// A rank's files in the order in which it writes them.
     pub fn shards(&self, rank: u64) -> Vec<Shard> {
+        match self.format {
+            Format::Deepspeed => self.deepspeed_shards(rank),
+            Format::Pytorch => items::shards(self, rank),
+        }
+    }
+
+    /// The model, and then the optimizer.
+    fn deepspeed_shards(&self, rank: u64) -> Vec<Shard> {
         let mp = rank % self.model_parallel();
         let dp = rank / self.model_parallel();
         let whole_model = || self.layers_of(rank).map(|layer| self.layer_bytes(layer)).sum();
@@ -137,10 +192,8 @@ impl Layout {
         };
         let values = self.parameters() / self.all_ranks() + 5 * self.hidden;
         files.push((zero_name("optim"), OPTIMIZER_TENSORS * self.optimizer_bytes * values));
-        let scaled = |bytes: u64| {
-            if self.scale < 1.0 { (bytes as f64 * self.scale).round() as u64 } else { bytes }
-        };
-        files.into_iter().map(|(name, bytes)| Shard { name, bytes: scaled(bytes).max(1) }).collect()
+        let shard = |(name, bytes)| Shard { name, bytes: self.scaled(bytes), part: Part::Whole };
+        files.into_iter().map(shard).collect()
     }
 
     pub fn rank_bytes(&self, rank: u64) -> u64 {

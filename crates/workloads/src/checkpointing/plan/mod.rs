@@ -1,9 +1,13 @@
 //! The checkpointing benchmark's plans.
 
+mod items;
 mod layout;
+mod loads;
 mod workload;
 
-pub use layout::{Layout, Shard};
+pub use items::{ARCHIVE_BYTES, Items, METADATA, METADATA_DRAFT};
+pub use layout::{Format, Layout, Part, Shard};
+pub use loads::Loads;
 pub use workload::{KEYS, MOST_CHECKPOINTS, Selection, USUAL_CHECKPOINTS, Workload};
 
 use super::goodput::Failures;
@@ -104,6 +108,13 @@ impl Run {
         asked: Option<ReadBack>,
         remap_command: Option<String>,
     ) -> Result<Self> {
+        let loads_items = self.workload.layout.format == Format::Pytorch && self.workload.reads > 0;
+        if loads_items && hosts.count() > 1 && hosts.storage_scope == Scope::Local {
+            return Err(Error::input(
+                "in PyTorch's layout each rank loads from the files of other ranks, which another \
+                 host's local storage hides; use shared storage, or --num-checkpoints-read 0",
+            ));
+        }
         let hindrance = if hosts.count() == 1 {
             Some("needs several hosts")
         } else if hosts.storage_scope == Scope::Local && remap_command.is_none() {

@@ -1,7 +1,8 @@
 //! A model's layout and how it is checkpointed, from a preset, a file, `--params` and flags.
 
-use super::Layout;
 use super::layout::{MOST_LAYERS, MOST_RANKS, WIDEST};
+use super::{Format, Layout};
+use feedbench_core::record::Division;
 use feedbench_core::units::{self, GIB, KIB, MIB};
 use feedbench_core::{Error, Result};
 use feedbench_plan::keys::{self, Key, count, key, parse_datatype, size};
@@ -9,6 +10,7 @@ use feedbench_plan::names::choose;
 use feedbench_plan::presets::{self, MODEL_KEY};
 use feedbench_plan::settings::Setting;
 use serde::{Deserialize, Serialize};
+use std::str::FromStr;
 
 const PRESETS: [(&str, &str); 4] = [
     ("llama3-8b", include_str!("../presets/llama3-8b.yaml")),
@@ -33,6 +35,9 @@ pub struct Workload {
     pub buffers: u64,
     /// Rank `r` reads what rank `r + shift` wrote, as a replacement for a failed client would.
     pub recovery_shift: u64,
+    /// The number of ranks that load, if it is not the number that saved.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reading_ranks: Option<u64>,
     #[serde(skip)]
     subset: bool,
 }
@@ -59,6 +64,16 @@ pub const KEYS: &[Key<Workload>] = &[
     key!("checkpoint.transfer_size", Custom, transfer_bytes, size(4 * KIB..=GIB)),
     key!("checkpoint.buffers", Custom, buffers, count(1..=64)),
     key!("checkpoint.recovery_rank_shift", Closed, recovery_shift, count(0..=MOST_RANKS)),
+    key!("checkpoint.layout", Custom, layout.format, Format::from_str),
+    Key {
+        name: "checkpoint.num_processes_read",
+        free_in: Division::Custom,
+        get: |workload| workload.reading_ranks.map_or("the writers".into(), |it| it.to_string()),
+        set: |workload, text| {
+            workload.reading_ranks = Some(count(1..=MOST_RANKS)(text)?);
+            Ok(())
+        },
+    },
 ];
 
 fn parse_mode(text: &str) -> Result<bool> {
@@ -66,9 +81,17 @@ fn parse_mode(text: &str) -> Result<bool> {
 }
 
 impl Workload {
-    /// The rank whose files `reader` reads back.
+    pub fn readers(&self) -> u64 {
+        self.reading_ranks.unwrap_or(self.layout.ranks)
+    }
+
+    pub fn is_resharded(&self) -> bool {
+        self.reading_ranks.is_some()
+    }
+
+    /// The rank whose state `reader` loads.
     pub fn writer_for(&self, reader: u64) -> u64 {
-        (reader + self.recovery_shift) % self.layout.ranks
+        (reader + self.recovery_shift) % self.readers()
     }
 
     pub fn reader_of(&self, writer: u64) -> u64 {
@@ -88,6 +111,31 @@ impl Workload {
         let (name, there, here) =
             flags.into_iter().chain(keys).find(|option| option.1 != option.2)?;
         Some(format!("{name} {there}, not {here}"))
+    }
+
+    /// Loading on another number of ranks changes the number of groups, and nothing else.
+    fn fit_readers(&mut self) -> Result<()> {
+        let layout = &self.layout;
+        self.reading_ranks.take_if(|readers| *readers == layout.ranks);
+        let Some(readers) = self.reading_ranks else { return Ok(()) };
+        let copy = layout.model_parallel();
+        let hindrance = if layout.format != Format::Pytorch {
+            "needs --layout pytorch; DeepSpeed's files are loaded by as many ranks as saved them"
+                .into()
+        } else if self.reads == 0 {
+            "is for the reads, and there are none".into()
+        } else if layout.is_subset() {
+            "needs the files of all ranks, and a subset writes only some".into()
+        } else if self.recovery_shift > 0 {
+            "contradicts checkpoint.recovery_rank_shift".into()
+        } else if !readers.is_multiple_of(copy) {
+            format!("does not fit {}; give a multiple of {copy}, its tensor x pipeline", self.model)
+        } else {
+            let loading =
+                Layout { data_parallel: readers / copy, ranks: readers, ..layout.clone() };
+            return loading.check().map_err(|error| error.within("--num-processes-read"));
+        };
+        Err(Error::input(format!("--num-processes-read {readers} {hindrance}")))
     }
 
     /// Eight processes of a larger layout are a subset; any other count sets the number of groups.
@@ -194,6 +242,9 @@ impl Selection {
             self.processes,
             own().any(|setting| setting.key == "model.parallelism.data"),
         )?;
+        // The processes may have changed the number of groups.
+        workload.layout.check()?;
+        workload.fit_readers()?;
         Ok(workload)
     }
 }

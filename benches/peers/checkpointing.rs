@@ -94,3 +94,21 @@ pub fn null(rig: &Rig) {
     print_figure("seconds", seconds, Target::AtMost(60.0));
     print_figure("memory, MiB", memory, Target::AtMost(512.0));
 }
+
+/// An interval of two minutes is five times as hard as the usual ten.
+pub fn during_training(rig: &Rig) {
+    let run = rig.feedbench.record(
+        "training run -m retinanet --data-dir null:// --num-accelerators 1024 --cpus 2 --duration 130 \
+         --checkpoint llama3-70b --checkpoint-every 2m --checkpoint-mode async \
+         --params dataset.num_files_train=100000000",
+    );
+    assert_eq!(run.metric("write_bytes"), 978_406_572_032.0);
+    let memory = run.json["client"]["peak_rss_bytes"].as_f64().unwrap() / MIB as f64;
+    println!(
+        "null://, RetinaNet, 1,024 accelerators, two cores, an asynchronous 70B checkpoint every 2 min"
+    );
+    print_figure("AU, %", run.metric("au_whole_interval_percent"), Target::AtLeast(99.0));
+    print_figure("AU outside, %", run.metric("au_outside_checkpoint_percent"), Target::None);
+    print_figure("stall, s", run.metric("checkpoint_stall_seconds"), Target::None);
+    print_figure("memory, MiB", memory, Target::AtMost(256.0));
+}

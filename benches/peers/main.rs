@@ -30,6 +30,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("datagen", generating::datagen),
     ("checkpoint", checkpointing::beside_fio),
     ("checkpoint-null", checkpointing::null),
+    ("training-checkpoints", checkpointing::during_training),
     ("kvcache", kvcache::beside_fio),
     ("kvcache-null", kvcache::null),
     ("vectordb", vectordb::beside_diskannpy),

@@ -19,6 +19,7 @@ mod released;
 mod reports;
 mod secrets;
 mod training;
+mod training_checkpoints;
 mod vectordb;
 
 use feedbench_testkit::Feedbench;

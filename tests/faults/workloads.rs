@@ -105,6 +105,22 @@ pub const TRAINING_SEARCH: Workload = Workload {
     ..USUAL
 };
 
+pub const TRAINING_CHECKPOINTS: Workload = Workload {
+    command: "training run -m retinanet --data-dir DIR --checkpoint llama3-8b --checkpoint-mode async \
+              --checkpoint-every 2ms --checkpoint-scale 1e-5 \
+              --params train.epochs=2 train.computation_time=1ms checkpoint.transfer_size=64k",
+    maker: Some(&TRAINING_DATAGEN),
+    reads: Some("img_33_of_48.jpeg"),
+    writes: Some("step1/zero_pp_rank_6_mp_rank_0_optim_states.pt"),
+    syncs: true,
+    check: |scene, run| {
+        assert_eq!(run.metric("read_bytes"), 2.0 * 48.0 * 40_000.0);
+        run.assert_near("write_bytes", 2.0 * 112_425_623_552.0 * 1e-5, 1e-3);
+        assert!(sizes(scene, "", "pt").is_empty());
+    },
+    ..USUAL
+};
+
 pub const CHECKPOINTING: Workload = Workload {
     command: "checkpointing run -m llama3-8b --data-dir DIR --scale 1e-5 --verify \
               --num-checkpoints-write 2 --num-checkpoints-read 1 \

@@ -146,3 +146,22 @@ def test_a_mix_of_training_and_checkpoints(pair):
     for member, moved in zip(record["members"], ["read_bytes", "write_bytes"]):
         assert member["together"]["metrics"][moved] == member["alone"]["metrics"][moved]
         assert_both_took_part(member["together"], moved)
+
+
+@pytest.mark.parametrize("mode,layout", [("sync", "deepspeed"), ("async", "pytorch")])
+def test_checkpoints_during_training(pair, mode, layout):
+    pair.together(DATAGEN)
+    record = pair.together(
+        f"{TRAINING} --checkpoint llama3-8b --checkpoint-scale 1e-5 --checkpoint-mode {mode} "
+        f"--checkpoint-layout {layout} --mtbf 1h "
+        "--params checkpoint.epochs_between_checkpoints=1 train.epochs=3"
+    )
+    metrics = record["metrics"]
+    assert (
+        metrics["checkpoints_written"] == 3
+        and metrics["checkpoint_restore_seconds"] > 0
+    )
+    shares = [host["share"]["write_bytes"] for host in record["hosts"]]
+    assert min(shares) > 0 and sum(shares) == 3 * metrics["checkpoint_bytes"]
+    assert pair.sizes("*.pt") == pair.sizes("*.distcp") == []
+    pair.clean()

@@ -9,6 +9,7 @@ mod kvcache;
 mod metadata;
 mod mix;
 mod throttled;
+mod training_checkpoints;
 mod vectordb;
 
 use feedbench_testkit::Feedbench;

@@ -43,6 +43,7 @@ fn workload(run: &Folder, first_rank: Option<&Value>) -> Result<Workload> {
         let file = run.settings_of(KEYS);
         let processes = run.count("num_accelerators");
         Selection {
+            one_file_bytes: None,
             model: Some(model.into()),
             file,
             params: params.clone(),

@@ -5,6 +5,7 @@ use super::plan::{Format, Layout, Run};
 use super::recipe::FOLDER;
 use super::recipe::{Recipe, Seal, expected_of, seal_name, step_folder};
 use super::rules::Observed;
+use super::run::beside::FOLDER_NAME;
 use feedbench_core::clock::unix_seconds;
 use feedbench_core::{Error, Result};
 use feedbench_harness::Job;
@@ -327,8 +328,9 @@ fn inspect(
         bytes: bytes.saturating_mul(recipe.kept),
         files: (files + OWN_FILES_EACH) * recipe.kept,
     };
+    let flags = if name == FOLDER_NAME { "--checkpoint-scale" } else { "--keep or --scale" };
     let remedy = format!(
-        "take less than these {} of {} with --keep or --scale",
+        "take less than these {} of {} with {flags}",
         feedbench_core::units::show_plural(recipe.kept, "checkpoint"),
         feedbench_core::units::show_size(bytes as f64)
     );

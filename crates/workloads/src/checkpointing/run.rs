@@ -21,6 +21,7 @@ use feedbench_harness::budget::{Budget, Demand};
 use feedbench_harness::diagnosis::{Direction, FileRig, Rig, Subject};
 use feedbench_harness::effort::Effort;
 use feedbench_harness::evidence::{HARMLESS_CACHED_SHARE, Meters, Origin};
+use feedbench_harness::hosts::StepBarrier;
 use feedbench_harness::measure::{Measured, Measurement};
 use feedbench_harness::site::Site;
 use feedbench_host::mounts::Filesystem;
@@ -45,7 +46,7 @@ fn largest_shard(workload: &Workload) -> u64 {
 fn demand(workload: &Workload, ranks: u64, alignment: usize) -> Demand {
     let largest = largest_shard(workload);
     Demand {
-        actors: ranks,
+        actors: ranks.max(1),
         requests_per_actor: workload.buffers,
         least_per_actor: 1,
         buffer_bytes: (workload.transfer_bytes.min(largest) as usize).next_multiple_of(alignment),
@@ -242,6 +243,22 @@ impl<'a> Runner<'a> {
         self.plan.storage.io_mode == IoMode::Buffered
     }
 
+    fn describe_pass(&self, step: u64, meeting: &StepBarrier) -> Arc<Pass> {
+        Arc::new(Pass {
+            step,
+            layout: self.plan.workload.layout.clone(),
+            folder: format!("{}/{}/", self.name, step_folder(step)),
+            prefix: self.site.prefix(),
+            seed: self.folder.seed,
+            transfer_bytes: self.transfer_bytes,
+            alignment: self.site.alignment() as u64,
+            buffers_per_rank: self.plan.workload.buffers as usize,
+            overlap_writes: self.site.is_bucket(),
+            verify: self.plan.verify,
+            rendezvous: meeting.rendezvous.clone(),
+        })
+    }
+
     /// Waits out the pause, and then has this host's `ranks` go through their files, of which all
     /// hosts together move `bytes`. On rank 0, returns the times of all hosts' ranks.
     fn pass<T: Ranks>(
@@ -257,21 +274,9 @@ impl<'a> Runner<'a> {
         if let Err(error) = job.pause(format!("waiting to {stage}"), pause, reactors) {
             return (Effort::default(), Err(error));
         }
-        let meeting = job.step_barrier(reactors, 0, true);
+        let meeting = job.step_barrier(reactors, 0, !ranks.is_empty());
         let shares = reactors.share_out(ranks.clone()).enumerate();
-        let pass = Arc::new(Pass {
-            step,
-            layout: self.plan.workload.layout.clone(),
-            folder: format!("{}/{}/", self.name, step_folder(step)),
-            prefix: self.site.prefix(),
-            seed: self.folder.seed,
-            transfer_bytes: self.transfer_bytes,
-            alignment: self.site.alignment() as u64,
-            buffers_per_rank: self.plan.workload.buffers as usize,
-            overlap_writes: self.site.is_bucket(),
-            verify: self.plan.verify,
-            rendezvous: meeting.rendezvous.clone(),
-        });
+        let pass = self.describe_pass(step, &meeting);
         let files_of = |rank| pass.files(shards_of(self, rank));
         let tasks = shares
             .map(|(reactor, ranks)| T::new(pass.clone(), reactor, ranks.map(files_of).collect()))

@@ -173,7 +173,7 @@ impl Steps {
                 until => return Some(Cue::WaitUntil(until.min(deadline))),
             }
         }
-        stops.is_trial_over().then_some(Cue::End)
+        stops.is_trial_over(now).then_some(Cue::End)
     }
 
     fn arrive(&mut self, time: Nanos) {

@@ -14,6 +14,7 @@ pub(super) const MOST_RANKS: u64 = 65_536;
 pub(super) const MOST_LAYERS: u64 = 4096;
 /// Of any dimension of the architecture. It keeps all products within 64 bits.
 pub(super) const WIDEST: u64 = 1 << 20;
+const MOST_FILE_BYTES: u64 = 1 << 42;
 const MOST_FILES: u64 = 1_000_000;
 /// It bounds the memory of a load, which keeps the offset of each item.
 const MOST_ITEMS: u64 = 20_000_000;
@@ -56,6 +57,9 @@ pub struct Layout {
     pub ranks: u64,
     /// Every file's size is multiplied by this.
     pub scale: f64,
+    /// The size of a model that has no layers, and that one rank saves whole, as DLIO's CNNs are.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub one_file_bytes: Option<u64>,
 }
 
 /// One file of a checkpoint.
@@ -93,6 +97,21 @@ impl Layout {
     }
 
     pub fn check(&self) -> Result<()> {
+        if !(self.scale > 0.0 && self.scale <= 1.0) {
+            return Err(Error::input("--scale must be above 0 and at most 1, such as 0.01"));
+        }
+        if let Some(bytes) = self.one_file_bytes {
+            in_range(bytes, 1..=MOST_FILE_BYTES)
+                .map_err(|error| error.within("model.model_size"))?;
+            let counts =
+                [self.ranks, self.tensor_parallel, self.pipeline_parallel, self.data_parallel];
+            return (counts == [1; 4] && self.format.is_default()).then_some(()).ok_or_else(|| {
+                Error::input(
+                    "a model that has only a model.model_size is one file from one rank; for more \
+                     ranks or another layout give --checkpoint MODEL, or model.num_layers",
+                )
+            });
+        }
         for (what, count, most) in [
             ("model.num_layers", self.layers, MOST_LAYERS),
             ("model.transformer.vocab_size", self.vocabulary, WIDEST),
@@ -114,9 +133,6 @@ impl Layout {
             .map_err(|error| error.within("tensor x pipeline x data ranks"))?;
         in_range(self.tensor_parallel * (self.layers + 3), 1..=MOST_FILES)
             .map_err(|error| error.within("tensor ranks x layers"))?;
-        if !(self.scale > 0.0 && self.scale <= 1.0) {
-            return Err(Error::input("--scale must be above 0 and at most 1, such as 0.01"));
-        }
         if self.format == Format::Pytorch {
             let (keys, _) = items::count(self);
             in_range(keys * self.tensor_parallel * self.data_parallel, 1..=MOST_ITEMS)
@@ -168,6 +184,10 @@ impl Layout {
 
     /// A rank's files in the order in which it writes them.
     pub fn shards(&self, rank: u64) -> Vec<Shard> {
+        if let Some(bytes) = self.one_file_bytes {
+            let name = "model_states-0.pt".into();
+            return vec![Shard { name, bytes: self.scaled(bytes), part: Part::Whole }];
+        }
         match self.format {
             Format::Deepspeed => self.deepspeed_shards(rank),
             Format::Pytorch => items::shards(self, rank),

@@ -201,7 +201,10 @@ impl Selection {
 
     pub fn resolve(&self) -> Result<Workload> {
         let own = || self.file.iter().chain(&self.params);
-        let (model, preset) = presets::find(&PRESETS, self.model.as_deref(), own())?;
+        let (model, preset) = match (&self.model, self.one_file_bytes) {
+            (Some(model), Some(_)) => (model.clone(), Vec::new()),
+            (model, _) => presets::find(&PRESETS, model.as_deref(), own())?,
+        };
         let layout = Layout {
             weight_bytes: 2,
             optimizer_bytes: 4,
@@ -211,6 +214,7 @@ impl Selection {
             zero_stage: 3,
             ranks: 1,
             scale: self.scale.unwrap_or(1.0),
+            one_file_bytes: self.one_file_bytes,
             ..Layout::default()
         };
         let mut workload = Workload {
@@ -232,7 +236,7 @@ impl Selection {
         let unset =
             KEYS.iter().filter(|key| key.name.starts_with("model.") && (key.get)(&workload) == "0");
         let unset: Vec<&str> = unset.map(|key| key.name).collect();
-        if !unset.is_empty() {
+        if !unset.is_empty() && self.one_file_bytes.is_none() {
             let model = &workload.model;
             let unset = unset.join(", ");
             return Err(Error::input(format!(

@@ -5,9 +5,8 @@
 use super::{Runner, WRITES, fit_to_budget};
 use crate::checkpointing::limit;
 use crate::checkpointing::metric;
-use crate::checkpointing::pass::{Pass, RankTime, Ranks};
+use crate::checkpointing::pass::{RankTime, Ranks};
 use crate::checkpointing::plan::Run;
-use crate::checkpointing::recipe::step_folder;
 use crate::checkpointing::saver::Saver;
 use crate::checkpointing::saves::{Findings, Saves, Written};
 use feedbench_core::{Result, clock};
@@ -69,20 +68,11 @@ impl Runner<'_> {
     ) -> Result<bool> {
         self.folder.prepare(step, self.plan.kept(), job)?;
         let ranks = self.placement.writers();
-        let reactors = self.reactors.as_mut().expect("the passes are not over");
+        let reactors = self.reactors.as_ref().expect("the passes are not over");
         let meeting = job.step_barrier(reactors, 0, !ranks.is_empty());
         saves.hold(step, &meeting.rendezvous, reactors.wakers());
-        let pass = Arc::new(Pass {
-            step,
-            folder: format!("{}/{}/", self.name, step_folder(step)),
-            prefix: self.site.prefix(),
-            seed: self.folder.seed,
-            transfer_bytes: self.transfer_bytes,
-            buffers_per_rank: self.plan.workload.buffers as usize,
-            overlap_writes: self.site.is_bucket(),
-            verify: false,
-            rendezvous: meeting.rendezvous.clone(),
-        });
+        let pass = self.describe_pass(step, &meeting);
+        let reactors = self.reactors.as_mut().expect("the passes are not over");
         let files_of = |rank| pass.files(self.plan.workload.layout.shards(rank));
         let waiting = |(reactor, ranks): (usize, std::ops::Range<u64>)| Waiting {
             saver: Saver::new(pass.clone(), reactor, ranks.map(files_of).collect()),

@@ -139,7 +139,7 @@ impl CheckpointFlags {
             set("checkpoint.layout", layout, "--checkpoint-layout");
         }
         Ok(Selection {
-            model: self.checkpoint.clone(),
+            model: Some(self.checkpoint.clone().unwrap_or(trained.into())),
             file: [defaults, file].concat(),
             params,
             processes: self.checkpoint_ranks,

@@ -125,7 +125,7 @@ impl Checkpointer {
     ) -> Result<Metrics> {
         let number = self.saves.count_handed_over();
         job.wait_until("waiting for the checkpoint", || self.saves.written(number).is_some())?;
-        let last = self.costs().pop().map(|cost| Cost { is_whole: true, ..cost });
+        let last = self.costs().pop();
         let costs: Vec<&Cost> = last.iter().collect();
         let own = figures::metrics(&costs, self.plan.bytes(), interval, Some(au_outside));
         job.try_all_reduce(own, |_, _| ())

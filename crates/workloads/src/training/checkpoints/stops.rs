@@ -73,8 +73,9 @@ impl Stops {
         Some(resumed)
     }
 
-    pub fn is_trial_over(&self) -> bool {
+    pub fn is_trial_over(&self, now: Nanos) -> bool {
         let passed = self.last_number.filter(|&number| number < self.next_number);
-        passed.is_some_and(|number| self.checkpointer.saves.written(number).is_some())
+        let written = passed.and_then(|number| self.checkpointer.saves.written(number));
+        written.is_some_and(|written| written.durable <= now)
     }
 }

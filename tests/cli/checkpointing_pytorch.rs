@@ -5,10 +5,10 @@ use feedbench_testkit::Feedbench;
 use std::fs;
 use std::os::unix::fs::FileExt;
 
-/// Four ranks of 6 MB at full size, so that each call of PyTorch's is made.
+/// Four ranks of 5 MB at full size, so that each call of PyTorch's is made.
 const SMALL: &str = "checkpointing run -m llama3-8b --layout pytorch --num-processes 4 --params \
     model.num_layers=1 model.transformer.vocab_size=2000 model.transformer.hidden_size=256 \
-    model.transformer.ffn_hidden_size=700 checkpoint.time_between_checkpoints=0 \
+    model.transformer.ffn_hidden_size=704 checkpoint.time_between_checkpoints=0 \
     checkpoint.transfer_size=64k";
 const FILES: [&str; 5] =
     [".metadata", "__0_0.distcp", "__1_0.distcp", "__2_0.distcp", "__3_0.distcp"];

@@ -18,6 +18,8 @@ const SHAPE: [(&str, u64); 6] = [
 /// The tensor-parallel ranks, the groups that save, and each number of groups that loads.
 const CASES: [(u64, u64, &[u64]); 2] = [(1, 3, &[3, 2, 4]), (2, 2, &[2, 1])];
 const PYTHONS_BUFFER: u64 = 4096;
+/// feedbench ends a tensor's data at the last multiple of this, and writes the rest with the tail.
+const PADDING: u64 = 64;
 
 fn new_folder() -> Feedbench {
     let feedbench = Feedbench::new(env!("CARGO_BIN_EXE_feedbench"), env!("CARGO_TARGET_TMPDIR"));
@@ -118,6 +120,24 @@ fn outline(visits: &[Visit], keep: fn(&Call) -> bool) -> Vec<(&str, Vec<Call>)> 
     outline
 }
 
+fn assert_same_calls(what: &str, ours: &[Visit], theirs: &[Visit], keep: fn(&Call) -> bool) {
+    let [ours, theirs] = [ours, theirs].map(|visits| outline(visits, keep));
+    assert_eq!(ours.len(), theirs.len(), "{what}");
+    for ((file, ours), (their_file, theirs)) in ours.into_iter().zip(theirs) {
+        assert_eq!((file, ours.len()), (their_file, theirs.len()), "{what}");
+        for pair in ours.into_iter().zip(theirs) {
+            let is_same = match pair {
+                (Call::Read(at, len), Call::Read(their_at, their_len))
+                | (Call::Write(at, len), Call::Write(their_at, their_len)) => {
+                    at.abs_diff(their_at) < PADDING && len.abs_diff(their_len) < PADDING
+                }
+                (ours, theirs) => ours == theirs,
+            };
+            assert!(is_same, "{what}, {file}: {pair:?}");
+        }
+    }
+}
+
 fn all_visits(ranks: &[Trace]) -> Vec<Visit> {
     ranks.iter().flat_map(|rank| rank.visits.clone()).collect()
 }
@@ -125,7 +145,7 @@ fn all_visits(ranks: &[Trace]) -> Vec<Visit> {
 fn compare_saves(what: &str, ours: &Trace, ranks: &[Trace]) {
     let theirs = all_visits(ranks);
     assert_totals(what, &ours.visits, &theirs);
-    assert_eq!(outline(&ours.visits, |_| true), outline(&theirs, |_| true), "{what}");
+    assert_same_calls(what, &ours.visits, &theirs, |_| true);
     let our_metadata = assert_commits_last(&ours.visits, &ours.renames);
     let their_metadata = assert_commits_last(&theirs, &ranks[0].renames);
     assert_within(2.0, &format!("{what}, .metadata"), our_metadata, their_metadata);
@@ -137,7 +157,7 @@ fn compare_loads(what: &str, params: &[String], ours: &Trace, ranks: &[Trace]) {
     assert_eq!(ours.visits.len(), theirs.len(), "{what}");
     // Python's buffer serves several small items from one read, so only the others are alike.
     let is_large = |call: &Call| matches!(call, Call::Read(_, bytes) if *bytes > PYTHONS_BUFFER);
-    assert_eq!(outline(&ours.visits, is_large), outline(&theirs, is_large), "{what}");
+    assert_same_calls(what, &ours.visits, &theirs, is_large);
 
     // feedbench's ranks are no processes, so only its plan tells which of them opens which file.
     let params = params.iter().map(|text| feedbench_plan::settings::from_param(text).unwrap());

@@ -33,11 +33,15 @@ fn seconds_of(times: &[RankTime], part: fn(&RankTime) -> Nanos) -> Vec<f64> {
     times.iter().map(|time| clock::seconds(part(time))).collect()
 }
 
+fn total(bytes: &[u64]) -> u64 {
+    bytes.iter().copied().fold(0, u64::saturating_add)
+}
+
 impl Figures {
     pub fn new(direction: &'static OfDirection, rank_bytes: Vec<u64>) -> Self {
         Self {
             direction,
-            checkpoint_bytes: rank_bytes.iter().sum(),
+            checkpoint_bytes: total(&rank_bytes),
             rank_bytes,
             seconds: Vec::new(),
             rank0_seconds: Vec::new(),
@@ -54,7 +58,7 @@ impl Figures {
 
     /// The bytes that all ranks together move in one pass.
     pub fn moved_bytes(&self) -> u64 {
-        self.rank_bytes.iter().sum()
+        total(&self.rank_bytes)
     }
 
     /// Adds a whole pass, and describes it.

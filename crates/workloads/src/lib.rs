@@ -18,6 +18,7 @@ mod testing;
 mod tests;
 pub mod training;
 pub mod vectordb;
+pub mod weights;
 
 use feedbench_core::Result;
 use feedbench_core::record::Record;
@@ -30,6 +31,7 @@ pub static WORKLOADS: &[Workload] = &[
     quick::WORKLOAD,
     training::WORKLOAD,
     checkpointing::WORKLOAD,
+    weights::WORKLOAD,
     kvcache::WORKLOAD,
     vectordb::WORKLOAD,
     metadata::WORKLOAD,

@@ -68,6 +68,7 @@ codes! {
     ShortOverlap = "short_overlap", Some, "a member of a mix did under 3 s of timed work while all the others ran";
     ShortInterval = "short_interval", None, "a checkpoint took longer to write than the training between two";
     CheckpointOutlasted = "checkpoint_outlasted", Some, "no checkpoint was written wholly during the training; a pass is withheld";
+    ExceedsMemory = "exceeds_memory", None, "a model is larger than a host's memory, so that loaders which share it through the page cache may read it again";
     FewRequests = "few_requests", Some, "a KV cache trial completed under 100 requests";
     ReadsSkipped = "reads_skipped", Some, "over 1% of the reads were skipped, which flatters tokens/s";
     StorageFull = "storage_full", Some, "the storage filled up before the KV cache's capacity was reached";

@@ -237,6 +237,11 @@ impl Site {
         Ok(())
     }
 
+    /// Has reads go on to wherever those of the other site do.
+    pub fn take_gpu_of(&mut self, other: &Self) {
+        self.gpu = other.gpu;
+    }
+
     /// Then only the client can be the limit.
     pub fn answers_at_once(&self) -> bool {
         matches!(self.medium, Medium::Dataless("null", _))
@@ -337,11 +342,31 @@ impl Site {
         };
         let (name, backend) =
             self.by_extents.clone().map_or((name, backend), |own| ("extent", Arc::new(own)));
-        let backend = match self.gpu {
-            Some((gpu, copy_back)) => feedbench_gpu::to_gpu(backend, gpu, copy_back)?,
-            None => backend,
-        };
-        self.reactors_on((name, &self.engine_reason), backend, demand, job)
+        self.reactors_on((name, &self.engine_reason), self.with_gpu(backend)?, demand, job)
+    }
+
+    /// Starts a reactor for each actor, on an engine that blocks it. The storage must be mounted.
+    pub fn blocking_reactors(
+        &self,
+        (name, reason): (&str, &str),
+        backend: Arc<dyn Backend>,
+        demand: &Demand,
+        job: &mut Job,
+    ) -> Result<Reactors> {
+        let mut site = self.clone();
+        if let Medium::Mounted(local) = &mut site.medium {
+            local.engine = local::Engine::Blocking;
+        }
+        let (reactors, cut) = site.reactors_on((name, reason), self.with_gpu(backend)?, demand, job)?;
+        job.note_cut(cut);
+        Ok(reactors)
+    }
+
+    fn with_gpu(&self, backend: Arc<dyn Backend>) -> Result<Arc<dyn Backend>> {
+        match self.gpu {
+            Some((gpu, copy_back)) => feedbench_gpu::to_gpu(backend, gpu, copy_back),
+            None => Ok(backend),
+        }
     }
 
     /// Reactors that only keep time, while the program `name` does the reading.

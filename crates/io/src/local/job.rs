@@ -13,6 +13,11 @@ use std::sync::Arc;
 /// Tiny files may live in their inode, and take no blocks without having holes.
 const SMALLEST_SPARSE_FILE: u64 = 16 << 10;
 
+/// Returns true if a file of so many blocks of 512 bytes takes much less space than its size.
+pub(super) fn is_sparse(size: u64, blocks: u64) -> bool {
+    size >= SMALLEST_SPARSE_FILE && blocks < size / 512 * 9 / 10
+}
+
 #[derive(Debug, Default)]
 pub(super) struct File {
     /// An abandoned job outlives its store, so it keeps the folder open itself.
@@ -281,7 +286,7 @@ impl Job {
                 let size = self.status.0.stx_size;
                 let blocks = self.status.0.stx_blocks;
                 self.file.size = size;
-                self.outcome.sparse = size >= SMALLEST_SPARSE_FILE && blocks < size / 512 * 9 / 10;
+                self.outcome.sparse = is_sparse(size, blocks);
                 self.opened()
             }
             (Step::Read | Step::Write, Ok(bytes)) => self.transferred(bytes),

@@ -6,8 +6,10 @@
 mod calls;
 mod job;
 mod listers;
+mod mapping;
 mod threads;
 mod uring;
+pub mod views;
 
 pub use uring::{availability as uring_availability, build_ring};
 

@@ -65,6 +65,7 @@ pub struct Io {
     pulse: Arc<AtomicU64>,
     io_timeout: Nanos,
     chores_due: Nanos,
+    counts_reads: bool,
 }
 
 impl Io {
@@ -84,6 +85,7 @@ impl Io {
             pulse,
             io_timeout: setup.io_timeout,
             chores_due: 0,
+            counts_reads: true,
         }
     }
 
@@ -144,10 +146,17 @@ impl Io {
         &mut self.tally.totals
     }
 
+    /// For tasks that share the page cache, so that the storage moves a byte once however many of
+    /// them read it. The task then adds its share to the totals itself.
+    pub fn leave_read_bytes_to_the_task(&mut self) {
+        self.counts_reads = false;
+    }
+
     pub(super) fn drive(&mut self, task: &mut impl Task, control: &Control) -> Tally {
         let began = self.store.now();
         let cpu_before = usage::thread_cpu_seconds();
         self.now = began;
+        self.counts_reads = true;
         if let Err(error) = self.serve(task, control) {
             control.stop(error);
         }
@@ -239,9 +248,13 @@ impl Io {
         self.now = self.store.now();
         let overslept = if due > turn_ended { self.now.saturating_sub(due) } else { 0 };
         self.tally.lag.record(turn + overslept);
+        let read_before = self.tally.totals.read_bytes;
         for done in &self.unseen[backlog..] {
             self.submitted_at[done.tag as usize] = NEVER;
             self.tally.count(done);
+        }
+        if !self.counts_reads {
+            self.tally.totals.read_bytes = read_before;
         }
         self.in_flight -= self.unseen.len() - backlog;
         if self.now >= self.chores_due {

@@ -5,7 +5,7 @@ use super::metric::{CHECKPOINT, KVCACHE, RETINANET, UNET3D, VECTORDB};
 use crate::training::metric::MAX_ACCELERATORS;
 use crate::vectordb::description::{add_columns, have_one_recall};
 use crate::vectordb::metric::{QUERIES_PER_SECOND, RECALL_PERCENT, VECTORS};
-use crate::{checkpointing, kvcache, training, vectordb};
+use crate::{checkpointing, kvcache, training, vectordb, weights};
 use feedbench_core::record::Record;
 use feedbench_report::charts::{self, Plot};
 use feedbench_report::compare::{Ranked, Ranking, spread};
@@ -30,6 +30,7 @@ impl Description for Records {
             (RETINANET, training::metric::TABLES),
             (UNET3D, training::metric::TABLES),
             (CHECKPOINT, checkpointing::metric::TABLES),
+            (metric::WEIGHTS, weights::metric::TABLES),
             (KVCACHE, kvcache::metric::TABLES),
             (VECTORDB, vectordb::metric::TABLES),
         ]
@@ -40,6 +41,7 @@ impl Description for Records {
             ("B200s fed, RetinaNet", MAX_ACCELERATORS.behind(RETINANET)),
             ("B200s fed, Unet3D", MAX_ACCELERATORS.behind(UNET3D)),
             ("8B checkpoint stall, extrapolated", metric::CHECKPOINT_EXTRAPOLATED_SECONDS),
+            ("70B cold start, extrapolated", metric::WEIGHTS_MMAP_SECONDS),
             ("KV cache tokens/s, extrapolated", metric::KVCACHE_EXTRAPOLATED_TOKENS_PER_SECOND),
             ("Vector queries/s", QUERIES_PER_SECOND.behind(VECTORDB)),
             ("Their recall", RECALL_PERCENT.behind(VECTORDB)),

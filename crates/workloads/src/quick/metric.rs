@@ -8,6 +8,8 @@ feedbench_core::metrics! {
         UNET3D_DATASET_BYTES = "unet3d_dataset_bytes", Bytes, Neither, "The size of the Unet3D dataset that was written.";
         CHECKPOINT_BYTES = "checkpoint_bytes", Bytes, Neither, "The size of the small checkpoint that was written.";
         CHECKPOINT_EXTRAPOLATED_SECONDS = "checkpoint_extrapolated_seconds", Seconds, Lower, "The stall that a whole 8B checkpoint would cause at the rate of the small one.";
+        WEIGHTS_MMAP_SECONDS = "weights_mmap_seconds", Seconds, Lower, "The time that loading Llama 3 70B through mappings would take at the rate of a small model.";
+        WEIGHTS_STREAMER_SECONDS = "weights_streamer_seconds", Seconds, Lower, "The time that loading Llama 3 70B with the streamer would take at the rate of a small model.";
         KVCACHE_SCALE = "kvcache_scale", Number, Neither, "The factor by which the KV cache's objects were shrunk.";
         KVCACHE_EXTRAPOLATED_TOKENS_PER_SECOND = "kvcache_extrapolated_tokens_per_second", PerSecond, Higher, "The tokens per second of the trial with small objects, times their scale.";
     }
@@ -17,5 +19,6 @@ feedbench_core::metrics! {
 pub const RETINANET: &str = "retinanet_";
 pub const UNET3D: &str = "unet3d_";
 pub const CHECKPOINT: &str = "checkpoint_";
+pub const WEIGHTS: &str = "weights_";
 pub const KVCACHE: &str = "kvcache_";
 pub const VECTORDB: &str = "vectordb_";

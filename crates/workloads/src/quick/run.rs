@@ -5,7 +5,7 @@ use super::plan::Quick;
 use crate::training::plan::{Feed, MOST_ACCELERATORS, RequiredFiles, Search, Selection, Workload};
 use crate::training::search::{self, Precision};
 use crate::training::{Catalog, Recipe, datagen};
-use crate::{checkpointing, kvcache, training, vectordb};
+use crate::{checkpointing, kvcache, training, vectordb, weights};
 use feedbench_core::clock::{self, Nanos, SECOND};
 use feedbench_core::record::{Code, Metrics};
 use feedbench_core::units::{GIB, MIB, show_size};
@@ -21,6 +21,8 @@ const WRITING_TIME: Nanos = 10 * SECOND;
 /// More would take seconds to set up for each trial, and to drain after it.
 const MOST_BUFFER_BYTES: u64 = GIB;
 const CHECKPOINT_SECONDS: f64 = 5.0;
+/// For writing the model, and for each of its two loads.
+const WEIGHTS_SECONDS: f64 = 2.0;
 const KVCACHE_SECONDS: f64 = 5.0;
 const INDEXING_SECONDS: f64 = 10.0;
 /// A vector of 1,536 dimensions with its neighbours, in whole blocks.
@@ -41,6 +43,7 @@ pub fn preview(plan: &Quick, job: &mut Job) -> Result<()> {
         metric::ESTIMATED_SECONDS,
         Quick::models()?.len() as f64 * each
             + CHECKPOINT_SECONDS
+            + 3.0 * WEIGHTS_SECONDS
             + KVCACHE_SECONDS
             + INDEXING_SECONDS
             + plan.trial_seconds,
@@ -136,9 +139,20 @@ fn measure(plan: &Quick, site: &mut Site, job: &mut Job) -> Result<()> {
         .unwrap_or(f64::MAX);
     let bytes = Quick::space_budget(free_bytes).min((rate * CHECKPOINT_SECONDS) as u64);
     checkpoint(plan, bytes.max(LEAST_BYTES), site, job)?;
+    load_weights(plan, bytes.min((rate * WEIGHTS_SECONDS) as u64).max(LEAST_BYTES), site, job)?;
     let read_rate = job.record.metrics.get(metric::READ_BYTES_PER_SECOND.behind(metric::UNET3D));
     serve_kvcache(plan, Quick::space_budget(free_bytes), read_rate.unwrap_or(rate), site, job)?;
     search_vectors(plan, bytes, site, job)
+}
+
+fn load_weights(plan: &Quick, bytes: u64, site: &mut Site, job: &mut Job) -> Result<()> {
+    let sample = weights::sample::measure(bytes, plan.seed, site, job)?;
+    let metrics = &mut job.record.metrics;
+    metrics.set(metric::WEIGHTS_MMAP_SECONDS, sample.seconds[0]);
+    metrics.set(metric::WEIGHTS_STREAMER_SECONDS, sample.seconds[1]);
+    metrics.set(metric::FLATTERED.behind(metric::WEIGHTS), u64::from(sample.used_cache));
+    metrics.set(metric::LIMITED_BY_CLIENT.behind(metric::WEIGHTS), u64::from(sample.is_by_client));
+    Ok(())
 }
 
 fn search_vectors(plan: &Quick, bytes: u64, site: &mut Site, job: &mut Job) -> Result<()> {

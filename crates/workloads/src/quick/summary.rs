@@ -35,6 +35,8 @@ fn next_commands(summary: &Summary, folder: &str) -> Option<Vec<String>> {
     commands.push(format!(
         "feedbench checkpointing run --model llama3-8b {place} --keep 2 --diagnose{arguments}"
     ));
+    commands.push(format!("feedbench weights datagen --model llama3-70b {place}"));
+    commands.push(format!("feedbench weights run --model llama3-70b --data-dir {} --diagnose", shell_word(folder)));
     commands.push(format!("feedbench kvcache run {place} --diagnose"));
     commands.push(format!("feedbench vectordb datagen {place}"));
     commands.push(format!("feedbench vectordb run {place} --diagnose"));
@@ -78,6 +80,12 @@ pub fn summarize(summary: &mut Summary) {
         "Checkpoint",
         joined([stall, summary.limited_by(checkpointing::run::WRITES, CHECKPOINT)]),
     );
+    let mapped = summary.worded(metric::WEIGHTS_MMAP_SECONDS, show_seconds);
+    let both = mapped.zip(summary.worded(metric::WEIGHTS_STREAMER_SECONDS, show_seconds));
+    let start = both.map(|(mapped, streamed)| {
+        format!("Llama 3 70B would load in {mapped} with mmap, and in {streamed} with the streamer (extrapolated)")
+    });
+    summary.row("Cold start", joined([start, summary.limited_by("mmap", metric::WEIGHTS)]));
     let tokens = summary.worded(metric::KVCACHE_EXTRAPOLATED_TOKENS_PER_SECOND, |tokens| {
         let rate = summary.shown(metric::READ_BYTES_PER_SECOND.behind(KVCACHE)).unwrap_or_default();
         format!("Llama 3.1 8B would get {} tokens/s at {rate} (extrapolated)", show_number(tokens))

@@ -1,0 +1,150 @@
+//! The flags of `feedbench weights`.
+
+use super::Plan;
+use super::loader::Loader;
+use super::plan::{Datagen, Datasize, Run};
+use clap::{Args, Parser};
+use feedbench_core::{Error, Result, units};
+use feedbench_harness::flags::{DiagnosisFlags, EngineFlags, HostFlags, Printing, Remark, ResultOptions};
+use feedbench_harness::{Flags, Invocation};
+use feedbench_plan::{DEFAULT_SEED, Destination, IoMode};
+use std::path::PathBuf;
+use std::str::FromStr;
+
+/// Loading a model's weights: how long until a server can answer, and with which loader?
+#[derive(Parser)]
+pub enum Command {
+    /// Work out a model's bytes, shards and tensors
+    #[command(after_help = "Example:\n  feedbench weights datasize --model deepseek-v3")]
+    Datasize(DatasizeFlags),
+    /// Write a model as safetensors; the same command resumes it, or mends missing and short files
+    #[command(after_help = "Example:\n  feedbench weights datagen --model llama3-70b --data-dir /mnt/storage")]
+    Datagen(DatagenFlags),
+    /// Load a model with each loader from a cold cache, and name the best
+    #[command(
+        after_help = "Example:\n  feedbench weights run --data-dir /mnt/storage --model llama3-70b --tensor-parallel 8",
+        mut_arg("io_mode", |flag| flag.hide(true))
+    )]
+    Run(RunFlags),
+}
+
+#[derive(Args)]
+struct SizeFlags {
+    /// llama3-8b, llama3-70b, llama3-405b, qwen3-235b-a22b, deepseek-v3 or gpt-oss-120b
+    #[arg(long, short)]
+    model: String,
+    /// Shrink every tensor by this factor, such as 0.01
+    #[arg(long, value_name = "F", value_parser = units::parse_number)]
+    scale: Option<f64>,
+}
+
+#[derive(Args)]
+pub struct DatasizeFlags {
+    #[command(flatten)]
+    size: SizeFlags,
+    #[command(flatten)]
+    printing: Printing,
+}
+
+#[derive(Args)]
+pub struct DatagenFlags {
+    #[command(flatten)]
+    size: SizeFlags,
+    /// The storage under test: a folder, a bucket's URI or null://
+    #[arg(long, value_name = "DIR")]
+    data_dir: PathBuf,
+    /// Decides the tensors' contents
+    #[arg(long, default_value_t = DEFAULT_SEED)]
+    seed: u64,
+    #[command(flatten)]
+    hosts: HostFlags,
+    #[command(flatten)]
+    engine: EngineFlags,
+    #[command(flatten)]
+    printing: Printing,
+    #[command(flatten)]
+    results: ResultOptions,
+}
+
+#[derive(Args)]
+pub struct RunFlags {
+    /// A model's folder or file, a folder or Hugging Face cache that holds it, a bucket's URI, or null://
+    #[arg(long, value_name = "DIR")]
+    data_dir: PathBuf,
+    /// Which of the models there: one that datagen wrote, a folder, a file, or ORG/NAME in a cache
+    #[arg(long, short)]
+    model: Option<String>,
+    /// The scale of a generated model; it is needed only on null://
+    #[arg(long, value_name = "F", value_parser = units::parse_number)]
+    scale: Option<f64>,
+    /// mmap, prefetch, eager, streamer or direct; give several with commas [default: all that apply]
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = Loader::from_str)]
+    loader: Vec<Loader>,
+    /// The ranks on each host, each of which takes its slice of the tensors
+    #[arg(long, value_name = "N", default_value = "1", value_parser = units::parse_count)]
+    tensor_parallel: u64,
+    /// Threads of each rank's streamer, and reads that direct has in flight [default: 16, or 8 on a bucket; and 64]
+    #[arg(long, value_name = "N", value_parser = units::parse_count)]
+    concurrency: Option<u64>,
+    /// Go through the loaders this often
+    #[arg(long, value_name = "N", default_value = "1", value_parser = units::parse_count)]
+    runs: u64,
+    /// host or gpu: the memory that reads end in
+    #[arg(long, value_name = "MEMORY", default_value = "host", value_parser = Destination::from_str)]
+    destination: Destination,
+    #[command(flatten)]
+    hosts: HostFlags,
+    #[command(flatten)]
+    engine: EngineFlags,
+    #[command(flatten)]
+    diagnosis: DiagnosisFlags,
+    #[command(flatten)]
+    printing: Printing,
+    #[command(flatten)]
+    results: ResultOptions,
+}
+
+impl Flags for Command {
+    type Plan = Plan;
+
+    fn resolve(self, remarks: &mut Vec<Remark>) -> Result<Invocation> {
+        match self {
+            Self::Datasize(DatasizeFlags { size, printing }) => {
+                Ok(Invocation::new(Plan::Datasize(Datasize::new(&size.model, size.scale)?), printing, None))
+            }
+            Self::Datagen(flags) => {
+                let storage = flags.engine.with_dirs(vec![flags.data_dir], &flags.results, remarks)?;
+                let plan = Datagen {
+                    size: Datasize::new(&flags.size.model, flags.size.scale)?,
+                    seed: flags.seed,
+                    storage: storage.resolve(IoMode::Direct)?,
+                };
+                let invocation = Invocation::new(Plan::Datagen(plan), flags.printing, Some(flags.results));
+                Ok(invocation.on(flags.hosts.resolve()?))
+            }
+            Self::Run(flags) => {
+                let storage = flags.engine.with_dirs(vec![flags.data_dir], &flags.results, remarks)?;
+                if storage.io_mode.is_some() {
+                    return Err(Error::input(
+                        "each loader has its own way of reading; give --loader in place of --io-mode",
+                    ));
+                }
+                let run = Run {
+                    model: flags.model,
+                    scale: flags.scale,
+ is_gguf: false,
+                    loaders: flags.loader,
+                    tensor_parallel: flags.tensor_parallel,
+                    concurrency: flags.concurrency,
+                    runs: flags.runs,
+                    destination: flags.destination,
+                    storage: storage.resolve(IoMode::Buffered)?,
+                };
+                run.check()?;
+                Ok(Invocation::new(Plan::Run(run), flags.printing, Some(flags.results))
+                    .on(flags.hosts.resolve()?)
+                    .probing(flags.diagnosis.resolve(false)))
+            }
+        }
+    }
+}

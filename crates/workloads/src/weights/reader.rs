@@ -1,0 +1,137 @@
+//! The reactor task that goes through some lanes.
+
+use super::lanes::{self, Lane};
+use super::model::Model;
+use feedbench_core::clock::Nanos;
+use feedbench_core::units::show_count;
+use feedbench_core::{Error, Result};
+use feedbench_io::reactor::{Io, Next, Task};
+use feedbench_io::stream::{Access, Spec, StreamId, Streams};
+use feedbench_io::{Completion, Failure, Tag};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+/// One load, as all reactors of a host see it.
+pub struct Load {
+    pub model: Arc<Model>,
+    /// What stands before a file's name in a message.
+    pub prefix: String,
+    /// The awaited lanes that have not ended.
+    pub unfinished: AtomicUsize,
+    /// No read begins after this long.
+    pub time_limit: Nanos,
+}
+
+#[derive(Default)]
+struct Position {
+    lane: usize,
+    part: usize,
+    read_bytes: u64,
+}
+
+pub struct Reader {
+    load: Arc<Load>,
+    lanes: Vec<Lane>,
+    streams: Streams<Position>,
+    pub began: Option<Nanos>,
+    /// When its last awaited lane had read all.
+    pub ended: Option<Nanos>,
+}
+
+impl Reader {
+    pub fn new(load: Arc<Load>, lanes: Vec<Lane>) -> Self {
+        Self { streams: Streams::new(&load.prefix), load, lanes, began: None, ended: None }
+    }
+
+    fn begin_part(&mut self, lane: usize, nth: usize) {
+        let part = &self.lanes[lane].parts[nth];
+        let spec = Spec {
+            access: Access::OpenReadClose,
+            range: part.range.clone(),
+            size_hint: self.load.model.shards[part.shard].file_bytes,
+            transfer_bytes: part.transfer_bytes,
+            depth: self.lanes[lane].depth as usize,
+        };
+        let name = lanes::name_of(part, &self.load.model);
+        let position = Position { lane, part: nth, read_bytes: 0 };
+        let id = self.streams.start(spec, position, |out| out.extend(name.as_bytes()));
+        self.streams.enqueue(id, false);
+    }
+
+    fn must_stop(&self, io: &Io) -> bool {
+        self.load.unfinished.load(Ordering::Relaxed) == 0
+            || self.began.is_some_and(|began| io.now() - began > self.load.time_limit)
+    }
+
+    fn changed(&self, id: StreamId, size: u64, due: u64) -> Error {
+        let [size, due] = [size, due].map(show_count);
+        let name = self.streams.describe(id);
+        Error::failed(format!("{name} has {size} bytes, and had {due} when the run began; something is changing the model"))
+    }
+}
+
+impl Task for Reader {
+    fn advance(&mut self, io: &mut Io) -> Result<Next> {
+        if self.began.is_none() {
+            self.began = Some(io.now());
+            io.leave_read_bytes_to_the_task();
+            (0..self.lanes.len()).for_each(|lane| self.begin_part(lane, 0));
+        }
+        while io.has_time()
+            && self.streams.has_room(io)
+            && let Some(id) = self.streams.dequeue()
+        {
+            if self.must_stop(io) {
+                let range = &mut self.streams[id].spec.range;
+                range.end = range.start;
+            }
+            if self.streams[id].can_submit() {
+                self.streams.read(io, id);
+                self.streams.enqueue(id, false);
+            }
+        }
+        Ok(match self.streams.count() {
+            0 => Next::Done,
+            _ if self.streams.has_ready(io) => Next::NOW,
+            _ => Next::WHEN_WOKEN,
+        })
+    }
+
+    fn complete(&mut self, io: &mut Io, done: &mut Completion) -> Result<()> {
+        let (id, _) = self.streams.complete(done);
+        let position = &mut self.streams[id].state;
+        let (lane, nth) = (position.lane, position.part);
+        let Lane { parts, is_awaited, .. } = &self.lanes[lane];
+        let part = &parts[nth];
+        let all = u128::from(part.range.end - part.range.start);
+        let share_of = |bytes: u64| (u128::from(bytes) * u128::from(part.share_bytes) / all) as u64;
+        let before = position.read_bytes;
+        position.read_bytes += done.read_bytes;
+        io.totals().read_bytes += share_of(position.read_bytes) - share_of(before);
+        let due = self.load.model.shards[part.shard].file_bytes;
+        match done.failure {
+            Some(Failure::EndedEarly { at }) => return Err(self.changed(id, at, due)),
+            None if done.open_time.is_some() && done.size != due => return Err(self.changed(id, done.size, due)),
+            _ => self.streams.outcome(id, done)?,
+        }
+        if *is_awaited && done.read_bytes > 0 {
+            self.ended = Some(io.now());
+        }
+        if done.handle.is_some() {
+            self.streams.enqueue(id, false);
+            return Ok(());
+        }
+        self.streams.release(id);
+        io.totals().files += 1;
+        if nth + 1 < parts.len() && !self.must_stop(io) {
+            self.begin_part(lane, nth + 1);
+        } else if *is_awaited {
+            self.load.unfinished.fetch_sub(1, Ordering::Relaxed);
+        }
+        Ok(())
+    }
+
+    fn name_of(&self, tag: Tag) -> String {
+        self.streams.name_of(tag)
+    }
+}

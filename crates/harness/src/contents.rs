@@ -3,6 +3,7 @@
 use adler2::Adler32;
 use crc_fast::{CrcAlgorithm, Digest};
 use feedbench_core::payload::{self, Payload};
+use std::sync::Arc;
 
 /// Checksummed while still in the processor's cache.
 const PIECE_BYTES: usize = 128 << 10;
@@ -13,6 +14,12 @@ pub enum Checksum {
     Zip,
     TfRecord,
     Png,
+}
+
+/// Framing that differs from record to record, and so is computed for each piece of a file.
+pub trait Overlay: std::fmt::Debug + Send + Sync {
+    /// Writes its bytes over the payload in `out`, which starts at `offset`.
+    fn lay_over(&self, offset: u64, out: &mut [u8]);
 }
 
 /// A file is `lead`, a gap of payload, `records` times `head, payload, foot, checksum`, and then `tail`.
@@ -31,6 +38,7 @@ pub struct Framing {
     pub tail_of_adler: Option<fn(u32) -> Vec<u8>>,
     /// For JPEG: the payload's bytes lose their highest bit.
     pub has_seven_bits: bool,
+    pub overlay: Option<Arc<dyn Overlay>>,
 }
 
 impl Framing {
@@ -62,7 +70,7 @@ pub fn masked(crc: u32) -> u32 {
 }
 
 /// Copies the part of `bytes`, which belong at `place`, that falls into `out`, which starts at `offset`.
-fn overlay(bytes: &[u8], place: u64, offset: u64, out: &mut [u8]) {
+pub fn overlay(bytes: &[u8], place: u64, offset: u64, out: &mut [u8]) {
     let start = place.max(offset);
     let end = (place + bytes.len() as u64).min(offset + out.len() as u64);
     if start < end {
@@ -121,6 +129,9 @@ impl Contents {
             out.iter_mut().for_each(|byte| *byte &= 0x7f);
         }
         overlay(&framing.lead, 0, offset, out);
+        if let Some(computed) = &framing.overlay {
+            computed.lay_over(offset, out);
+        }
         let [first, last] = [offset, end].map(|at| at.saturating_sub(framing.start_of(0)));
         let within = |span: [u64; 2]| {
             let [from, to] = span.map(|at| (at.clamp(offset, end) - offset) as usize);

@@ -7,8 +7,11 @@ use feedbench_core::{Error, Result};
 use feedbench_host::lookups::{self, distrust_absence};
 use feedbench_io::Operation;
 use feedbench_remote::Remote;
+use rustix::fs::{Advice, fadvise};
 use std::fs;
 use std::io::{self, ErrorKind, Read};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -66,6 +69,28 @@ impl Volume {
             Ok(start)
         };
         if_there(path, read).map_err(|error| refusal(Operation::Read, path, &error))
+    }
+
+    /// Reads exactly these bytes, and leaves the file out of the page cache, where measured reads
+    /// would find it. An error does not repeat the path.
+    pub fn read_range(&self, path: &Path, bytes: Range<u64>) -> Result<Vec<u8>> {
+        let mut found = vec![0; (bytes.end - bytes.start) as usize];
+        let read = match self {
+            _ if found.is_empty() => Ok(()),
+            Self::Bucket(remote) => {
+                let read = remote.read_at(&name_in(remote, path), bytes.start, &mut found);
+                let is_whole = read.map_err(refused)? == found.len();
+                if is_whole { Ok(()) } else { Err(ErrorKind::UnexpectedEof.into()) }
+            }
+            Self::Mounted => fs::File::open(path).and_then(|file| {
+                // A filesystem that takes no advice shows in the evidence.
+                let _ = fadvise(&file, 0, None, Advice::Random);
+                let read = file.read_exact_at(&mut found, bytes.start);
+                let _ = fadvise(&file, 0, None, Advice::DontNeed);
+                read
+            }),
+        };
+        read.map(|()| found).map_err(|error| refused(Operation::Read.error("it", &error)))
     }
 
     /// `None` if there is no such file.

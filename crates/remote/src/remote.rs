@@ -73,6 +73,12 @@ impl Remote {
         self.wait(Operation::Read, name, self.clients[0].read_start(name, limit))
     }
 
+    /// Fills `out` from `offset` on, or as far as the object goes. Returns the bytes that were read.
+    pub fn read_at(&self, name: &str, offset: u64, out: &mut [u8]) -> Result<usize> {
+        let piece = self.wait(Operation::Read, name, self.clients[0].read(name, offset, out))?;
+        Ok(piece.len)
+    }
+
     pub fn size(&self, name: &str) -> Result<Option<u64>> {
         self.wait(Operation::Open, name, async { optional(self.clients[0].size(name).await) })
     }

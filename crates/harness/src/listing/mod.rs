@@ -36,11 +36,13 @@ pub struct LeftOut {
     pub empty: u64,
     pub linked: u64,
     pub by_pattern: u64,
+    /// They hold no samples of the format that is read.
+    pub other: u64,
 }
 
 impl LeftOut {
     pub fn total(&self) -> u64 {
-        self.hidden + self.empty + self.linked + self.by_pattern
+        self.hidden + self.empty + self.linked + self.by_pattern + self.other
     }
 
     /// A sentence with a space before it, or nothing.
@@ -50,6 +52,7 @@ impl LeftOut {
             (self.empty, "empty"),
             (self.linked, "reached again through a link"),
             (self.by_pattern, "by --include or --exclude"),
+            (self.other, "without samples of this format"),
         ];
         let reasons = reasons.into_iter().filter(|reason| reason.0 > 0);
         let clauses: Vec<_> = reasons.map(|(n, why)| format!("{} {why}", show_count(n))).collect();
@@ -118,6 +121,14 @@ impl Listing {
             show_size(self.sizes.iter().sum::<u64>() as f64),
             self.left_out.sentence()
         ));
+    }
+
+    /// Keeps the files that are wanted, and counts the others as left out.
+    pub fn retain(&mut self, wanted: &[bool]) {
+        self.left_out.other += wanted.iter().filter(|&is_wanted| !is_wanted).count() as u64;
+        self.names.retain(|file| wanted[file]);
+        let mut wanted = wanted.iter();
+        self.sizes.retain(|_| wanted.next() == Some(&true));
     }
 
     fn take(&mut self, name: &[u8], bytes: u64) {

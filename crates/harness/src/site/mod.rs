@@ -14,7 +14,7 @@ use feedbench_core::{Error, Result};
 use feedbench_extents::Names;
 use feedbench_host::cpus::{self, Cpus};
 use feedbench_host::mounts::{Backing, Filesystem};
-use feedbench_io::local::{self, Caching, Local, Tail};
+use feedbench_io::local::{self, Caching, Local, Mapped, Tail};
 use feedbench_io::reactor::{Reactors, Setup, Totals, timed_out};
 use feedbench_io::{Backend, Capacity, Null, Operation, Store, Waker};
 use feedbench_plan::io::Engine as RawEngine;
@@ -46,6 +46,8 @@ pub struct Site {
     engine_reason: String,
     /// In place of the filesystem.
     by_extents: Option<ByExtents>,
+    /// Page faults do the reading.
+    is_mapped: bool,
     /// Where reads go on to, and whether they come back to be checked.
     gpu: Option<(u32, bool)>,
     storage: Storage,
@@ -122,6 +124,7 @@ impl Site {
             filesystems,
             engine_reason,
             by_extents: None,
+            is_mapped: false,
             gpu: None,
             storage: storage.clone(),
             cpus,
@@ -137,6 +140,7 @@ impl Site {
             filesystems: Vec::new(),
             engine_reason: "a test".into(),
             by_extents: None,
+            is_mapped: false,
             gpu: None,
             storage: storage.clone(),
             cpus: Cpus::choose(Some(1), None).expect("there is a processor"),
@@ -204,6 +208,15 @@ impl Site {
             local.engine = local::Engine::Blocking;
             self.engine_reason =
                 "each operation in flight has a thread that makes its calls".into();
+        }
+    }
+
+    /// From now on each request must be a single read, which is copied out of a mapping of its file.
+    pub fn read_through_mappings(&mut self) {
+        if let Medium::Mounted(local) = &mut self.medium {
+            local.engine = local::Engine::Threads;
+            self.is_mapped = true;
+            self.engine_reason = "each read thread takes its own page faults".into();
         }
     }
 
@@ -330,6 +343,7 @@ impl Site {
         let (name, backend): (_, Arc<dyn Backend>) = match &self.medium {
             Medium::Dataless(name, backend) => (*name, backend.clone()),
             Medium::Bucket(remote, _) => ("http", remote.backend()),
+            Medium::Mounted(local) if self.is_mapped => ("mmap", Arc::new(Mapped::new(local))),
             Medium::Mounted(local) => {
                 let uring = local.engine == local::Engine::Uring;
                 (if uring { "io-uring" } else { "threads" }, Arc::new(local.clone()))

@@ -196,6 +196,17 @@ impl Job {
         done
     }
 
+    /// Returns true if the job has yet to open a file, read from it and close it.
+    pub fn is_one_read(&self) -> bool {
+        (self.step, self.direction, self.then) == (Step::Open, Some(Step::Read), Some(Then::Close))
+    }
+
+    /// Goes on to the transfer without a descriptor, for a file of this size that is mapped.
+    pub fn skip_open(&mut self, size: u64) {
+        self.file.size = size;
+        self.step = self.transfer_step();
+    }
+
     pub fn open_flags(&self) -> i32 {
         let access = match self.step {
             // A link planted under our name must not lead a write to someone's file.
@@ -365,12 +376,16 @@ impl Job {
     }
 
     fn closing_step(&self) -> Step {
+        // A mapping keeps its file's descriptor.
+        if !self.file.is_open() {
+            return Step::Done;
+        }
         let evict = self.evict_on_close && self.caching == Caching::Buffered;
         if evict { Step::Evict } else { Step::Close }
     }
 
     /// Other requests may be using a file that is to be kept open, so a failure leaves that be.
-    fn fail(&mut self, failure: Failure) -> Step {
+    pub fn fail(&mut self, failure: Failure) -> Step {
         self.note(Some(failure));
         let shared = self.handle.is_some() && self.then == Some(Then::KeepOpen);
         if self.file.is_open() && !shared { Step::Close } else { Step::Done }

@@ -6,9 +6,11 @@
 mod calls;
 mod job;
 mod listers;
+mod mapped;
 mod threads;
 mod uring;
 
+pub use mapped::Mapped;
 pub use uring::{availability as uring_availability, build_ring};
 
 use crate::{
@@ -66,15 +68,25 @@ pub struct Local {
 
 impl Backend for Local {
     fn connect(&self, capacity: &Capacity, waker: Waker) -> io::Result<Box<dyn Store>> {
-        let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
-        let roots = self.roots.iter().map(|root| rustix::fs::open(root, flags, Mode::empty()));
-        let roots = roots.map(|root| root.map(Arc::new)).collect::<Result<_, _>>()?;
         let buffers = BufferPool::new(capacity.buffers, capacity.buffer_bytes)?;
         let executor: Box<dyn Executor> = match self.engine {
             Engine::Uring => Box::new(uring::Ring::new(self, capacity, &buffers, waker)?),
-            Engine::Threads => Box::new(threads::Pool::new(capacity, waker)),
+            Engine::Threads => Box::new(threads::Pool::new(capacity, waker, calls::perform_all)),
             Engine::Blocking => Box::new(Blocking { finished: Jobs::new(), waker }),
         };
+        self.store(executor, buffers)
+    }
+}
+
+impl Local {
+    fn store(
+        &self,
+        executor: Box<dyn Executor>,
+        buffers: BufferPool,
+    ) -> io::Result<Box<dyn Store>> {
+        let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
+        let roots = self.roots.iter().map(|root| rustix::fs::open(root, flags, Mode::empty()));
+        let roots = roots.map(|root| root.map(Arc::new)).collect::<Result<_, _>>()?;
         let Self { caching, tail, evict_on_close, remote, .. } = *self;
         Ok(Box::new(LocalStore {
             executor,

@@ -1,7 +1,7 @@
 //! Runs each job from start to end on a thread of a pool. Works wherever system calls do.
 
 use super::job::Job;
-use super::{Executor, Jobs, calls};
+use super::{Executor, Jobs};
 use crate::{Capacity, Waker};
 use feedbench_core::clock::Nanos;
 use feedbench_host::limits;
@@ -26,6 +26,8 @@ struct Shared {
     work_arrived: Condvar,
     waker: Waker,
     cpus: Vec<usize>,
+    /// Takes a job from its start to its end.
+    perform: Box<dyn Fn(&mut Job) + Send + Sync>,
 }
 
 impl Shared {
@@ -45,7 +47,7 @@ impl Shared {
                 continue;
             };
             drop(queues);
-            calls::perform_all(&mut job);
+            (self.perform)(&mut job);
             queues = self.lock();
             queues.finished.push(job);
             if std::mem::take(&mut queues.reactor_asleep) {
@@ -65,9 +67,15 @@ pub(super) struct Pool {
 }
 
 impl Pool {
-    pub fn new(capacity: &Capacity, waker: Waker) -> Self {
+    pub fn new(
+        capacity: &Capacity,
+        waker: Waker,
+        perform: impl Fn(&mut Job) + Send + Sync + 'static,
+    ) -> Self {
         let (queues, work_arrived) = Default::default();
-        let shared = Arc::new(Shared { queues, work_arrived, waker, cpus: capacity.cpus.clone() });
+        let cpus = capacity.cpus.clone();
+        let shared =
+            Arc::new(Shared { queues, work_arrived, waker, cpus, perform: Box::new(perform) });
         Self { shared, submitted: Jobs::new(), in_flight: 0, workers: 0 }
     }
 

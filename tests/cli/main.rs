@@ -5,6 +5,7 @@ mod charts;
 mod checkpointing;
 mod datagen;
 mod kvcache;
+mod llm_data;
 mod manuals;
 mod misreading;
 mod mix;

@@ -1,6 +1,7 @@
 //! Other people's readers open what feedbench wrote. `scripts/test formats` installs them.
 
 mod exports;
+mod own_parquet;
 mod vectors;
 
 use feedbench_testkit::{Feedbench, run_tool};

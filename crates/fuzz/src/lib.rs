@@ -3,6 +3,7 @@
 //! Where a target has several readers, the input's first line names one, and the rest is its file.
 
 pub mod config;
+pub mod datasets;
 pub mod extents;
 pub mod manifests;
 pub mod results;
@@ -18,8 +19,9 @@ use std::path::Path;
 pub type Target = fn(&[u8]) -> Option<()>;
 
 /// Each has a folder of that name under `seeds`.
-pub const TARGETS: [(&str, Target); 9] = [
+pub const TARGETS: [(&str, Target); 10] = [
     ("config", config::check),
+    ("datasets", datasets::check),
     ("extents", extents::check),
     ("manifests", manifests::check),
     ("results", results::check),

@@ -1,6 +1,7 @@
 //! Properties of the parsers, on inputs that are drawn from a fixed seed.
 
 mod config;
+mod datasets;
 mod extents;
 mod manifests;
 mod mutations;

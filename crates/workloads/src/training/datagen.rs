@@ -3,7 +3,7 @@
 use super::Recipe;
 use super::metric;
 use super::naming::Naming;
-use super::plan::Datagen;
+use super::plan::{Datagen, Format};
 use feedbench_core::Result;
 use feedbench_core::record::Metrics;
 use feedbench_harness::Job;
@@ -32,6 +32,15 @@ impl Samples {
             recipe: recipe.clone(),
             folder: folder.into(),
         })
+    }
+
+    /// Of each index file. That of a TFRecord file is an estimate.
+    fn index_bytes(&self) -> u64 {
+        match self.recipe.dataset.format {
+            _ if self.indexes.is_none() => 0,
+            Format::Tokens => self.recipe.index_contents(0).file_bytes(),
+            _ => self.recipe.dataset.samples_per_file * INDEX_LINE_BYTES,
+        }
     }
 
     fn of(plan: &Datagen) -> Arc<Self> {
@@ -79,17 +88,19 @@ impl Files for Samples {
     }
 
     fn need(&self) -> Need {
-        let lines =
-            (self.objects() - self.samples()).saturating_mul(self.recipe.dataset.samples_per_file);
+        let index_bytes = self.samples().saturating_mul(self.index_bytes());
         Need {
-            bytes: self.recipe.total_bytes().saturating_add(lines.saturating_mul(INDEX_LINE_BYTES)),
+            bytes: self.recipe.total_bytes().saturating_add(index_bytes),
             files: self.objects() + self.folders().len() as u64 + OWN_FILES,
         }
     }
 
     fn most_file_bytes(&self) -> u64 {
         let usual = self.recipe.dataset.nominal_file_bytes() as u64;
-        self.recipe.common_file_bytes().unwrap_or(LARGEST_FILE_FACTOR * usual.max(1))
+        // Tar's headers can outweigh small samples.
+        let usual = usual.max(self.recipe.file_bytes(0) / 2);
+        let largest = self.recipe.common_file_bytes().unwrap_or(LARGEST_FILE_FACTOR * usual.max(1));
+        largest.max(self.index_bytes())
     }
 
     fn remedy(&self) -> &'static str {

@@ -1,6 +1,7 @@
 //! The reactor task that reads for some accelerators, and hands them their batches.
 
 use super::Catalog;
+use super::catalog::Part;
 use super::reader::Reader;
 use super::script::Script;
 use super::steady::Steady;
@@ -21,11 +22,13 @@ use std::sync::Arc;
 #[derive(Default)]
 struct Piece {
     reader: u32,
-    /// Its number among the reader's pieces, and its file's in the dataset.
+    /// Its number among the reader's pieces, and its entry's and its file's in the dataset.
     nth: u64,
+    entry: u64,
     file: u64,
-    /// The files after this one that belong to the same sample, and are read next.
-    files_left: u32,
+    /// The files or ranges of the same sample that were read before this one, and are read next.
+    parts_done: u32,
+    parts_left: u32,
     expected_bytes: Option<u64>,
     ends_file: bool,
     /// When its latest read was submitted.
@@ -178,25 +181,34 @@ impl Feeder {
         let accelerator = self.first_accelerator + u64::from(id / threads);
         let (nth_file, range) = script.catalog.locate(script.pieces, nth);
         let entry = script.order.file(accelerator, (id % threads).into(), nth_file);
-        let files = script.catalog.files_of(entry..entry + 1);
-        self.open_file(id, nth, files, range)
+        self.open_part(id, nth, (entry, 0), range)
     }
 
-    /// Begins with the first of `files`, for the reader's `nth` piece.
+    /// Begins the next part of an entry, for the reader's `nth` piece.
     #[inline]
-    fn open_file(&mut self, id: u32, nth: u64, files: Range<u64>, range: Range<u64>) -> StreamId {
+    fn open_part(
+        &mut self,
+        id: u32,
+        nth: u64,
+        (entry, parts_done): (u64, u32),
+        range: Range<u64>,
+    ) -> StreamId {
         let script = &self.script;
-        let file = files.start;
-        let files_left = (files.end - file - 1) as u32;
+        let Part { file, bytes: range, parts_left, ends_file } =
+            script.catalog.part(entry, parts_done, range);
+        if let Some(bytes) = script.catalog.bytes_within_file(entry).filter(|_| parts_done == 0) {
+            self.steady.begin_part(true, bytes);
+        }
         let contents = script.verify.then(|| script.catalog.contents(file)).flatten();
         let contents = contents.map(|contents| Box::new(contents.starting_at(range.start)));
         let expected_bytes = script.catalog.expected_bytes(file);
-        let ends_file = range.end == FILE_END;
         let piece = Piece {
             reader: id,
             nth,
+            entry,
             file,
-            files_left,
+            parts_done,
+            parts_left,
             expected_bytes,
             ends_file,
             asked: 0,
@@ -283,16 +295,20 @@ impl Task for Feeder {
         let start = self.steps.start().unwrap_or(io.now());
         let read = piece.asked.saturating_sub(start)..io.now().saturating_sub(start);
         let judged = self.script.steady_from..self.script.time_limit;
-        self.steady.count(done, piece.files_left == 0, read, judged);
+        if done.open_time.is_some() && self.script.catalog.bytes_within_file(piece.entry).is_none()
+        {
+            self.steady.begin_part(piece.parts_left == 0, done.size);
+        }
+        self.steady.count(done, piece.parts_left == 0, read, judged);
         let id = piece.reader;
         let reader = &mut self.readers[id as usize];
-        if done.handle.is_none() && piece.files_left > 0 {
-            let (nth, next) = (piece.nth, piece.file + 1);
-            let files = next..next + u64::from(piece.files_left);
-            io.totals().files += 1;
+        if done.handle.is_none() && piece.parts_left > 0 {
+            let nth = piece.nth;
+            let next = (piece.entry, piece.parts_done + 1);
+            io.totals().files += u64::from(piece.ends_file);
             io.give_back(done.buffer.take().unwrap_or_default());
             self.streams.release(stream);
-            let stream = self.open_file(id, nth, files, 0..FILE_END);
+            let stream = self.open_part(id, nth, next, 0..FILE_END);
             self.read(io, stream);
         } else if done.handle.is_none() {
             reader.end_piece(piece.nth, &self.script);

@@ -43,10 +43,10 @@ pub enum Command {
 
 #[derive(Args)]
 struct ModelFlags {
-    /// unet3d, retinanet, resnet50, cosmoflow, dlrm or flux
+    /// unet3d, retinanet, resnet50, cosmoflow, dlrm or flux; or, outside MLPerf, llama3-8b, llama3-70b or videomae
     #[arg(long, short)]
     model: Option<String>,
-    /// b200, mi355, h100 or a100, as the model allows; or your own, with its batch size and compute time [default: the model's newest]
+    /// b200, gb200, mi355, h100, a100 or a5000, as the model allows; or your own, with its batch size and compute time [default: the model's newest]
     #[arg(long, value_name = "TYPE")]
     accelerator_type: Option<String>,
     #[command(flatten)]
@@ -59,7 +59,10 @@ impl ModelFlags {
             .overrides
             .in_dlios_terms(feedbench_plan::foreign::dlio::Benchmark::Training, remarks)?;
         let accelerator = self.accelerator_type;
-        Selection { model: self.model, accelerator, defaults, file, params }.resolve()
+        let workload =
+            Selection { model: self.model, accelerator, defaults, file, params }.resolve()?;
+        remarks.extend(super::plan::origin_of_pace(&workload.model).map(Remark::Note));
+        Ok(workload)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::Catalog;
 use super::epoch::TimeSplit;
-use super::plan::Workload;
+use super::plan::{Format, Workload};
 use feedbench_harness::diagnosis::{Direction, FileRig, FileSet, Knob, Subject};
 use feedbench_harness::effort::Effort;
 use feedbench_harness::signs::ClientSign;
@@ -35,16 +35,17 @@ impl FileSet for Samples {
     }
 }
 
+/// Returns `None` for a mapping. Probes make calls, and so miss what the kernel reads around a fault.
 pub fn rig(
     workload: &Workload,
     catalog: Arc<Catalog>,
     request_bytes: usize,
     site: &Site,
-) -> FileRig {
+) -> Option<FileRig> {
     let usual_bytes = workload.dataset.nominal_file_bytes() as u64;
     let used = catalog.files_of(0..workload.dataset.files).end;
     let samples = Samples { catalog, used, usual_bytes };
-    FileRig::reading(site, Arc::new(samples), request_bytes as u64, true)
+    (!workload.mmap).then(|| FileRig::reading(site, Arc::new(samples), request_bytes as u64, true))
 }
 
 /// Why a shortfall may be the client's and not the storage's.
@@ -61,7 +62,8 @@ pub fn subject<'a>(workload: &'a Workload, accelerators: u64, effort: &'a Effort
             value: threads,
             most: MOST_READ_THREADS,
         }),
-        request_size: Some(&["-p", "reader.transfer_size="]),
+        request_size: (workload.dataset.format != Format::Tokens)
+            .then_some(&["-p", "reader.transfer_size="]),
         ..Subject::new(&workload.model, effort, Direction::Reads)
     }
 }

@@ -13,6 +13,7 @@ feedbench_core::metrics! {
     "`training run`" {
         AU_PERCENT = "au_percent", Utilization, Higher, "The share of the time in which the accelerators computed, by MLPerf's formula, which leaves out the first step.";
         DATASET_SAMPLES = "dataset_samples", Number, Neither, "The number of samples that a run or a search drew from.";
+        DATASET_TOKENS = "dataset_tokens", Number, Neither, "The number of tokens in those samples, with `dataset.format=tokens`.";
         AU_WHOLE_EPOCH_PERCENT = "au_whole_epoch_percent", Utilization, Higher, "The share of the time in which the accelerators computed, first steps included.";
         AU_STDEV_PERCENT = "au_stdev_percent", Percent, Neither, "The population standard deviation of `au_percent` over the runs, or over the epochs of a single run.";
         AU_MIN_PERCENT = "au_min_percent", Utilization, Higher, "The lowest `au_percent` of those runs or epochs.";

@@ -6,7 +6,7 @@ pub mod description;
 mod epoch;
 mod feeder;
 mod flags;
-mod formats;
+pub(crate) mod formats;
 mod limit;
 pub mod metric;
 mod naming;
@@ -30,6 +30,8 @@ pub mod summary;
 mod tests;
 #[cfg(test)]
 mod tests_of_limits;
+#[cfg(test)]
+mod tests_of_llm_data;
 
 pub use catalog::Catalog;
 pub use recipe::{FOLDER, Recipe};

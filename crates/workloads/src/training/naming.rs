@@ -1,6 +1,6 @@
 //! The reference's file names, computed and never listed: `train/[07/]img_0042_of_7200.npz`.
 
-use super::plan::Dataset;
+use super::plan::{Dataset, Format};
 
 #[derive(Clone, Debug)]
 pub struct Naming {
@@ -41,13 +41,16 @@ impl Naming {
             subfolder_width: digits(dataset.subfolders),
             before_index: format!("{}_", dataset.file_prefix),
             index_width: digits(dataset.files),
-            after_index: format!("_of_{}.{}", dataset.files, dataset.format),
+            after_index: format!("_of_{}.{}", dataset.files, dataset.format.extension()),
         }
     }
 
-    /// The index files of TFRecords, which have no subfolders.
+    /// The index files. Megatron's lie beside their data, and those of TFRecords have no subfolders.
     pub fn indexes(dataset: &Dataset, folder: &str) -> Self {
         let samples = Self::samples(dataset, folder);
+        if dataset.format == Format::Tokens {
+            return Self { after_index: format!("_of_{}.idx", dataset.files), ..samples };
+        }
         let folder = join(folder, "index/train/");
         let after_index = samples.after_index + ".idx";
         Self { folder, subfolders: 0, after_index, ..samples }

@@ -1,4 +1,6 @@
 //! Which file each read thread reads next, and how many samples each step needs of it.
+//!
+//! A file here is any of `Dataset::entries`, so it can also be a sample of tokens or a row group.
 
 use super::plan::{Loader, Workload};
 use feedbench_core::seed::{self, Permutation};
@@ -25,17 +27,17 @@ pub struct Order {
 
 impl Order {
     pub fn epoch(workload: &Workload, accelerators: u64, seed: u64) -> Self {
-        let each = workload.dataset.files / accelerators;
+        let each = workload.dataset.entries() / accelerators;
         Self::new(workload, accelerators, seed, each * accelerators, each)
     }
 
     /// Pass after pass over all files with no pause, each in a new order.
     pub fn endless(workload: &Workload, accelerators: u64, seed: u64) -> Self {
-        Self::new(workload, accelerators, seed, workload.dataset.files, ENDLESS_FILES)
+        Self::new(workload, accelerators, seed, workload.dataset.entries(), ENDLESS_FILES)
     }
 
     fn new(workload: &Workload, accelerators: u64, seed: u64, files: u64, each: u64) -> Self {
-        let samples_per_file = workload.dataset.samples_per_file;
+        let samples_per_file = workload.dataset.samples_per_entry();
         Self {
             accelerators,
             threads: workload.read_threads,

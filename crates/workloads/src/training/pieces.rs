@@ -1,6 +1,7 @@
 //! What a read thread fetches as one: a whole file, or one of Parquet's row groups.
 //!
-//! A file's pieces are taken to be equal parts of it, so no footer has to be parsed.
+//! A generated file's pieces are taken to be equal parts of it, so no footer has to be parsed.
+//! Each row group of a user's own file is an entry, and so a single piece.
 
 use super::plan::Dataset;
 use feedbench_io::stream::FILE_END;
@@ -18,7 +19,7 @@ fn scaled(count: u64, times: u64, over: u64) -> u64 {
 
 impl Pieces {
     pub fn of(dataset: &Dataset) -> Self {
-        Self { per_file: dataset.pieces_per_file(), samples_per_file: dataset.samples_per_file }
+        Self { per_file: dataset.pieces_per_file(), samples_per_file: dataset.samples_per_entry() }
     }
 
     #[inline]

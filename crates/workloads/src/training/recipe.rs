@@ -64,6 +64,13 @@ impl Recipe {
                 let row_bytes = self.dataset.record_bytes.round() as u64;
                 formats::parquet(row_bytes, samples, self.dataset.samples_per_piece())
             }
+            Format::Webdataset if self.dataset.record_stdev_bytes == 0.0 => {
+                formats::shard(index, samples, self.dataset.record_bytes.round() as u64)
+            }
+            Format::Webdataset => formats::shard(index, samples, sides[0] * sides[1]),
+            Format::Tokens => {
+                Framing::plain(self.dataset.tokens_per_file() * self.dataset.token_bytes)
+            }
             Format::Png => formats::png(sides),
             Format::Jpeg if self.dataset.real_jpeg => formats::jpeg(sides),
             Format::Jpeg | Format::Files => Framing::plain(sides[0] * sides[1]),
@@ -93,18 +100,30 @@ impl Recipe {
     }
 
     pub fn has_indexes(&self) -> bool {
+        self.has_index_folder()
+            || self.dataset.format == Format::Tokens && self.dataset.document_tokens > 0
+    }
+
+    fn has_index_folder(&self) -> bool {
         self.dataset.format == Format::Tfrecord
     }
 
     pub fn index_contents(&self, index: u64) -> Contents {
-        Contents::new(Payload::new(0, 0), formats::index_of(&self.framing(index)))
+        let Dataset { token_bytes, document_tokens, .. } = self.dataset;
+        let framing = match self.dataset.format {
+            Format::Tokens => {
+                formats::token_index(self.dataset.tokens_per_file(), token_bytes, document_tokens)
+            }
+            _ => formats::index_of(&self.framing(index)),
+        };
+        Contents::new(Payload::new(0, 0), framing)
     }
 
     /// The folders of the dataset, each after its parent.
     pub fn folders(&self) -> Vec<String> {
         let fixed = ["train", "valid", "index", "index/train"];
         let fixed =
-            fixed.into_iter().take(if self.has_indexes() { 4 } else { 2 }).map(String::from);
+            fixed.into_iter().take(if self.has_index_folder() { 4 } else { 2 }).map(String::from);
         fixed.chain(Naming::samples(&self.dataset, "").subfolders()).collect()
     }
 
@@ -134,7 +153,7 @@ impl Purpose for Recipe {
                 |naming: &Naming| naming.index_of(name).filter(|&it| it < recipe.dataset.files);
             match name {
                 "train" | "valid" => Some(Expected::Folder),
-                "index" | "index/train" if indexes.is_some() => Some(Expected::Folder),
+                "index" | "index/train" if recipe.has_index_folder() => Some(Expected::Folder),
                 _ if samples.is_subfolder(name) => Some(Expected::Folder),
                 _ if name.trim_end_matches(owned::DRAFT_SUFFIX) == MANIFEST => Some(Expected::Note),
                 _ => match index_in(&samples) {
@@ -149,6 +168,9 @@ impl Purpose for Recipe {
         // Its counts and sizes would pass unchecked.
         if self.dataset.format == Format::Files {
             return Err(Error::input("no dataset is generated in the format 'files'"));
+        }
+        if self.dataset.is_own || self.dataset.row_groups > 0 {
+            return Err(Error::input("it describes a user's own files, which are never generated"));
         }
         self.dataset.check()
     }

@@ -111,7 +111,8 @@ const RULES: &[Rule<Facts>] = &[
         name: "generated_dataset",
         requirement: "The dataset is the benchmark's own.",
         check: |facts| {
-            let generated = facts.workload().dataset.format != Format::Files;
+            let dataset = &facts.workload().dataset;
+            let generated = dataset.format != Format::Files && !dataset.is_own;
             Finding::unless(generated, Severity::Custom, || {
                 (
                     "the files are the user's".into(),

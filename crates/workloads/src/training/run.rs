@@ -31,7 +31,8 @@ fn demand(plan: &Run, alignment: usize, job: &Job) -> Result<Demand> {
     let workload = &plan.feed.workload;
     let own = job.comm.block_of(plan.accelerators).count() as u64;
     let mut demand = script::demand(workload, workload.loader(), own, alignment)?;
-    let pieces = workload.dataset.files / plan.accelerators * workload.dataset.pieces_per_file();
+    let pieces =
+        workload.dataset.entries() / plan.accelerators * workload.dataset.pieces_per_file();
     let most = pieces.max(demand.least_per_actor).max(1);
     demand.requests_per_actor = demand.requests_per_actor.min(most);
     Ok(demand)
@@ -382,7 +383,7 @@ impl<'a> Runner<'a> {
             ..limit::subject(workload, plan.accelerators, &counted)
         };
         let mut rig = limit::rig(workload, catalog, demand.buffer_bytes, site);
-        job.diagnose(&subject, Some(&mut rig)).map(drop)
+        job.diagnose(&subject, rig.as_mut().map(|rig| rig as _)).map(drop)
     }
 }
 

@@ -3,7 +3,7 @@
 use super::Catalog;
 use super::order::Order;
 use super::pieces::Pieces;
-use super::plan::{Feed, Loader, RECORDS_BUFFERED, Workload};
+use super::plan::{Feed, Format, Loader, RECORDS_BUFFERED, Workload};
 use feedbench_core::clock::{self, NEVER, Nanos};
 use feedbench_core::{Error, Result};
 use feedbench_harness::budget::Demand;
@@ -51,19 +51,27 @@ pub fn demand(
     // A larger buffer than the files would be memory wasted; a rare larger file takes more reads.
     let large_sample = dataset.record_bytes + 4.0 * dataset.record_stdev_bytes + FRAMING_BYTES;
     let large_piece = match dataset.pieces_per_file() {
-        1 => large_sample * dataset.samples_per_file as f64,
+        1 if dataset.row_groups == 0 => large_sample * dataset.samples_per_file as f64,
         _ => {
             dataset.record_bytes * dataset.samples_per_piece() as f64
                 + FRAMING_BYTES
                 + 2.0 * alignment as f64
         }
     };
+    let buffer_bytes = match dataset.format {
+        // A part of a sample is one read, which direct I/O widens at both ends.
+        Format::Tokens => {
+            let tokens = (dataset.sequence_tokens + 1).div_ceil(dataset.reads_per_sample());
+            (tokens * dataset.token_bytes) as usize + alignment
+        }
+        _ => large_piece.min(transfer as f64) as usize,
+    };
     Ok(Demand {
         actors: accelerators.max(1),
         requests_per_actor: workload.read_threads * loader.in_flight(),
         // A thread that pauses within a file keeps its place, so others cannot borrow it.
         least_per_actor: if loader == Loader::Records { workload.read_threads } else { 0 },
-        buffer_bytes: (large_piece.min(transfer as f64) as usize).next_multiple_of(alignment),
+        buffer_bytes: buffer_bytes.next_multiple_of(alignment),
     })
 }
 

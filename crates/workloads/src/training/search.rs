@@ -234,7 +234,7 @@ impl Trials {
             ..limit::subject(workload, deciding.accelerators, &deciding.effort)
         };
         let mut rig = limit::rig(workload, catalog, deciding.request_bytes, site);
-        let cause = job.diagnose(&subject, Some(&mut rig))?;
+        let cause = job.diagnose(&subject, rig.as_mut().map(|rig| rig as _))?;
         // More requests in flight would not help a storage at which they already queue.
         if matches!(cause, Cause::ClientCpu | Cause::ClientLimits | Cause::Unknown) {
             deciding.cut.iter().for_each(|cut| job.record.add_warning(cut.clone()));
@@ -337,20 +337,20 @@ fn attempt(
     // If no read ended in the judged time, the rate until the last one ended is all that is known.
     let is_empty = steady.bytes == 0;
     let whole = driven.effort.per_second(driven.effort.tally.totals.read_bytes).unwrap_or(0.0);
-    let file_bytes = workload.dataset.nominal_file_bytes() as u64;
+    let file_bytes = workload.dataset.nominal_entry_bytes() as u64;
     let steady =
         if is_empty { Steady::of_bytes((whole * seconds) as u64, file_bytes) } else { steady };
     let delivered =
         steady.files(driven.effort.tally.most_in_flight, workload.dataset.pieces_per_file());
-    let samples_per_file = workload.dataset.samples_per_file as f64;
+    let samples_per_file = workload.dataset.samples_per_entry() as f64;
     let demanded = (accelerators * workload.batch_size) as f64 / samples_per_file * seconds / step;
     // More than the demand is a buffer filling, which feeds nobody.
     let files = (delivered * steady.credible_share(seconds / plan.trial_seconds)).min(demanded);
     let bytes_per_second = steady.bytes as f64 * ratio(files, delivered).unwrap_or(1.0) / seconds;
     let au = files / demanded;
     let samples_per_second = files * samples_per_file / seconds;
-    let entries = workload.dataset.files;
-    let files_in_each = catalog.files_of(0..entries).end as f64 / entries as f64;
+    let entries = workload.dataset.entries();
+    let files_in_each = catalog.files_of(0..workload.dataset.files).end as f64 / entries as f64;
     let fed = au * accelerators as f64;
     let needed = workload.steady_au_needed(accelerators);
     let passed = au >= needed;

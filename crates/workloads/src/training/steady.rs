@@ -30,6 +30,13 @@ pub struct Steady {
 }
 
 impl Steady {
+    /// Notes that a part of a piece has begun. `bytes` is what it adds to the size of the piece's entry.
+    #[inline]
+    pub fn begin_part(&mut self, is_last_file: bool, bytes: u64) {
+        self.opened_pieces += u64::from(is_last_file);
+        self.opened_bytes += bytes;
+    }
+
     /// `read` and `judged` are times since the trial's start. A piece can have several files.
     #[inline]
     pub fn count(
@@ -39,10 +46,6 @@ impl Steady {
         read: Range<Nanos>,
         judged: Range<Nanos>,
     ) {
-        if done.open_time.is_some() {
-            self.opened_pieces += u64::from(is_last_file);
-            self.opened_bytes += done.size;
-        }
         if read.end <= judged.start {
             self.warm_up_bytes += done.read_bytes;
         } else if read.end <= judged.end {

@@ -1,6 +1,6 @@
 //! Works out, before a run, which dataset the data directory holds.
 
-use super::{Catalog, Names, Samples};
+use super::{Catalog, Names, Samples, own};
 use crate::training::Recipe;
 use crate::training::naming::{self, Naming};
 use crate::training::plan::{Dataset, Feed, Format, Workload};
@@ -40,8 +40,12 @@ impl Catalog {
         }
         let mut catalog = if own_files {
             Self::list(&root, &feed.patterns, workload, &site, job)?
+        } else if feed.patterns.is_empty()
+            && let Some(known) = Self::recognise(&root, workload, &site, job)?
+        {
+            known
         } else {
-            Self::recognise(&root, workload, &site, job)?
+            Self::of_own_data(&root, &feed.patterns, workload, &site, job)?
         };
         if feed.verify && catalog.recipe.is_none() {
             return Err(Error::input(
@@ -57,10 +61,17 @@ impl Catalog {
         site.check_reading(catalog.manifest.as_ref().unwrap_or(&first), job)?;
         site.holds_generated_data = catalog.recipe.is_some();
         catalog.alignment = site.alignment() as u64;
-        if workload.dataset.pieces_per_file() > 1 && feed.storage.io_mode == IoMode::Buffered {
-            // Evicting a file after each piece would throw away what is read ahead for the others.
-            site.leave_eviction_to_the_workload();
+        let is_read_in_parts = workload.dataset.pieces_per_file() > 1 || catalog.layout.is_some();
+        if is_read_in_parts && feed.storage.io_mode == IoMode::Buffered {
             catalog.left_cached = (feed.storage.location.paths().to_vec(), workload.dataset.files);
+            // Evicting a file after each piece would throw away what is read ahead for the others.
+            // What is read around tokens would not be found again in a dataset of full size.
+            if workload.dataset.format != Format::Tokens {
+                site.leave_eviction_to_the_workload();
+            }
+        }
+        if workload.mmap {
+            site.read_through_mappings();
         }
         if feed.by_extents {
             let mut names = feedbench_extents::Names::default();
@@ -119,7 +130,13 @@ impl Catalog {
         Ok(Self { files_found: files, ..Self::new(Names::Listed(samples), Format::Files, site) })
     }
 
-    fn recognise(root: &Path, workload: &mut Workload, site: &Site, job: &mut Job) -> Result<Self> {
+    /// Finds a dataset that feedbench or DLIO made. Returns `None` if the files are the user's own.
+    fn recognise(
+        root: &Path,
+        workload: &mut Workload,
+        site: &Site,
+        job: &mut Job,
+    ) -> Result<Option<Self>> {
         let volume = &site.volume();
         let usual = root.join(&workload.model);
         // People also point at the dataset's own folder. A manifest spares a bucket the listing.
@@ -141,12 +158,12 @@ impl Catalog {
             workload.adopt(&recipe.dataset)?;
             let manifest = Some(Path::new(&name).join(MANIFEST));
             let files_found = recipe.dataset.files;
-            return Ok(Self {
-                _lock,
-                manifest,
-                files_found,
-                ..Self::generated(&recipe, &name, site)
-            });
+            let catalog =
+                Self { _lock, manifest, files_found, ..Self::generated(&recipe, &name, site) };
+            if recipe.dataset.format == Format::Tokens && recipe.has_indexes() {
+                catalog.check_indexes(volume, root, workload.dataset.files, job)?;
+            }
+            return Ok(Some(catalog));
         }
         if volume.has_file(&folder.join(MARKER))? {
             return Err(Error::input(format!(
@@ -154,7 +171,18 @@ impl Catalog {
                 folder.display()
             )));
         }
-        let mut dataset = infer(volume, &folder.join("train"), workload)?;
+        let train = folder.join("train");
+        let is_dlios_format =
+            !matches!(workload.dataset.format, Format::Webdataset | Format::Tokens);
+        let inferred = if is_dlios_format { infer(volume, &train, workload)? } else { None };
+        let Some(mut dataset) = inferred else {
+            return if workload.takes_own_data() {
+                Ok(None)
+            } else {
+                Err(absent(&train, workload))
+            };
+        };
+        workload.require_shape("a dataset of DLIO's")?;
         let names = Names::Computed(Naming::samples(&dataset, &name));
         let mut catalog =
             Self { files_found: dataset.files, ..Self::new(names, dataset.format, site) };
@@ -173,7 +201,7 @@ impl Catalog {
                     dataset.record_bytes
                 )));
             }
-            return workload.adopt(&dataset).map(|()| catalog);
+            return workload.adopt(&dataset).map(|()| Some(catalog));
         }
         // Where most files have one size, any other size is damage.
         let usual = stats::median(&sizes)
@@ -188,7 +216,26 @@ impl Catalog {
                 (stdev / dataset.samples_per_file as f64).round().min(dataset.record_bytes);
         }
         workload.adopt(&dataset)?;
-        Ok(catalog)
+        Ok(Some(catalog))
+    }
+
+    /// Holds the indexes of token files spread over the dataset against their data.
+    fn check_indexes(&self, volume: &Volume, root: &Path, files: u64, job: &mut Job) -> Result<()> {
+        let count = files.min(FILES_SAMPLED);
+        job.begin_stage("reading the indexes");
+        let check = |file| {
+            let path = root.join(self.path_of(file));
+            let bytes = volume.size(&path)?.ok_or_else(|| self.missing(file))?;
+            self.check_size(file, bytes, self.expected_bytes(file))?;
+            let missing =
+                || Error::failed(format!("{} is missing", path.with_extension("idx").display()));
+            let index =
+                own::index_beside(volume, &path, bytes).and_then(|it| it.ok_or_else(missing));
+            index.map_err(|error| {
+                Error::failed(format!("{error}; delete it, and {}", self.remedy()))
+            })
+        };
+        job.in_parallel((0..count).map(|nth| nth * files / count).collect(), check).map(drop)
     }
 
     /// The sizes of files spread over the dataset.
@@ -215,16 +262,19 @@ fn mean_and_stdev(sizes: &[f64]) -> (f64, f64) {
     (stats::mean(sizes).unwrap_or(0.0), stats::stdev(sizes).unwrap_or(0.0))
 }
 
+fn absent(train: &Path, workload: &Workload) -> Error {
+    let format = Some(workload.dataset.format).filter(|format| format.describes_itself());
+    Error::input(format!(
+        "there is no {} dataset in {}; make one with `feedbench training datagen`, \
+         or read your own files with --params dataset.format={}",
+        workload.model,
+        train.display(),
+        format.unwrap_or(Format::Files)
+    ))
+}
+
 /// Reads the layout of a dataset that DLIO made off its first names, without listing it.
-fn infer(volume: &Volume, train: &Path, workload: &Workload) -> Result<Dataset> {
-    let absent = || {
-        Error::input(format!(
-            "there is no {} dataset in {}; make one with `feedbench training datagen`, \
-             or read your own files with --params dataset.format=files",
-            workload.model,
-            train.display()
-        ))
-    };
+fn infer(volume: &Volume, train: &Path, workload: &Workload) -> Result<Option<Dataset>> {
     let is_number = |name: &str| name.bytes().all(|byte| byte.is_ascii_digit());
     let mut subfolders = 0;
     let mut first_subfolder = None::<String>;
@@ -246,7 +296,9 @@ fn infer(volume: &Volume, train: &Path, workload: &Workload) -> Result<Dataset> 
         };
         file = volume.names_in(&train.join(subfolder)).find(is_sample).transpose()?;
     }
-    let (prefix, files, extension) = file.as_deref().and_then(naming::parse).ok_or_else(absent)?;
+    let Some((prefix, files, extension)) = file.as_deref().and_then(naming::parse) else {
+        return Ok(None);
+    };
     let format = extension.parse().map_err(|error: Error| {
         Error::input(format!("{}: {error}. Any format can be read as files", train.display()))
     })?;
@@ -258,5 +310,5 @@ fn infer(volume: &Volume, train: &Path, workload: &Workload) -> Result<Dataset> 
         ..workload.dataset.clone()
     };
     dataset.check().map_err(|error| error.within(train.display()))?;
-    Ok(dataset)
+    Ok(Some(dataset))
 }

@@ -1,15 +1,23 @@
-//! The framing of the reference's file formats.
+//! The framing of the formats that are generated, and what a user's files say of themselves.
 
+mod footer;
 mod hdf5;
 mod images;
+mod megatron;
 mod parquet;
+mod tar;
 
+pub use footer::read_row_groups;
 pub use hdf5::hdf5;
 pub use images::{jpeg, png};
+pub use megatron::{INDEX_MARK, TokenIndex, read_token_index, token_index};
 pub use parquet::{PARQUET_MARK, parquet};
+pub use tar::{check_shard_end, shard, walk_shard};
 
+use feedbench_core::Result;
 use feedbench_harness::contents::{CHECKSUM_BYTES, Checksum, Framing, masked};
 use std::fmt::Write;
+use std::ops::Range;
 
 const NPY_HEADER_BYTES: usize = 128;
 pub const ZIP_START: &[u8] = b"PK\x03\x04";
@@ -22,6 +30,19 @@ const ZIP64_VERSION: u64 = 45;
 const ZIP_DATE: u64 = 0x21;
 /// In a 32-bit field: "see the ZIP64 field".
 const SEE_ZIP64: u64 = 0xffff_ffff;
+
+/// A file of which a parser reads the few ranges that it needs.
+pub struct Source<'a> {
+    pub bytes: u64,
+    /// Gives exactly the bytes that it is asked for, which lie within the file.
+    pub fetch: &'a dyn Fn(Range<u64>) -> Result<Vec<u8>>,
+}
+
+impl Source<'_> {
+    fn read(&self, bytes: Range<u64>) -> Result<Vec<u8>> {
+        (self.fetch)(bytes)
+    }
+}
 
 /// Appends little-endian fields, each given as (bytes, value).
 fn put(out: &mut Vec<u8>, fields: &[(usize, u64)]) {
@@ -199,6 +220,8 @@ mod tests {
             jpeg([9, 30]),
             hdf5([9, 30], 2),
             parquet(9, 100, 30),
+            shard(7, 3, 700),
+            token_index(1000, 2, 30),
         ] {
             let whole = made_in_pieces(&framing, usize::MAX);
             for piece in [1, 3, 7, 64, 333] {

@@ -1,5 +1,6 @@
 //! The shape of a training dataset. Manifests store it, so its fields are a format.
 
+use super::tokens::{LONGEST_DOCUMENT, SIZE_KEYS, TOKEN_KEYS};
 use super::{KEYS, Workload};
 use feedbench_core::{Error, Result};
 use feedbench_plan::keys::{in_range, plain_name};
@@ -7,7 +8,7 @@ use feedbench_plan::names::named;
 use serde::{Deserialize, Serialize};
 
 pub(super) const MOST_FILES: u64 = 10_000_000_000;
-/// Only Parquet may have so many: the other formats keep a label or an index line for each.
+/// Only Parquet and tokens may have so many: the other formats keep a label or an index line for each.
 pub(super) const MOST_ROWS: u64 = 10_000_000;
 const MOST_SAMPLES_PER_FILE: u64 = 1_000_000;
 const MOST_ROW_GROUPS: u64 = 100_000;
@@ -27,6 +28,10 @@ named!("format", #[derive(Default)] Format {
     Hdf5 = "hdf5",
     Png = "png",
     Parquet = "parquet",
+    /// Tar shards, each of which one worker streams.
+    Webdataset = "webdataset",
+    /// Flat files of tokens, which are read at random places.
+    Tokens = "tokens",
     /// The user's own files, one sample each.
     Files = "files",
 });
@@ -34,6 +39,19 @@ named!("format", #[derive(Default)] Format {
 impl Format {
     pub fn holds_one_sample(self) -> bool {
         matches!(self, Self::Jpeg | Self::Png | Self::Files)
+    }
+
+    /// Returns true if a user's files of this format say how many samples they hold.
+    pub fn describes_itself(self) -> bool {
+        matches!(self, Self::Webdataset | Self::Tokens | Self::Parquet)
+    }
+
+    pub fn extension(self) -> &'static str {
+        match self {
+            Self::Webdataset => "tar",
+            Self::Tokens => "bin",
+            other => other.name(),
+        }
     }
 }
 
@@ -54,6 +72,20 @@ pub struct Dataset {
     /// Of Parquet; 0 for the reference's default.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub row_group_samples: u64,
+    /// The tokens of a sample, and the size of one.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub sequence_tokens: u64,
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub token_bytes: u64,
+    /// The mean length of the documents in Megatron's index; 0 for a bare `.bin`.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub document_tokens: u64,
+    /// The shards, tokens or Parquet files are a user's, so the counts and sizes above are means.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_own: bool,
+    /// Of all of a user's Parquet files together.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub row_groups: u64,
 }
 
 fn is_zero(count: &u64) -> bool {
@@ -61,10 +93,20 @@ fn is_zero(count: &u64) -> bool {
 }
 
 impl Dataset {
+    pub const LONGEST_DOCUMENT: u64 = LONGEST_DOCUMENT;
+
     /// Holds whether the shape was typed, read from a manifest or found on the storage.
     pub fn check(&self) -> Result<()> {
         let is_parquet = self.format == Format::Parquet;
-        let most_samples = if is_parquet { MOST_ROWS } else { MOST_SAMPLES_PER_FILE };
+        let is_tokens = self.format == Format::Tokens;
+        if is_tokens {
+            self.check_tokens()?;
+        }
+        if self.is_own {
+            let within = |error: Error| error.within("the mean samples of a shard or a row group");
+            return in_range(self.samples_per_entry(), 1..=MOST_ROWS).map(drop).map_err(within);
+        }
+        let most_samples = if is_parquet || is_tokens { MOST_ROWS } else { MOST_SAMPLES_PER_FILE };
         for (key, count, range) in [
             ("dataset.num_samples_per_file", self.samples_per_file, 1..=most_samples),
             ("dataset.num_subfolders_train", self.subfolders, 0..=MOST_SUBFOLDERS),
@@ -122,23 +164,50 @@ impl Dataset {
         Ok(())
     }
 
-    /// A piece is what a loader fetches as one: a row group of Parquet, or else a whole file.
+    /// An entry is what is shuffled and dealt to the accelerators: a sample of tokens, a row group
+    /// of a user's Parquet, or else a file.
+    pub fn entries(&self) -> u64 {
+        match self.format {
+            Format::Tokens => self.files.saturating_mul(self.samples_per_file),
+            _ if self.row_groups > 0 => self.row_groups,
+            _ => self.files,
+        }
+    }
+
+    pub fn samples_per_entry(&self) -> u64 {
+        match self.format {
+            Format::Tokens => 1,
+            _ if self.row_groups > 0 => self.row_group_samples,
+            _ => self.samples_per_file,
+        }
+    }
+
+    pub fn nominal_entry_bytes(&self) -> f64 {
+        self.samples_per_entry() as f64 * self.record_bytes
+    }
+
+    /// A piece is what a loader fetches as one: a row group of Parquet, or else a whole entry.
     pub fn samples_per_piece(&self) -> u64 {
-        self.samples_per_file.min(match (self.format, self.row_group_samples) {
+        self.samples_per_entry().min(match (self.format, self.row_group_samples) {
             (Format::Parquet, 0) => DEFAULT_ROW_GROUP_SAMPLES,
             (Format::Parquet, rows) => rows,
             _ => u64::MAX,
         })
     }
 
+    /// Of an entry, which is a file wherever it has several.
     pub fn pieces_per_file(&self) -> u64 {
-        self.samples_per_file.div_ceil(self.samples_per_piece())
+        self.samples_per_entry().div_ceil(self.samples_per_piece())
     }
 
     /// The `--params` that ask for this dataset.
     pub fn as_params(&self) -> String {
         let workload = Workload { dataset: self.clone(), ..Workload::default() };
-        let applies = |name: &str| self.format == Format::Parquet || !name.contains(".parquet.");
+        let applies = |name: &str| match self.format {
+            _ if name.contains(".parquet.") => self.format == Format::Parquet,
+            Format::Tokens => !SIZE_KEYS.contains(&name),
+            _ => !TOKEN_KEYS.contains(&name),
+        };
         let keys = KEYS.iter().filter(|key| key.name.starts_with("dataset.") && applies(key.name));
         keys.map(|key| format!("{}={}", key.name, (key.get)(&workload)))
             .collect::<Vec<_>>()

@@ -1,12 +1,14 @@
 //! The training benchmark's plans.
 
 mod dataset;
+mod pace;
 mod presets;
 mod sizing;
+mod tokens;
 mod workload;
 
 pub use dataset::{Dataset, Format};
-pub use presets::Selection;
+pub use presets::{Selection, origin_of_pace};
 pub use sizing::{Datasize, RequiredFiles};
 pub use workload::{KEYS, Loader, RECORDS_BUFFERED, Workload};
 
@@ -48,6 +50,7 @@ impl Datagen {
                  go straight to `training run`",
             ));
         }
+        workload.require_shape("datagen")?;
         if let Some(writers) = writers {
             in_range(writers, 1..=MOST_WRITERS).map_err(|error| error.within("--num-processes"))?;
         }
@@ -73,9 +76,13 @@ pub struct Feed {
 
 impl Feed {
     pub fn choosing(self, patterns: Patterns) -> Result<Self> {
-        if !patterns.is_empty() && self.workload.dataset.format != Format::Files {
+        if !patterns.is_empty()
+            && self.workload.dataset.format != Format::Files
+            && !self.workload.takes_own_data()
+        {
             return Err(Error::input(
-                "--include and --exclude choose among your own files; give --params dataset.format=files",
+                "--include and --exclude choose among your own files; give --params \
+                 dataset.format=files, webdataset, tokens or parquet",
             ));
         }
         patterns.filter().map(|_| Self { patterns, ..self })
@@ -100,7 +107,11 @@ impl Feed {
         seed: u64,
         verify: bool,
     ) -> Result<Self> {
+        workload.choose_mapping(&storage)?;
         let storage = resolve_storage(&workload, storage)?;
+        if storage.location == Location::Null {
+            workload.require_shape("null://")?;
+        }
         workload.in_bucket = storage.location.bucket().is_some();
         workload.settle()?;
         if storage.location == Location::Null && verify {
@@ -173,9 +184,11 @@ impl Run {
         in_range(runs, 1..=MOST_RUNS).map_err(|error| error.within("--runs"))?;
         duration_seconds.map(|seconds| positive_seconds("--duration", seconds)).transpose()?;
         let workload = &mut feed.workload;
-        if workload.was_given("dataset.num_files_train") {
+        let is_null = feed.storage.location == Location::Null;
+        if workload.was_given("dataset.num_files_train") && (is_null || !workload.takes_own_data())
+        {
             workload.check_steps(accelerators)?;
-        } else if feed.storage.location == Location::Null {
+        } else if is_null {
             let enough = RequiredFiles::new(workload, accelerators, 0.0).for_batches;
             let enough = enough.max(accelerators.saturating_mul(workload.files_for_verdict()));
             workload.dataset.files = workload.dataset.files.max(enough).min(dataset::MOST_FILES);

@@ -2,25 +2,46 @@
 //!
 //! A user's file has the same form as a preset, so it can change one or define a new model.
 
+use super::pace::{PACE_KEYS, STEP_TIME_KEY};
 use super::{Format, KEYS, Workload};
 use feedbench_core::{Error, Result, suggest};
 use feedbench_plan::keys;
 use feedbench_plan::presets::{self, MODEL_KEY};
 use feedbench_plan::settings::Setting;
 
-const PRESETS: [(&str, &str); 6] = [
+const PRESETS: [(&str, &str); 9] = [
     ("unet3d", include_str!("../presets/unet3d.yaml")),
     ("retinanet", include_str!("../presets/retinanet.yaml")),
     ("resnet50", include_str!("../presets/resnet50.yaml")),
     ("cosmoflow", include_str!("../presets/cosmoflow.yaml")),
     ("dlrm", include_str!("../presets/dlrm.yaml")),
     ("flux", include_str!("../presets/flux.yaml")),
+    ("llama3-8b", include_str!("../presets/llama3-8b.yaml")),
+    ("llama3-70b", include_str!("../presets/llama3-70b.yaml")),
+    ("videomae", include_str!("../presets/videomae.yaml")),
 ];
+/// The presets that are feedbench's own.
+const NOT_OF_MLPERF: [&str; 3] = ["llama3-8b", "llama3-70b", "videomae"];
 /// The accelerator of a file that gives batch size and compute time without naming one.
 const UNNAMED_ACCELERATOR: &str = "custom";
 
 /// What makes an accelerator.
-const PACE: [&str; 2] = ["reader.batch_size", "train.computation_time"];
+const PACE: [&str; 2] = ["reader.batch_size", STEP_TIME_KEY];
+
+/// A rate stands in for the time of a step.
+fn stands_for(key: &str, needed: &str) -> bool {
+    key == needed || needed == STEP_TIME_KEY && PACE_KEYS.contains(&key)
+}
+
+/// Says where the figures of a preset come from, if not from MLPerf.
+pub fn origin_of_pace(model: &str) -> Option<String> {
+    NOT_OF_MLPERF.contains(&model).then(|| {
+        format!(
+            "{model} is not an MLPerf Storage workload. Its preset is derived from public figures, \
+             which docs/llm-data.md names."
+        )
+    })
+}
 
 /// What the user chose.
 #[derive(Clone, Debug, Default)]
@@ -67,10 +88,18 @@ impl Selection {
             workload.given.extend(keys);
         }
         let mut needed = PACE.to_vec();
-        if workload.dataset.format != Format::Files {
-            needed.extend(["dataset.num_files_train", "dataset.record_length_bytes"]);
-        }
-        needed.retain(|key| !in_preset.iter().any(|set| set == key) && !workload.was_given(key));
+        let shape = match workload.dataset.format {
+            Format::Files => &[][..],
+            Format::Tokens => &["dataset.num_files_train", "dataset.num_samples_per_file"],
+            _ => &["dataset.num_files_train", "dataset.record_length_bytes"],
+        };
+        let is_set =
+            |key: &&str| in_preset.iter().chain(&workload.given).any(|set| stands_for(set, key));
+        // A user's own files give their shape themselves.
+        let is_own = workload.takes_own_data() && !shape.iter().all(is_set);
+        needed.extend(shape.iter().filter(|_| !is_own));
+        needed.retain(|key| !is_set(key));
+        workload.dataset.is_own = is_own;
         if !needed.is_empty() {
             return Err(Error::input(format!(
                 "{} on {} has no preset, so these must be set: {}",
@@ -90,7 +119,8 @@ impl Selection {
                 names.push(name);
             }
         }
-        let is_given = |key: &&str| self.file.iter().chain(&self.params).any(|it| it.key == *key);
+        let is_given =
+            |key: &&str| self.file.iter().chain(&self.params).any(|it| stands_for(&it.key, key));
         match self.accelerator.as_deref().map(str::to_lowercase) {
             None if self.defaults.iter().any(|it| PACE.contains(&it.key.as_str())) => {
                 Ok(UNNAMED_ACCELERATOR.into())
@@ -133,6 +163,11 @@ impl Selection {
 
 /// Applies the general settings, then those of the chosen accelerator. Returns their keys.
 fn apply_layer(workload: &mut Workload, layer: &[Setting]) -> Result<Vec<String>> {
+    let general = |key: &&str| layer.iter().rfind(|setting| setting.key == **key);
+    if let [first, second, ..] = PACE_KEYS.iter().filter_map(general).collect::<Vec<_>>()[..] {
+        let both = format!("{} and {} both set the pace; give only one", first.key, second.key);
+        return Err(Error::input(both).within(&second.origin));
+    }
     let mut applied = Vec::new();
     for setting in layer.iter().filter(|s| s.key != MODEL_KEY && accelerator_entry(s).is_none()) {
         keys::apply(KEYS, workload, setting)?;

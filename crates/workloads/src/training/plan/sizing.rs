@@ -73,6 +73,7 @@ impl Datasize {
                 "datasize needs the size of a sample, which dataset.format=files leaves open",
             ));
         }
+        workload.require_shape("datasize")?;
         in_range(accelerators, 1..=MOST_ACCELERATORS)
             .map_err(|e| e.within("--num-accelerators"))?;
         in_range(client_hosts, 1..=MOST_HOSTS).map_err(|e| e.within("--num-client-hosts"))?;

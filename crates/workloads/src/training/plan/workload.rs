@@ -1,7 +1,10 @@
 //! A model on an accelerator: the dataset, how it is read, and how fast it is consumed.
 
 use super::dataset::{MOST_FILES, MOST_ROWS, MOST_SUBFOLDERS};
+use super::pace::Rate;
+use super::tokens::{LONGEST_DOCUMENT, LONGEST_SEQUENCE};
 use super::{Dataset, Format};
+use feedbench_core::record::Division;
 use feedbench_core::units::{self, GIB, KIB, MIB};
 use feedbench_core::{Error, Result};
 use feedbench_plan::keys::{Key, count, key, plain_name, size};
@@ -30,6 +33,9 @@ pub struct Workload {
     pub dataset: Dataset,
     pub batch_size: u64,
     pub computation_seconds: f64,
+    /// Where the time of a step follows from a rate.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pace: Option<Rate>,
     pub epochs: u64,
     /// The share of its time that an accelerator must be busy, from 0 to 1.
     pub au_threshold: f64,
@@ -43,6 +49,9 @@ pub struct Workload {
     pub files_in_flight: u64,
     pub stagger: bool,
     pub transfer_bytes: u64,
+    /// Tokens are read through a mapping.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub mmap: bool,
     #[serde(skip)]
     pub odirect: bool,
     #[serde(skip)]
@@ -78,30 +87,44 @@ pub const KEYS: &[Key<Workload>] = &[
     key!("dataset.file_prefix", Custom, dataset.file_prefix, plain_name),
     key!("dataset.real_jpeg", Open, dataset.real_jpeg, units::parse_switch),
     key!("dataset.parquet.row_group_size", Open, dataset.row_group_samples, count(0..=MOST_ROWS)),
+    key!("dataset.sequence_length", Custom, dataset.sequence_tokens, count(1..=LONGEST_SEQUENCE)),
+    key!("dataset.token_bytes", Custom, dataset.token_bytes, count(1..=8)),
+    key!("dataset.document_length", Custom, dataset.document_tokens, count(0..=LONGEST_DOCUMENT)),
     key!("reader.batch_size", Custom, batch_size, count(1..=1_000_000)),
     key!("reader.read_threads", Closed, read_threads, count(1..=1024)),
     key!("reader.prefetch_size", Closed, prefetch_batches, count(1..=1024)),
     key!("reader.transfer_size", Closed, transfer_bytes, size(4 * KIB..=GIB)),
     key!("reader.odirect", Closed, odirect, units::parse_switch),
+    key!("reader.mmap", Open, mmap, units::parse_switch),
     key!("reader.file_shuffle", Custom, shuffle, parse_shuffle),
     key!("reader.files_in_flight", Custom, files_in_flight, count(1..=4096)),
     key!("storage.storage_options.prefetch_window", Closed, prefetch_window, count(0..=1_000_000)),
     key!("storage.storage_options.stagger_workers", Custom, stagger, units::parse_switch),
     key!("train.epochs", Custom, epochs, count(1..=10_000)),
-    key!("train.computation_time", Custom, computation_seconds, parse_step_time),
+    Key {
+        name: "train.computation_time",
+        free_in: Division::Custom,
+        get: |workload| workload.computation_seconds.to_string(),
+        set: Workload::set_step_time,
+    },
+    Key {
+        name: "train.samples_per_second",
+        free_in: Division::Custom,
+        get: |workload| workload.show_rate(Rate::SamplesPerSecond),
+        set: |workload, text| workload.set_rate(Rate::SamplesPerSecond, text),
+    },
+    Key {
+        name: "train.tokens_per_second",
+        free_in: Division::Custom,
+        get: |workload| workload.show_rate(Rate::TokensPerSecond),
+        set: |workload, text| workload.set_rate(Rate::TokensPerSecond, text),
+    },
     key!("metric.au", Custom, au_threshold, parse_share),
 ];
 
 fn parse_shuffle(text: &str) -> Result<bool> {
     let choices = [("seed", true), ("random", true), ("off", false)];
     units::parse_switch(text).or_else(|_| choose("shuffle", text, &choices))
-}
-
-fn parse_step_time(text: &str) -> Result<f64> {
-    match units::parse_seconds(text)? {
-        seconds if seconds == 0.0 || (1e-6..=3600.0).contains(&seconds) => Ok(seconds),
-        _ => Err(Error::input(format!("'{text}' is out of range; give 0, or 1us to 1h"))),
-    }
 }
 
 /// `0.9`, `90` and `90%` are the same.
@@ -141,16 +164,27 @@ impl Workload {
 
     /// Checks the keys against each other, and fills in those that follow from others.
     pub(super) fn settle(&mut self) -> Result<()> {
+        self.settle_tokens()?;
+        self.settle_pace()?;
         let dataset = &mut self.dataset;
         let one_sample = dataset.format.holds_one_sample();
         if one_sample && !self.given.iter().any(|key| key == "dataset.num_samples_per_file") {
             dataset.samples_per_file = 1;
         }
         dataset.check()?;
+        if self.through_pytorch
+            && (dataset.is_own || matches!(dataset.format, Format::Webdataset | Format::Tokens))
+        {
+            return Err(Error::input(
+                "--loader pytorch reads whole files, so it cannot stand for a loader of shards, \
+                 tokens or your own Parquet; leave it out",
+            ));
+        }
         if !self.was_given("storage.storage_options.prefetch_window") {
             self.prefetch_window = match self.dataset.format {
                 _ if self.through_pytorch => 0,
                 Format::Parquet => ROW_GROUPS_IN_WINDOW,
+                Format::Webdataset | Format::Tokens => 0,
                 _ => FILES_IN_WINDOW,
             };
         }
@@ -162,6 +196,26 @@ impl Workload {
             };
         }
         Ok(())
+    }
+
+    /// Returns true if a user's files are to be read where no generated dataset is found.
+    pub fn takes_own_data(&self) -> bool {
+        self.dataset.format.describes_itself() && self.was_given("dataset.format")
+    }
+
+    /// Refuses a workload that leaves its dataset's shape to the files that a run will find.
+    pub fn require_shape(&self, purpose: &str) -> Result<()> {
+        if !self.dataset.is_own {
+            return Ok(());
+        }
+        let size = if self.dataset.format == Format::Tokens {
+            "num_samples_per_file"
+        } else {
+            "record_length_bytes"
+        };
+        Err(Error::input(format!(
+            "{purpose} needs the dataset's shape, so these must be set: dataset.num_files_train, dataset.{size}"
+        )))
     }
 
     /// Takes the shape of the dataset that was found. Fewer of its files may be asked for.
@@ -187,7 +241,7 @@ impl Workload {
     }
 
     pub fn steps_per_epoch(&self, accelerators: u64) -> u64 {
-        self.dataset.files / accelerators * self.dataset.samples_per_file / self.batch_size
+        self.dataset.entries() / accelerators * self.dataset.samples_per_entry() / self.batch_size
     }
 
     /// The first step of an epoch is not measured, so there must be a second.
@@ -195,7 +249,10 @@ impl Workload {
         if self.steps_per_epoch(accelerators) >= 2 {
             return Ok(());
         }
-        let least = (2 * self.batch_size).div_ceil(self.dataset.samples_per_file) * accelerators;
+        let entries =
+            (2 * self.batch_size).div_ceil(self.dataset.samples_per_entry()) * accelerators;
+        let least =
+            entries.saturating_mul(self.dataset.files).div_ceil(self.dataset.entries().max(1));
         Err(Error::input(format!(
             "{} cannot give two batches of {} to {}; use at least {} or fewer accelerators",
             units::show_plural(self.dataset.files, "file"),
@@ -214,6 +271,7 @@ impl Workload {
     pub fn loader(&self) -> Loader {
         match (self.dataset.format, self.prefetch_window) {
             (Format::Tfrecord, _) if !self.through_pytorch => Loader::Records,
+            (Format::Webdataset, _) => Loader::Records,
             (_, 0) => Loader::Batches { in_flight: 1 },
             (Format::Parquet, ahead) => {
                 Loader::RowGroups { ahead, in_flight: self.files_in_flight }
@@ -222,10 +280,17 @@ impl Workload {
         }
     }
 
-    /// Of each read thread. The reference's loader of single files shares its number among them.
+    /// Of each read thread, or of all together where they stream records. The reference's loader of
+    /// single files shares its number among them, and a DataLoader gives it to each worker.
     pub fn batches_ahead(&self) -> u64 {
-        let is_shared = matches!(self.loader(), Loader::Batches { .. }) && !self.through_pytorch;
-        self.prefetch_batches.div_ceil(if is_shared { self.read_threads } else { 1 })
+        match (self.dataset.format, self.loader()) {
+            (Format::Webdataset, _) => self.prefetch_batches * self.read_threads,
+            (Format::Tokens, _) => self.prefetch_batches,
+            (_, Loader::Batches { .. }) if !self.through_pytorch => {
+                self.prefetch_batches.div_ceil(self.read_threads)
+            }
+            _ => self.prefetch_batches,
+        }
     }
 
     /// The shortest epoch that read-ahead cannot carry. Prefetched batches are a window too.
@@ -256,11 +321,13 @@ impl Workload {
         const UNHINDERED: f64 = 0.99;
         let Loader::Windows { in_flight, .. } = self.loader() else { return self.au_threshold };
         let threads = self.read_threads as f64;
-        let for_verdict = self.files_for_verdict() as f64;
+        let samples_per_entry = self.dataset.samples_per_entry();
+        let for_verdict =
+            (self.steps_for_verdict() * self.batch_size).div_ceil(samples_per_entry) as f64;
         let window_files = for_verdict / LEAST_WINDOWS as f64 / threads;
-        let batch_files = self.batch_size as f64 / self.dataset.samples_per_file as f64;
+        let batch_files = self.batch_size as f64 / samples_per_entry as f64;
         let lead = (in_flight as f64 + batch_files * (1.0 + threads.ln())).min(0.75 * window_files);
-        let epoch_files = for_verdict.max((self.dataset.files / accelerators) as f64);
+        let epoch_files = for_verdict.max((self.dataset.entries() / accelerators) as f64);
         let idle_share = (threads - 1.0) * lead / epoch_files;
         let needed = 1.0 / (1.0 / self.au_threshold - idle_share);
         needed.min(UNHINDERED.max(self.au_threshold))
@@ -280,7 +347,7 @@ impl Workload {
         match self.loader() {
             Loader::Windows { in_flight, .. } => {
                 let ahead = self.batches_ahead() * self.batch_size;
-                let files = ahead.div_ceil(self.dataset.samples_per_file);
+                let files = ahead.div_ceil(self.dataset.samples_per_entry());
                 Loader::Batches { in_flight: in_flight.min(files) }
             }
             other => other,

@@ -117,6 +117,11 @@ impl Budget {
         })
     }
 
+    /// For reads whose data has passed through the page cache, and so has reached DRAM already.
+    pub fn without_rotation(self) -> Self {
+        Self { rotation_bytes: 0, ..self }
+    }
+
     pub fn of_bucket(
         bucket: &Bucket,
         demand: &Demand,

@@ -29,6 +29,21 @@ fn a_file_that_is_cut_anywhere_is_refused() {
 }
 
 #[test]
+fn no_extreme_byte_breaks_a_promise() {
+    for (name, seed) in seeds("datasets") {
+        // Most of a tar is padding.
+        for at in (0..seed.len()).filter(|&at| name != "tar" || seed[at] != 0) {
+            for byte in [0, 0x7f, 0xff] {
+                let mut input = seed.clone();
+                input[at] = byte;
+                let checked = std::panic::catch_unwind(|| feedbench_fuzz::datasets::check(&input));
+                assert!(checked.is_ok(), "{name} with {byte} at {at}");
+            }
+        }
+    }
+}
+
+#[test]
 fn damage_is_refused_with_its_cause() {
     let changed = |name, at: usize, byte| {
         let mut file = file(name);

@@ -316,6 +316,9 @@ impl Site {
             Medium::Bucket(remote, _) => {
                 Budget::of_bucket(remote.bucket(), demand, &self.storage, &self.share)?
             }
+            Medium::Mounted(local) if self.is_mapped => {
+                Budget::of_host(local, &self.storage, &self.share)?.without_rotation()
+            }
             Medium::Mounted(local) => Budget::of_host(local, &self.storage, &self.share)?,
         };
         Ok((count, budget.grant(demand, count, &self.cpus.allowed)?))

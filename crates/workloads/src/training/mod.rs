@@ -74,7 +74,8 @@ impl feedbench_harness::Plan for Plan {
 
     fn places_in_mix(&self) -> Option<Vec<PathBuf>> {
         let Self::Run(plan::Run { feed, .. }) = self else { return None };
-        let has_own_files = feed.workload.dataset.format == plan::Format::Files;
+        let has_own_files =
+            feed.workload.dataset.format == plan::Format::Files || feed.workload.takes_own_data();
         Some(feed.storage.location.folders(if has_own_files { "" } else { &feed.workload.model }))
     }
 

@@ -58,7 +58,7 @@ pub fn commands(requirement: &Requirement, place: &Place) -> Vec<String> {
     let model = requirement.setting("model").unwrap_or_default();
     let size = preset(model, requirement.setting("accelerator_type")).map(|workload| {
         let files = RequiredFiles::new(&workload, count, place.memory_bytes).files();
-        let files = given.map_or(files, |_| files.max(count * workload.files_for_verdict()));
+        let files = given.map_or(files, |_| files.max(workload.files_for_verdict(count)));
         format!(" --params dataset.num_files_train={files}")
     });
     let flags = place.flags();

@@ -124,11 +124,10 @@ fn warn_of_read_ahead(workload: &Workload, steps: u64, job: &mut Job) -> bool {
     if steps < needed {
         let message = format!(
             "An epoch of {} gets no verdict: in fewer than {}, read-ahead and the uncounted first \
-             step can hide slow storage. Run whole epochs of {} an accelerator, lower \
-             storage.storage_options.prefetch_window, or use `training search`.",
+             step can hide slow storage. {}, or use `training search`.",
             show_plural(steps, "step"),
             show_count(needed),
-            show_plural(workload.files_for_verdict(), "file"),
+            workload.remedies_for_verdict(),
         );
         job.warn(Code::ReadAhead, message);
     }

@@ -25,10 +25,7 @@ pub fn datasize(plan: &Datasize, job: &mut Job) -> Result<()> {
         .with(metric::BYTES, bytes)
         .with(metric::FILES_FOR_MEMORY, required.for_memory)
         .with(metric::FILES_FOR_BATCHES, required.for_batches)
-        .with(
-            metric::FILES_FOR_VERDICT,
-            plan.accelerators.saturating_mul(plan.workload.files_for_verdict()),
-        )
+        .with(metric::FILES_FOR_VERDICT, plan.workload.files_for_verdict(plan.accelerators))
         .with(metric::HOST_MEMORY_BYTES, memory)
         .with(metric::DEMAND_BYTES_PER_SECOND, plan.workload.bytes_per_second(plan.accelerators));
     Ok(())

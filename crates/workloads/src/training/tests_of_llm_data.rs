@@ -93,6 +93,15 @@ fn presets_keep_the_pace_of_their_sources() {
 }
 
 #[test]
+fn accelerators_share_files_of_tokens_but_not_shards() {
+    // Two workers hold two batches of 16 each, and a verdict takes ten times those 64 samples.
+    let tokens = resolved("llama3-8b", "b200", "dataset.num_samples_per_file=6400").unwrap();
+    assert_eq!([1, 10, 11].map(|count| tokens.files_for_verdict(count)), [1, 1, 2]);
+    // Eight workers hold two batches of 64 and two samples each, and a shard has 250.
+    assert_eq!(resolved("videomae", "a5000", "").unwrap().files_for_verdict(10), 10 * 42);
+}
+
+#[test]
 fn a_pace_of_any_kind_replaces_the_presets() {
     for (model, accelerator, params, seconds) in [
         ("llama3-8b", "h100", "train.tokens_per_second=65536", 2.0),

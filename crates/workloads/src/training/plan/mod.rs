@@ -190,7 +190,7 @@ impl Run {
             workload.check_steps(accelerators)?;
         } else if is_null {
             let enough = RequiredFiles::new(workload, accelerators, 0.0).for_batches;
-            let enough = enough.max(accelerators.saturating_mul(workload.files_for_verdict()));
+            let enough = enough.max(workload.files_for_verdict(accelerators));
             workload.dataset.files = workload.dataset.files.max(enough).min(dataset::MOST_FILES);
         }
         Ok(Self {

@@ -249,10 +249,7 @@ impl Workload {
         if self.steps_per_epoch(accelerators) >= 2 {
             return Ok(());
         }
-        let entries =
-            (2 * self.batch_size).div_ceil(self.dataset.samples_per_entry()) * accelerators;
-        let least =
-            entries.saturating_mul(self.dataset.files).div_ceil(self.dataset.entries().max(1));
+        let least = self.files_holding(2 * self.batch_size, accelerators);
         Err(Error::input(format!(
             "{} cannot give two batches of {} to {}; use at least {} or fewer accelerators",
             units::show_plural(self.dataset.files, "file"),
@@ -306,9 +303,36 @@ impl Workload {
         (LEAST_WINDOWS * window_samples).div_ceil(self.batch_size)
     }
 
-    /// The files that such an epoch takes, for each accelerator.
-    pub fn files_for_verdict(&self) -> u64 {
-        (self.steps_for_verdict() * self.batch_size).div_ceil(self.dataset.samples_per_file)
+    /// The files that give so many samples to each accelerator.
+    fn files_holding(&self, samples: u64, accelerators: u64) -> u64 {
+        let Dataset { files, samples_per_file, row_groups, .. } = self.dataset;
+        let entries =
+            samples.div_ceil(self.dataset.samples_per_entry()).saturating_mul(accelerators);
+        match self.dataset.format {
+            Format::Tokens => entries.div_ceil(samples_per_file),
+            _ if row_groups > 0 => entries.saturating_mul(files).div_ceil(row_groups),
+            _ => entries,
+        }
+    }
+
+    /// The files that such an epoch takes.
+    pub fn files_for_verdict(&self, accelerators: u64) -> u64 {
+        self.files_holding(self.steps_for_verdict() * self.batch_size, accelerators)
+    }
+
+    /// How to get an epoch that is long enough, as clauses that a further one follows.
+    pub fn remedies_for_verdict(&self) -> String {
+        if matches!(self.dataset.format, Format::Webdataset | Format::Tokens) {
+            let seconds = self.steps_for_verdict() as f64 * self.computation_seconds;
+            return format!(
+                "Run epochs of at least {}, lower reader.prefetch_size",
+                units::show_seconds(seconds)
+            );
+        }
+        format!(
+            "Run whole epochs of {} an accelerator, lower storage.storage_options.prefetch_window",
+            units::show_plural(self.files_for_verdict(1), "file")
+        )
     }
 
     /// The AU that a search's trial needs, so that whole epochs on as many accelerators pass too.

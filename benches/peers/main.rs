@@ -14,6 +14,7 @@ mod reading;
 mod reports;
 mod rig;
 mod scaling;
+mod tokens;
 mod vectordb;
 mod workflow;
 
@@ -24,6 +25,8 @@ type Benchmark = fn(&Rig);
 const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("retinanet", reading::retinanet),
     ("unet3d", reading::unet3d),
+    ("shards", reading::shards),
+    ("tokens", tokens::start),
     ("fuse", reading::fuse),
     ("null", reading::null),
     ("payload", generating::payload),

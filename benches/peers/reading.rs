@@ -49,8 +49,14 @@ fn generate(rig: &Rig, model: &str, params: &str) {
 }
 
 /// A case is the reads in flight, the parameters that give as many, and floor.c's span.
-fn cold_reads(rig: &Rig, model: &str, files: u64, cases: &[(u64, &str, u64)], cpu: Target) {
-    generate(rig, model, &format!("dataset.num_files_train={files}"));
+fn cold_reads(
+    rig: &Rig,
+    model: &str,
+    (files, shape): (u64, &str),
+    cases: &[(u64, &str, u64)],
+    cpu: Target,
+) {
+    generate(rig, model, &format!("dataset.num_files_train={files} {shape}"));
     let floor = Floor::build(rig);
     floor.list(model, Path::new("data"));
     for (in_flight, params, span) in cases {
@@ -85,11 +91,22 @@ pub fn retinanet(rig: &Rig) {
         (8, "reader.files_in_flight=1", 0),
         (8, "reader.files_in_flight=1", rotation),
     ];
-    cold_reads(rig, "retinanet", 24_000, &cases, Target::AtMost(1.15));
+    cold_reads(rig, "retinanet", (24_000, ""), &cases, Target::AtMost(1.15));
 }
 
 pub fn unet3d(rig: &Rig) {
-    cold_reads(rig, "unet3d", 42, &[(42, "", 0)], Target::None);
+    cold_reads(rig, "unet3d", (42, ""), &[(42, "", 0)], Target::None);
+}
+
+/// Shards of 75 MB, each streamed by one of as many workers as floor.c has threads.
+pub fn shards(rig: &Rig) {
+    let rotation = 2 * feedbench_host::cpus::last_level_cache_bytes().unwrap();
+    let cases = [
+        (8, "reader.batch_size=50", 0),
+        (8, "reader.batch_size=50", rotation),
+        (32, "reader.batch_size=50 reader.read_threads=32", 0),
+    ];
+    cold_reads(rig, "videomae", (96, "dataset.num_samples_per_file=50"), &cases, Target::None);
 }
 
 /// Each file takes three round trips: lookup, open and read. The concurrency is twice what

@@ -3,6 +3,7 @@
 mod bad_input;
 mod charts;
 mod checkpointing;
+mod checkpointing_pytorch;
 mod datagen;
 mod kvcache;
 mod llm_data;
@@ -19,6 +20,7 @@ mod released;
 mod reports;
 mod secrets;
 mod training;
+mod training_checkpoints;
 mod vectordb;
 
 use feedbench_testkit::Feedbench;

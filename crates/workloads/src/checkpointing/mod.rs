@@ -1,10 +1,11 @@
 //! The checkpointing benchmark: ranks that stream their shards out, and later back in.
 
+mod calls;
 mod description;
 mod figures;
 mod flags;
 mod folder;
-mod goodput;
+pub mod goodput;
 mod limit;
 mod loader;
 pub mod metric;
@@ -15,6 +16,7 @@ mod recipe;
 pub mod rules;
 pub mod run;
 mod saver;
+pub mod saves;
 mod summary;
 #[cfg(test)]
 mod tests;
@@ -30,7 +32,7 @@ pub const WORKLOAD: Workload =
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Plan {
-    Datasize(plan::Workload),
+    Datasize(Box<plan::Workload>),
     Run(Box<plan::Run>),
 }
 

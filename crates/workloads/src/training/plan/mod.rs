@@ -12,6 +12,7 @@ pub use presets::{Selection, origin_of_pace};
 pub use sizing::{Datasize, RequiredFiles};
 pub use workload::{KEYS, Loader, RECORDS_BUFFERED, Workload};
 
+use super::checkpoints::plan::Checkpoints;
 use feedbench_core::{Error, Result};
 use feedbench_harness::listing::Patterns;
 use feedbench_plan::Destination;
@@ -71,6 +72,8 @@ pub struct Feed {
     pub by_extents: bool,
     #[serde(flatten)]
     pub patterns: Patterns,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checkpoints: Option<Box<Checkpoints>>,
     pub storage: Storage,
 }
 
@@ -130,6 +133,7 @@ impl Feed {
             destination: Destination::Host,
             by_extents: false,
             patterns: Patterns::default(),
+            checkpoints: None,
             storage,
         })
     }
@@ -191,6 +195,10 @@ impl Run {
         } else if is_null {
             let enough = RequiredFiles::new(workload, accelerators, 0.0).for_batches;
             let enough = enough.max(workload.files_for_verdict(accelerators));
+            // There are as many files as it takes, so that a run holds two checkpoints.
+            let steps = feed.checkpoints.as_ref().map_or(0, |plan| plan.least_steps(workload));
+            let samples = steps.saturating_mul(workload.batch_size);
+            let enough = enough.max(workload.files_holding(samples, accelerators));
             workload.dataset.files = workload.dataset.files.max(enough).min(dataset::MOST_FILES);
         }
         Ok(Self {

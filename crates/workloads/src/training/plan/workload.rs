@@ -304,7 +304,7 @@ impl Workload {
     }
 
     /// The files that give so many samples to each accelerator.
-    fn files_holding(&self, samples: u64, accelerators: u64) -> u64 {
+    pub(super) fn files_holding(&self, samples: u64, accelerators: u64) -> u64 {
         let Dataset { files, samples_per_file, row_groups, .. } = self.dataset;
         let entries =
             samples.div_ceil(self.dataset.samples_per_entry()).saturating_mul(accelerators);

@@ -3,6 +3,7 @@
 //! Where a target has several readers, the input's first line names one, and the rest is its file.
 
 pub mod config;
+pub mod datasets;
 pub mod extents;
 pub mod manifests;
 pub mod results;
@@ -11,6 +12,7 @@ pub mod traces;
 pub mod units;
 pub mod uris;
 pub mod vectors;
+pub mod weights;
 
 use std::path::Path;
 
@@ -18,8 +20,9 @@ use std::path::Path;
 pub type Target = fn(&[u8]) -> Option<()>;
 
 /// Each has a folder of that name under `seeds`.
-pub const TARGETS: [(&str, Target); 9] = [
+pub const TARGETS: [(&str, Target); 11] = [
     ("config", config::check),
+    ("datasets", datasets::check),
     ("extents", extents::check),
     ("manifests", manifests::check),
     ("results", results::check),
@@ -28,6 +31,7 @@ pub const TARGETS: [(&str, Target); 9] = [
     ("units", units::check),
     ("uris", uris::check),
     ("vectors", vectors::check),
+    ("weights", weights::check),
 ];
 
 fn reader_and_file(input: &[u8]) -> Option<(&str, &[u8])> {

@@ -7,7 +7,7 @@ pub mod description;
 mod epoch;
 mod feeder;
 mod flags;
-mod formats;
+pub(crate) mod formats;
 mod limit;
 pub mod metric;
 mod naming;
@@ -31,6 +31,8 @@ pub mod summary;
 mod tests;
 #[cfg(test)]
 mod tests_of_limits;
+#[cfg(test)]
+mod tests_of_llm_data;
 
 pub use catalog::Catalog;
 pub use recipe::{FOLDER, Recipe};
@@ -74,7 +76,8 @@ impl feedbench_harness::Plan for Plan {
 
     fn places_in_mix(&self) -> Option<Vec<PathBuf>> {
         let Self::Run(plan::Run { feed, .. }) = self else { return None };
-        let has_own_files = feed.workload.dataset.format == plan::Format::Files;
+        let has_own_files =
+            feed.workload.dataset.format == plan::Format::Files || feed.workload.takes_own_data();
         let name = if has_own_files { "" } else { &feed.workload.model };
         let written = feed.checkpoints.iter().map(|plan| &plan.writes.storage.location);
         let written = written.flat_map(|location| location.folders(beside::FOLDER_NAME));

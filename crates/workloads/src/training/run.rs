@@ -33,7 +33,8 @@ fn demand(plan: &Run, alignment: usize, job: &Job) -> Result<Demand> {
     let workload = &plan.feed.workload;
     let own = job.comm.block_of(plan.accelerators).count() as u64;
     let mut demand = script::demand(workload, workload.loader(), own, alignment)?;
-    let pieces = workload.dataset.files / plan.accelerators * workload.dataset.pieces_per_file();
+    let pieces =
+        workload.dataset.entries() / plan.accelerators * workload.dataset.pieces_per_file();
     let most = pieces.max(demand.least_per_actor).max(1);
     demand.requests_per_actor = demand.requests_per_actor.min(most);
     Ok(demand)
@@ -162,11 +163,10 @@ fn warn_of_read_ahead(workload: &Workload, steps: u64, job: &mut Job) -> bool {
     if steps < needed {
         let message = format!(
             "An epoch of {} gets no verdict: in fewer than {}, read-ahead and the uncounted first \
-             step can hide slow storage. Run whole epochs of {} an accelerator, lower \
-             storage.storage_options.prefetch_window, or use `training search`.",
+             step can hide slow storage. {}, or use `training search`.",
             show_plural(steps, "step"),
             show_count(needed),
-            show_plural(workload.files_for_verdict(), "file"),
+            workload.remedies_for_verdict(),
         );
         job.warn(Code::ReadAhead, message);
     }
@@ -474,7 +474,7 @@ impl<'a> Runner<'a> {
             ..limit::subject(workload, plan.accelerators, &counted)
         };
         let mut rig = limit::rig(workload, catalog, demand.buffer_bytes, site);
-        job.diagnose(&subject, Some(&mut rig)).map(drop)
+        job.diagnose(&subject, rig.as_mut().map(|rig| rig as _)).map(drop)
     }
 }
 

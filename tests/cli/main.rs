@@ -22,6 +22,7 @@ mod secrets;
 mod training;
 mod training_checkpoints;
 mod vectordb;
+mod weights;
 
 use feedbench_testkit::Feedbench;
 

@@ -138,6 +138,20 @@ pub const CHECKPOINTING: Workload = Workload {
     ..USUAL
 };
 
+const WEIGHTS_DATAGEN: Workload =
+    Workload { command: "weights datagen -m llama3-8b --scale 1e-4 --data-dir DIR", ..USUAL };
+
+pub const WEIGHTS: Workload = Workload {
+    command: "weights run --data-dir DIR --loader mmap,direct",
+    maker: Some(&WEIGHTS_DATAGEN),
+    reads: Some("model-00002-of-00004.safetensors"),
+    check: |scene, run| {
+        let bytes: u64 = sizes(scene, "weights-llama3-8b", "safetensors").iter().sum();
+        assert_eq!(run.metric("read_bytes"), bytes as f64);
+    },
+    ..USUAL
+};
+
 pub const KVCACHE: Workload = Workload {
     command: "kvcache run --data-dir DIR --trials 1 -m deepseek-v3 --trace trace.csv \
               --replay-cycles 1 --trace-speedup 0 --disable-prefix-caching --verify",

@@ -165,3 +165,14 @@ def test_checkpoints_during_training(pair, mode, layout):
     assert min(shares) > 0 and sum(shares) == 3 * metrics["checkpoint_bytes"]
     assert pair.sizes("*.pt") == pair.sizes("*.distcp") == []
     pair.clean()
+
+
+def test_both_hosts_load_the_model_that_both_wrote(pair):
+    made = pair.together("weights datagen -m llama3-8b --scale 2e-4 --data-dir DIR")
+    assert_both_took_part(made, "write_bytes")
+    size = sum(pair.sizes("*.safetensors"))
+    record = pair.together("weights run --data-dir DIR --tensor-parallel 2")
+    loads = [(it["kind"], it["metrics"]["read_bytes"]) for it in record["phases"]]
+    assert loads == [("loader", 2 * size)] * 5 + [("scale-out", size)]
+    assert "page_cache" not in record.warnings()
+    pair.clean("b")

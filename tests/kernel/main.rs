@@ -11,6 +11,7 @@ mod mix;
 mod throttled;
 mod training_checkpoints;
 mod vectordb;
+mod weights;
 
 use feedbench_testkit::Feedbench;
 

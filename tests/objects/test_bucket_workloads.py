@@ -261,3 +261,13 @@ def test_a_dry_run_makes_no_request(feedbench, s3):
     ]:
         feedbench.record(command, "--dry-run", *s3.data_flags())
     assert proxy.log == []
+
+
+@on(*BUCKETS)
+def test_a_model_is_streamed_from_a_bucket(feedbench, location):
+    flags = location.data_flags()
+    feedbench.record("weights datagen -m llama3-8b --scale 5e-4", *flags)
+    shards = under("weights-llama3-8b/model-", location.objects())
+    run = feedbench.record("weights run --tensor-parallel 2", *flags)
+    loads = [(it["name"], it["metrics"]["read_bytes"]) for it in run["phases"]]
+    assert loads == [("streamer", total_bytes(shards)), ("direct", total_bytes(shards))]

@@ -374,7 +374,8 @@ impl Site {
         if let Medium::Mounted(local) = &mut site.medium {
             local.engine = local::Engine::Blocking;
         }
-        let (reactors, cut) = site.reactors_on((name, reason), self.with_gpu(backend)?, demand, job)?;
+        let (reactors, cut) =
+            site.reactors_on((name, reason), self.with_gpu(backend)?, demand, job)?;
         job.note_cut(cut);
         Ok(reactors)
     }

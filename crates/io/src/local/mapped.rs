@@ -6,15 +6,14 @@
 #![allow(unsafe_code)]
 
 use super::job::{Job, Step};
+use super::mapping::Mapping;
 use super::{Local, calls, threads};
 use crate::{Backend, BufferPool, Capacity, Failure, Operation, Store, Waker};
 use rustix::io::Errno;
-use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap, munmap};
+use rustix::mm::{Advice, MapFlags};
 use std::collections::HashMap;
-use std::ffi::c_void;
 use std::io;
 use std::num::NonZeroU64;
-use std::ops::Range;
 use std::os::fd::{FromRawFd, OwnedFd};
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -24,34 +23,18 @@ const MOST_MAPPINGS: u64 = 16_384;
 /// keeps a large folio unless all of it is covered, and this is the largest on x86-64.
 const SURROUNDINGS_BYTES: usize = 2 << 20;
 
-struct Mapping {
+struct MappedFile {
     file: OwnedFd,
-    start: *mut c_void,
-    len: usize,
+    memory: Mapping,
 }
 
-// SAFETY: the memory is only read, and stays mapped for as long as the value lives.
-unsafe impl Send for Mapping {}
-// SAFETY: as above.
-unsafe impl Sync for Mapping {}
-
-impl Mapping {
+impl MappedFile {
     /// Gives the file back if it cannot be mapped.
     fn new(file: OwnedFd, len: usize) -> Result<Self, (OwnedFd, Errno)> {
-        // SAFETY: the kernel chooses the address, so no existing memory is affected.
-        let mapped =
-            unsafe { mmap(std::ptr::null_mut(), len, ProtFlags::READ, MapFlags::SHARED, &file, 0) };
-        match mapped {
-            Ok(start) => Ok(Self { file, start, len }),
+        match Mapping::new(&file, len, MapFlags::SHARED) {
+            Ok(memory) => Ok(Self { file, memory }),
             Err(errno) => Err((file, errno)),
         }
-    }
-
-    fn advise(&self, bytes: &Range<usize>, advice: Advice) -> Result<(), Errno> {
-        assert!(bytes.end <= self.len);
-        // SAFETY: the range lies inside the mapping, and no advice changes the bytes of a file
-        // that is mapped for reading.
-        unsafe { madvise(self.start.byte_add(bytes.start), bytes.len(), advice) }
     }
 
     /// Fills `out` from `offset` on, which must lie within the file.
@@ -59,44 +42,29 @@ impl Mapping {
         let end = offset + out.len();
         let first = (offset - offset % SURROUNDINGS_BYTES).saturating_sub(SURROUNDINGS_BYTES);
         let last = end.next_multiple_of(SURROUNDINGS_BYTES) + SURROUNDINGS_BYTES;
-        let surroundings = first..last.min(self.len);
+        let surroundings = first..last.min(self.memory.size());
         // A filesystem that takes no advice shows in the evidence.
         let len = NonZeroU64::new((last - first) as u64);
         let _ = rustix::fs::fadvise(&self.file, first as u64, len, rustix::fs::Advice::DontNeed);
-        // This takes the same faults as a touch of each page, but fails where that raises SIGBUS.
-        // Before Linux 5.14 it is unknown, and the copy takes the faults.
-        let pages = offset - offset % rustix::param::page_size()..end;
-        match self.advise(&pages, Advice::LinuxPopulateRead) {
-            Ok(()) | Err(Errno::INVAL) => {}
-            Err(errno) => return Err(errno),
-        }
-        // SAFETY: `advise` has checked that the bytes lie inside the mapping, which `out` cannot
-        // overlap. They are never borrowed, so a change to the file breaks no promise.
-        unsafe { out.as_mut_ptr().copy_from(self.start.byte_add(offset).cast(), out.len()) };
+        self.memory.copy(offset, out)?;
         // Pages that stayed mapped could not be evicted, and would count as this process's memory.
-        self.advise(&surroundings, Advice::LinuxDontNeed)
+        self.memory.advise(&surroundings, Advice::LinuxDontNeed)
     }
 
     fn was_cut(&self) -> bool {
-        rustix::fs::fstat(&self.file).is_ok_and(|found| (found.st_size as usize) < self.len)
-    }
-}
-
-impl Drop for Mapping {
-    fn drop(&mut self) {
-        // SAFETY: every copy holds the mapping alive, so none is under way.
-        let _ = unsafe { munmap(self.start, self.len) };
+        rustix::fs::fstat(&self.file)
+            .is_ok_and(|found| (found.st_size as usize) < self.memory.size())
     }
 }
 
 /// The files that are mapped, by their paths.
 struct Mappings {
-    by_path: Mutex<HashMap<Vec<u8>, Arc<Mapping>>>,
+    by_path: Mutex<HashMap<Vec<u8>, Arc<MappedFile>>>,
     most: usize,
 }
 
 impl Mappings {
-    fn lock(&self) -> MutexGuard<'_, HashMap<Vec<u8>, Arc<Mapping>>> {
+    fn lock(&self) -> MutexGuard<'_, HashMap<Vec<u8>, Arc<MappedFile>>> {
         self.by_path.lock().expect("no holder of the mappings panics")
     }
 
@@ -106,12 +74,12 @@ impl Mappings {
         removed.is_some()
     }
 
-    fn add(&self, path: &[u8], mut file: OwnedFd, len: usize) -> Result<Arc<Mapping>, Failure> {
+    fn add(&self, path: &[u8], mut file: OwnedFd, len: usize) -> Result<Arc<MappedFile>, Failure> {
         if self.lock().len() >= self.most {
             self.make_room();
         }
         let mapping = loop {
-            let why = match Mapping::new(file, len) {
+            let why = match MappedFile::new(file, len) {
                 Ok(mapping) => break Arc::new(mapping),
                 Err((unmapped, Errno::NOMEM)) if self.make_room() => {
                     file = unmapped;
@@ -131,9 +99,9 @@ impl Mappings {
     }
 
     /// Returns `None` if the job has ended, or has nothing to read and only its file to close.
-    fn of(&self, job: &mut Job) -> Option<Arc<Mapping>> {
+    fn of(&self, job: &mut Job) -> Option<Arc<MappedFile>> {
         if let Some(mapping) = self.lock().get(&job.file.path).cloned() {
-            job.skip_open(mapping.len as u64);
+            job.skip_open(mapping.memory.size() as u64);
             return Some(mapping).filter(|_| job.step == Step::Read);
         }
         while matches!(job.step, Step::Open | Step::Fstat) {

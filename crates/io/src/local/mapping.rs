@@ -5,9 +5,10 @@
 #![allow(unsafe_code)]
 
 use rustix::io::Errno;
-use rustix::mm::{MapFlags, ProtFlags, mmap, mmap_anonymous, munmap};
+use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap, mmap_anonymous, munmap};
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
+use std::ops::Range;
 use std::os::fd::AsFd;
 use std::sync::OnceLock;
 use std::sync::atomic::{Ordering, compiler_fence};
@@ -28,10 +29,9 @@ extern "C" fn on_bus_error(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_
     let (start, end) = COPYING.get();
     let flags = MapFlags::PRIVATE | MapFlags::FIXED;
     let page_start = address.map_addr(|address| address - address % page);
-    // SAFETY: the page belongs to a mapping of ours, whose bytes are never borrowed.
-    if (start..end).contains(&address.addr())
-        && unsafe { mmap_anonymous(page_start, *page, ProtFlags::READ, flags) }.is_ok()
-    {
+    // SAFETY: it is called only for a page of a mapping of ours, whose bytes are never borrowed.
+    let replace = || unsafe { mmap_anonymous(page_start, *page, ProtFlags::READ, flags) }.is_ok();
+    if (start..end).contains(&address.addr()) && replace() {
         HAS_FAULTED.set(true);
     } else {
         // SAFETY: this restores what the kernel gave us. The fault then comes again, and goes there.
@@ -71,6 +71,17 @@ impl Mapping {
         Ok(Self { start, len })
     }
 
+    pub fn size(&self) -> usize {
+        self.len
+    }
+
+    pub fn advise(&self, bytes: &Range<usize>, advice: Advice) -> Result<(), Errno> {
+        assert!(bytes.end <= self.len);
+        // SAFETY: the range lies inside the mapping, and no advice changes the bytes of a file
+        // that is mapped for reading.
+        unsafe { madvise(self.start.byte_add(bytes.start), bytes.len(), advice) }
+    }
+
     /// Fills `out` from `offset` on. Fails with `FAULT` if the storage did not deliver a page, after
     /// which the mapping no longer shows the file.
     pub fn copy(&self, offset: usize, out: &mut [u8]) -> Result<(), Errno> {
@@ -83,7 +94,11 @@ impl Mapping {
             compiler_fence(Ordering::SeqCst);
             // SAFETY: the bytes lie inside the mapping, which `out` cannot overlap. They are never
             // borrowed, so a change to the file breaks no promise.
-            unsafe { piece.as_mut_ptr().copy_from_nonoverlapping(self.start.byte_add(at).cast(), piece.len()) };
+            unsafe {
+                piece
+                    .as_mut_ptr()
+                    .copy_from_nonoverlapping(self.start.byte_add(at).cast(), piece.len())
+            };
             compiler_fence(Ordering::SeqCst);
             if HAS_FAULTED.get() {
                 break;

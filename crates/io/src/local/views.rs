@@ -162,7 +162,9 @@ impl Store for ViewStore {
     fn submit(&mut self, request: Request<'_>) {
         let Request { tag, object, action, then } = request;
         let call = match (object, action, then) {
-            (Object::Existing { name, .. }, Action::Nothing, Then::KeepOpen) => Call::Open(name.into()),
+            (Object::Existing { name, .. }, Action::Nothing, Then::KeepOpen) => {
+                Call::Open(name.into())
+            }
             (Object::Open(handle), Action::Read(read), Then::KeepOpen) => Call::Read(handle, read),
             (Object::Open(handle), Action::Nothing, Then::Close) => Call::Close(handle),
             (object, action, then) => {

@@ -36,7 +36,10 @@ fn next_commands(summary: &Summary, folder: &str) -> Option<Vec<String>> {
         "feedbench checkpointing run --model llama3-8b {place} --keep 2 --diagnose{arguments}"
     ));
     commands.push(format!("feedbench weights datagen --model llama3-70b {place}"));
-    commands.push(format!("feedbench weights run --model llama3-70b --data-dir {} --diagnose", shell_word(folder)));
+    commands.push(format!(
+        "feedbench weights run --model llama3-70b --data-dir {} --diagnose",
+        shell_word(folder)
+    ));
     commands.push(format!("feedbench kvcache run {place} --diagnose"));
     commands.push(format!("feedbench vectordb datagen {place}"));
     commands.push(format!("feedbench vectordb run {place} --diagnose"));

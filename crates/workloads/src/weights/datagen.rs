@@ -11,7 +11,9 @@ use feedbench_core::{Result, seed};
 use feedbench_harness::Job;
 use feedbench_harness::contents::{Contents, Framing};
 use feedbench_harness::generating::{self, Files, OWN_FILES};
-use feedbench_harness::owned::{DRAFT_SUFFIX, Expected, Kind, MANIFEST, Marker, OwnedFolder, Purpose, Recogniser};
+use feedbench_harness::owned::{
+    DRAFT_SUFFIX, Expected, Kind, MANIFEST, Marker, OwnedFolder, Purpose, Recogniser,
+};
 use feedbench_harness::space::Need;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -84,10 +86,12 @@ impl Weights {
         };
         let mut files: Vec<_> = shards.iter().map(shard).collect();
         let total: u64 = files.iter().map(|file| file.2).sum();
-        let places = shards.iter().flat_map(|(name, all)| all.iter().map(move |it| (&it.name, name)));
+        let places =
+            shards.iter().flat_map(|(name, all)| all.iter().map(move |it| (&it.name, name)));
         let weight_map: BTreeMap<_, _> = places.collect();
         let index = json!({ "metadata": { "total_size": total }, "weight_map": weight_map });
-        let heads = json!({ "num_attention_heads": preset.heads, "num_key_value_heads": preset.kv_heads });
+        let heads =
+            json!({ "num_attention_heads": preset.heads, "num_key_value_heads": preset.kv_heads });
         for (name, value) in [(INDEX, index), (CONFIGURATION, heads)] {
             files.push((name.into(), format!("{value:#}\n").into_bytes(), 0));
         }
@@ -131,7 +135,10 @@ impl Files for Weights {
     fn contents(&self, object: u64) -> Contents {
         let (_, lead, bytes) = &self.files[object as usize];
         let seed = seed::derive_from_text(self.recipe.seed, &folder_of(self.title()));
-        Contents::new(Payload::new(seed, object), Framing { lead: lead.clone(), ..Framing::plain(*bytes) })
+        Contents::new(
+            Payload::new(seed, object),
+            Framing { lead: lead.clone(), ..Framing::plain(*bytes) },
+        )
     }
 
     fn need(&self) -> Need {

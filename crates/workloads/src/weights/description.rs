@@ -59,9 +59,14 @@ impl Description for Records {
             Ranked::detail("Read rate, first loader", metric::READ_BYTES_PER_SECOND),
         ];
         let is_run = entries[0].record.command == "run";
-        let mut ranking = Ranking::new(metrics.into_iter().filter(|_| is_run), &["loaders", "tensor_parallel", "scale"]);
+        let mut ranking = Ranking::new(
+            metrics.into_iter().filter(|_| is_run),
+            &["loaders", "tensor_parallel", "scale"],
+        );
         if spread(entries, metric::READ_BYTES).is_some_and(|spread| spread > 0.0) {
-            ranking.refusals.push("the loads differ in their model's size or their number of hosts".into());
+            ranking
+                .refusals
+                .push("the loads differ in their model's size or their number of hosts".into());
         }
         ranking
     }
@@ -81,7 +86,8 @@ impl Description for Records {
 
     fn commands(&self, requirement: &Requirement, place: &Place) -> Vec<String> {
         let flags = place.flags();
-        let datagen = requirement.command_without("datagen", &["loader", "tensor_parallel"], &flags);
+        let datagen =
+            requirement.command_without("datagen", &["loader", "tensor_parallel"], &flags);
         vec![datagen, requirement.command("run", &flags)]
     }
 

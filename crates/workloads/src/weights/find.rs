@@ -79,7 +79,8 @@ impl Finder<'_> {
                 let limit = show_size(MOST_JSON_BYTES as f64);
                 return Err(Error::input(format!("it is over the limit of {limit}")));
             }
-            serde_json::from_slice(&text).map_err(|error| Error::input(format!("it is damaged: {error}")))
+            serde_json::from_slice(&text)
+                .map_err(|error| Error::input(format!("it is damaged: {error}")))
         };
         let Some(size) = self.volume.size(&path)? else { return Ok(None) };
         let text = self.volume.read_start(&path, size.min(MOST_JSON_BYTES) as usize + 1)?;
@@ -88,7 +89,8 @@ impl Finder<'_> {
 
     fn names_in(&self, folder: &Path) -> Result<Vec<String>> {
         let path = self.root.join(folder);
-        let mut names = self.volume.names_in(&path).take(MOST_ENTRIES).collect::<Result<Vec<_>>>()?;
+        let mut names =
+            self.volume.names_in(&path).take(MOST_ENTRIES).collect::<Result<Vec<_>>>()?;
         names.retain(|name| !name.starts_with('.'));
         names.sort_by_cached_key(|name| natural_key(name));
         Ok(names)
@@ -98,7 +100,10 @@ impl Finder<'_> {
         let named: Vec<String> = (choices.iter().take(MODELS_NAMED))
             .map(|name| match name.strip_prefix(CACHE_PREFIX) {
                 Some(name) => name.replacen("--", "/", 1),
-                None => folder.join(name.strip_prefix(FOLDER_PREFIX).unwrap_or(name)).display().to_string(),
+                None => folder
+                    .join(name.strip_prefix(FOLDER_PREFIX).unwrap_or(name))
+                    .display()
+                    .to_string(),
             })
             .collect();
         let more = if choices.len() > MODELS_NAMED { " and more" } else { "" };
@@ -112,14 +117,19 @@ impl Finder<'_> {
     /// The folder or the file that `--model` names.
     fn named(&self, model: &str) -> Result<PathBuf> {
         if !Path::new(model).components().all(|part| matches!(part, Component::Normal(_))) {
-            return Err(Error::input("--model names what lies under --data-dir; give a path as --data-dir"));
+            return Err(Error::input(
+                "--model names what lies under --data-dir; give a path as --data-dir",
+            ));
         }
         let preset = presets::find(model).ok().map(|preset| preset.name);
         let cached = format!("{CACHE_PREFIX}{}", model.replace('/', "--"));
         let generated = preset.map(datagen::folder_of);
-        for name in generated.iter().chain(&[cached.clone(), format!("hub/{cached}"), model.into()]) {
+        for name in generated.iter().chain(&[cached.clone(), format!("hub/{cached}"), model.into()])
+        {
             let path = self.root.join(name);
-            if self.volume.has_folder(&path)? || is_file_of_weights(name) && self.volume.has_file(&path)? {
+            if self.volume.has_folder(&path)?
+                || is_file_of_weights(name) && self.volume.has_file(&path)?
+            {
                 return Ok(name.into());
             }
         }
@@ -143,13 +153,15 @@ impl Finder<'_> {
         for _ in 0..=MOST_LEVELS {
             let names = self.names_in(&folder)?;
             let has = |wanted: &str| names.iter().any(|name| name == wanted);
-            let is_generated = owned::read_marker(&self.volume, &self.root.join(&folder))?.is_some();
+            let is_generated =
+                owned::read_marker(&self.volume, &self.root.join(&folder))?.is_some();
             if is_generated || has(INDEX) || names.iter().any(|name| is_file_of_weights(name)) {
                 return Ok((folder, names));
             }
             let main = self.volume.read_start(&self.root.join(&folder).join("refs/main"), 64)?;
             let main = main.map(|text| String::from_utf8_lossy(&text).trim().to_string());
-            if let Some(revision) = main.filter(|text| text.chars().all(|c| c.is_ascii_hexdigit())) {
+            if let Some(revision) = main.filter(|text| text.chars().all(|c| c.is_ascii_hexdigit()))
+            {
                 folder.extend(["snapshots", &revision]);
                 continue;
             }
@@ -180,9 +192,15 @@ impl Finder<'_> {
             let shown = self.root.join(&path).display().to_string();
             let index: Index = self.json(&path)?.ok_or_else(|| missing(&shown))?;
             let mut shards = Vec::from_iter(BTreeSet::from_iter(index.weight_map.into_values()));
-            let stays = |name: &String| Path::new(name).components().all(|it| matches!(it, Component::Normal(_)));
-            if shards.is_empty() || !shards.iter().all(|name| stays(name) && name.ends_with(SAFETENSORS)) {
-                return Err(Error::input(format!("{shown} must name {SAFETENSORS} files within its folder")));
+            let stays = |name: &String| {
+                Path::new(name).components().all(|it| matches!(it, Component::Normal(_)))
+            };
+            if shards.is_empty()
+                || !shards.iter().all(|name| stays(name) && name.ends_with(SAFETENSORS))
+            {
+                return Err(Error::input(format!(
+                    "{shown} must name {SAFETENSORS} files within its folder"
+                )));
             }
             shards.sort_by_cached_key(|name| natural_key(name));
             return Ok(shards);
@@ -194,11 +212,15 @@ impl Finder<'_> {
             return Ok(all.iter().cloned().chain(absent).collect());
         }
         // A projector for images lies beside its model, and is not one itself.
-        let mut models: Vec<&String> = ending(GGUF).filter(|name| !name.starts_with("mmproj")).collect();
+        let mut models: Vec<&String> =
+            ending(GGUF).filter(|name| !name.starts_with("mmproj")).collect();
         models.dedup_by_key(|name| siblings(name));
         match models[..] {
             [only] => Ok(siblings(only)),
-            [] => Err(Error::input(format!("{} holds no model's weights", self.root.join(folder).display()))),
+            [] => Err(Error::input(format!(
+                "{} holds no model's weights",
+                self.root.join(folder).display()
+            ))),
             _ => Err(self.choose(folder, &models)),
         }
     }
@@ -223,7 +245,12 @@ impl Finder<'_> {
     }
 
     /// The lock keeps `clean` and `datagen` away from a model that feedbench wrote.
-    pub fn find(&self, model: Option<&str>, needs_heads: bool, job: &mut Job) -> Result<(Model, Lock)> {
+    pub fn find(
+        &self,
+        model: Option<&str>,
+        needs_heads: bool,
+        job: &mut Job,
+    ) -> Result<(Model, Lock)> {
         job.begin_stage("reading the model's headers");
         let named = model.map(|model| self.named(model)).transpose()?.unwrap_or_default();
         let file = named.file_name().and_then(|it| it.to_str()).filter(|it| is_file_of_weights(it));
@@ -234,13 +261,16 @@ impl Finder<'_> {
         let path = self.root.join(&folder);
         let lock = Lock::for_reading(&self.volume, &path, job)?;
         let marked = owned::read_purpose::<datagen::Recipe>(&self.volume, &path, &datagen::FOLDER)?;
-        if marked.is_some() && owned::read_note::<Manifest>(&self.volume, &path.join(MANIFEST))?.is_none() {
+        if marked.is_some()
+            && owned::read_note::<Manifest>(&self.volume, &path.join(MANIFEST))?.is_none()
+        {
             return Err(Error::input(format!(
                 "{} is not whole; repeat its `weights datagen` to finish it",
                 path.display()
             )));
         }
-        let names = file.map_or_else(|| self.shards_among(&folder, &names), |name| Ok(siblings(name)))?;
+        let names =
+            file.map_or_else(|| self.shards_among(&folder, &names), |name| Ok(siblings(name)))?;
         if names.len() > MOST_SHARDS {
             return Err(Error::input(format!("{} has over {MOST_SHARDS} shards", path.display())));
         }
@@ -252,26 +282,37 @@ impl Finder<'_> {
         let shards = shards.into_iter().map(|(_, shard)| shard).collect::<Result<Vec<_>>>()?;
         let own_name = title_of(&path);
         let model = Model {
-            title: marked.as_ref().map(|it| it.size.model.clone()).or(model.map(String::from)).unwrap_or(own_name),
+            title: marked
+                .as_ref()
+                .map(|it| it.size.model.clone())
+                .or(model.map(String::from))
+                .unwrap_or(own_name),
             heads: if needs_heads && !is_gguf { self.heads(&folder)? } else { None },
             scale: marked.map(|recipe| recipe.size.scale),
             shards,
             is_gguf,
         };
         if model.tensor_bytes() == 0 {
-            return Err(Error::input(format!("{} holds no tensors", self.root.join(&model.shards[0].name).display())));
+            return Err(Error::input(format!(
+                "{} holds no tensors",
+                self.root.join(&model.shards[0].name).display()
+            )));
         }
         Ok((model, lock))
     }
 }
 
 fn missing(file: &str) -> Error {
-    Error::input(format!("{file} is missing, or is a link to nothing; fetch or generate the model again"))
+    Error::input(format!(
+        "{file} is missing, or is a link to nothing; fetch or generate the model again"
+    ))
 }
 
 /// A cached model goes by its name on the hub, and any other by its folder's.
 fn title_of(folder: &Path) -> String {
     let mut names = folder.iter().rev().map(|name| name.to_string_lossy());
-    let cached = names.clone().find_map(|name| Some(name.strip_prefix(CACHE_PREFIX)?.replacen("--", "/", 1)));
+    let cached = names
+        .clone()
+        .find_map(|name| Some(name.strip_prefix(CACHE_PREFIX)?.replacen("--", "/", 1)));
     cached.or(names.next().map(String::from)).unwrap_or_default()
 }

@@ -5,7 +5,9 @@ use super::loader::Loader;
 use super::plan::{Datagen, Datasize, Run};
 use clap::{Args, Parser};
 use feedbench_core::{Error, Result, units};
-use feedbench_harness::flags::{DiagnosisFlags, EngineFlags, HostFlags, Printing, Remark, ResultOptions};
+use feedbench_harness::flags::{
+    DiagnosisFlags, EngineFlags, HostFlags, Printing, Remark, ResultOptions,
+};
 use feedbench_harness::{Flags, Invocation};
 use feedbench_plan::{DEFAULT_SEED, Destination, IoMode};
 use std::path::PathBuf;
@@ -18,7 +20,9 @@ pub enum Command {
     #[command(after_help = "Example:\n  feedbench weights datasize --model deepseek-v3")]
     Datasize(DatasizeFlags),
     /// Write a model as safetensors; the same command resumes it, or mends missing and short files
-    #[command(after_help = "Example:\n  feedbench weights datagen --model llama3-70b --data-dir /mnt/storage")]
+    #[command(
+        after_help = "Example:\n  feedbench weights datagen --model llama3-70b --data-dir /mnt/storage"
+    )]
     Datagen(DatagenFlags),
     /// Load a model with each loader from a cold cache, and name the best
     #[command(
@@ -109,21 +113,26 @@ impl Flags for Command {
 
     fn resolve(self, remarks: &mut Vec<Remark>) -> Result<Invocation> {
         match self {
-            Self::Datasize(DatasizeFlags { size, printing }) => {
-                Ok(Invocation::new(Plan::Datasize(Datasize::new(&size.model, size.scale)?), printing, None))
-            }
+            Self::Datasize(DatasizeFlags { size, printing }) => Ok(Invocation::new(
+                Plan::Datasize(Datasize::new(&size.model, size.scale)?),
+                printing,
+                None,
+            )),
             Self::Datagen(flags) => {
-                let storage = flags.engine.with_dirs(vec![flags.data_dir], &flags.results, remarks)?;
+                let storage =
+                    flags.engine.with_dirs(vec![flags.data_dir], &flags.results, remarks)?;
                 let plan = Datagen {
                     size: Datasize::new(&flags.size.model, flags.size.scale)?,
                     seed: flags.seed,
                     storage: storage.resolve(IoMode::Direct)?,
                 };
-                let invocation = Invocation::new(Plan::Datagen(plan), flags.printing, Some(flags.results));
+                let invocation =
+                    Invocation::new(Plan::Datagen(plan), flags.printing, Some(flags.results));
                 Ok(invocation.on(flags.hosts.resolve()?))
             }
             Self::Run(flags) => {
-                let storage = flags.engine.with_dirs(vec![flags.data_dir], &flags.results, remarks)?;
+                let storage =
+                    flags.engine.with_dirs(vec![flags.data_dir], &flags.results, remarks)?;
                 if storage.io_mode.is_some() {
                     return Err(Error::input(
                         "each loader has its own way of reading; give --loader in place of --io-mode",
@@ -132,7 +141,7 @@ impl Flags for Command {
                 let run = Run {
                     model: flags.model,
                     scale: flags.scale,
- is_gguf: false,
+                    is_gguf: false,
                     loaders: flags.loader,
                     tensor_parallel: flags.tensor_parallel,
                     concurrency: flags.concurrency,

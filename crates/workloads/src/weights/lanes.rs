@@ -61,7 +61,9 @@ fn length(range: &Range<u64>) -> u64 {
 impl Layout<'_> {
     pub fn concurrency(&self, loader: Loader) -> Option<u64> {
         match loader {
-            Loader::Streamer => Some(self.concurrency.unwrap_or(STREAMER_THREADS[usize::from(self.is_bucket)])),
+            Loader::Streamer => {
+                Some(self.concurrency.unwrap_or(STREAMER_THREADS[usize::from(self.is_bucket)]))
+            }
             Loader::Direct => Some(self.concurrency.unwrap_or(DIRECT_REQUESTS)),
             _ => None,
         }
@@ -73,9 +75,13 @@ impl Layout<'_> {
         let count = self.concurrency(loader).unwrap_or(1);
         let mut lanes: Vec<Lane> = match loader {
             Loader::Mmap => ranks.map(|rank| awaited(self.walk(rank, true))).collect(),
-            Loader::Prefetch => self.lanes(Loader::Mmap).into_iter().chain(self.prefetchers()).collect(),
+            Loader::Prefetch => {
+                self.lanes(Loader::Mmap).into_iter().chain(self.prefetchers()).collect()
+            }
             Loader::Eager => ranks.map(|rank| awaited(self.walk(rank, false))).collect(),
-            Loader::Streamer => ranks.flat_map(|rank| self.streamer(rank, count)).map(awaited).collect(),
+            Loader::Streamer => {
+                ranks.flat_map(|rank| self.streamer(rank, count)).map(awaited).collect()
+            }
             Loader::Direct => self.direct(count),
         };
         lanes.retain(|lane| !lane.parts.is_empty());
@@ -87,7 +93,11 @@ impl Layout<'_> {
         let part = |(place, shard): (usize, &super::model::Shard)| Part {
             shard: place,
             view_of: maps.then_some(rank),
-            range: 0..if maps { self.model.view_bytes(shard, rank, self.ranks) } else { shard.file_bytes },
+            range: 0..if maps {
+                self.model.view_bytes(shard, rank, self.ranks)
+            } else {
+                shard.file_bytes
+            },
             transfer_bytes: if maps { READ_BYTES[0] } else { LARGE_READ_BYTES },
             share_bytes: length(&share(&(0..shard.file_bytes), rank, self.ranks, 1)),
         };
@@ -115,7 +125,13 @@ impl Layout<'_> {
             start += shard.file_bytes.next_multiple_of(unit);
             let transfer_bytes = READ_BYTES[usize::from(self.is_bucket)];
             let share_bytes = length(&range);
-            parts.extend((share_bytes > 0).then_some(Part { shard: place, view_of: None, range, transfer_bytes, share_bytes }));
+            parts.extend((share_bytes > 0).then_some(Part {
+                shard: place,
+                view_of: None,
+                range,
+                transfer_bytes,
+                share_bytes,
+            }));
         }
         parts
     }
@@ -151,7 +167,11 @@ pub fn name_of(part: &Part, model: &Model) -> String {
 }
 
 /// Gives the file of a part's name, and for a mapped one the rank's slices in the order of their names.
-pub fn resolve(name: &[u8], (model, ranks): (&Arc<Model>, u64), root: &Path) -> (PathBuf, Option<View>) {
+pub fn resolve(
+    name: &[u8],
+    (model, ranks): (&Arc<Model>, u64),
+    root: &Path,
+) -> (PathBuf, Option<View>) {
     let name = String::from_utf8_lossy(name);
     let mapped = || {
         let (file, rank) = name.strip_suffix(')')?.rsplit_once(" (rank ")?;
@@ -161,7 +181,8 @@ pub fn resolve(name: &[u8], (model, ranks): (&Arc<Model>, u64), root: &Path) -> 
     let shard = &model.shards[place];
     let shared = model.clone();
     let pieces = (0..shard.header.tensors.len()).flat_map(move |tensor| {
-        let (first, stride, count) = shared.slice(&shared.shards[place].header.tensors[tensor], rank, ranks);
+        let (first, stride, count) =
+            shared.slice(&shared.shards[place].header.tensors[tensor], rank, ranks);
         let count = if first.is_empty() { 0 } else { count };
         (0..count).map(move |run| first.start + run * stride..first.end + run * stride)
     });

@@ -42,18 +42,31 @@ impl Loaded {
     }
 
     pub fn phase(&self, kind: &str, loader: Loader, job: &Job) -> Phase {
-        let rate = self.bytes_per_second().map_or(String::new(), |rate| format!(", {}", show_rate(rate)));
-        let place = (job.comm.size() > 1).then(|| format!(" on {}", show_plural(self.hosts, "host")));
-        job.notice(format!("{loader}{}: {}{rate}", place.unwrap_or_default(), show_seconds(self.seconds)));
-        let metrics = (self.effort.metrics().only(&[metric::CPU_CORES, metric::CPU_SECONDS_PER_GIB]))
-            .with(metric::LOAD_SECONDS, self.seconds)
-            .with(metric::LOADING_HOSTS, self.hosts)
-            .with(metric::READ_BYTES, self.effort.tally.totals.read_bytes)
-            .with(metric::READ_BYTES_PER_SECOND, self.bytes_per_second())
-            .with(metric::STORAGE_BYTES, self.storage_bytes)
-            .with(metric::FLATTERED, u64::from(self.used_cache))
-            .with(metric::LIMITED_BY_CLIENT, u64::from(self.is_by_client));
-        Phase { kind: kind.into(), name: loader.to_string(), counted: true, seconds: self.seconds, metrics }
+        let rate =
+            self.bytes_per_second().map_or(String::new(), |rate| format!(", {}", show_rate(rate)));
+        let place =
+            (job.comm.size() > 1).then(|| format!(" on {}", show_plural(self.hosts, "host")));
+        job.notice(format!(
+            "{loader}{}: {}{rate}",
+            place.unwrap_or_default(),
+            show_seconds(self.seconds)
+        ));
+        let metrics =
+            (self.effort.metrics().only(&[metric::CPU_CORES, metric::CPU_SECONDS_PER_GIB]))
+                .with(metric::LOAD_SECONDS, self.seconds)
+                .with(metric::LOADING_HOSTS, self.hosts)
+                .with(metric::READ_BYTES, self.effort.tally.totals.read_bytes)
+                .with(metric::READ_BYTES_PER_SECOND, self.bytes_per_second())
+                .with(metric::STORAGE_BYTES, self.storage_bytes)
+                .with(metric::FLATTERED, u64::from(self.used_cache))
+                .with(metric::LIMITED_BY_CLIENT, u64::from(self.is_by_client));
+        Phase {
+            kind: kind.into(),
+            name: loader.to_string(),
+            counted: true,
+            seconds: self.seconds,
+            metrics,
+        }
     }
 }
 
@@ -76,10 +89,13 @@ impl Runner {
             return Ok(());
         }
         let first = &self.model.shards[0].name;
-        self.direct = Site::open(&Storage { io_mode: IoMode::Direct, ..storage.clone() }, first, job)?;
+        self.direct =
+            Site::open(&Storage { io_mode: IoMode::Direct, ..storage.clone() }, first, job)?;
         self.direct.holds_generated_data = self.buffered.holds_generated_data;
         let checked = self.direct.check_reading(Path::new(first), job);
-        checked.map_err(|error| Error::input(error.to_string().replace("; give --io-mode buffered", "")))
+        checked.map_err(|error| {
+            Error::input(error.to_string().replace("; give --io-mode buffered", ""))
+        })
     }
 
     pub fn copy_to_gpu(&mut self, job: &Job) -> Result<()> {
@@ -110,10 +126,16 @@ impl Runner {
         // The kernel cannot evict what it has yet to write, as of a model that was just fetched.
         let files = self.files();
         job.begin_stage("syncing the model");
-        job.flushing(move || files.iter().for_each(|path| drop(std::fs::File::open(path).and_then(|it| it.sync_data()))))?;
+        job.flushing(move || {
+            files
+                .iter()
+                .for_each(|path| drop(std::fs::File::open(path).and_then(|it| it.sync_data())))
+        })?;
         let bytes = self.model.file_bytes();
         let is_cached = self.mount().is_some() && loaders.iter().any(|&it| it != Loader::Direct);
-        if let Some(memory) = job.share.available_memory().filter(|&memory| is_cached && bytes > memory) {
+        if let Some(memory) =
+            job.share.available_memory().filter(|&memory| is_cached && bytes > memory)
+        {
             let [bytes, memory] = [bytes, memory].map(|size| show_size(size as f64));
             let message = format!(
                 "The model's {bytes} do not fit this host's {memory} of available memory. Ranks and \
@@ -122,7 +144,9 @@ impl Runner {
             job.warn(Code::ExceedsMemory, message);
         }
         if self.ranks > 1 && self.model.tensors().all(|tensor| tensor.cut.is_none()) {
-            job.notice("No tensor has a name that tells how ranks divide it, so each rank takes all.");
+            job.notice(
+                "No tensor has a name that tells how ranks divide it, so each rank takes all.",
+            );
         }
         Ok(())
     }
@@ -130,14 +154,16 @@ impl Runner {
     fn reactors(&self, loader: Loader, lanes: &[Lane], job: &mut Job) -> Result<Reactors> {
         let site = self.site(loader);
         let parts = lanes.iter().flat_map(|lane| &lane.parts);
-        let largest = parts.map(|part| part.transfer_bytes.min(part.range.end - part.range.start)).max();
+        let largest =
+            parts.map(|part| part.transfer_bytes.min(part.range.end - part.range.start)).max();
         let demand = Demand {
             actors: lanes.len() as u64,
             requests_per_actor: lanes.iter().map(|lane| lane.depth).max().unwrap_or(1),
             least_per_actor: 1,
             buffer_bytes: (largest.unwrap_or(1) as usize).next_multiple_of(site.alignment()),
         };
-        let Some(root) = self.mount().filter(|_| loader != Loader::Direct).map(Path::to_path_buf) else {
+        let Some(root) = self.mount().filter(|_| loader != Loader::Direct).map(Path::to_path_buf)
+        else {
             return site.reactors(&demand, job);
         };
         let model = self.model.clone();
@@ -148,7 +174,13 @@ impl Runner {
     }
 
     /// Loads the model on the first so many hosts, or as much of it as the time allows.
-    pub fn load(&self, loader: Loader, hosts: u64, time_limit: Nanos, job: &mut Job) -> Result<Loaded> {
+    pub fn load(
+        &self,
+        loader: Loader,
+        hosts: u64,
+        time_limit: Nanos,
+        job: &mut Job,
+    ) -> Result<Loaded> {
         let lanes = self.layout().lanes(loader);
         let mut reactors = self.reactors(loader, &lanes, job)?;
         let files = self.files();
@@ -164,23 +196,41 @@ impl Runner {
         });
         let takes_part = (job.comm.rank() as u64) < hosts;
         let shares = reactors.share_out(0..if takes_part { lanes.len() as u64 } else { 0 });
-        let reader = |own: std::ops::Range<u64>| Reader::new(load.clone(), lanes[own.start as usize..own.end as usize].into());
+        let reader = |own: std::ops::Range<u64>| {
+            Reader::new(load.clone(), lanes[own.start as usize..own.end as usize].into())
+        };
         let tasks = shares.map(reader).collect();
         let subject = loader.to_string();
-        let seen = |job: &Job| job.record.evidence.iter().filter(|it| it.subject == format!("{subject} reads")).find_map(|it| it.kernel_bytes);
+        let seen = |job: &Job| {
+            job.record
+                .evidence
+                .iter()
+                .filter(|it| it.subject == format!("{subject} reads"))
+                .find_map(|it| it.kernel_bytes)
+        };
         let seen_before = seen(job).unwrap_or(0);
         let all = (hosts * self.model.file_bytes()) as f64;
         let measured = job.measure(&subject, meters, |measurement, job| {
             measurement.leave_the_client_unjudged();
             let fraction = |done: Totals, _| done.read_bytes as f64 / all;
-            let driven = measurement.drive(format!("loading with {loader}"), &mut reactors, tasks, fraction, job);
+            let driven = measurement.drive(
+                format!("loading with {loader}"),
+                &mut reactors,
+                tasks,
+                fraction,
+                job,
+            );
             driven.result?;
             let began = driven.tasks.iter().filter_map(|task| task.began).min().unwrap_or(0);
-            let own = driven.tasks.iter().filter_map(|task| task.ended).max().unwrap_or(began) - began;
+            let own =
+                driven.tasks.iter().filter_map(|task| task.ended).max().unwrap_or(began) - began;
             if hosts == job.comm.size() as u64 {
                 job.add_delay(metric::BUSY_SECONDS, own);
             }
-            Ok((job.try_all_reduce(own, |slowest, more| *slowest = more.max(*slowest))?, driven.effort))
+            Ok((
+                job.try_all_reduce(own, |slowest, more| *slowest = more.max(*slowest))?,
+                driven.effort,
+            ))
         });
         let used_cache = measured.used_cache();
         let (time, effort) = measured.result?;
@@ -194,7 +244,13 @@ impl Runner {
         })
     }
 
-    pub fn diagnose(&self, loader: Loader, effort: &Effort, used_cache: bool, job: &mut Job) -> Result<Cause> {
+    pub fn diagnose(
+        &self,
+        loader: Loader,
+        effort: &Effort,
+        used_cache: bool,
+        job: &mut Job,
+    ) -> Result<Cause> {
         let site = self.site(loader);
         let name = loader.to_string();
         let layout = self.layout();
@@ -206,10 +262,16 @@ impl Runner {
             concurrency: layout.concurrency(loader).map(knob),
             ..Subject::new(&name, effort, Direction::Reads)
         };
-        let sizes = layout.lanes(loader).into_iter().flat_map(|lane| lane.parts).map(|part| part.transfer_bytes);
+        let sizes = layout
+            .lanes(loader)
+            .into_iter()
+            .flat_map(|lane| lane.parts)
+            .map(|part| part.transfer_bytes);
         let request_bytes = if loader.maps() { None } else { sizes.max() };
-        let files: Vec<_> = self.model.shards.iter().map(|it| (it.name.clone(), it.file_bytes)).collect();
-        let mut rig = FileRig::reading(site, Arc::new(files), request_bytes.unwrap_or(FAULT_BYTES), true);
+        let files: Vec<_> =
+            self.model.shards.iter().map(|it| (it.name.clone(), it.file_bytes)).collect();
+        let mut rig =
+            FileRig::reading(site, Arc::new(files), request_bytes.unwrap_or(FAULT_BYTES), true);
         job.diagnose(&subject, Some(&mut rig))
     }
 }

@@ -11,7 +11,8 @@ named!("loader", Loader {
 });
 
 impl Loader {
-    pub const EVERY: [Self; 5] = [Self::Mmap, Self::Prefetch, Self::Eager, Self::Streamer, Self::Direct];
+    pub const EVERY: [Self; 5] =
+        [Self::Mmap, Self::Prefetch, Self::Eager, Self::Streamer, Self::Direct];
 
     /// Returns true if its ranks take their tensors out of mappings.
     pub fn maps(self) -> bool {
@@ -22,7 +23,9 @@ impl Loader {
     pub fn hindrance(self, is_bucket: bool, is_gguf: bool) -> Option<&'static str> {
         match self {
             Self::Mmap | Self::Prefetch | Self::Eager if is_bucket => Some("needs a filesystem"),
-            Self::Prefetch | Self::Eager | Self::Streamer if is_gguf => Some("reads only safetensors"),
+            Self::Prefetch | Self::Eager | Self::Streamer if is_gguf => {
+                Some("reads only safetensors")
+            }
             _ => None,
         }
     }
@@ -32,7 +35,9 @@ impl Loader {
         let both = match self {
             // vLLM would otherwise turn prefetching on by itself on NFS and Lustre.
             Self::Mmap => ["--safetensors-load-strategy lazy", "no flag: it is the default"],
-            Self::Prefetch => ["--safetensors-load-strategy prefetch", "--weight-loader-prefetch-checkpoints"],
+            Self::Prefetch => {
+                ["--safetensors-load-strategy prefetch", "--weight-loader-prefetch-checkpoints"]
+            }
             Self::Eager => ["--safetensors-load-strategy eager", "--weight-loader-disable-mmap"],
             Self::Streamer => {
                 let mut extra = Vec::new();

@@ -42,7 +42,11 @@ impl Cut {
             _ => return None,
         };
         let length = *shape.get(axis).filter(|_| !shape.contains(&0))?;
-        Some(Self { runs: shape[..axis].iter().product(), length, by_kv_heads: is_among(BY_KV_HEADS) })
+        Some(Self {
+            runs: shape[..axis].iter().product(),
+            length,
+            by_kv_heads: is_among(BY_KV_HEADS),
+        })
     }
 }
 
@@ -90,7 +94,9 @@ impl Model {
             )));
         }
         let Some((Heads { attention, kv }, source)) = &self.heads else { return Ok(()) };
-        if attention.is_multiple_of(ranks) && (kv.is_multiple_of(ranks) || ranks.is_multiple_of(*kv)) {
+        if attention.is_multiple_of(ranks)
+            && (kv.is_multiple_of(ranks) || ranks.is_multiple_of(*kv))
+        {
             return Ok(());
         }
         Err(Error::input(format!(
@@ -117,7 +123,8 @@ impl Model {
     /// The bytes that a rank copies out of a shard, its header included.
     pub fn view_bytes(&self, shard: &Shard, rank: u64, ranks: u64) -> u64 {
         let slices = shard.header.tensors.iter().map(|tensor| self.slice(tensor, rank, ranks));
-        shard.header.bytes + slices.map(|(first, _, count)| (first.end - first.start) * count).sum::<u64>()
+        shard.header.bytes
+            + slices.map(|(first, _, count)| (first.end - first.start) * count).sum::<u64>()
     }
 }
 
@@ -136,8 +143,14 @@ mod tests {
             model.slice(&tensor, rank, ranks)
         };
         assert_eq!(slice("mlp.up_proj", [28_672, 8192], 1, 8).0, 56 << 20..112 << 20);
-        assert_eq!(slice("mlp.down_proj", [8192, 28_672], 2, 8), (14 << 10..21 << 10, 56 << 10, 8192));
-        assert_eq!(slice("self_attn.o_proj", [8192, 8192], 7, 8), (14 << 10..16 << 10, 16 << 10, 8192));
+        assert_eq!(
+            slice("mlp.down_proj", [8192, 28_672], 2, 8),
+            (14 << 10..21 << 10, 56 << 10, 8192)
+        );
+        assert_eq!(
+            slice("self_attn.o_proj", [8192, 8192], 7, 8),
+            (14 << 10..16 << 10, 16 << 10, 8192)
+        );
         // Of 16 ranks, two share each of the 8 KV heads.
         assert_eq!(slice("self_attn.k_proj", [1024, 8192], 3, 16).0, 2 << 20..4 << 20);
         assert_eq!(slice("mlp.gate", [128, 8192], 3, 8), (0..2 << 20, 0, 1));

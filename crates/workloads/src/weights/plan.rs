@@ -65,7 +65,9 @@ impl Run {
         }
         let mut places = self.loaders.iter().enumerate();
         if let Some((_, twice)) = places.find(|(at, it)| self.loaders[..*at].contains(it)) {
-            return Err(Error::input(format!("--loader names {twice} twice; to repeat it, give --runs")));
+            return Err(Error::input(format!(
+                "--loader names {twice} twice; to repeat it, give --runs"
+            )));
         }
         if let Some(scale) = self.scale {
             Datasize::new("llama3-8b", Some(scale))?;

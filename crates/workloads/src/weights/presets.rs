@@ -41,16 +41,52 @@ pub struct Preset {
 const fn llama(name: &'static str, layers: u64, hidden: u64, feed_forward: u64) -> Preset {
     let family = Family::Llama { feed_forward };
     let heads = hidden / 128;
-    Preset { name, family, layers, hidden, vocabulary: 128_256, heads, kv_heads: 8, shard_bytes: 5_000_000_000 }
+    Preset {
+        name,
+        family,
+        layers,
+        hidden,
+        vocabulary: 128_256,
+        heads,
+        kv_heads: 8,
+        shard_bytes: 5_000_000_000,
+    }
 }
 
 static PRESETS: [Preset; 6] = [
     llama("llama3-8b", 32, 4096, 14_336),
     llama("llama3-70b", 80, 8192, 28_672),
     llama("llama3-405b", 126, 16_384, 53_248),
-    Preset { name: "qwen3-235b-a22b", family: Family::Qwen3Moe, layers: 94, hidden: 4096, vocabulary: 151_936, heads: 64, kv_heads: 4, shard_bytes: 4_000_000_000 },
-    Preset { name: "deepseek-v3", family: Family::DeepSeekV3, layers: 62, hidden: 7168, vocabulary: 129_280, heads: 128, kv_heads: 128, shard_bytes: 4_250_000_000 },
-    Preset { name: "gpt-oss-120b", family: Family::GptOss, layers: 36, hidden: 2880, vocabulary: 201_088, heads: 64, kv_heads: 8, shard_bytes: 5_000_000_000 },
+    Preset {
+        name: "qwen3-235b-a22b",
+        family: Family::Qwen3Moe,
+        layers: 94,
+        hidden: 4096,
+        vocabulary: 151_936,
+        heads: 64,
+        kv_heads: 4,
+        shard_bytes: 4_000_000_000,
+    },
+    Preset {
+        name: "deepseek-v3",
+        family: Family::DeepSeekV3,
+        layers: 62,
+        hidden: 7168,
+        vocabulary: 129_280,
+        heads: 128,
+        kv_heads: 128,
+        shard_bytes: 4_250_000_000,
+    },
+    Preset {
+        name: "gpt-oss-120b",
+        family: Family::GptOss,
+        layers: 36,
+        hidden: 2880,
+        vocabulary: 201_088,
+        heads: 64,
+        kv_heads: 8,
+        shard_bytes: 5_000_000_000,
+    },
 ];
 
 pub fn find(name: &str) -> Result<&'static Preset> {

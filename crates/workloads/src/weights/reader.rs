@@ -66,7 +66,9 @@ impl Reader {
     fn changed(&self, id: StreamId, size: u64, due: u64) -> Error {
         let [size, due] = [size, due].map(show_count);
         let name = self.streams.describe(id);
-        Error::failed(format!("{name} has {size} bytes, and had {due} when the run began; something is changing the model"))
+        Error::failed(format!(
+            "{name} has {size} bytes, and had {due} when the run began; something is changing the model"
+        ))
     }
 }
 
@@ -111,7 +113,9 @@ impl Task for Reader {
         let due = self.load.model.shards[part.shard].file_bytes;
         match done.failure {
             Some(Failure::EndedEarly { at }) => return Err(self.changed(id, at, due)),
-            None if done.open_time.is_some() && done.size != due => return Err(self.changed(id, done.size, due)),
+            None if done.open_time.is_some() && done.size != due => {
+                return Err(self.changed(id, done.size, due));
+            }
             _ => self.streams.outcome(id, done)?,
         }
         if *is_awaited && done.read_bytes > 0 {

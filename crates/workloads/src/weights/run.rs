@@ -20,11 +20,13 @@ use std::path::Path;
 /// Opens the storage, and finds the model on it. The plan then says what was found.
 fn find(plan: &mut Run, job: &mut Job) -> Result<(Model, Site, Lock)> {
     if let Location::Mounts(paths) = &mut plan.storage.location
-        && let Some(file) = paths[0].file_name().and_then(|it| it.to_str()).filter(|it| is_file_of_weights(it))
+        && let Some(file) =
+            paths[0].file_name().and_then(|it| it.to_str()).filter(|it| is_file_of_weights(it))
         && plan.model.is_none()
     {
         plan.model = Some(file.into());
-        paths[0] = paths[0].parent().filter(|it| *it != Path::new("")).unwrap_or(Path::new(".")).into();
+        paths[0] =
+            paths[0].parent().filter(|it| *it != Path::new("")).unwrap_or(Path::new(".")).into();
     }
     let mut site = Site::open(&plan.storage, "", job)?;
     let (model, lock) = match site.root() {
@@ -57,7 +59,9 @@ fn find(plan: &mut Run, job: &mut Job) -> Result<(Model, Site, Lock)> {
     plan.is_gguf = model.is_gguf;
     let hindrance = |loader: &Loader| loader.hindrance(site.is_bucket(), model.is_gguf);
     if let Some((loader, why)) = plan.loaders.iter().find_map(|it| Some((it, hindrance(it)?))) {
-        return Err(Error::input(format!("--loader {loader} {why}; leave it out for all that apply")));
+        return Err(Error::input(format!(
+            "--loader {loader} {why}; leave it out for all that apply"
+        )));
     }
     job.record.metrics = Metrics::default()
         .with(metric::MODEL_BYTES, model.tensor_bytes())
@@ -128,11 +132,16 @@ pub(super) fn measure(plan: &Run, runner: &Runner, job: &mut Job) -> Result<()> 
     job.record.metrics.set(metric::LIMITED_BY_CLIENT, u64::from(cause.is_of_the_client()));
     // Whoever runs a server cannot add requests to its loader, only choose another.
     let best = super::summary::best(&job.record).filter(|best| best.0 != first);
-    let limit = job.record.limits.last_mut().filter(|it| it.cause == Cause::Latency && it.arguments.is_empty());
+    let limit = job
+        .record
+        .limits
+        .last_mut()
+        .filter(|it| it.cause == Cause::Latency && it.arguments.is_empty());
     if let Some(limit) = limit {
         limit.advice = match best {
             Some((best, _)) => format!("Load with {best}."),
-            None => "Try the loaders that keep more reads in flight: `--loader prefetch,streamer`.".into(),
+            None => "Try the loaders that keep more reads in flight: `--loader prefetch,streamer`."
+                .into(),
         };
     }
     Ok(())

@@ -5,8 +5,8 @@ use super::load::{Loaded, Runner};
 use super::loader::Loader;
 use super::plan::{Datasize, Run};
 use super::presets;
-use feedbench_core::clock::{NEVER, Nanos, SECOND};
 use feedbench_core::Result;
+use feedbench_core::clock::{NEVER, Nanos, SECOND};
 use feedbench_harness::owned::{OwnedFolder, scratch_name};
 use feedbench_harness::site::Site;
 use feedbench_harness::{Job, generating};
@@ -32,7 +32,9 @@ pub fn measure(bytes: u64, seed: u64, site: &mut Site, job: &mut Job) -> Result<
     let scale = (0.9 * bytes as f64 / datagen::imagined(preset, 1.0).file_bytes() as f64).min(1.0);
     let recipe = Recipe { size: Datasize::new(SMALL_MODEL, Some(scale))?, seed };
     let name = scratch_name("quick-weights");
-    let create = |root: &std::path::Path| OwnedFolder::create(&site.volume(), &root.join(&name), &FOLDER.marker(&recipe), job);
+    let create = |root: &std::path::Path| {
+        OwnedFolder::create(&site.volume(), &root.join(&name), &FOLDER.marker(&recipe), job)
+    };
     let folder = site.root().map(create).transpose()?;
     let mut load_twice = || -> Result<[Loaded; 2]> {
         if let Some(folder) = &folder {
@@ -42,7 +44,7 @@ pub fn measure(bytes: u64, seed: u64, site: &mut Site, job: &mut Job) -> Result<
         let plan = Run {
             model: None,
             scale: None,
- is_gguf: false,
+            is_gguf: false,
             loaders: Vec::new(),
             tensor_parallel: 1,
             concurrency: None,

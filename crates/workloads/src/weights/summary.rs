@@ -28,11 +28,14 @@ pub fn loaders(record: &Record) -> Vec<Loader> {
 /// The means of a loader's loads.
 pub fn figures_of(record: &Record, loader: Loader) -> Metrics {
     let mean = |metric| {
-        let all: Option<Vec<f64>> = loads_of(record, loader).map(|it| it.metrics.get(metric)).collect();
+        let all: Option<Vec<f64>> =
+            loads_of(record, loader).map(|it| it.metrics.get(metric)).collect();
         stats::mean(&all?)
     };
-    let rate = mean(metric::READ_BYTES).zip(mean(metric::LOAD_SECONDS)).and_then(|(a, b)| ratio(a, b));
-    let means = [metric::LOAD_SECONDS, metric::READ_BYTES, metric::STORAGE_BYTES, metric::CPU_CORES];
+    let rate =
+        mean(metric::READ_BYTES).zip(mean(metric::LOAD_SECONDS)).and_then(|(a, b)| ratio(a, b));
+    let means =
+        [metric::LOAD_SECONDS, metric::READ_BYTES, metric::STORAGE_BYTES, metric::CPU_CORES];
     let start = Metrics::default().with(metric::READ_BYTES_PER_SECOND, rate);
     means.into_iter().fold(start, |all, metric| all.with(metric, mean(metric)))
 }
@@ -45,7 +48,8 @@ fn has_flag(record: &Record, loader: Loader, flag: Metric) -> bool {
 pub fn best(record: &Record) -> Option<(Loader, f64)> {
     let is_fair = |it: &Loader| *it != Loader::Direct && !has_flag(record, *it, metric::FLATTERED);
     let timed = |loader| Some((loader, figures_of(record, loader).get(metric::LOAD_SECONDS)?));
-    let all: Vec<(Loader, f64)> = Loader::EVERY.into_iter().filter(is_fair).filter_map(timed).collect();
+    let all: Vec<(Loader, f64)> =
+        Loader::EVERY.into_iter().filter(is_fair).filter_map(timed).collect();
     let least = all.iter().map(|it| it.1).reduce(f64::min)?;
     all.into_iter().find(|it| it.1 <= NOTABLE_GAIN * least)
 }
@@ -58,7 +62,8 @@ pub fn scale_of(record: &Record) -> Option<f64> {
 /// For each number of hosts, from the fewest, the first loader's seconds.
 pub fn by_hosts(record: &Record) -> Vec<(f64, f64)> {
     let point = |it: &Metrics| it.get(metric::LOADING_HOSTS).zip(it.get(metric::LOAD_SECONDS));
-    let mut points: Vec<_> = record.phases_of("scale-out").filter_map(|it| point(&it.metrics)).collect();
+    let mut points: Vec<_> =
+        record.phases_of("scale-out").filter_map(|it| point(&it.metrics)).collect();
     let all = record.metrics.get(metric::LOAD_SECONDS).filter(|_| !points.is_empty());
     points.extend(all.map(|seconds| (record.hosts.len() as f64, seconds)));
     points
@@ -72,7 +77,8 @@ fn model(summary: &Summary, bytes: Metric) -> Option<String> {
 pub fn summarize(summary: &mut Summary) {
     let name = summary.plan_text("model");
     match summary.record.command.as_str() {
-        "datasize" => summary.answer(format!("{name}: {}.", model(summary, metric::BYTES).unwrap_or_default())),
+        "datasize" => summary
+            .answer(format!("{name}: {}.", model(summary, metric::BYTES).unwrap_or_default())),
         _ if summary.record.dry_run => summary.dry_run(),
         "datagen" => summary.generated(name),
         _ => run(summary),
@@ -86,7 +92,9 @@ fn answer(summary: &Summary) -> Option<String> {
     let rivals = loaders(record).into_iter().filter(|&it| it != Loader::Direct).count();
     let verdict = match best(record).filter(|_| rivals > 1) {
         Some((best, _)) if best == first => ", which no other server's loader beats".into(),
-        Some((best, seconds)) => format!(", and in {} with {best}, the best loader", show_seconds(seconds)),
+        Some((best, seconds)) => {
+            format!(", and in {} with {best}, the best loader", show_seconds(seconds))
+        }
         None => String::new(),
     };
     Some(format!("loads in {time} with {first}{verdict}"))
@@ -95,8 +103,14 @@ fn answer(summary: &Summary) -> Option<String> {
 fn run(summary: &mut Summary) {
     let record = summary.record;
     let ranks = summary.plan_count("tensor_parallel");
-    let hosts = (record.hosts.len() > 1).then(|| format!(" of each of {} hosts", record.hosts.len()));
-    let subject = format!("{} on {}{}", summary.plan_text("model"), show_plural(ranks, "rank"), hosts.unwrap_or_default());
+    let hosts =
+        (record.hosts.len() > 1).then(|| format!(" of each of {} hosts", record.hosts.len()));
+    let subject = format!(
+        "{} on {}{}",
+        summary.plan_text("model"),
+        show_plural(ranks, "rank"),
+        hosts.unwrap_or_default()
+    );
     summary.answer(match summary.unfinished() {
         Some(why) => format!("{subject}: {why}."),
         None => format!("{subject} {}.", answer(summary).unwrap_or_default()),
@@ -104,28 +118,40 @@ fn run(summary: &mut Summary) {
     let measured = loaders(record).into_iter().filter(|&it| loads_of(record, it).next().is_some());
     let figures: Vec<(Loader, Metrics)> = measured.map(|it| (it, figures_of(record, it))).collect();
     let label = |loader| {
-        let doubts = [(metric::FLATTERED, " (cached)"), (metric::LIMITED_BY_CLIENT, " (short of CPU)")];
+        let doubts =
+            [(metric::FLATTERED, " (cached)"), (metric::LIMITED_BY_CLIENT, " (short of CPU)")];
         let doubt = doubts.iter().find(|doubt| has_flag(record, loader, doubt.0));
         vec![format!("{loader}{}", doubt.map_or("", |doubt| doubt.1))]
     };
     if !figures.is_empty() {
-        summary.table(grid(&["Loader"], &COLUMNS, figures.iter().map(|(it, all)| (label(*it), all)).collect()));
+        summary.table(grid(
+            &["Loader"],
+            &COLUMNS,
+            figures.iter().map(|(it, all)| (label(*it), all)).collect(),
+        ));
         summary.gap();
     }
     summary.row("Model", model(summary, metric::MODEL_BYTES));
     let whole = scale_of(record).zip(summary.metric(metric::LOAD_SECONDS));
-    let whole = whole.map(|(scale, seconds)| format!("{} with the first loader (extrapolated)", show_seconds(seconds / scale)));
+    let whole = whole.map(|(scale, seconds)| {
+        format!("{} with the first loader (extrapolated)", show_seconds(seconds / scale))
+    });
     summary.row("At full size", whole);
     let threads = record.plan["concurrency"].as_u64();
-    let best = best(record).filter(|_| record.plan["is_gguf"] != true && summary.unfinished().is_none());
+    let best =
+        best(record).filter(|_| record.plan["is_gguf"] != true && summary.unfinished().is_none());
     if let Some([vllm, sglang]) = best.and_then(|(loader, _)| loader.arguments(ranks, threads)) {
         summary.row("For vLLM", vllm);
         summary.row("For SGLang", sglang);
     }
-    let growth = by_hosts(record).into_iter().map(|(hosts, seconds)| format!("{} on {hosts}", show_seconds(seconds)));
+    let growth = by_hosts(record)
+        .into_iter()
+        .map(|(hosts, seconds)| format!("{} on {hosts}", show_seconds(seconds)));
     summary.row("By hosts", growth.reduce(|all, more| format!("{all}, {more}")));
     let moved = summary.metric(metric::STORAGE_BYTES).zip(summary.metric(metric::READ_BYTES));
-    let moved = moved.map(|(seen, needed)| format!("{} for the {} that the first loader needed", show_size(seen), show_size(needed)));
+    let moved = moved.map(|(seen, needed)| {
+        format!("{} for the {} that the first loader needed", show_size(seen), show_size(needed))
+    });
     summary.row("Storage moved", moved);
     summary.delay_words = "its loads took";
     summary.client_row();

@@ -74,7 +74,11 @@ fn ranks_that_read_the_same_bytes_count_them_once() {
 
 #[test]
 fn the_best_loader_is_the_default_unless_another_is_faster() {
-    let best = |store| super::summary::best(&load(&store, &[Loader::Mmap, Loader::Streamer, Loader::Direct], 1).0).unwrap().0;
+    let best = |store| {
+        super::summary::best(&load(&store, &[Loader::Mmap, Loader::Streamer, Loader::Direct], 1).0)
+            .unwrap()
+            .0
+    };
     assert_eq!(best(Simulator::with_bandwidth(1e9)), Loader::Mmap);
     let distant = Simulator { transfer_latency: 2 * MILLISECOND, ..Simulator::with_bandwidth(1e9) };
     assert_eq!(best(distant), Loader::Streamer);

@@ -86,7 +86,9 @@ impl Cursor<'_> {
             2 | 3 => 2,
             4..=6 => 4,
             10..=12 => 8,
-            STRING => return (0..count).try_for_each(|_| self.number(8).and_then(|len| self.skip(len))),
+            STRING => {
+                return (0..count).try_for_each(|_| self.number(8).and_then(|len| self.skip(len)));
+            }
             ARRAY if nesting < MOST_NESTING => {
                 return (0..count).try_for_each(|_| {
                     let kind = self.number(4)?;
@@ -111,7 +113,11 @@ impl Cursor<'_> {
                 kind => self.skip_values(kind, 1, 0)?,
             }
         }
-        if alignment.is_power_of_two() { Ok(alignment) } else { Err(damaged("its alignment is no power of two")) }
+        if alignment.is_power_of_two() {
+            Ok(alignment)
+        } else {
+            Err(damaged("its alignment is no power of two"))
+        }
     }
 
     /// Returns a tensor's offset within the data, and its size if its type is known.
@@ -121,7 +127,8 @@ impl Cursor<'_> {
         if dimensions > MOST_DIMENSIONS {
             return Err(damaged(&format!("a tensor has {dimensions} dimensions")));
         }
-        let values = (0..dimensions).try_fold(1u64, |all, _| self.number(8).map(|it| all.saturating_mul(it)))?;
+        let values = (0..dimensions)
+            .try_fold(1u64, |all, _| self.number(8).map(|it| all.saturating_mul(it)))?;
         let block = block_of(self.number(4)?);
         Ok((self.number(8)?, block.map(|(each, bytes)| (values / each).saturating_mul(bytes))))
     }
@@ -134,7 +141,9 @@ pub fn header(file_bytes: u64, read: Read) -> Result<Header> {
     }
     let version = cursor.number(4)?;
     if !(2..=3).contains(&version) {
-        return Err(damaged(&format!("its version is {version}, and only little-endian 2 and 3 are read")));
+        return Err(damaged(&format!(
+            "its version is {version}, and only little-endian 2 and 3 are read"
+        )));
     }
     let count = cursor.number(8)?;
     let entries = cursor.number(8)?;
@@ -142,13 +151,18 @@ pub fn header(file_bytes: u64, read: Read) -> Result<Header> {
     let mut table = (0..count).map(|_| cursor.tensor()).collect::<Result<Vec<_>>>()?;
     table.sort_unstable();
     // The first file of a split model may have no tensors, and then has no padding either.
-    let data = if table.is_empty() { cursor.position } else { cursor.position.next_multiple_of(alignment) };
+    let data = if table.is_empty() {
+        cursor.position
+    } else {
+        cursor.position.next_multiple_of(alignment)
+    };
     let mut tensors = Vec::new();
     for (place, &(offset, size)) in table.iter().enumerate() {
         let start = data.saturating_add(offset);
         let next = table.get(place + 1).map(|next| data.saturating_add(next.0));
         // A type that is newer than this code takes all the room up to the next tensor.
-        let end = size.map_or(next.unwrap_or(file_bytes).max(start), |size| start.saturating_add(size));
+        let end =
+            size.map_or(next.unwrap_or(file_bytes).max(start), |size| start.saturating_add(size));
         if end > file_bytes {
             return Err(cut_short(file_bytes, end));
         } else if next.is_some_and(|next| end > next) {

@@ -39,7 +39,11 @@ pub fn refuse_pointer(start: &[u8]) -> Result<()> {
 pub fn header(is_gguf: bool, file_bytes: u64, read: Read) -> Result<Header> {
     let start = read(0..file_bytes.min(POINTER_START.len() as u64))?;
     refuse_pointer(&start)?;
-    if is_gguf { gguf::header(file_bytes, read) } else { safetensors::header(&start, file_bytes, read) }
+    if is_gguf {
+        gguf::header(file_bytes, read)
+    } else {
+        safetensors::header(&start, file_bytes, read)
+    }
 }
 
 fn cut_short(file_bytes: u64, needed: u64) -> Error {

@@ -26,7 +26,9 @@ pub fn header(start: &[u8], file_bytes: u64, read: Read) -> Result<Header> {
         return Err(cut_short(file_bytes, needed));
     } else if needed < file_bytes {
         let extra = show_plural(file_bytes - needed, "byte");
-        return Err(Error::input(format!("it has {extra} beyond its last tensor, so no loader would open it")));
+        return Err(Error::input(format!(
+            "it has {extra} beyond its last tensor, so no loader would open it"
+        )));
     }
     Ok(header_of(&metadata, bytes))
 }

@@ -77,6 +77,11 @@ fn a_users_index_that_does_not_fit_its_data_is_named() {
     let read = feedbench.record(&run);
     assert_eq!((read.metric("dataset_samples"), read.metric("dataset_files")), (240.0, 3.0));
     assert_eq!(read.metric("read_bytes"), 240.0 * 501.0 * 4.0);
+    assert_eq!(read.metric("dataset_left_out"), 0.0);
+    let writing = feedbench.run(&format!(
+        "{run} --checkpoint llama3-8b --checkpoint-every 10ms --checkpoint-scale 0.0001"
+    ));
+    writing.assert_error(2, &["nothing among your own files", "--checkpoint-dir"]);
     let narrow = feedbench.run(&format!("{run} dataset.token_bytes=2"));
     narrow.assert_error(2, &["dataset.token_bytes is 2, but the dataset has 4"]);
     let [data, index] = ["bin", "idx"].map(|extension| format!("{FIRST_TOKENS}.{extension}"));

@@ -107,8 +107,8 @@ fn numpy_opens_our_tokens_by_their_index_and_we_read_what_it_wrote() {
 
 #[test]
 fn a_mapping_reads_as_many_bytes_from_the_device_as_numpys_for_the_same_samples() {
-    // Each case has 36 or 54 reads, whose surroundings cover under 1% of the file.
-    for (document_tokens, reads_each, batch) in [(0, 1, 12), (1000, 9, 2)] {
+    // Each case has 36 or 108 reads, whose surroundings cover under 2% of the file.
+    for (document_tokens, reads_each, batch) in [(0, 1, 12), (1000, 9, 4)] {
         let mut scene = Scene::new(1100);
         let shape = format!(
             "-m llama3-8b --params dataset.num_files_train=1 dataset.num_samples_per_file=30000 \
@@ -132,5 +132,12 @@ fn a_mapping_reads_as_many_bytes_from_the_device_as_numpys_for_the_same_samples(
         let (loaded, real) = scene.cold(|| scene.python("load_tokens", &arguments));
         assert_eq!(loaded["tokens"], samples * 8193);
         assert_within_5_percent(&format!("tokens, {reads_each} reads a sample"), ours, real);
+        if document_tokens > 0 {
+            let arguments = [&samples.to_string(), "8192"];
+            let (loaded, real) = scene.cold(|| scene.python("load_documents", &arguments));
+            assert_eq!(loaded["tokens"], samples * 8193);
+            let of_data = real - loaded["index_bytes"].as_f64().unwrap();
+            assert_within_5_percent("tokens, beside shuffled documents", ours, of_data);
+        }
     }
 }

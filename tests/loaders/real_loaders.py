@@ -58,7 +58,7 @@ def write_tokens(folder):
 
 def read_index(path):
     """Returns the tokens' type, and each sequence's length and offset."""
-    index = np.memmap(path, mode="r")
+    index = np.fromfile(path, np.uint8)
     mark, version, code, sequences, documents = HEADER.unpack_from(index)
     assert (mark, version) == (MARK, 1)
     lengths, offsets, starts = np.split(
@@ -111,7 +111,39 @@ def load_tokens(folder, trace, samples, reads_each):
     return {"tokens": sum(batch.numel() for batch in batches)}
 
 
-COMMANDS = [write_shards, load_shards, write_tokens, open_tokens, load_tokens]
+def load_documents(folder, samples, sequence_tokens):
+    """Shuffles the index's documents, and cuts samples out of them at random, as Megatron does."""
+    [path] = folder.rglob("*.bin")
+    _, lengths, offsets = read_index(path.with_suffix(".idx"))
+    random = np.random.default_rng(1)
+    order = random.permutation(len(lengths))
+    ends = np.cumsum(lengths[order])
+    sequence_tokens = int(sequence_tokens)
+    chosen = []
+    for slot in random.choice(ends[-1] // sequence_tokens, int(samples), replace=False):
+        start = slot * sequence_tokens
+        end = start + sequence_tokens + 1
+        ranges = []
+        while start < end:
+            nth = np.searchsorted(ends, start, "right")
+            skipped = lengths[order[nth]] - (ends[nth] - start)
+            taken = min(end, ends[nth]) - start
+            ranges.append((4 * taken, offsets[order[nth]] + 4 * skipped))
+            start += taken
+        chosen.append(ranges)
+    batches = DataLoader(MappedSamples(path, chosen), batch_size=2, num_workers=2)
+    tokens = sum(batch.numel() for batch in batches)
+    return {"tokens": tokens, "index_bytes": path.with_suffix(".idx").stat().st_size}
+
+
+COMMANDS = [
+    write_shards,
+    load_shards,
+    write_tokens,
+    open_tokens,
+    load_tokens,
+    load_documents,
+]
 
 if __name__ == "__main__":
     command = {it.__name__: it for it in COMMANDS}[sys.argv[1]]

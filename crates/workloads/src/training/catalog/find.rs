@@ -47,6 +47,12 @@ impl Catalog {
         } else {
             Self::of_own_data(&root, &feed.patterns, workload, &site, job)?
         };
+        let mut written = feed.checkpoints.iter().map(|plan| &plan.writes.storage.location);
+        if workload.dataset.is_own && written.any(|place| *place == feed.storage.location) {
+            return Err(Error::input(
+                "feedbench writes nothing among your own files; give another folder as --checkpoint-dir",
+            ));
+        }
         if feed.verify && catalog.recipe.is_none() {
             return Err(Error::input(
                 "--verify needs a dataset made by `feedbench training datagen`",

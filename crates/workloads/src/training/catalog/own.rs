@@ -243,6 +243,9 @@ impl Catalog {
         let format = workload.dataset.format;
         if format == Format::Tokens {
             folder.refuse_lone_indexes()?;
+            // The indexes are found again by their data's names, so they do not count as left out.
+            folder.keep(|folder, file| !folder.has_extension(file, "idx"));
+            folder.listing.left_out.other = 0;
         }
         folder.keep(|folder, file| folder.has_extension(file, format.extension()));
         if folder.count() == 0 {

@@ -7,14 +7,20 @@ use std::fs;
 const TWICE: &str = "--checkpoint llama3-8b --checkpoint-scale 1e-5 --checkpoint-every 2ms";
 /// Of Llama 3 8B, by the reference's formula.
 const LLAMA_8B_BYTES: f64 = 112_425_623_552.0;
+/// PyTorch saves a weight and its two moments, of 4 bytes each.
+const IN_PYTORCHS_LAYOUT: f64 = 12.0 * 8_030_261_248.0;
 
 #[test]
 fn checkpoints_of_either_mode_and_layout_are_written_and_removed() {
     let feedbench = with_small_dataset();
-    for more in ["", "--checkpoint-mode async", "--checkpoint-layout pytorch --mtbf 1h"] {
+    for (more, bytes) in [
+        ("", LLAMA_8B_BYTES),
+        ("--checkpoint-mode async", LLAMA_8B_BYTES),
+        ("--checkpoint-layout pytorch --mtbf 1h", IN_PYTORCHS_LAYOUT),
+    ] {
         let run = feedbench.record(&format!("{READ_SMALL} {TWICE} {more}"));
         assert_eq!(run.metric("checkpoints_written"), 2.0, "{more}");
-        run.assert_near("write_bytes", 2e-5 * LLAMA_8B_BYTES, 0.05);
+        run.assert_near("write_bytes", 2e-5 * bytes, 0.01);
         assert_eq!(run.metric("read_bytes"), 96.0 * 10_000.0);
         assert!(run.metric("checkpoint_durable_seconds") >= run.metric("checkpoint_write_seconds"));
         assert_eq!(fs::read_dir(feedbench.path("data")).unwrap().count(), 1, "only the dataset");
@@ -99,5 +105,5 @@ fn bad_input_is_named() {
         feedbench.run(&format!("{READ_SMALL} {flags}")).assert_error(2, &[cause]);
     }
     let huge = "--checkpoint llama3-1t --checkpoint-every 2ms -p model.num_layers=4000";
-    feedbench.run(&format!("{READ_SMALL} {huge}")).assert_error(1, &["--checkpoint-scale"]);
+    feedbench.run(&format!("{READ_SMALL} {huge}")).assert_error(2, &["--checkpoint-scale"]);
 }

@@ -2,7 +2,9 @@
 
 use crate::for_every_workload;
 use crate::scene::{Scene, Way, assert_failed};
-use crate::workloads::{DATASET_LOAD, TRAINING_DATAGEN, TRAINING_RUN, VECTORDB_DATAGEN, Workload};
+use crate::workloads::{
+    DATASET_LOAD, TRAINING_CHECKPOINTS, TRAINING_DATAGEN, TRAINING_RUN, VECTORDB_DATAGEN, Workload,
+};
 use feedbench_testkit::{Cgroup, Ended, run_tool};
 use std::process::Command;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -27,6 +29,10 @@ pub fn new_owner(scene: &Scene) -> u32 {
 
 /// The least limit must fail and the last suffice. Each failure on the way must name the limit.
 fn climb(scene: &Scene, limits: &[u64], cause: &str, run: impl Fn(u64) -> Ended) -> Ended {
+    // The reads and the checkpoints' writes each get half of the limit.
+    let twice =
+        limits.last().map(|last| 2 * last).filter(|_| scene.workload.is(&TRAINING_CHECKPOINTS));
+    let limits: Vec<u64> = limits.iter().copied().chain(twice).collect();
     for (place, &limit) in limits.iter().enumerate() {
         scene.reset();
         let ended = run(limit);

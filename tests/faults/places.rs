@@ -3,7 +3,7 @@
 use crate::for_every_workload;
 use crate::limits::new_owner;
 use crate::scene::{Scene, USERS_FILE, Way, assert_failed};
-use crate::workloads::{IO_RUN, IO_SWEEP, TRAINING_DATAGEN, Workload};
+use crate::workloads::{IO_RUN, IO_SWEEP, TRAINING_CHECKPOINTS, TRAINING_DATAGEN, Workload};
 use feedbench_testkit::{Call, Effect, Ended, Fault, Mounted};
 use rustix::fs::{FallocateFlags, fallocate};
 use std::ffi::OsStr;
@@ -73,6 +73,7 @@ fn a_second_run_is_refused_unless_both_can_share(workload: &'static Workload) {
     assert!(first.wait_for(|_| mount.injector.has_struck()), "{}", first.stderr());
     let busy = |ended: Ended| ended.assert_error(2, &["another feedbench is using"]);
     match workload.maker {
+        Some(_) if workload.is(&TRAINING_CHECKPOINTS) => busy(scene.run(&way)),
         Some(maker) => {
             scene.right(&way);
             busy(scene.start_other(maker.command, &way).end());

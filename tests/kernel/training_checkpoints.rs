@@ -8,6 +8,7 @@ const CHECKPOINT_BYTES: f64 = 30e6;
 const INTERVAL: f64 = 3.0;
 
 /// Reads `demand` bytes a second, for 5.9 s of compute. One checkpoint falls due, after 3 s.
+/// With only two reads in flight, the write gets enough of the budget to end within the training.
 fn train(demand: f64, flags: &str) -> Ended {
     let feedbench = feedbench();
     let file_bytes = demand / 100.0;
@@ -19,7 +20,7 @@ fn train(demand: f64, flags: &str) -> Ended {
     let mount = SlowMount::new(&feedbench.path("data"), behaviour);
     feedbench.record(&format!(
         "{} train.epochs=1 train.computation_time=0.1 reader.batch_size=10 reader.read_threads=1 \
-         storage.storage_options.prefetch_window=10 workflow.checkpoint=true \
+         storage.storage_options.prefetch_window=2 workflow.checkpoint=true \
          model.model_size={CHECKPOINT_BYTES} checkpoint.transfer_size=512k \
          --checkpoint-every {INTERVAL} {flags}",
         retinanet("run", mount.path().display(), 590)

@@ -180,8 +180,14 @@ fn search(summary: &mut Summary) {
         capacity(summary, "", &summary.plan_text("accelerator").to_uppercase()),
         summary.limited_by(model, ""),
     ]);
+    let with_checkpoints = summary.shown(metric::AU_WHOLE_INTERVAL_PERCENT);
+    let is_below_one = summary.metric(metric::MAX_ACCELERATORS).is_some_and(|most| most < 1.0);
     summary.answer(match summary.unfinished() {
         Some(why) => format!("{model}: {why}."),
+        None if is_below_one && with_checkpoints.is_some() => {
+ let au = with_checkpoints.unwrap_or_default();
+            format!("{model}: no count holds, since with its checkpoints even one accelerator has an AU of {au}.")
+        }
         None => format!("{model}: feeds {}.", answer.unwrap_or_default()),
     });
     let mut trials: Vec<_> = record.trials.iter().collect();

@@ -110,6 +110,7 @@ impl Description for Records {
             "format",
             "record_bytes",
             "samples_per_file",
+            "document_tokens",
             "batch_size",
             "computation_seconds",
             "au_threshold",

@@ -40,11 +40,14 @@ fn datasize(summary: &mut Summary) {
     summary.gap();
     summary.line(format!("Give `training datagen`: --params dataset.num_files_train={count}"));
     if for_verdict > count {
+        let key = match summary.record.plan["dataset"]["format"].as_str() {
+            Some("tokens" | "webdataset") => "reader.prefetch_size",
+            _ => "storage.storage_options.prefetch_window",
+        };
         summary.gap();
         summary.wrap("", &format!(
             "That is enough for `training search`. Read-ahead flatters so short an epoch, so for a \
-             verdict from `training run` generate {for_verdict} files ({}), or lower \
-             storage.storage_options.prefetch_window.",
+             verdict from `training run` generate {for_verdict} files ({}), or lower {key}.",
             show_size(for_verdict * bytes_each)
         ));
     }

@@ -40,11 +40,14 @@ fn datasize(summary: &mut Summary) {
     summary.gap();
     summary.line(format!("Give `training datagen`: --params dataset.num_files_train={count}"));
     if for_verdict > count {
+        let key = match summary.record.plan["dataset"]["format"].as_str() {
+            Some("tokens" | "webdataset") => "reader.prefetch_size",
+            _ => "storage.storage_options.prefetch_window",
+        };
         summary.gap();
         summary.wrap("", &format!(
             "That is enough for `training search`. Read-ahead flatters so short an epoch, so for a \
-             verdict from `training run` generate {for_verdict} files ({}), or lower \
-             storage.storage_options.prefetch_window.",
+             verdict from `training run` generate {for_verdict} files ({}), or lower {key}.",
             show_size(for_verdict * bytes_each)
         ));
     }
@@ -180,8 +183,14 @@ fn search(summary: &mut Summary) {
         capacity(summary, "", &summary.plan_text("accelerator").to_uppercase()),
         summary.limited_by(model, ""),
     ]);
+    let with_checkpoints = summary.shown(metric::AU_WHOLE_INTERVAL_PERCENT);
+    let is_below_one = summary.metric(metric::MAX_ACCELERATORS).is_some_and(|most| most < 1.0);
     summary.answer(match summary.unfinished() {
         Some(why) => format!("{model}: {why}."),
+        None if is_below_one && with_checkpoints.is_some() => {
+ let au = with_checkpoints.unwrap_or_default();
+            format!("{model}: no count holds, since with its checkpoints even one accelerator has an AU of {au}.")
+        }
         None => format!("{model}: feeds {}.", answer.unwrap_or_default()),
     });
     let mut trials: Vec<_> = record.trials.iter().collect();

@@ -69,6 +69,16 @@ need_conda() {
     PATH=$home/bin:$PATH
 }
 
+# need_loaders [PACKAGE...]: puts a Python with PyTorch, safetensors and these on the PATH, or says
+# why not in $lacking. PyTorch is conda-forge's, since PyPI's brings gigabytes of CUDA.
+# shellcheck disable=SC2034 # the caller reads $lacking
+need_loaders() {
+    need_conda pytorch pytorch-cpu python=3.12 webdataset=1.0.2 || return
+    lacking="safetensors $* from PyPI"
+    [ -x "$tools/loaders/bin/pip" ] || python3 -m venv --system-site-packages "$tools/loaders" >&2 || return
+    need_python loaders 'safetensors==0.8.0' "$@"
+}
+
 # need_control_plane: what tests/kubernetes/harness starts and imports, or why not in $lacking.
 # shellcheck disable=SC2034 # the caller reads $lacking
 need_control_plane() {

@@ -16,6 +16,8 @@ mod rig;
 mod scaling;
 mod tokens;
 mod vectordb;
+mod weights;
+mod weights_fidelity;
 mod workflow;
 
 use rig::Rig;
@@ -36,6 +38,8 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("training-checkpoints", checkpointing::during_training),
     ("kvcache", kvcache::beside_fio),
     ("kvcache-null", kvcache::null),
+    ("weights", weights::beside_peers),
+    ("weights-fidelity", weights_fidelity::beside_real_loaders),
     ("vectordb", vectordb::beside_diskannpy),
     ("vectordb-null", vectordb::null),
     ("metadata", metadata::beside_fio),

@@ -71,6 +71,11 @@ static char *holder(enum kind kind, const char *start, size_t len) {
 
 static void arrive(char *to, const char *from, size_t len) {
     memcpy(to, from, len);
+    if (getenv("CUDA_MOCK_LOG")) {
+        FILE *log = fopen(getenv("CUDA_MOCK_LOG"), "a");
+        fprintf(log, "%zu\n", len);
+        fclose(log);
+    }
     if (len && getenv("CUDA_MOCK_CORRUPT")) to[len / 2] ^= 1;
 }
 

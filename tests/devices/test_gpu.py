@@ -113,6 +113,20 @@ def test_training_reads_into_the_gpu(with_gpu, disk):
     with_gpu.run(run).expect(FAILED, "offset")
 
 
+@pytest.mark.parametrize("loader", ["mmap", "prefetch", "eager", "streamer", "direct"])
+def test_a_loader_copies_the_model_into_the_gpu_once(with_gpu, disk, tmp_path, loader):
+    with_gpu.record(f"weights datagen -m llama3-8b --scale 1e-3 --data-dir {disk.root}")
+    size = sum(path.stat().st_size for path in disk.root.rglob("*.safetensors"))
+    log = tmp_path / "copies"
+    with_gpu.env["CUDA_MOCK_LOG"] = str(log)
+    run = f"weights run --data-dir {disk.root} --loader {loader}"
+    with_gpu.record(run)
+    assert not log.exists()
+    record = with_gpu.record(f"{run} --destination gpu")
+    assert record["metrics"]["read_bytes"] == size
+    assert sum(map(int, log.read_text().split())) == size
+
+
 def test_what_is_missing_is_named(with_gpu, file):
     load = "dataset load --data-dir ."
     with_gpu.run(f"{load} --destination gpu --gpu 1").expect(REFUSED, "GPU 1")

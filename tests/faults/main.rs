@@ -24,7 +24,7 @@ macro_rules! for_every_workload {
                 checkpointing CHECKPOINTING, kvcache KVCACHE,
                 vectordb_datagen VECTORDB_DATAGEN, vectordb_run VECTORDB_RUN, io_run IO_RUN,
                 io_sweep IO_SWEEP, dataset_generate DATASET_GENERATE, dataset_load DATASET_LOAD,
-                metadata METADATA, weights WEIGHTS
+                metadata METADATA, weights WEIGHTS, weights_mapped WEIGHTS_MAPPED
             );
         }
     )*};

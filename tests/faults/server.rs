@@ -110,6 +110,10 @@ fn short_reads_are_resumed(workload: &'static Workload) {
         match workload.is_raw() {
             // It measures requests of one size, and two are not one.
             true => ended.assert_error(1, &["cannot read 16384 bytes", "only 5000 bytes"]),
+            // FUSE takes a short read into the page cache for the file's end, so no mapping gets beyond it.
+            false if workload.is(&crate::workloads::WEIGHTS_MAPPED) => {
+                ended.assert_error(1, &["model-00001-of-00004.safetensors"]);
+            }
             false => scene.assert_right(&ended),
         }
     }

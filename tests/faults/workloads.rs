@@ -142,7 +142,7 @@ const WEIGHTS_DATAGEN: Workload =
     Workload { command: "weights datagen -m llama3-8b --scale 1e-4 --data-dir DIR", ..USUAL };
 
 pub const WEIGHTS: Workload = Workload {
-    command: "weights run --data-dir DIR --loader mmap,direct",
+    command: "weights run --data-dir DIR --loader eager,direct",
     maker: Some(&WEIGHTS_DATAGEN),
     reads: Some("model-00002-of-00004.safetensors"),
     check: |scene, run| {
@@ -151,6 +151,9 @@ pub const WEIGHTS: Workload = Workload {
     },
     ..USUAL
 };
+
+pub const WEIGHTS_MAPPED: Workload =
+    Workload { command: "weights run --data-dir DIR --loader mmap", ..WEIGHTS };
 
 pub const KVCACHE: Workload = Workload {
     command: "kvcache run --data-dir DIR --trials 1 -m deepseek-v3 --trace trace.csv \

@@ -4,7 +4,8 @@ use crate::feedbench;
 use feedbench_testkit::{Behaviour, Cgroup, Disk, Feedbench, SlowMount};
 use std::time::Duration;
 
-const RATE: u64 = 64 << 20;
+/// The kernel lets requests through in bursts of 100 ms, and a load must hold many of those.
+const RATE: u64 = 32 << 20;
 
 /// About 160 MB.
 fn generate(feedbench: &Feedbench, place: impl std::fmt::Display) {
@@ -37,7 +38,11 @@ fn on_a_throttled_device_a_load_takes_the_size_over_the_limit() {
 fn mmap_on_a_slow_link_is_bound_by_latency_and_the_streamer_is_advised() {
     let feedbench = feedbench();
     generate(&feedbench, "data");
-    let behaviour = Behaviour { latency: Duration::from_millis(2), ..Behaviour::default() };
+    let behaviour = Behaviour {
+        latency: Duration::from_millis(2),
+        uses_page_cache: true,
+        ..Behaviour::default()
+    };
     let mount = SlowMount::new(&feedbench.path("data"), behaviour);
     let run = feedbench.record(&format!(
         "weights run --data-dir {} --loader mmap,streamer --diagnose",
@@ -63,7 +68,7 @@ fn a_file_that_shrinks_while_it_is_mapped_is_named() {
     let mut feedbench = feedbench();
     let disk = Disk::ext4(256);
     generate(&feedbench, &disk.mount);
-    let throttle = Cgroup::throttle(&disk, Some(RATE / 8), None);
+    let throttle = Cgroup::throttle(&disk, Some(RATE / 4), None);
     feedbench.launch_with(throttle.launcher());
     let name = "model-00001-of-00004.safetensors";
     let path = disk.mount.path().join("weights-llama3-8b").join(name);

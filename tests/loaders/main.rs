@@ -1,5 +1,7 @@
-//! Shards and tokens beside their real loaders, on a loop device whose bytes are counted.
+//! Shards, tokens and weights beside their real loaders, on a loop device whose bytes are counted.
 //! `scripts/test pytorch` installs those loaders.
+
+mod weights;
 
 use feedbench_host::page_cache;
 use feedbench_testkit::{Disk, Ended, Feedbench, run_tool};

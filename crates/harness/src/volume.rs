@@ -75,22 +75,29 @@ impl Volume {
     /// would find it. An error does not repeat the path.
     pub fn read_range(&self, path: &Path, bytes: Range<u64>) -> Result<Vec<u8>> {
         let mut found = vec![0; (bytes.end - bytes.start) as usize];
-        let read = match self {
-            _ if found.is_empty() => Ok(()),
+        let failed = |error: std::io::Error| Operation::Read.error("it", &error);
+        match self {
+            _ if found.is_empty() => {}
             Self::Bucket(remote) => {
                 let read = remote.read_at(&name_in(remote, path), bytes.start, &mut found);
-                let is_whole = read.map_err(refused)? == found.len();
-                if is_whole { Ok(()) } else { Err(ErrorKind::UnexpectedEof.into()) }
+                if read.map_err(refused)? != found.len() {
+                    return Err(refused(failed(ErrorKind::UnexpectedEof.into())));
+                }
             }
-            Self::Mounted => fs::File::open(path).and_then(|file| {
+            Self::Mounted => {
+                let file = fs::File::open(path).map_err(|error| refused(failed(error)))?;
                 // A filesystem that takes no advice shows in the evidence.
                 let _ = fadvise(&file, 0, None, Advice::Random);
                 let read = file.read_exact_at(&mut found, bytes.start);
                 let _ = fadvise(&file, 0, None, Advice::DontNeed);
-                read
-            }),
-        };
-        read.map(|()| found).map_err(|error| refused(Operation::Read.error("it", &error)))
+                // A short file or a folder is bad input. Any other error is the storage's failure.
+                read.map_err(|error| match error.kind() {
+                    ErrorKind::UnexpectedEof | ErrorKind::IsADirectory => refused(failed(error)),
+                    _ => failed(error),
+                })?;
+            }
+        }
+        Ok(found)
     }
 
     /// `None` if there is no such file.

@@ -17,7 +17,7 @@ use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{DirEntryExt, FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use tempfile::TempDir;
@@ -38,6 +38,8 @@ pub struct Behaviour {
     pub delays_writes: bool,
     /// Reads and writes together move no more than this.
     pub bytes_per_second: Option<f64>,
+    /// Like NFS, it lets the kernel read ahead, and keep what it has read across opens.
+    pub uses_page_cache: bool,
     /// Reads return at most this many bytes.
     pub longest_read: Option<u32>,
     pub fault: Option<Fault>,
@@ -66,6 +68,7 @@ struct Server {
     delay: Delay,
     rations: Vec<(Call, Ration)>,
     pipe: Option<Ration>,
+    read_bytes: Arc<AtomicUsize>,
 }
 
 fn attributes(path: &Path, ino: Option<INodeNo>) -> io::Result<FileAttr> {
@@ -262,8 +265,12 @@ impl Filesystem for Server {
             })?;
             if truncates { File::create(&path).map(drop) } else { Ok(()) }
         };
-        self.serve(Call::Open, &path, open, |opened| match opened {
-            Ok(()) => reply.opened(FileHandle(0), FopenFlags::FOPEN_DIRECT_IO),
+        let caching = match self.behaviour.uses_page_cache {
+            true => FopenFlags::FOPEN_KEEP_CACHE,
+            false => FopenFlags::FOPEN_DIRECT_IO,
+        };
+        self.serve(Call::Open, &path, open, move |opened| match opened {
+            Ok(()) => reply.opened(FileHandle(0), caching),
             Err(error) => reply.error(error.into()),
         });
     }
@@ -284,6 +291,7 @@ impl Filesystem for Server {
         let read = || {
             let len = File::open(&path)?.read_at(&mut data, offset)?;
             data.truncate(len);
+            self.read_bytes.fetch_add(len, Ordering::Relaxed);
             Ok(data)
         };
         self.serve_bytes(Call::Read, &path, read, Vec::len, |data| match data {
@@ -472,6 +480,7 @@ pub struct SlowMount {
     pub injector: Arc<FaultInjector>,
     uploads: Arc<Uploads>,
     load: Arc<Load>,
+    read_bytes: Arc<AtomicUsize>,
 }
 
 impl SlowMount {
@@ -482,7 +491,9 @@ impl SlowMount {
         let injector = Arc::new(FaultInjector::new(behaviour.fault));
         let unlinked = Mutex::default();
         let uploads = Arc::<Uploads>::default();
+        let read_bytes = Arc::<AtomicUsize>::default();
         let server = Server {
+            read_bytes: read_bytes.clone(),
             uploads: behaviour.writes_once.then(|| uploads.clone()),
             rations: behaviour
                 .rations
@@ -499,7 +510,7 @@ impl SlowMount {
         let mut point = tempfile::Builder::new().prefix("feedbench-fuse-").tempdir().unwrap();
         point.disable_cleanup(true);
         let session = fuser::spawn_mount(server, point.path(), &Config::default()).unwrap();
-        Self { _session: session, point, injector, uploads, load }
+        Self { _session: session, point, injector, uploads, load, read_bytes }
     }
 
     pub fn path(&self) -> &Path {
@@ -509,6 +520,11 @@ impl SlowMount {
     /// The most requests that were waiting out the latency at one time.
     pub fn most_at_once(&self) -> usize {
         self.load.most_held.load(Ordering::Relaxed)
+    }
+
+    /// The bytes that the server has read for its client.
+    pub fn read_bytes(&self) -> usize {
+        self.read_bytes.load(Ordering::Relaxed)
     }
 
     /// The writes that a mount that `writes_once` has refused.

@@ -18,15 +18,18 @@ use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-pub struct View {
-    /// In the order in which they are copied. A view is read once, from its start to its end.
-    pub ranges: Box<dyn Iterator<Item = Range<u64>>>,
-    /// The kernel is told that the file will be read in order.
-    pub is_sequential: bool,
+/// In the order in which they are copied. A view is read once, from its start to its end.
+pub type View = Box<dyn Iterator<Item = Range<u64>>>;
+
+pub enum Reading {
+    ByCalls,
+    /// By calls that only fill the page cache. They deliver no bytes, so none go on to a GPU.
+    IntoCache,
+    Mapped(View),
 }
 
-/// Gives the file that a name stands for, with a view if it is to be mapped.
-pub type Resolver = dyn Fn(&[u8]) -> (PathBuf, Option<View>) + Send + Sync;
+/// Gives the file that a name stands for, and how it is read.
+pub type Resolver = dyn Fn(&[u8]) -> (PathBuf, Reading) + Send + Sync;
 
 pub struct Views(pub Arc<Resolver>);
 
@@ -45,24 +48,27 @@ impl Backend for Views {
 struct File {
     fd: OwnedFd,
     size: u64,
+    delivers: bool,
     /// With the view, and what is left of the range that it gave last.
     mapped: Option<(Mapping, View, Range<u64>)>,
 }
 
 impl File {
-    fn open(path: &PathBuf, view: Option<View>, done: &mut Completion) -> Result<Self, Errno> {
+    fn open(path: &PathBuf, reading: Reading, done: &mut Completion) -> Result<Self, Errno> {
         let fd = rustix::fs::open(path, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty())?;
         let found = rustix::fs::fstat(&fd)?;
         let size = found.st_size as u64;
         done.sparse = super::job::is_sparse(size, found.st_blocks as u64);
+        let delivers = !matches!(reading, Reading::IntoCache);
         let mut mapped = None;
-        if let Some(view) = view.filter(|_| size > 0) {
-            if view.is_sequential {
-                let _ = rustix::fs::fadvise(&fd, 0, None, Advice::Sequential);
-            }
+        if let Reading::Mapped(view) = reading
+            && size > 0
+        {
+            // PyTorch and llama.cpp both give this advice, which doubles the kernel's read-ahead.
+            let _ = rustix::fs::fadvise(&fd, 0, None, Advice::Sequential);
             mapped = Some((Mapping::new(&fd, size as usize, MapFlags::PRIVATE)?, view, 0..0));
         }
-        Ok(Self { fd, size, mapped })
+        Ok(Self { fd, size, delivers, mapped })
     }
 
     fn read(&mut self, offset: u64, out: &mut [u8]) -> Result<(), Failure> {
@@ -79,7 +85,7 @@ impl File {
                 continue;
             };
             if range.is_empty() {
-                let next = view.ranges.next().filter(|range| range.end <= self.size);
+                let next = view.next().filter(|range| range.end <= self.size);
                 *range = next.ok_or(Failure::EndedEarly { at: self.size })?;
             }
             let len = rest.len().min((range.end - range.start) as usize);
@@ -119,8 +125,8 @@ impl ViewStore {
         let began = clock::now();
         match call {
             Call::Open(name) => {
-                let (path, view) = (self.resolver)(&name);
-                match File::open(&path, view, done) {
+                let (path, reading) = (self.resolver)(&name);
+                match File::open(&path, reading, done) {
                     Ok(file) => {
                         let key = self.files.acquire();
                         done.size = file.size;
@@ -134,7 +140,8 @@ impl ViewStore {
             Call::Read(handle, Transfer { offset, len, mut buffer }) => {
                 let file = self.files[handle.0].as_mut().expect("a handle has its file");
                 done.failure = file.read(offset, &mut buffer[..len]).err();
-                done.read_bytes = if done.failure.is_none() { len as u64 } else { 0 };
+                done.read_bytes =
+                    if done.failure.is_none() && file.delivers { len as u64 } else { 0 };
                 done.size = file.size;
                 done.handle = Some(handle);
                 done.buffer = Some(buffer);

@@ -87,7 +87,7 @@ pub struct RunFlags {
     /// The ranks on each host, each of which takes its slice of the tensors
     #[arg(long, value_name = "N", default_value = "1", value_parser = units::parse_count)]
     tensor_parallel: u64,
-    /// Threads of each rank's streamer, and reads that direct has in flight [default: 16, or 8 on a bucket; and 64]
+    /// Reads that streamer and direct have in flight on a host [default: 64; on a bucket, 8 for each rank's streamer]
     #[arg(long, value_name = "N", value_parser = units::parse_count)]
     concurrency: Option<u64>,
     /// Go through the loaders this often

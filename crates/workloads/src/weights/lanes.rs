@@ -3,7 +3,7 @@
 use super::loader::Loader;
 use super::model::Model;
 use feedbench_core::units::MIB;
-use feedbench_io::local::views::View;
+use feedbench_io::local::views::Reading;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -11,14 +11,19 @@ use std::sync::Arc;
 /// vLLM's threads and reads of prefetching. One call for a whole shard reaches the storage alike.
 const PREFETCH_THREADS: u64 = 8;
 const LARGE_READ_BYTES: u64 = 16 * MIB;
-/// The Run:ai streamer's defaults, on files and on buckets.
-const STREAMER_THREADS: [u64; 2] = [16, 8];
-const READ_BYTES: [u64; 2] = [2 * MIB, 8 * MIB];
-/// It reads no more than its host buffer holds at a time, and divides that among its threads.
+/// One copy out of a mapping. The storage sees only the page faults.
+const COPY_BYTES: u64 = 2 * MIB;
+/// The Run:ai streamer's defaults: a host's reads in flight on files, and a rank's threads on a bucket.
+const STREAMER_CONCURRENCY: [u64; 2] = [64, 8];
+const STREAMER_READ_BYTES: u64 = 8 * MIB;
+/// From a bucket it reads no more than its host buffer holds at a time, and divides that among its threads.
 const STREAMER_BATCH_BYTES: u64 = 40_000_000_000;
 const DIRECT_REQUESTS: u64 = 64;
+/// On files and on buckets.
+const DIRECT_READ_BYTES: [u64; 2] = [2 * MIB, 8 * MIB];
 /// Few sequential streams suit disks, and many files suit parallel filesystems.
 const DIRECT_DEPTH: u64 = 4;
+const PREFETCHED: &str = " (prefetch)";
 
 /// Some of one file, from its open to its close.
 #[derive(Clone, Debug)]
@@ -62,7 +67,7 @@ impl Layout<'_> {
     pub fn concurrency(&self, loader: Loader) -> Option<u64> {
         match loader {
             Loader::Streamer => {
-                Some(self.concurrency.unwrap_or(STREAMER_THREADS[usize::from(self.is_bucket)]))
+                Some(self.concurrency.unwrap_or(STREAMER_CONCURRENCY[usize::from(self.is_bucket)]))
             }
             Loader::Direct => Some(self.concurrency.unwrap_or(DIRECT_REQUESTS)),
             _ => None,
@@ -79,10 +84,16 @@ impl Layout<'_> {
                 self.lanes(Loader::Mmap).into_iter().chain(self.prefetchers()).collect()
             }
             Loader::Eager => ranks.map(|rank| awaited(self.walk(rank, false))).collect(),
-            Loader::Streamer => {
-                ranks.flat_map(|rank| self.streamer(rank, count)).map(awaited).collect()
+            Loader::Streamer if self.is_bucket => {
+                ranks.flat_map(|rank| self.bucket_streamer(rank, count)).map(awaited).collect()
             }
-            Loader::Direct => self.direct(count),
+            Loader::Streamer => {
+                self.divided(self.ranks, count.max(self.ranks), STREAMER_READ_BYTES)
+            }
+            Loader::Direct => {
+                let read_bytes = DIRECT_READ_BYTES[usize::from(self.is_bucket)];
+                self.divided(count.div_ceil(DIRECT_DEPTH), count, read_bytes)
+            }
         };
         lanes.retain(|lane| !lane.parts.is_empty());
         lanes
@@ -98,7 +109,7 @@ impl Layout<'_> {
             } else {
                 shard.file_bytes
             },
-            transfer_bytes: if maps { READ_BYTES[0] } else { LARGE_READ_BYTES },
+            transfer_bytes: if maps { COPY_BYTES } else { LARGE_READ_BYTES },
             share_bytes: length(&share(&(0..shard.file_bytes), rank, self.ranks, 1)),
         };
         self.model.shards.iter().enumerate().map(part).collect()
@@ -116,14 +127,13 @@ impl Layout<'_> {
     }
 
     /// The parts that a range covers, if the files lie end to end, each padded to a multiple of `unit`.
-    fn parts_of(&self, range: Range<u64>, unit: u64) -> Vec<Part> {
+    fn parts_of(&self, range: Range<u64>, unit: u64, transfer_bytes: u64) -> Vec<Part> {
         let mut start = 0;
         let mut parts = Vec::new();
         for (place, shard) in self.model.shards.iter().enumerate() {
             let within = |at: u64| at.saturating_sub(start).min(shard.file_bytes);
             let range = within(range.start)..within(range.end);
             start += shard.file_bytes.next_multiple_of(unit);
-            let transfer_bytes = READ_BYTES[usize::from(self.is_bucket)];
             let share_bytes = length(&range);
             parts.extend((share_bytes > 0).then_some(Part {
                 shard: place,
@@ -137,47 +147,55 @@ impl Layout<'_> {
     }
 
     /// In its distributed mode a host's ranks divide the reading, and hand each other the slices.
-    fn streamer(&self, rank: u64, threads: u64) -> impl Iterator<Item = Vec<Part>> {
+    fn bucket_streamer(&self, rank: u64, threads: u64) -> impl Iterator<Item = Vec<Part>> {
         let own = share(&(0..self.model.file_bytes()), rank, self.ranks, 1);
         (0..threads).map(move |thread| {
             let starts = own.clone().step_by(STREAMER_BATCH_BYTES as usize);
             let batches = starts.map(|start| start..own.end.min(start + STREAMER_BATCH_BYTES));
-            batches.flat_map(|batch| self.parts_of(share(&batch, thread, threads, 1), 1)).collect()
+            batches
+                .flat_map(|batch| {
+                    self.parts_of(share(&batch, thread, threads, 1), 1, STREAMER_READ_BYTES)
+                })
+                .collect()
         })
     }
 
-    fn direct(&self, requests: u64) -> Vec<Lane> {
-        let unit = READ_BYTES[usize::from(self.is_bucket)];
+    /// So many lanes, which divide the bytes and the reads in flight. Each read has `unit` bytes.
+    fn divided(&self, count: u64, requests: u64, unit: u64) -> Vec<Lane> {
         let padded = self.model.shards.iter().map(|shard| shard.file_bytes.next_multiple_of(unit));
         let whole = 0..padded.sum();
-        let count = requests.div_ceil(DIRECT_DEPTH);
-        let lane = |nth| Lane {
-            parts: self.parts_of(share(&whole, nth, count, unit), unit),
-            depth: length(&share(&(0..requests), nth, count, 1)),
-            is_awaited: true,
+        let lane = |nth| {
+            let parts = self.parts_of(share(&whole, nth, count, unit), unit, unit);
+            // A small model needs no buffers for reads that it never makes.
+            let most_reads = parts.iter().map(|part| length(&part.range).div_ceil(unit)).max();
+            let depth = length(&share(&(0..requests), nth, count, 1)).min(most_reads.unwrap_or(1));
+            Lane { parts, depth, is_awaited: true }
         };
         (0..count).map(lane).collect()
     }
 }
 
-/// A mapped file has its rank behind its name, which `resolve` takes off again.
-pub fn name_of(part: &Part, model: &Model) -> String {
+/// A mapped or prefetched file says so behind its name, which `resolve` takes off again.
+pub fn name_of(lane: &Lane, part: &Part, model: &Model) -> String {
     let name = &model.shards[part.shard].name;
-    part.view_of.map_or_else(|| name.clone(), |rank| format!("{name} (rank {rank})"))
+    match part.view_of {
+        Some(rank) => format!("{name} (rank {rank})"),
+        None if lane.is_awaited => name.clone(),
+        None => format!("{name}{PREFETCHED}"),
+    }
 }
 
 /// Gives the file of a part's name, and for a mapped one the rank's slices in the order of their names.
-pub fn resolve(
-    name: &[u8],
-    (model, ranks): (&Arc<Model>, u64),
-    root: &Path,
-) -> (PathBuf, Option<View>) {
+pub fn resolve(name: &[u8], (model, ranks): (&Arc<Model>, u64), root: &Path) -> (PathBuf, Reading) {
     let name = String::from_utf8_lossy(name);
+    if let Some(file) = name.strip_suffix(PREFETCHED) {
+        return (root.join(file), Reading::IntoCache);
+    }
     let mapped = || {
         let (file, rank) = name.strip_suffix(')')?.rsplit_once(" (rank ")?;
         Some((model.shards.iter().position(|shard| shard.name == file)?, rank.parse().ok()?))
     };
-    let Some((place, rank)) = mapped() else { return (root.join(&*name), None) };
+    let Some((place, rank)) = mapped() else { return (root.join(&*name), Reading::ByCalls) };
     let shard = &model.shards[place];
     let shared = model.clone();
     let pieces = (0..shard.header.tensors.len()).flat_map(move |tensor| {
@@ -186,6 +204,6 @@ pub fn resolve(
         let count = if first.is_empty() { 0 } else { count };
         (0..count).map(move |run| first.start + run * stride..first.end + run * stride)
     });
-    let ranges = Box::new(std::iter::once(0..shard.header.bytes).chain(pieces));
-    (root.join(&shard.name), Some(View { ranges, is_sequential: model.is_gguf }))
+    let view = Box::new(std::iter::once(0..shard.header.bytes).chain(pieces));
+    (root.join(&shard.name), Reading::Mapped(view))
 }

@@ -73,6 +73,7 @@ impl Loaded {
 pub struct Runner {
     model: Arc<Model>,
     buffered: Site,
+    /// It is buffered too, unless it has been opened for direct I/O.
     direct: Site,
     ranks: u64,
     concurrency: Option<u64>,
@@ -89,13 +90,14 @@ impl Runner {
             return Ok(());
         }
         let first = &self.model.shards[0].name;
-        self.direct =
+        let mut direct =
             Site::open(&Storage { io_mode: IoMode::Direct, ..storage.clone() }, first, job)?;
-        self.direct.holds_generated_data = self.buffered.holds_generated_data;
-        let checked = self.direct.check_reading(Path::new(first), job);
-        checked.map_err(|error| {
+        direct.holds_generated_data = self.buffered.holds_generated_data;
+        direct.check_reading(Path::new(first), job).map_err(|error| {
             Error::input(error.to_string().replace("; give --io-mode buffered", ""))
-        })
+        })?;
+        self.direct = direct;
+        Ok(())
     }
 
     pub fn copy_to_gpu(&mut self, job: &Job) -> Result<()> {
@@ -110,7 +112,7 @@ impl Runner {
     }
 
     fn site(&self, loader: Loader) -> &Site {
-        if loader == Loader::Direct { &self.direct } else { &self.buffered }
+        if loader.bypasses_cache() { &self.direct } else { &self.buffered }
     }
 
     fn mount(&self) -> Option<&Path> {
@@ -132,7 +134,7 @@ impl Runner {
                 .for_each(|path| drop(std::fs::File::open(path).and_then(|it| it.sync_data())))
         })?;
         let bytes = self.model.file_bytes();
-        let is_cached = self.mount().is_some() && loaders.iter().any(|&it| it != Loader::Direct);
+        let is_cached = self.mount().is_some() && loaders.iter().any(|it| !it.bypasses_cache());
         if let Some(memory) =
             job.share.available_memory().filter(|&memory| is_cached && bytes > memory)
         {
@@ -162,7 +164,7 @@ impl Runner {
             least_per_actor: 1,
             buffer_bytes: (largest.unwrap_or(1) as usize).next_multiple_of(site.alignment()),
         };
-        let Some(root) = self.mount().filter(|_| loader != Loader::Direct).map(Path::to_path_buf)
+        let Some(root) = self.mount().filter(|_| !loader.bypasses_cache()).map(Path::to_path_buf)
         else {
             return site.reactors(&demand, job);
         };

@@ -19,6 +19,11 @@ impl Loader {
         matches!(self, Self::Mmap | Self::Prefetch)
     }
 
+    /// Returns true if it reads by direct I/O where the filesystem has that.
+    pub fn bypasses_cache(self) -> bool {
+        matches!(self, Self::Streamer | Self::Direct)
+    }
+
     /// Why it cannot load from such a place or such files, if it cannot.
     pub fn hindrance(self, is_bucket: bool, is_gguf: bool) -> Option<&'static str> {
         match self {
@@ -31,7 +36,7 @@ impl Loader {
     }
 
     /// The arguments of vLLM and of SGLang. No server has `direct`.
-    pub fn arguments(self, ranks: u64, threads: Option<u64>) -> Option<[String; 2]> {
+    pub fn arguments(self, ranks: u64, concurrency: Option<u64>) -> Option<[String; 2]> {
         let both = match self {
             // vLLM would otherwise turn prefetching on by itself on NFS and Lustre.
             Self::Mmap => ["--safetensors-load-strategy lazy", "no flag: it is the default"],
@@ -41,7 +46,7 @@ impl Loader {
             Self::Eager => ["--safetensors-load-strategy eager", "--weight-loader-disable-mmap"],
             Self::Streamer => {
                 let mut extra = Vec::new();
-                extra.extend(threads.map(|count| format!("\"concurrency\":{count}")));
+                extra.extend(concurrency.map(|count| format!("\"concurrency\":{count}")));
                 extra.extend((ranks > 1).then(|| "\"distributed\":true".into()));
                 let mut words = "--load-format runai_streamer".to_string();
                 if !extra.is_empty() {

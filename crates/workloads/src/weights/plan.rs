@@ -47,7 +47,7 @@ pub struct Run {
     /// Until the model is found, none stands for all that apply.
     pub loaders: Vec<Loader>,
     pub tensor_parallel: u64,
-    /// The threads of each rank's streamer, and the reads that `direct` has in flight.
+    /// The reads in flight of `streamer` and `direct`. On a bucket each rank's streamer has as many.
     pub concurrency: Option<u64>,
     pub runs: u64,
     pub destination: Destination,

@@ -52,7 +52,7 @@ impl Reader {
             transfer_bytes: part.transfer_bytes,
             depth: self.lanes[lane].depth as usize,
         };
-        let name = lanes::name_of(part, &self.load.model);
+        let name = lanes::name_of(&self.lanes[lane], part, &self.load.model);
         let position = Position { lane, part: nth, read_bytes: 0 };
         let id = self.streams.start(spec, position, |out| out.extend(name.as_bytes()));
         self.streams.enqueue(id, false);

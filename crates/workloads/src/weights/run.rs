@@ -14,7 +14,7 @@ use feedbench_harness::effort::Effort;
 use feedbench_harness::owned::Lock;
 use feedbench_harness::site::Site;
 use feedbench_harness::volume::require_folder;
-use feedbench_plan::{Destination, Location};
+use feedbench_plan::{Destination, IoMode, Location};
 use std::path::Path;
 
 /// Opens the storage, and finds the model on it. The plan then says what was found.
@@ -87,14 +87,17 @@ pub fn run(plan: &Run, job: &mut Job) -> Result<()> {
         plan.loaders = Loader::EVERY.into_iter().filter(applies).collect();
     }
     let mut runner = Runner::new(model, site, &plan);
-    if plan.loaders.contains(&Loader::Direct) {
+    if plan.loaders.iter().any(|loader| loader.bypasses_cache()) {
         let opened = runner.open_for_direct_io(&plan.storage, job);
         match job.try_all_reduce(opened, |first, more| *first = first.clone().and(more))? {
-            Err(error) if is_chosen => return Err(error),
+            Err(error) if is_chosen && plan.loaders.contains(&Loader::Direct) => return Err(error),
             Err(error) => {
-                job.notice(format!("The loader direct is left out: {error}"));
+                job.notice(format!(
+                    "The streamer falls back to the page cache, and direct is left out: {error}"
+                ));
                 plan.loaders.retain(|&loader| loader != Loader::Direct);
             }
+            Ok(()) if plan.loaders[0].bypasses_cache() => plan.storage.io_mode = IoMode::Direct,
             Ok(()) => {}
         }
     }
@@ -114,10 +117,14 @@ pub(super) fn measure(plan: &Run, runner: &Runner, job: &mut Job) -> Result<()> 
     let mut used_cache = false;
     for _ in 0..plan.runs {
         for &loader in &plan.loaders {
+            let engine = job.host().engine.clone();
             let loaded = runner.load(loader, hosts, NEVER, job)?;
             if loader == first {
                 effort.add(&loaded.effort);
                 used_cache |= loaded.used_cache;
+            } else {
+                // The record's engine is the first loader's, as its figures are.
+                job.host().engine = engine;
             }
             job.record.phases.push(loaded.phase("loader", loader, job));
             record_figures(first, &effort, used_cache, job);

@@ -54,7 +54,10 @@ pub fn measure(bytes: u64, seed: u64, site: &mut Site, job: &mut Job) -> Result<
         };
         let mut buffered = Site::open(&plan.storage, &name, job)?;
         buffered.holds_generated_data = true;
-        let runner = Runner::new(datagen::described(preset, scale, &name), buffered, &plan);
+        let mut runner = Runner::new(datagen::described(preset, scale, &name), buffered, &plan);
+        if site.storage().io_mode == IoMode::Direct {
+            runner.open_for_direct_io(&plan.storage, job)?;
+        }
         // The record's engine is that of the other parts.
         let engine = job.host().engine.clone();
         let mapped = runner.load(Loader::Mmap, 1, LOADING_TIME, job)?;

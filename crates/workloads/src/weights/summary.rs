@@ -137,10 +137,11 @@ fn run(summary: &mut Summary) {
         format!("{} with the first loader (extrapolated)", show_seconds(seconds / scale))
     });
     summary.row("At full size", whole);
-    let threads = record.plan["concurrency"].as_u64();
+    let concurrency = record.plan["concurrency"].as_u64();
     let best =
         best(record).filter(|_| record.plan["is_gguf"] != true && summary.unfinished().is_none());
-    if let Some([vllm, sglang]) = best.and_then(|(loader, _)| loader.arguments(ranks, threads)) {
+    if let Some([vllm, sglang]) = best.and_then(|(loader, _)| loader.arguments(ranks, concurrency))
+    {
         summary.row("For vLLM", vllm);
         summary.row("For SGLang", sglang);
     }

@@ -101,7 +101,11 @@ fn rates(rig: &Rig) {
 fn memory(rig: &Rig) {
     let print = |label: &str, run: Ended| {
         let peak = run.json["client"]["peak_rss_bytes"].as_f64().unwrap();
-        let buffers = run.json["hosts"][0]["engine"]["buffer_bytes"].as_f64().unwrap();
+        let engine = &run.json["hosts"][0]["engine"];
+        let reactors = engine["reactors"].as_u64().unwrap();
+        // Each reactor's buffers lie on whole huge pages.
+        let each = (engine["buffer_bytes"].as_u64().unwrap() / reactors).next_multiple_of(2 * MIB);
+        let buffers = (reactors * each) as f64;
         print_figure(label, (peak - buffers) / MIB as f64, Target::AtMost(128.0));
     };
     println!("DeepSeek-V3's 91,991 tensors on 8 ranks: peak resident MiB beyond the buffers");

@@ -1,9 +1,9 @@
 //! `mmap` and `streamer` beside the loaders that they stand for. See docs/fidelity.md.
 
-use crate::rig::{Rig, Target, program};
+use crate::rig::{Rig, Target, program, warm_memory};
 use crate::weights::{FOLDER, real_load, shards};
 use feedbench_core::stats;
-use feedbench_core::units::MIB;
+use feedbench_core::units::{GIB, MIB};
 use feedbench_host::page_cache;
 use feedbench_testkit::{Behaviour, Cgroup, Disk, Feedbench, SlowMount};
 use std::path::Path;
@@ -62,7 +62,11 @@ fn compare(rig: &Rig, title: &str, cold: impl Fn(Load) -> [f64; 2]) {
         let peer = |data: &Path, launcher: &[String]| {
             real_load(launcher, real, &data.join(FOLDER), ranks).seconds
         };
-        let turns = rig.in_turns(|| cold(&ours), || cold(&peer));
+        let turn = |load: Load| {
+            warm_memory(2 * GIB);
+            cold(load)
+        };
+        let turns = rig.in_turns(|| turn(&ours), || turn(&peer));
         println!("  {loader} beside {real}, --tensor-parallel {ranks}");
         let seconds = print_gap("seconds", turns.iter().map(|(a, b)| (a[0], b[0])), 10.0);
         print_gap("MB", turns.iter().map(|(a, b)| (a[1] / 1e6, b[1] / 1e6)), 5.0);

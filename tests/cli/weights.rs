@@ -56,6 +56,9 @@ fn every_loader_loads_a_generated_model_and_clean_removes_it() {
     {
         assert!(shown.contains(words), "{words}: {shown}");
     }
+    assert!(shown.starts_with("llama3-8b at a scale of 0.0005 on 1 rank loads in"), "{shown}");
+    let without_storage = feedbench.run("weights run --data-dir null:// -m llama3-8b").stdout;
+    assert!(without_storage.contains("loads in") && !without_storage.contains("vLLM"));
     feedbench.record("clean data");
     assert_eq!(fs::read_dir(feedbench.path("data")).unwrap().count(), 0);
 }

@@ -3,7 +3,8 @@
 use crate::for_every_workload;
 use crate::scene::{Scene, Way, assert_failed};
 use crate::workloads::{
-    DATASET_LOAD, TRAINING_CHECKPOINTS, TRAINING_DATAGEN, TRAINING_RUN, VECTORDB_DATAGEN, Workload,
+    DATASET_LOAD, TRAINING_CHECKPOINTS, TRAINING_DATAGEN, TRAINING_RUN, VECTORDB_DATAGEN,
+    WEIGHTS_MAPPED, Workload,
 };
 use feedbench_testkit::{Cgroup, Ended, run_tool};
 use std::process::Command;
@@ -90,7 +91,10 @@ fn without_io_uring_only_asking_for_it_fails(workload: &'static Workload) {
     let run = scene.right(&way);
     // That one builds with plain calls, and so has no engine.
     if !workload.is(&VECTORDB_DATAGEN) {
-        let name = plain.rsplit(' ').next().unwrap();
+        let name = match workload.is(&WEIGHTS_MAPPED) {
+            true => "blocking",
+            false => plain.rsplit(' ').next().unwrap(),
+        };
         assert_eq!(run.json["hosts"][0]["engine"]["name"], name);
     }
 }

@@ -17,6 +17,8 @@ fn an_ordinary_user_in_a_tight_container_gets_an_answer_on_4096_byte_sectors() {
     let quick = scene.right(&way);
     assert!(quick.metric("retinanet_max_accelerators") > 0.0);
     assert!(quick.metric("unet3d_max_accelerators") > 0.0);
+    assert!(quick.metric("weights_mmap_seconds") > 0.0);
+    assert!(quick.metric("weights_streamer_seconds") > 0.0);
     assert!(quick.warns("indicative") && quick.warns("files_shrunk") && !quick.warns("page_cache"));
 
     let record = serde_json::from_value(quick.json).unwrap();
@@ -24,7 +26,7 @@ fn an_ordinary_user_in_a_tight_container_gets_an_answer_on_4096_byte_sectors() {
         feedbench_report::terminal::render(&record, feedbench_workloads::description_of(&record));
     let (_, commands) = text.split_once("For figures to decide on:").unwrap();
     let commands = commands.lines().filter_map(|line| line.trim().strip_prefix("feedbench "));
-    assert_eq!(commands.clone().count(), 8);
+    assert_eq!(commands.clone().count(), 10);
     for words in commands {
         // The help is shown only after the arguments before it have been understood.
         let help = scene.start_other(&format!("{words} --help"), &Way::default()).end();

@@ -1,7 +1,7 @@
 //! A file server that fails, fills, stalls or answers in part.
 
 use crate::scene::{Scene, Way, assert_failed};
-use crate::workloads::Workload;
+use crate::workloads::{WEIGHTS_MAPPED, Workload};
 use crate::{draws, for_every_workload};
 use feedbench_testkit::{Behaviour, Call, Effect, Fault, SlowMount};
 use rustix::io::Errno;
@@ -111,7 +111,7 @@ fn short_reads_are_resumed(workload: &'static Workload) {
             // It measures requests of one size, and two are not one.
             true => ended.assert_error(1, &["cannot read 16384 bytes", "only 5000 bytes"]),
             // FUSE takes a short read into the page cache for the file's end, so no mapping gets beyond it.
-            false if workload.is(&crate::workloads::WEIGHTS_MAPPED) => {
+            false if workload.is(&WEIGHTS_MAPPED) => {
                 ended.assert_error(1, &["model-00001-of-00004.safetensors"]);
             }
             false => scene.assert_right(&ended),

@@ -142,7 +142,7 @@ const WEIGHTS_DATAGEN: Workload =
     Workload { command: "weights datagen -m llama3-8b --scale 1e-4 --data-dir DIR", ..USUAL };
 
 pub const WEIGHTS: Workload = Workload {
-    command: "weights run --data-dir DIR --loader eager,direct",
+    command: "weights run --data-dir DIR --loader direct,eager",
     maker: Some(&WEIGHTS_DATAGEN),
     reads: Some("model-00002-of-00004.safetensors"),
     check: |scene, run| {

@@ -58,6 +58,10 @@ fn quick_is_right_at_half_of_one_accelerator_and_leaves_nothing() {
         112_425_623_552.0 / WRITE_RATE as f64,
         0.05,
     );
+    // A load lasts two seconds, and the throttle's first burst is up to a tenth of that.
+    for load in ["weights_mmap_seconds", "weights_streamer_seconds"] {
+        quick.assert_near(load, 141_107_412_992.0 / HALF_A_B200, 0.15);
+    }
     // Its first moments only write.
     quick.assert_near("kvcache_read_bytes_per_second", HALF_A_B200, 0.15);
     assert!(quick.metric("kvcache_extrapolated_tokens_per_second") > 0.0);

@@ -44,8 +44,12 @@ fn has_flag(record: &Record, loader: Loader, flag: Metric) -> bool {
     loads_of(record, loader).any(|phase| phase.metrics.get(flag) == Some(1.0))
 }
 
-/// The best of the servers' loaders, with its seconds. One that a cache helped is none.
+/// The best of the servers' loaders, with its seconds. One that a cache helped is none, and without
+/// storage no loader is.
 pub fn best(record: &Record) -> Option<(Loader, f64)> {
+    if record.plan["storage"]["data_dirs"][0] == "null://" {
+        return None;
+    }
     let is_fair = |it: &Loader| *it != Loader::Direct && !has_flag(record, *it, metric::FLATTERED);
     let timed = |loader| Some((loader, figures_of(record, loader).get(metric::LOAD_SECONDS)?));
     let all: Vec<(Loader, f64)> =
@@ -105,9 +109,11 @@ fn run(summary: &mut Summary) {
     let ranks = summary.plan_count("tensor_parallel");
     let hosts =
         (record.hosts.len() > 1).then(|| format!(" of each of {} hosts", record.hosts.len()));
+    let scale = scale_of(record).map(|scale| format!(" at a scale of {scale}"));
     let subject = format!(
-        "{} on {}{}",
+        "{}{} on {}{}",
         summary.plan_text("model"),
+        scale.unwrap_or_default(),
         show_plural(ranks, "rank"),
         hosts.unwrap_or_default()
     );

@@ -22,7 +22,7 @@ AXES = {"o_proj": 1, "down_proj": 1} | dict.fromkeys(
     ["q_proj", "k_proj", "v_proj", "gate_proj", "up_proj", "embed_tokens", "lm_head"], 0
 )
 # It stands for the GPU's memory, which exists before the load, and holds any one tensor.
-DESTINATION_BYTES = 64 << 20
+DESTINATION_BYTES = 128 << 20
 
 
 def mapped(files: list[str]) -> Iterator[tuple[str, torch.Tensor]]:

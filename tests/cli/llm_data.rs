@@ -13,7 +13,7 @@ const TOKENS: &str = "-m llama3-8b --data-dir data --params dataset.num_files_tr
 const SHARDS: &str = "-m videomae --data-dir data --params dataset.num_files_train=4 \
                       dataset.num_samples_per_file=10 dataset.record_length_bytes=30000";
 const QUICKLY: &str = "--no-diagnose --params reader.batch_size=4 train.computation_time=1ms";
-const FIRST_TOKENS: &str = "data/llama3-8b/train/text_0_of_3";
+const FIRST_TOKENS: &str = "data/dataset-llama3-8b/train/text_0_of_3";
 
 fn with_dataset(shape: &str) -> Feedbench {
     let feedbench = feedbench();
@@ -47,7 +47,7 @@ fn tokens_are_mapped_unless_an_option_asks_for_calls() {
     both.assert_error(2, &["reader.mmap=true", "no --io-mode direct"]);
     feedbench.run(&format!("{run} --loader pytorch")).assert_error(2, &["--loader pytorch"]);
     feedbench.record("clean data");
-    assert!(!feedbench.path("data/llama3-8b").exists());
+    assert!(!feedbench.path("data/dataset-llama3-8b").exists());
 }
 
 #[test]
@@ -71,17 +71,19 @@ fn damaged_tokens_are_named_and_datagen_mends_them() {
 fn a_users_index_that_does_not_fit_its_data_is_named() {
     let feedbench = with_dataset(TOKENS);
     let run = format!(
-        "training run -m llama3-70b --data-dir data/llama3-8b/train {QUICKLY} \
+        "training run -m llama3-70b --data-dir data/dataset-llama3-8b/train {QUICKLY} \
          dataset.format=tokens dataset.sequence_length=500"
     );
     let read = feedbench.record(&run);
     assert_eq!((read.metric("dataset_samples"), read.metric("dataset_files")), (240.0, 3.0));
     assert_eq!(read.metric("read_bytes"), 240.0 * 501.0 * 4.0);
     assert_eq!(read.metric("dataset_left_out"), 0.0);
-    let writing = feedbench.run(&format!(
-        "{run} --checkpoint llama3-8b --checkpoint-every 10ms --checkpoint-scale 0.0001"
-    ));
-    writing.assert_error(2, &["nothing among your own files", "--checkpoint-dir"]);
+    for place in ["", "--checkpoint-dir ./data/../data/dataset-llama3-8b/train/saved"] {
+        let writing = feedbench.run(&format!(
+            "{run} --checkpoint llama3-8b --checkpoint-every 10ms --checkpoint-scale 0.0001 {place}"
+        ));
+        writing.assert_error(2, &["nothing among your own files", "--checkpoint-dir"]);
+    }
     let narrow = feedbench.run(&format!("{run} dataset.token_bytes=2"));
     narrow.assert_error(2, &["dataset.token_bytes is 2, but the dataset has 4"]);
     let [data, index] = ["bin", "idx"].map(|extension| format!("{FIRST_TOKENS}.{extension}"));
@@ -152,4 +154,16 @@ fn a_model_without_a_shape_can_only_read_own_files() {
         let refused = feedbench.run(&format!("training {command} {model}"));
         refused.assert_error(2, &["must be set", "dataset.record_length_bytes"]);
     }
+}
+
+#[test]
+fn a_models_dataset_and_its_checkpoints_lie_side_by_side() {
+    let feedbench = feedbench();
+    feedbench.record(&format!("training datagen {TOKENS}"));
+    feedbench.record(
+        "checkpointing run -m llama3-8b --data-dir data --scale 1e-5 --num-checkpoints-write 1 \
+         --num-checkpoints-read 0 -p checkpoint.time_between_checkpoints=0",
+    );
+    let read = feedbench.record(&format!("training run -m llama3-8b --data-dir data {QUICKLY}"));
+    assert!(read.metric("read_bytes") > 0.0);
 }

@@ -98,6 +98,7 @@ fn bad_input_is_named() {
             "shorter than staging",
         ),
         ("--checkpoint llama3-8b --checkpoint-every 10m", "no checkpoint would be due"),
+        ("checkpoint.steps_between_checkpoints=9999 --checkpoint llama3-8b", "would be due"),
         ("--checkpoint llama3-8b --checkpoint-every 2ms --checkpoint-stage-time 1ms", "async"),
         ("workflow.checkpoint=true checkpoint.steps_between_checkpoints=0", "out of range"),
         ("workflow.checkpoint=true --checkpoint-layout pytorch", "one file"),
@@ -106,4 +107,37 @@ fn bad_input_is_named() {
     }
     let huge = "--checkpoint llama3-1t --checkpoint-every 2ms -p model.num_layers=4000";
     feedbench.run(&format!("{READ_SMALL} {huge}")).assert_error(2, &["--checkpoint-scale"]);
+}
+
+const ON_NOTHING: &str = "training run -m retinanet --data-dir null:// --num-accelerators 2 \
+    -p train.computation_time=0.02 reader.batch_size=2 --checkpoint llama3-8b";
+/// A write takes at least three requests in a row, and so 1.2 s.
+const SLOW_WRITES: &str = "--checkpoint-scale 1e-5 --checkpoint-dir null://?latency=400ms \
+    --checkpoint-every 0.4 --duration 0.7";
+
+#[test]
+fn a_dry_run_refuses_what_the_run_would() {
+    let command = format!("{ON_NOTHING} --duration 5m --checkpoint-every 10m --dry-run");
+    feedbench().run(&command).assert_error(2, &["no checkpoint would be due"]);
+}
+
+#[test]
+fn a_checkpoint_that_outlasts_its_run_is_finished_before_the_next() {
+    let record = feedbench().record(&format!("{ON_NOTHING} {SLOW_WRITES} --runs 2"));
+    assert_eq!(record.metric("checkpoints_written"), 3.0);
+    // With the one before still unfinished, the stall would be longer than the write by its rest.
+    let waited =
+        record.metric("checkpoint_stall_seconds") - record.metric("checkpoint_write_seconds");
+    assert!(waited < 0.8, "{waited}");
+    assert_eq!(record.metric("au_during_checkpoint_percent"), 0.0);
+}
+
+#[test]
+fn a_drain_without_reads_beside_it_gives_no_figure() {
+    let command = format!("{ON_NOTHING} {SLOW_WRITES} --checkpoint-mode async --mtbf 1h");
+    let record = feedbench().record(&command);
+    assert_eq!(record.metric("checkpoints_written"), 1.0);
+    for name in ["checkpoint_write_seconds", "au_during_checkpoint_percent", "goodput_percent"] {
+        assert!(record.json["metrics"][name].is_null(), "{name}");
+    }
 }

@@ -4,7 +4,7 @@ use crate::names::named;
 use crate::uri::{Bucket, Parameters, Uri};
 use feedbench_core::{Error, Result, units};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 const NULL_URI: &str = "null://";
 /// Long enough for the fsync of a large file on slow storage.
@@ -68,6 +68,17 @@ impl Location {
     }
 }
 
+/// Links are followed, as far as the paths exist.
+pub fn lies_within(inner: &Path, outer: &Path) -> bool {
+    let real = |path: &Path| {
+        let path = std::path::absolute(path).unwrap_or(path.into());
+        let resolved =
+            |above: &Path| Some(above.canonicalize().ok()?.join(path.strip_prefix(above).ok()?));
+        path.ancestors().find_map(resolved).unwrap_or(path.clone())
+    };
+    real(inner).starts_with(real(outer))
+}
+
 pub fn names_bucket(dirs: &[PathBuf]) -> bool {
     matches!(scheme_of(dirs).as_deref(), Some("s3" | "az" | "gs" | "oci"))
 }
@@ -84,7 +95,7 @@ pub struct BucketAccess {
 }
 
 /// From `null://?latency=1ms`.
-fn null_latency(dir: &std::path::Path) -> Result<Option<f64>> {
+fn null_latency(dir: &Path) -> Result<Option<f64>> {
     let dir = dir.to_string_lossy().to_lowercase();
     let Some(rest) = dir.strip_prefix(NULL_URI).filter(|rest| !rest.is_empty()) else {
         return Ok(None);

@@ -33,7 +33,7 @@ pub const MANIFEST: &str = "feedbench-manifest.json";
 pub fn not_ours(folder: &Path, example: &Path) -> Error {
     Error::input(format!(
         "{} holds files that feedbench did not make, such as {}, so it will not write there; \
-         move them away, or choose another --data-dir",
+         move them away, or choose another folder",
         folder.display(),
         example.display()
     ))

@@ -291,7 +291,8 @@ impl<'a> Runner<'a> {
                 ranks.zip(driven.tasks.iter().flat_map(T::times)).collect();
             let slowest = own.iter().map(|(_, time)| time.own()).max();
             job.add_delay(metric::BUSY_SECONDS, slowest.unwrap_or(0));
-            let mut all = job.reduce(own, |all, more| all.extend(more));
+            // Beside a training a host may have no rank, and so no time of its own.
+            let mut all = job.all_reduce(own, |all, more| all.extend(more));
             all.sort_by_key(|(rank, _)| *rank);
             job.check_hosts().map(|()| all.into_iter().map(|(_, time)| time).collect())
         });

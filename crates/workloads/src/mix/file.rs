@@ -10,9 +10,10 @@ use feedbench_harness::flags::{
 };
 use feedbench_harness::{Invocation, Job, Workload};
 use feedbench_plan::hosts::Hosts;
+use feedbench_plan::storage::lies_within;
 use feedbench_plan::{settings, uri};
 use serde_json::Value;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 const KEYS: [&str; 3] = ["name", "command", "start"];
 
@@ -136,17 +137,9 @@ fn member_of(
     Ok((member, places))
 }
 
-/// The path without links, as far as it exists.
-fn real(path: &Path) -> PathBuf {
-    let path = std::path::absolute(path).unwrap_or(path.into());
-    let resolved =
-        |above: &Path| Some(above.canonicalize().ok()?.join(path.strip_prefix(above).ok()?));
-    path.ancestors().find_map(resolved).unwrap_or(path.clone())
-}
-
 fn shared_place<'a>(own: &'a [PathBuf], theirs: &'a [PathBuf]) -> Option<&'a PathBuf> {
     let within = |inner: &'a [PathBuf], outer: &[PathBuf]| {
-        inner.iter().find(|it| outer.iter().any(|other| real(it).starts_with(real(other))))
+        inner.iter().find(|it| outer.iter().any(|other| lies_within(it, other)))
     };
     within(own, theirs).or(within(theirs, own))
 }

@@ -44,7 +44,10 @@ impl Samples {
     }
 
     fn of(plan: &Datagen) -> Arc<Self> {
-        Self::new(&Recipe::new(&plan.dataset, plan.seed, &plan.model), &plan.model)
+        Self::new(
+            &Recipe::new(&plan.dataset, plan.seed, &plan.model),
+            &super::recipe::folder_of(&plan.model),
+        )
     }
 }
 

@@ -78,7 +78,7 @@ impl feedbench_harness::Plan for Plan {
         let Self::Run(plan::Run { feed, .. }) = self else { return None };
         let has_own_files =
             feed.workload.dataset.format == plan::Format::Files || feed.workload.takes_own_data();
-        let name = if has_own_files { "" } else { &feed.workload.model };
+        let name = if has_own_files { "" } else { &recipe::folder_of(&feed.workload.model) };
         let written = feed.checkpoints.iter().map(|plan| &plan.writes.storage.location);
         let written = written.flat_map(|location| location.folders(beside::FOLDER_NAME));
         Some(feed.storage.location.folders(name).into_iter().chain(written).collect())

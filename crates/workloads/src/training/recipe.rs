@@ -31,6 +31,11 @@ struct Manifest {
     bytes: u64,
 }
 
+/// A language model's bare name is the folder of its checkpoints.
+pub fn folder_of(model: &str) -> String {
+    if model.starts_with("llama3-") { format!("dataset-{model}") } else { model.into() }
+}
+
 impl Recipe {
     pub fn new(dataset: &Dataset, seed: u64, model: &str) -> Self {
         Self { model: model.into(), seed, dataset: dataset.clone() }

@@ -61,6 +61,11 @@ pub fn preview(plan: &Run, job: &mut Job) -> Result<()> {
         .with(metric::ESTIMATED_SECONDS, each_run * (plan.runs + plan.warm_up_runs()) as f64);
     if let Some(checkpoints) = &plan.feed.checkpoints {
         job.record.metrics.set(metric::CHECKPOINT_BYTES, checkpoints.bytes());
+        match checkpoints.count((workload, plan.accelerators), 1, plan.duration_seconds) {
+            // A dry run does not look at the dataset, which may be larger than the preset's.
+            Err(error) if real_storage => job.notice(format!("With this dataset, {error}.")),
+            counted => counted.map(drop)?,
+        }
     }
     // The other hosts are taken to be like this one.
     let memory_bytes = job.clients_memory_bytes.map(|own| own * job.comm.size() as u64);
@@ -259,6 +264,9 @@ impl<'a> Runner<'a> {
             job.save();
         }
         self.last_run_ended = Some(clock::now());
+        if let Some(checkpointer) = self.checkpointer.as_ref().filter(|_| run < self.plan.runs) {
+            result = result.and_then(|()| checkpointer.finish_run(job));
+        }
         let au = values(&epochs, |epoch| epoch.au_percent);
         let metrics = (self.spread(&au, &values(&epochs, |epoch| epoch.samples_per_second)))
             .with(metric::BEGAN_SECONDS, began_seconds)
@@ -459,10 +467,10 @@ impl<'a> Runner<'a> {
         }
         // PyTorch's bytes are counted a whole batch at a time, and so seem to come in fits.
         let speed_change = counted.pace.speed_change().filter(|_| plan.python.is_none());
+        let (metrics, needed) = (&job.record.metrics, workload.au_threshold * 100.0);
+        let client = client.filter(|_| !checkpoints::are_alone_at_fault(metrics, needed));
         let unless_client = match checkpointer {
-            Some(_) => {
-                Some(checkpoints::shortfall(&job.record.metrics, workload.au_threshold * 100.0))
-            }
+            Some(_) => Some(checkpoints::shortfall(metrics, needed)),
             None => speed_change.map(Finding::unsteady),
         };
         let subject = Subject {

@@ -241,15 +241,16 @@ impl Trials {
         };
         let is_finished = self.search.next().is_none();
         let proven = (is_finished && self.search.failed().is_none()).then(never_failed);
+        let needed = deciding.metrics.get(metric::AU_NEEDED_PERCENT).unwrap_or(0.0);
+        let fell_by_checkpoints = deciding.fed < deciding.fed_by_reads;
         let subject = Subject {
             bytes_per_second: deciding.metrics.get(metric::READ_BYTES_PER_SECOND),
             used_cache,
             proven: self.speed_change(workload.dataset.files).or(proven),
-            client: deciding.client.clone(),
-            unless_client: (deciding.fed < deciding.fed_by_reads).then(|| {
-                let needed = deciding.metrics.get(metric::AU_NEEDED_PERCENT);
-                checkpoints::shortfall(&deciding.metrics, needed.unwrap_or(0.0))
-            }),
+            // The sign is that of the trial without checkpoints, which held.
+            client: deciding.client.clone().filter(|_| !fell_by_checkpoints),
+            unless_client: fell_by_checkpoints
+                .then(|| checkpoints::shortfall(&deciding.metrics, needed)),
             cut: deciding.cut.clone(),
             ..limit::subject(workload, deciding.accelerators, &deciding.effort)
         };

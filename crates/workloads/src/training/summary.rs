@@ -188,7 +188,7 @@ fn search(summary: &mut Summary) {
     summary.answer(match summary.unfinished() {
         Some(why) => format!("{model}: {why}."),
         None if is_below_one && with_checkpoints.is_some() => {
- let au = with_checkpoints.unwrap_or_default();
+            let au = with_checkpoints.unwrap_or_default();
             format!("{model}: no count holds, since with its checkpoints even one accelerator has an AU of {au}.")
         }
         None => format!("{model}: feeds {}.", answer.unwrap_or_default()),

@@ -112,7 +112,8 @@ impl Run {
         if loads_items && hosts.count() > 1 && hosts.storage_scope == Scope::Local {
             return Err(Error::input(
                 "in PyTorch's layout each rank loads from the files of other ranks, which another \
-                 host's local storage hides; use shared storage, or --num-checkpoints-read 0",
+                 host's local storage hides; use shared storage, or read none back \
+                 (--num-checkpoints-read 0, and no --mtbf)",
             ));
         }
         let hindrance = if hosts.count() == 1 {

@@ -173,7 +173,7 @@ impl Workload {
                     );
                 }
                 return Err(Error::input(format!(
-                    "--num-processes {count} does not fit {}; give {fits}",
+                    "a count of {count} processes does not fit {}; give {fits}",
                     self.model
                 )));
             }

@@ -4,6 +4,7 @@ use super::{Catalog, Names, Samples, own};
 use crate::training::Recipe;
 use crate::training::naming::{self, Naming};
 use crate::training::plan::{Dataset, Feed, Format, Workload};
+use crate::training::recipe::folder_of;
 use feedbench_core::units::{show_count, show_plural, show_size};
 use feedbench_core::{Error, Result, stats};
 use feedbench_harness::Job;
@@ -14,9 +15,10 @@ use feedbench_harness::site::Site;
 use feedbench_harness::volume::{Volume, require_folder};
 use feedbench_host::lookups;
 use feedbench_host::mounts::Filesystem;
+use feedbench_plan::storage::lies_within;
 use feedbench_plan::{Destination, IoMode};
 use std::ops::RangeInclusive;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// Of a dataset without a manifest, this many files are asked for their size.
 const FILES_SAMPLED: u64 = 256;
@@ -30,8 +32,8 @@ impl Catalog {
     pub fn find(feed: &mut Feed, job: &mut Job) -> Result<(Self, Site)> {
         let workload = &mut feed.workload;
         let own_files = workload.dataset.format == Format::Files;
-        let mut site =
-            Site::open(&feed.storage, if own_files { "" } else { &workload.model }, job)?;
+        let folder = if own_files { String::new() } else { folder_of(&workload.model) };
+        let mut site = Site::open(&feed.storage, &folder, job)?;
         let Some(root) = site.root().map(Path::to_path_buf) else {
             return Ok((Self::imagined(workload, &site), site));
         };
@@ -47,10 +49,13 @@ impl Catalog {
         } else {
             Self::of_own_data(&root, &feed.patterns, workload, &site, job)?
         };
-        let mut written = feed.checkpoints.iter().map(|plan| &plan.writes.storage.location);
-        if workload.dataset.is_own && written.any(|place| *place == feed.storage.location) {
+        let read = feed.storage.location.folders("");
+        let mut written =
+            feed.checkpoints.iter().flat_map(|it| it.writes.storage.location.folders(""));
+        let is_inside = |place: PathBuf| read.iter().any(|folder| lies_within(&place, folder));
+        if (own_files || workload.dataset.is_own) && written.any(is_inside) {
             return Err(Error::input(
-                "feedbench writes nothing among your own files; give another folder as --checkpoint-dir",
+                "feedbench writes nothing among your own files; give a --checkpoint-dir outside --data-dir",
             ));
         }
         if feed.verify && catalog.recipe.is_none() {
@@ -144,12 +149,12 @@ impl Catalog {
         job: &mut Job,
     ) -> Result<Option<Self>> {
         let volume = &site.volume();
-        let usual = root.join(&workload.model);
+        let usual = root.join(folder_of(&workload.model));
         // People also point at the dataset's own folder. A manifest spares a bucket the listing.
         let direct = !volume.has_file(&usual.join(MANIFEST))?
             && (volume.is_bucket() && volume.has_file(&root.join(MANIFEST))?
                 || !volume.has_folder(&usual)? && volume.has_folder(&root.join("train"))?);
-        let name = if direct { String::new() } else { workload.model.clone() };
+        let name = if direct { String::new() } else { folder_of(&workload.model) };
         let folder = root.join(&name);
         let _lock = Lock::for_reading(volume, &folder, job)?;
         if let Some(recipe) = Recipe::from_manifest(volume, &folder)? {

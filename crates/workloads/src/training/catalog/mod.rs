@@ -95,7 +95,7 @@ impl Catalog {
     /// For engines that hold no data.
     pub fn imagined(workload: &Workload, site: &Site) -> Self {
         let recipe = Recipe::new(&workload.dataset, 0, &workload.model);
-        Self::generated(&recipe, &workload.model, site)
+        Self::generated(&recipe, &super::recipe::folder_of(&workload.model), site)
     }
 
     /// The files behind these of the dataset's `files`, each of which is one sample of a user's own.

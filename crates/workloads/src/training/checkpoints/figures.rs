@@ -52,7 +52,7 @@ pub fn costs(plan: &Checkpoints, log: &Log, saves: &Saves) -> Vec<Cost> {
                 until_durable
             },
             computed: clock::seconds(to.computed - from.computed),
-            is_whole: !is_async || written.durable <= ended,
+            is_whole: !is_async || written.durable <= ended && !stop.outlasts_run,
             stopped_in: stop.position,
         });
         drained = (written.durable, to);

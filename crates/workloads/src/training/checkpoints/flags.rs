@@ -187,6 +187,7 @@ impl CheckpointFlags {
             checkpoint_interval: interval,
             stage_seconds,
             failures: self.mtbf.map(|mtbf| Failures::new(mtbf, self.restart_time)).transpose()?,
+            are_required: self.checkpoint.is_some() || self.mtbf.is_some(),
             writes: writes.read_back_on(hosts, None, None)?,
         };
         checkpoints.check(&feed.workload).map(|()| checkpoints)

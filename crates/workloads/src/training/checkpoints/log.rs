@@ -29,6 +29,8 @@ pub struct Stop {
     pub position: Position,
     /// Where the training was when this checkpoint became durable.
     pub when_durable: Option<Position>,
+    /// True if its run ended first, and another followed.
+    pub outlasts_run: bool,
 }
 
 #[derive(Default)]
@@ -62,7 +64,13 @@ impl Log {
     }
 
     pub fn stop(&mut self, at: Nanos) {
-        self.stops.push(Stop { at, position: self.position_at(at), when_durable: None });
+        let position = self.position_at(at);
+        self.stops.push(Stop { at, position, when_durable: None, outlasts_run: false });
+    }
+
+    pub fn end_run(&mut self, saves: &Saves) {
+        self.settle(self.latest().0, saves);
+        self.stops.iter_mut().skip(self.settled).for_each(|stop| stop.outlasts_run = true);
     }
 
     /// Places the checkpoints that became durable until `time`.

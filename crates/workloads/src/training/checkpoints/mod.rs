@@ -110,6 +110,18 @@ impl Checkpointer {
         Ok(())
     }
 
+    /// Waits for the last checkpoint of a run, so that the next run does not pay for it.
+    pub fn finish_run(&self, job: &mut Job) -> Result<()> {
+        self.log().end_run(&self.saves);
+        self.wait_for_last(job)
+    }
+
+    fn wait_for_last(&self, job: &mut Job) -> Result<()> {
+        let number = self.saves.count_handed_over();
+        let is_durable = || number == 0 || self.saves.written(number).is_some();
+        job.wait_until("waiting for the checkpoint", is_durable)
+    }
+
     fn costs(&self) -> Vec<Cost> {
         let mut log = self.log();
         log.settle(NEVER, &self.saves);
@@ -123,8 +135,7 @@ impl Checkpointer {
         au_outside: f64,
         job: &mut Job,
     ) -> Result<Metrics> {
-        let number = self.saves.count_handed_over();
-        job.wait_until("waiting for the checkpoint", || self.saves.written(number).is_some())?;
+        self.wait_for_last(job)?;
         let last = self.costs().pop();
         let costs: Vec<&Cost> = last.iter().collect();
         let own = figures::metrics(&costs, self.plan.bytes(), interval, Some(au_outside));
@@ -139,10 +150,8 @@ impl Checkpointer {
         job: &Job,
     ) -> (Metrics, Vec<Phase>) {
         let all = self.costs();
-        let mut counted: Vec<&Cost> = all.iter().filter(|cost| cost.lies_in(epochs)).collect();
-        if counted.iter().any(|cost| cost.is_whole) {
-            counted.retain(|cost| cost.is_whole);
-        }
+        let counts = |cost: &&Cost| cost.is_whole && cost.lies_in(epochs);
+        let counted: Vec<&Cost> = all.iter().filter(counts).collect();
         let outside = figures::au_outside(&all, epochs);
         let phase = |cost: &Cost| {
             let ago = clock::seconds(clock::now().saturating_sub(cost.stopped_at));
@@ -175,7 +184,8 @@ impl Checkpointer {
             };
             let [write, interval] = [write, interval].map(show_seconds);
             let message = format!(
-                "The interval of {interval} is shorter than a write, which takes {write}, {effect}.                  Give a longer --checkpoint-every."
+                "The interval of {interval} is shorter than a write, which takes {write}, {effect}. \
+                 Give a longer --checkpoint-every."
             );
             job.warn(Code::ShortInterval, message);
         }
@@ -188,6 +198,12 @@ impl Checkpointer {
         }
         findings.used_cache
     }
+}
+
+/// True if the accelerators were fed outside checkpoints. What the readers' client showed is then
+/// not why they fell short.
+pub fn are_alone_at_fault(metrics: &Metrics, needed_percent: f64) -> bool {
+    metrics.get(metric::AU_OUTSIDE_CHECKPOINT_PERCENT).is_some_and(|au| au >= needed_percent)
 }
 
 /// Why accelerators fell short with checkpoints on. Probes of reads alone could not show that, and

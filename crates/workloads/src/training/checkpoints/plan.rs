@@ -54,6 +54,9 @@ pub struct Checkpoints {
     pub stage_seconds: f64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failures: Option<Failures>,
+    /// True if flags asked for them. DLIO's keys may name an epoch that a short run never reaches.
+    #[serde(default)]
+    pub are_required: bool,
     pub writes: Writes,
 }
 
@@ -145,12 +148,17 @@ impl Checkpoints {
             self.cadence(epoch, workload, accelerators).count_within(left.min(each_epoch))
         };
         let count = runs.saturating_mul((1..=workload.epochs).map(of_epoch).sum());
+        let length = show_seconds(steps as f64 * workload.computation_seconds);
+        let run = format!("a run of {} computes for {length}", show_plural(steps, "step"));
         match self.checkpoint_interval {
             Interval::Seconds(seconds) if count == 0 => Err(Error::input(format!(
-                "a run of {} computes for {}, so no checkpoint would be due after {}; raise                  train.epochs or --duration, or shorten --checkpoint-every",
-                show_plural(steps, "step"),
-                show_seconds(steps as f64 * workload.computation_seconds),
+                "{run}, so no checkpoint would be due after {}; raise train.epochs or --duration, \
+                 or shorten --checkpoint-every",
                 show_seconds(seconds)
+            ))),
+            _ if count == 0 && self.are_required => Err(Error::input(format!(
+                "{run}, so no checkpoint would be due; raise train.epochs or --duration, or \
+                 shorten the interval that the checkpoint.* keys give"
             ))),
             _ if count > MOST_CHECKPOINTS => Err(Error::input(format!(
                 "{} checkpoints would be due, and {} are the most; give a longer interval",

@@ -35,6 +35,7 @@ fn with_checkpoints(steps: u64, mode: Mode, megabytes: u64, interval: Interval) 
         checkpoint_interval: interval,
         stage_seconds: if mode == Mode::Async { 0.05 } else { 0.0 },
         failures: None,
+        are_required: true,
         writes: Writes::on(workload, feed.storage.clone(), None, Some(2), false).unwrap(),
     }));
     feed

@@ -4,6 +4,7 @@
 
 mod bucket;
 mod checkpointing;
+mod chunks;
 mod dataset;
 mod generating;
 mod hosts;
@@ -38,6 +39,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("training-checkpoints", checkpointing::during_training),
     ("kvcache", kvcache::beside_fio),
     ("kvcache-null", kvcache::null),
+    ("kvcache-chunks", chunks::all),
     ("weights", weights::beside_peers),
     ("weights-fidelity", weights_fidelity::beside_real_loaders),
     ("vectordb", vectordb::beside_diskannpy),

@@ -6,6 +6,7 @@ mod checkpointing;
 mod checkpointing_pytorch;
 mod datagen;
 mod kvcache;
+mod kvcache_layouts;
 mod llm_data;
 mod manuals;
 mod misreading;

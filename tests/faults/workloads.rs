@@ -30,7 +30,15 @@ impl Workload {
 type Input = (&'static str, fn() -> String);
 
 /// They lie in the working folder.
-pub const INPUTS: [Input; 2] = [
+pub const INPUTS: [Input; 3] = [
+    ("hashes.jsonl", || {
+        let request = |number: u64| {
+            format!(
+                "{{\"timestamp\": 0, \"input_length\": 1024, \"output_length\": 1, \"hash_ids\": [0, {number}]}}\n"
+            )
+        };
+        (1..=20).map(request).collect()
+    }),
     ("trace.csv", || {
         "Timestamp,Request tokens,Response tokens\n".to_owned() + &"0,2,1\n".repeat(40)
     }),
@@ -165,6 +173,20 @@ pub const KVCACHE: Workload = Workload {
         // Each request stores two tokens, and reads them twice.
         let bytes = 40.0 * 2.0 * 70_272.0;
         assert_eq!((run.metric("write_bytes"), run.metric("read_bytes")), (bytes, 2.0 * bytes));
+        leaves_nothing(scene);
+    },
+    ..USUAL
+};
+
+pub const KVCACHE_CHUNKS: Workload = Workload {
+    command: "kvcache run --data-dir DIR --layout sglang --trace hashes.jsonl --chunk-tokens 512 \
+              --scale 0.0009765625 --threads 4 --verify",
+    reads: Some(".bin"),
+    writes: Some(".bin"),
+    check: |scene, run| {
+        // All 20 requests begin with the same chunk, and have one of their own.
+        let bytes = (run.metric("write_bytes"), run.metric("read_bytes"));
+        assert_eq!(bytes, (21.0 * 65_536.0, 19.0 * 65_536.0));
         leaves_nothing(scene);
     },
     ..USUAL

@@ -103,6 +103,42 @@ def test_kvcache(pair, runs):
         pair.assert_empty()
 
 
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "vllm",
+        *(pytest.param(it, marks=pytest.mark.by_name) for it in ["lmcache", "sglang"]),
+    ],
+)
+def test_each_host_reads_the_chunks_that_the_other_wrote(pair, layout):
+    # A conversation grows by a chunk a turn, and the hosts take its turns in turn.
+    turns = [
+        {
+            "timestamp": 1000 * turn,
+            "input_length": 512 * (turn + 1),
+            "output_length": 1,
+            "hash_ids": list(range(turn + 1)),
+        }
+        for turn in range(4)
+    ]
+    lines = "\n".join(map(json.dumps, turns))
+    trace = pair.data / "trace.jsonl"
+    pair.output(f"echo {shlex.quote(lines)} > {trace}")
+    record = pair.together(
+        f"kvcache run --data-dir DIR --layout {layout} --trace {trace} --chunk-tokens 512 "
+        "--scale 0.001 --verify"
+    )
+    counts = [
+        "chunks_written",
+        "chunks_read",
+        "chunks_from_other_hosts",
+        "chunks_missed",
+    ]
+    assert record.metrics(*counts) == (4, 6, 4, 0)
+    pair.output(f"rm {trace}")
+    pair.assert_empty()
+
+
 @pytest.mark.parametrize("rounds", [1, pytest.param(2, marks=pytest.mark.by_name)])
 def test_vectordb_after_the_other_host_looked_in_vain(pair, rounds):
     for _ in range(rounds):

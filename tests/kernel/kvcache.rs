@@ -82,3 +82,32 @@ fn reads_that_stay_in_memory_break_the_rule() {
     assert!(run.metric("cached_before_read_bytes") > 0.0);
     assert!(run.json["conformance"]["departures"].to_string().contains("cold_reads"));
 }
+
+#[test]
+fn a_layout_reports_a_throttled_devices_limit_in_both_directions() {
+    const RATE: u64 = 40 << 20;
+    // All requests have the same 16 chunks of 2 MiB, or else each has its own.
+    for (layout, metric, step) in [
+        ("lmcache", "write_bytes_per_second", 16),
+        ("vllm", "write_bytes_per_second", 16),
+        ("lmcache", "read_bytes_per_second", 0),
+    ] {
+        let mut feedbench = feedbench();
+        let request = |number: u64| {
+            let hashes: Vec<u64> = (0..16).map(|block| number * step + block).collect();
+            let line = serde_json::json!({"timestamp": 0, "input_length": 8192, "output_length": 1, "hash_ids": hashes});
+            format!("{line}\n")
+        };
+        std::fs::write(feedbench.path("trace"), (0..8).map(request).collect::<String>()).unwrap();
+        let disk = Disk::ext4(1024);
+        let limit_if = |is_limited: bool| is_limited.then_some(RATE);
+        let throttle = Cgroup::throttle(&disk, limit_if(step == 0), limit_if(step > 0));
+        feedbench.launch_with(throttle.launcher());
+        let run = feedbench.record(&format!(
+            "kvcache run --data-dir {} --layout {layout} --trace trace --chunk-tokens 512 --scale 0.03125",
+            disk.mount
+        ));
+        run.assert_near(metric, RATE as f64, 0.05);
+        assert!(!run.warns("page_cache"), "{layout} {metric}");
+    }
+}

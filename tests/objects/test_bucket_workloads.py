@@ -185,6 +185,19 @@ def test_kvcache_evicts_at_its_capacity_and_leaves_nothing(feedbench, s3):
     assert s3.objects() == {}
 
 
+def test_chunks_in_a_bucket_are_read_back_and_evicted(feedbench, s3):
+    lines = [
+        f'{{"timestamp": 0, "input_length": 1024, "output_length": 1, "hash_ids": {it}}}\n'
+        for it in [[1, 2], [1, 2], [3, 4], [5, 6]]
+    ]
+    add_file(feedbench.folder, "trace.jsonl", "".join(lines).encode())
+    load = "--trace trace.jsonl --chunk-tokens 512 --scale 0.0009765625 --storage-capacity 256k"
+    record = feedbench.record(f"{KVCACHE} --layout vllm {load}", *s3.data_flags())
+    counts = ["chunks_written", "chunks_read", "chunks_evicted", "read_bytes"]
+    assert [record["metrics"][name] for name in counts] == [6, 2, 2, 2 * 65_536]
+    assert s3.objects() == {}
+
+
 @on(*BUCKETS)
 def test_kvcache_counts_the_bytes_that_the_server_saw(feedbench, location):
     add_file(

@@ -5,6 +5,7 @@
 pub mod config;
 pub mod datasets;
 pub mod extents;
+pub mod hashes;
 pub mod manifests;
 pub mod results;
 pub mod tools;
@@ -20,10 +21,11 @@ use std::path::Path;
 pub type Target = fn(&[u8]) -> Option<()>;
 
 /// Each has a folder of that name under `seeds`.
-pub const TARGETS: [(&str, Target); 11] = [
+pub const TARGETS: [(&str, Target); 12] = [
     ("config", config::check),
     ("datasets", datasets::check),
     ("extents", extents::check),
+    ("hashes", hashes::check),
     ("manifests", manifests::check),
     ("results", results::check),
     ("tools", tools::check),

@@ -5,6 +5,7 @@ use rustix::fs::{Advice, fadvise};
 use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
 use std::fs::File;
 use std::io;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
@@ -19,6 +20,21 @@ pub fn evict(path: &Path) -> io::Result<File> {
     // A filesystem that takes no advice shows in the evidence.
     let _ = fadvise(&file, 0, None, Advice::DontNeed);
     Ok(file)
+}
+
+/// Waits until the file's data has been written back, as the kernel would do by itself, and evicts
+/// it. Unlike fsync, this commits no journal and flushes no cache of the storage's.
+pub fn write_back(path: &Path) -> io::Result<()> {
+    let file = File::open(path)?;
+    let flags = libc::SYNC_FILE_RANGE_WAIT_BEFORE
+        | libc::SYNC_FILE_RANGE_WRITE
+        | libc::SYNC_FILE_RANGE_WAIT_AFTER;
+    // SAFETY: the call takes no memory, and the descriptor is open.
+    if unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, flags) } != 0 {
+        return Err(io::Error::last_os_error());
+    }
+    let _ = fadvise(&file, 0, None, Advice::DontNeed);
+    Ok(())
 }
 
 /// `None` where the kernel does not tell.

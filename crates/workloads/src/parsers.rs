@@ -21,6 +21,12 @@ pub fn trace(path: &Path) -> Result<Vec<Request>> {
     Ok(rows)
 }
 
+/// The time and the chunks of each request of a trace with block hashes.
+pub fn trace_of_hashes(path: &Path, chunk_tokens: u64) -> Result<Vec<(f64, Vec<u64>)>> {
+    let requests = kvcache::chunks::source::requests_of(path, chunk_tokens)?;
+    Ok(requests.into_iter().map(|request| (request.seconds, request.chunks)).collect())
+}
+
 fn in_memory<T>(file: &[u8], parser: impl FnOnce(&Source) -> T) -> T {
     let fetch = |bytes: Range<u64>| Ok(file[bytes.start as usize..bytes.end as usize].to_vec());
     parser(&Source { bytes: file.len() as u64, fetch: &fetch })

@@ -70,6 +70,8 @@ codes! {
     CheckpointOutlasted = "checkpoint_outlasted", Some, "no checkpoint was written wholly during the training; a pass is withheld";
     ExceedsMemory = "exceeds_memory", None, "a model is larger than a host's memory, so that loaders which share it through the page cache may read it again";
     FewRequests = "few_requests", Some, "a KV cache trial completed under 100 requests";
+    ColdCache = "cold_cache", Some, "a KV cache run ended before its hit rate came near that of the whole load";
+    ChunksMissed = "chunks_missed", Some, "over 1% of the chunks that another host should have written were not there in time";
     ReadsSkipped = "reads_skipped", Some, "over 1% of the reads were skipped, which flatters tokens/s";
     StorageFull = "storage_full", Some, "the storage filled up before the KV cache's capacity was reached";
     RowsSkipped = "rows_skipped", None, "a trace has rows that cannot be replayed";

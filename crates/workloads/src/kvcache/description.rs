@@ -1,5 +1,6 @@
 //! What the renderers are told of the KV cache's records.
 
+use super::chunks::description as chunks;
 use super::metric::{self, Metric, Table, Unit};
 use feedbench_core::record::{Phase, Record};
 use feedbench_core::units::show_seconds;
@@ -13,7 +14,8 @@ use feedbench_report::{Card, Description, Entry, Selector};
 pub struct Records;
 
 /// They are those of the first option, as the metrics without a prefix are.
-const SELECTORS: [Selector; 4] = [
+const SELECTORS: [Selector; 5] = [
+    Selector::name("layout", "/layout"),
     Selector::amount("option", "/configurations/0/option", Unit::Number),
     Selector::name("model", "/configurations/0/model"),
     Selector::amount("num_users", "/configurations/0/users", Unit::Number),
@@ -39,7 +41,10 @@ impl Description for Records {
     }
 
     fn summarize(&self, summary: &mut Summary) {
-        super::summary::summarize(summary);
+        match chunks::applies(summary.record) {
+            true => chunks::summarize(summary),
+            false => super::summary::summarize(summary),
+        }
     }
 
     fn parts(&self) -> Vec<(&'static str, &'static [Table])> {
@@ -50,7 +55,10 @@ impl Description for Records {
             .collect()
     }
 
-    fn cards(&self, _: &Record) -> Vec<Card> {
+    fn cards(&self, record: &Record) -> Vec<Card> {
+        if chunks::applies(record) {
+            return chunks::CARDS.into();
+        }
         vec![
             ("Most users", metric::MAX_USERS),
             ("Tokens/s", metric::TOKENS_PER_SECOND),
@@ -61,6 +69,9 @@ impl Description for Records {
     }
 
     fn columns(&self, row: &mut Row) {
+        if chunks::applies(row.record) {
+            return chunks::columns(row);
+        }
         let all = &row.record.plan["configurations"];
         let is_alone = all[1].is_null();
         row.model = all[0]["model"].as_str().filter(|_| is_alone);
@@ -87,7 +98,11 @@ impl Description for Records {
         if entries[0].record.command != "run" {
             return Ranking::default();
         }
+        if chunks::applies(&entries[0].record) {
+            return chunks::ranking(&entries[0].record);
+        }
         let defining = [
+            "layout",
             "option",
             "architecture",
             "scale",
@@ -121,7 +136,9 @@ impl Description for Records {
     }
 
     fn shrinkage(&self, record: &Record, _: Option<&Requirement>) -> Option<String> {
-        let scale = record.plan["configurations"][0]["scale"].as_f64().filter(|&it| it < 1.0)?;
+        let setup =
+            if chunks::applies(record) { &record.plan } else { &record.plan["configurations"][0] };
+        let scale = setup["scale"].as_f64().filter(|&it| it < 1.0)?;
         Some(format!("it is scaled by {scale}"))
     }
 
@@ -144,6 +161,9 @@ impl Description for Records {
     }
 
     fn plots(&self, record: &Record) -> Vec<Plot> {
+        if chunks::applies(record) {
+            return chunks::plots(record);
+        }
         // These nearly repeat others, and stay in the record.
         let is_drawn = |name: &&str| !["read_device", "write_device", "request"].contains(name);
         let of_all = charts::latencies(record, "Latency", charts::REACTOR_NOTE, |name| {

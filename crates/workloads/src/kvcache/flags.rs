@@ -1,8 +1,9 @@
 //! The flags of `feedbench kvcache`.
 
-use super::Plan;
+use super::chunks::flags::{LayoutFlags, Pace, ServingFlags};
 use super::plan::{Capacity, Datasize, Latency, Load, RunOptions, Selection, Target, Trace};
-use clap::{Args, Parser};
+use super::{Either, Plan, chunks};
+use clap::{ArgGroup, Args, Parser};
 use feedbench_core::{Error, Result, units};
 use feedbench_harness::flags::{
     DiagnosisFlags, EngineFlags, HostFlags, Overrides, Printing, Remark, Requirement, ResultOptions,
@@ -17,7 +18,8 @@ use std::str::FromStr;
 pub enum Command {
     /// Work out the objects' sizes, and the load that the users offer
     #[command(
-        after_help = "Example:\n  feedbench kvcache datasize --model qwen3-32b --num-users 50"
+        after_help = "Example:\n  feedbench kvcache datasize --model qwen3-32b --num-users 50\n  \
+                      feedbench kvcache datasize --layout lmcache --trace conversation_trace.jsonl"
     )]
     Datasize(Box<DatasizeFlags>),
     /// Serve simulated conversations from the storage, and measure tokens/s and latency
@@ -25,7 +27,8 @@ pub enum Command {
 Examples:
   feedbench kvcache run --data-dir /mnt/storage
   feedbench kvcache run --data-dir /mnt/storage --option 1 --trials 1 --duration 30s --scale 0.05
-  feedbench kvcache run --data-dir /mnt/storage --closed-loop --find-users --p95 5s")]
+  feedbench kvcache run --data-dir /mnt/storage --closed-loop --find-users --p95 5s
+  feedbench kvcache run --data-dir /mnt/storage --layout lmcache --tensor-parallel 8")]
     Run(Box<RunFlags>),
 }
 
@@ -120,6 +123,20 @@ pub struct DatasizeFlags {
     #[command(flatten)]
     configuration: ConfigurationFlags,
     #[command(flatten)]
+    layout: LayoutFlags,
+    /// A trace with block hashes, of Mooncake, Qwen-Bailian or the coding agents: files, or a folder of them
+    #[arg(long, value_name = "FILE", num_args = 1.., requires = "layout")]
+    trace: Vec<PathBuf>,
+    /// Divide the gaps between requests by this
+    #[arg(long, value_name = "F", default_value = "1", requires = "layout", value_parser = units::parse_number)]
+    trace_speedup: f64,
+    /// Give the bandwidth for this many requests a second
+    #[arg(long, value_name = "N", requires = "layout", conflicts_with = "trace_speedup", value_parser = units::parse_number)]
+    request_rate: Option<f64>,
+    /// Give the counts for this capacity [default: no limit]
+    #[arg(long, value_name = "SIZE", requires = "layout", value_parser = units::parse_size)]
+    storage_capacity: Option<u64>,
+    #[command(flatten)]
     printing: Printing,
 }
 
@@ -127,13 +144,13 @@ pub struct DatasizeFlags {
 #[command(next_help_heading = "Beyond MLPerf's load")]
 struct LoadFlags {
     /// Users wait for each reply, and a conversation's one file grows turn by turn
-    #[arg(long)]
+    #[arg(long, conflicts_with = "layout")]
     closed_loop: bool,
     /// Search for the most users that meet --p95, starting from --num-users
-    #[arg(long, requires = "p95")]
+    #[arg(long, requires = "p95", conflicts_with = "layout")]
     find_users: bool,
     /// The time that 95% must not exceed, such as 500ms
-    #[arg(long, value_name = "TIME", requires = "find_users", value_parser = units::parse_seconds)]
+    #[arg(long, value_name = "TIME", requires = "search", value_parser = units::parse_seconds)]
     p95: Option<f64>,
     /// What --p95 bounds: a whole request, or the read of one object [default: request]
     #[arg(long, value_name = "request|read", requires = "find_users", value_parser = Latency::from_str)]
@@ -142,16 +159,16 @@ struct LoadFlags {
     #[arg(long, value_name = "FILE", num_args = 1.., aliases = ["burst-trace-path", "dataset-path"], conflicts_with_all = ["closed_loop", "find_users"])]
     trace: Vec<PathBuf>,
     /// Divide the gaps between timestamps by this; 0 replays as fast as requests are served
-    #[arg(long, value_name = "F", default_value = "1", requires = "trace", value_parser = units::parse_number)]
+    #[arg(long, value_name = "F", default_value = "1", requires = "recorded", value_parser = units::parse_number)]
     trace_speedup: f64,
     /// Replay this many requests a second, whatever their timestamps
-    #[arg(long, value_name = "N", requires = "trace", conflicts_with = "trace_speedup", value_parser = units::parse_number)]
+    #[arg(long, value_name = "N", requires = "recorded", conflicts_with = "trace_speedup", value_parser = units::parse_number)]
     request_rate: Option<f64>,
-    /// End the trial after this many passes; 0 repeats until the time is up
-    #[arg(long, value_name = "N", default_value = "0", requires = "trace", value_parser = units::parse_count)]
-    replay_cycles: u64,
+    /// End the trial after this many passes; 0 repeats until the time is up [default: 0, or 1 with --layout]
+    #[arg(long, value_name = "N", requires = "trace", value_parser = units::parse_count)]
+    replay_cycles: Option<u64>,
     /// Take only the first N conversations of ShareGPT
-    #[arg(long, value_name = "N", default_value = "500", requires = "trace", value_parser = units::parse_count)]
+    #[arg(long, value_name = "N", default_value = "500", requires = "trace", conflicts_with = "layout", value_parser = units::parse_count)]
     max_conversations: u64,
 }
 
@@ -166,7 +183,7 @@ impl LoadFlags {
                 paths: self.trace,
                 speedup: self.trace_speedup,
                 requests_per_second: self.request_rate,
-                cycles: self.replay_cycles,
+                cycles: self.replay_cycles.unwrap_or(0),
                 most_conversations: self.max_conversations,
             }),
         };
@@ -175,6 +192,10 @@ impl LoadFlags {
 }
 
 #[derive(Args)]
+#[command(
+    group(ArgGroup::new("recorded").args(["trace", "layout"]).multiple(true)),
+    group(ArgGroup::new("search").args(["find_users", "find_rate"]))
+)]
 pub struct RunFlags {
     /// The storage under test: a folder, a bucket's URI or null://. Repeat for several mounts of one namespace
     #[arg(long, visible_alias = "cache-dir", value_name = "DIR", required = true)]
@@ -185,7 +206,7 @@ pub struct RunFlags {
     #[arg(long, value_name = "N", value_parser = units::parse_count)]
     trials: Option<u64>,
     /// The pause between two options [default: 90s, and less in step with --duration]
-    #[arg(long, value_name = "TIME", value_parser = units::parse_seconds)]
+    #[arg(long, value_name = "TIME", conflicts_with = "layout", value_parser = units::parse_seconds)]
     inter_option_delay: Option<f64>,
     /// The most to store: a size, or a share of the free space such as 95% [default: 50%, at most 4TiB]
     #[arg(long, value_name = "SIZE", value_parser = Capacity::from_str)]
@@ -199,6 +220,10 @@ pub struct RunFlags {
     #[command(flatten)]
     load: LoadFlags,
     #[command(flatten)]
+    layout: LayoutFlags,
+    #[command(flatten)]
+    serving: ServingFlags,
+    #[command(flatten)]
     hosts: HostFlags,
     #[command(flatten)]
     engine: EngineFlags,
@@ -210,6 +235,45 @@ pub struct RunFlags {
     results: ResultOptions,
 }
 
+impl RunFlags {
+    fn resolve_layout(self, remarks: &mut Vec<Remark>) -> Result<Invocation> {
+        let Self { load, configuration, .. } = self;
+        if self
+            .require
+            .is_some_and(|level| !matches!(level, Requirement::Pass) || load.p95.is_none())
+        {
+            return Err(Error::input(
+                "MLPerf's rules do not cover --layout; give --require pass with --find-rate",
+            ));
+        }
+        if self.trials.is_some_and(|trials| trials != 1) {
+            return Err(Error::input(
+                "a run with --layout is one trial; give a longer --duration in place of --trials",
+            ));
+        }
+        let times = (configuration.duration, load.p95);
+        let pace = Pace {
+            traces: load.trace,
+            speedup: load.trace_speedup,
+            requests_per_second: load.request_rate,
+            cycles: load.replay_cycles,
+            seed: configuration.seed,
+        };
+        let setup =
+            self.layout.resolve(&configuration.selection()?, pace, self.storage_capacity)?;
+        let storage = self.engine.with_dirs(self.data_dir, &self.results, remarks)?;
+        let run =
+            self.serving.resolve(setup.expect("it has a layout"), times, self.verify, storage)?;
+        let probing = self.diagnosis.resolve(load.p95.is_some());
+        let invocation = Invocation::new(
+            Plan::Run(Either::Layout(run.into())),
+            self.printing,
+            Some(self.results),
+        );
+        Ok(invocation.probing(probing).on(self.hosts.resolve()?).requiring(self.require))
+    }
+}
+
 impl Flags for Command {
     type Plan = Plan;
 
@@ -217,9 +281,26 @@ impl Flags for Command {
         match self {
             Self::Datasize(flags) => {
                 let ConfigurationFlags { duration, seed, .. } = flags.configuration;
-                let plan = Datasize::new(&flags.configuration.selection()?, duration, seed)?;
+                let selection = flags.configuration.selection()?;
+                let pace = Pace {
+                    traces: flags.trace,
+                    speedup: flags.trace_speedup,
+                    requests_per_second: flags.request_rate,
+                    cycles: None,
+                    seed,
+                };
+                let capacity = flags
+                    .storage_capacity
+                    .map(|bytes| Capacity { share_of_free: None, most_bytes: Some(bytes) });
+                let plan = match flags.layout.resolve(&selection, pace, capacity)? {
+                    Some(setup) => Either::Layout(
+                        chunks::plan::Datasize { setup, duration_seconds: duration }.into(),
+                    ),
+                    None => Either::Mlperf(Datasize::new(&selection, duration, seed)?.into()),
+                };
                 Ok(Invocation::new(Plan::Datasize(plan), flags.printing, None))
             }
+            Self::Run(flags) if flags.layout.layout.is_some() => flags.resolve_layout(remarks),
             Self::Run(flags) => {
                 let (load, target) = flags.load.resolve();
                 if flags
@@ -241,15 +322,8 @@ impl Flags for Command {
                     target,
                     verify: flags.verify,
                 };
-                let plan = Plan::Run(
-                    options
-                        .resolve(flags.engine.with_dirs(
-                            flags.data_dir,
-                            &flags.results,
-                            remarks,
-                        )?)?
-                        .into(),
-                );
+                let storage = flags.engine.with_dirs(flags.data_dir, &flags.results, remarks)?;
+                let plan = Plan::Run(Either::Mlperf(options.resolve(storage)?.into()));
                 let probing = flags.diagnosis.resolve(target.is_some());
                 let invocation =
                     Invocation::new(plan, flags.printing, Some(flags.results)).probing(probing);

@@ -17,7 +17,7 @@ use std::fmt::Write;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-const WHAT: &str = "kvcache";
+pub const WHAT: &str = "kvcache";
 const FILE_SUFFIX: &str = ".kv";
 /// A mounted bucket drops a folder with its last file, so on FUSE this one stays in it.
 const PLACEHOLDER: &str = ".feedbench-keep";
@@ -28,15 +28,15 @@ pub fn write_file_name(serial: u64, out: &mut String) {
 
 /// The marker of a run's folder.
 #[derive(serde::Serialize, serde::Deserialize)]
-struct Owner {
-    host: String,
+pub struct Owner {
+    pub host: String,
 }
 
 pub const FOLDER: Kind = Kind::of::<Owner>("kv_cache");
 
 impl Purpose for Owner {
     fn recogniser(&self, _: &Path, _: &mut Job) -> Result<Recogniser> {
-        Ok(Box::new(recognise))
+        Ok(Box::new(|name| recognise(name).or_else(|| super::chunks::layout::recognise(name))))
     }
 }
 
@@ -158,7 +158,7 @@ fn is_another_users(folder: &Path) -> bool {
 }
 
 /// Only this host's: on a mount whose locks do not reach other hosts, their runs may be alive.
-fn remove_leftovers(volume: &Volume, root: &Path, job: &mut Job) -> Result<()> {
+pub fn remove_leftovers(volume: &Volume, root: &Path, job: &mut Job) -> Result<()> {
     let names = volume.names_in(root).map_while(Result::ok);
     for name in names.filter(|name| name.starts_with(&scratch_prefix(WHAT))) {
         let path = root.join(name);

@@ -19,7 +19,7 @@ feedbench_core::metrics! {
         OFFERED_TOKENS_PER_SECOND = "offered_tokens_per_second", PerSecond, Neither, "The output tokens that the users asked for per second.";
         TOKENS_PER_IO_SECOND = "tokens_per_io_second", PerSecond, Higher, "The output tokens, divided by the summed time of the requests' own reads and writes in all tiers.";
         READ_BYTES_PER_SECOND = "read_bytes_per_second", BytesPerSecond, Higher, "The bytes read from the storage tier per second of the trial.";
-        WRITE_BYTES_PER_SECOND = "write_bytes_per_second", BytesPerSecond, Higher, "The bytes of the objects whose fsync ended in the trial, demotions included, per second of it.";
+        WRITE_BYTES_PER_SECOND = "write_bytes_per_second", BytesPerSecond, Higher, "The bytes of the objects whose fsync ended in the trial, demotions included, per second of it; with `--layout`, the bytes written, per second until all had reached the storage.";
         READ_P95_SECONDS = "read_p95_seconds", Seconds, Lower, "The 95th percentile of the time to read a whole object from the storage, from opening to evicting it.";
         WRITE_P95_SECONDS = "write_p95_seconds", Seconds, Lower, "The 95th percentile of the time to write a whole object to the storage, from opening to evicting it.";
         READ_DEVICE_P95_SECONDS = "read_device_p95_seconds", Seconds, Lower, "The 95th percentile of the time to read a whole object, without closing and evicting it.";
@@ -61,6 +61,29 @@ feedbench_core::metrics! {
         TRACE_CONTEXT_TOKENS = "trace_context_tokens", Number, Neither, "The context tokens of one pass of the trace.";
         TRACE_OUTPUT_TOKENS = "trace_output_tokens", Number, Neither, "The output tokens of one pass of the trace.";
         TRACE_SECONDS = "trace_seconds", Seconds, Neither, "The time that the trace's timestamps span.";
+    }
+    "`kvcache run --layout`, and `datasize` with it, which has a phase for each capacity" {
+        CHUNK_BYTES = "chunk_bytes", Bytes, Neither, "The size of all ranks' files of one chunk.";
+        CHUNK_REFERENCES = "chunk_references", Number, Neither, "The number of chunks in the prompts of the requests.";
+        PREFIX_HIT_PERCENT = "prefix_hit_percent", Percent, Higher, "The share of those that lay in a stored prefix, in memory or on the storage.";
+        WHOLE_LOAD_HIT_PERCENT = "whole_load_hit_percent", Percent, Neither, "The hit rate of the whole trace, or of an hour of sessions, at the run's capacity.";
+        CHUNKS_READ = "chunks_read", Number, Neither, "The number of chunks that were read from the storage.";
+        CHUNKS_FROM_MEMORY = "chunks_from_memory", Number, Neither, "The number of hits that the memory tier served.";
+        CHUNKS_FROM_OTHER_HOSTS = "chunks_from_other_hosts", Number, Neither, "The number of chunks that a host read and another had written.";
+        CHUNKS_MISSED = "chunks_missed", Number, Lower, "The number of hits that were lost because another host's files were not there.";
+        CHUNKS_WRITTEN = "chunks_written", Number, Neither, "The number of chunks that were written, and have reached the storage.";
+        CHUNKS_EVICTED = "chunks_evicted", Number, Neither, "The number of chunks whose files were deleted to make room.";
+        LOAD_P50_SECONDS = "load_p50_seconds", Seconds, Lower, "The median time from a request's arrival until its stored prefix was read, of the requests that read one.";
+        LOAD_P95_SECONDS = "load_p95_seconds", Seconds, Lower, "The 95th percentile of the time from a request's arrival until its stored prefix was read; an unfinished load enters with its age.";
+        RECOMPUTE_P50_SECONDS = "recompute_p50_seconds", Seconds, Neither, "The median time in which the engine would compute such a prefix again, at `--prefill-rate`.";
+        RECOMPUTE_P95_SECONDS = "recompute_p95_seconds", Seconds, Neither, "The 95th percentile of the time in which the engine would compute such a prefix again.";
+        WORTH_READING_PERCENT = "worth_reading_percent", Percent, Higher, "The share of the loads that took less time than computing their prefix again.";
+        REQUESTS_PER_SECOND = "requests_per_second", PerSecond, Higher, "The requests whose reads and writes all ended, per second.";
+        BACKLOG_SECONDS = "backlog_seconds", Seconds, Lower, "The age of the oldest unfinished request at the end, or else of the last one; it is null without waits.";
+        MAX_REQUESTS_PER_SECOND = "max_requests_per_second", PerSecond, Higher, "The most requests a second, on all hosts together, whose loads met `--p95` while the storage kept up.";
+        NEEDED_READ_BYTES_PER_SECOND = "needed_read_bytes_per_second", BytesPerSecond, Neither, "The mean rate at which the load would read from the storage.";
+        NEEDED_WRITE_BYTES_PER_SECOND = "needed_write_bytes_per_second", BytesPerSecond, Neither, "The mean rate at which the load would write to the storage.";
+        WRITTEN_BYTES_PER_DAY = "written_bytes_per_day", Bytes, Neither, "The bytes that a day at this rate of writes would write.";
     }
     "`kvcache run --find-users`" {
         MAX_USERS = "max_users", Number, Higher, "The most users on each host whose latency met the target when they were repeated.";

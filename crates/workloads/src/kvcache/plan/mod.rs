@@ -5,6 +5,7 @@ mod model;
 mod population;
 
 pub use configuration::{Configuration, KEYS, MOST_USERS, Selection};
+pub use model::Architecture;
 pub use population::{MOST_TOKENS, Profile, Qos, Span};
 
 use feedbench_core::{Error, Result, units};

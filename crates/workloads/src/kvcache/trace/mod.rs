@@ -5,7 +5,7 @@ mod mooncake;
 mod sharegpt;
 #[cfg(test)]
 mod tests;
-mod text;
+pub(super) mod text;
 
 use crate::kvcache::metric;
 use crate::kvcache::plan::Trace;
@@ -25,7 +25,7 @@ const EXTENSIONS: [&str; 5] = ["csv", "tsv", "json", "jsonl", "ndjson"];
 /// Logs are written a little out of order. Such a row is replayed at once.
 const LONGEST_STEP_BACK_SECONDS: f64 = 5.0;
 /// Nanoseconds since 1970 fit, and no sum of gaps is infinite.
-const LATEST_TIME: f64 = 1e19;
+pub(super) const LATEST_TIME: f64 = 1e19;
 const SKIPS_NAMED: usize = 3;
 /// A thread of its own reads this far ahead, so that no reactor waits for the trace's disk.
 const ROWS_AHEAD: usize = 16_384;
@@ -211,7 +211,7 @@ pub fn read_file(
     read.map(|()| has_conversations).map_err(|error| error.within(path.display()))
 }
 
-fn list_files(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+pub(super) fn list_files(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for path in paths {
         if !path.is_dir() {

@@ -168,3 +168,22 @@ fn bad_flags_are_named() {
     fs::create_dir(feedbench.path("data/weights-other")).unwrap();
     feedbench.run("weights run --data-dir data").assert_error(2, &["llama3-8b, other", "--model"]);
 }
+
+#[test]
+fn shards_from_zero_and_a_configuration_of_pythons_are_read() {
+    let feedbench = with_model();
+    let own = copy_to(&feedbench, "own");
+    fs::remove_file(own.join("model.safetensors.index.json")).unwrap();
+    let name = |number, last| format!("model-0000{number}-of-0000{last}.safetensors");
+    for number in 1..=4 {
+        fs::rename(own.join(name(number, 4)), own.join(name(number - 1, 3))).unwrap();
+    }
+    fs::write(own.join("config.json"), r#"{"time_step_limit": [0.0, Infinity]}"#).unwrap();
+    for number in [0, 2] {
+        let run = feedbench.record(&format!(
+            "weights run --loader direct --tensor-parallel 2 --data-dir own/{}",
+            name(number, 3)
+        ));
+        assert_eq!(run.metric("read_bytes"), shard_bytes(&feedbench));
+    }
+}

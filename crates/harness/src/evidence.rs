@@ -324,8 +324,9 @@ impl Transfers {
         if let Some([seen, counted]) = self.sizes().filter(|_| sees_all) {
             let message = format!(
                 "The kernel saw only {seen} of the {counted} read come from the storage. The \
-                 rest came from the page cache or from holes, which flatters the result; use \
-                 --io-mode direct and fully written files."
+                 rest came from the page cache or from holes, which flatters the result. Use \
+                 fully written files that no other process has mapped, and --io-mode direct where \
+                 the command takes it."
             );
             return Some(Warning::new(Code::PageCache, message));
         }

@@ -55,12 +55,16 @@ fn natural_key(name: &str) -> Vec<(bool, usize, Vec<u8>)> {
 
 /// All the files of a model that is split like `name-00002-of-00003.gguf`, or else this one.
 fn siblings(name: &str) -> Vec<String> {
+    numbered_from(1, name)
+}
+
+fn numbered_from(first: usize, name: &str) -> Vec<String> {
     let split = || {
         let (start, end) = name.rsplit_once("-of-")?;
         let (stem, number) = start.rsplit_once('-')?;
         let count: usize = end.split_once('.')?.0.parse().ok().filter(|&it| it <= MOST_SHARDS)?;
         let width = number.parse::<usize>().ok().map(|_| number.len())?;
-        Some((1..=count.max(1)).map(|at| format!("{stem}-{at:0width$}-of-{end}")).collect())
+        Some((first..=count.max(1)).map(|at| format!("{stem}-{at:0width$}-of-{end}")).collect())
     };
     split().unwrap_or_else(|| vec![name.into()])
 }
@@ -133,7 +137,8 @@ impl Finder<'_> {
                 return Ok(name.into());
             }
         }
-        if generated.is_some_and(|name| self.root.ends_with(name)) {
+        let is_within_cached = self.root.iter().any(|part| part == cached.as_str());
+        if is_within_cached || generated.is_some_and(|name| self.root.ends_with(name)) {
             return Ok(PathBuf::new());
         }
         let place = self.root.display();
@@ -177,8 +182,8 @@ impl Finder<'_> {
             }
         }
         Err(Error::input(format!(
-            "{} holds no {SAFETENSORS} or {GGUF} file; give a model's folder, or write one with \
-             `feedbench weights datagen`",
+            "{} holds no {SAFETENSORS} or {GGUF} file; give a model's folder, name one in it with \
+             --model, or write one with `feedbench weights datagen`",
             self.root.join(folder).display()
         )))
     }
@@ -225,6 +230,14 @@ impl Finder<'_> {
         }
     }
 
+    /// The shards of the model that has this file. Those of gpt-oss are numbered from 0.
+    fn shards_beside(&self, folder: &Path, name: &str) -> Result<Vec<String>> {
+        let from_zero = numbered_from(0, name);
+        let path = self.root.join(folder).join(&from_zero[0]);
+        let has_zero = from_zero[0] == name || self.volume.has_file(&path)?;
+        Ok(if has_zero { from_zero } else { siblings(name) })
+    }
+
     fn shard(&self, name: String) -> Result<Shard> {
         let path = self.root.join(&name);
         let shown = path.display().to_string();
@@ -234,10 +247,19 @@ impl Finder<'_> {
         Ok(Shard { name, file_bytes, header: header.map_err(|error| error.within(shown))? })
     }
 
-    fn heads(&self, folder: &Path) -> Result<Option<(Heads, String)>> {
+    fn heads(&self, folder: &Path, job: &Job) -> Result<Option<(Heads, String)>> {
         let path = folder.join(CONFIGURATION);
-        let Some(mut found) = self.json::<Configuration>(&path)? else { return Ok(None) };
-        let found = found.text_config.take().map_or(found, |of_text| *of_text);
+        let mut found = match self.json::<Configuration>(&path) {
+            Ok(Some(found)) => found,
+            // Python writes `Infinity`, which is not JSON, and the load does not need this file.
+            Err(error) if error.kind == feedbench_core::ErrorKind::Input => {
+                job.notice(format!("--tensor-parallel is not held against the heads: {error}"));
+                return Ok(None);
+            }
+            other => return other.map(|_| None),
+        };
+        let of_text = found.text_config.take().filter(|it| it.num_attention_heads.is_some());
+        let found = of_text.map_or(found, |of_text| *of_text);
         let attention = found.num_attention_heads.filter(|&heads| heads > 0);
         let kv = found.num_key_value_heads.filter(|&heads| heads > 0);
         let heads = attention.map(|attention| Heads { attention, kv: kv.unwrap_or(attention) });
@@ -269,8 +291,10 @@ impl Finder<'_> {
                 path.display()
             )));
         }
-        let names =
-            file.map_or_else(|| self.shards_among(&folder, &names), |name| Ok(siblings(name)))?;
+        let names = match file {
+            Some(name) => self.shards_beside(&folder, name)?,
+            None => self.shards_among(&folder, &names)?,
+        };
         if names.len() > MOST_SHARDS {
             return Err(Error::input(format!("{} has over {MOST_SHARDS} shards", path.display())));
         }
@@ -287,7 +311,7 @@ impl Finder<'_> {
                 .map(|it| it.size.model.clone())
                 .or(model.map(String::from))
                 .unwrap_or(own_name),
-            heads: if needs_heads && !is_gguf { self.heads(&folder)? } else { None },
+            heads: if needs_heads && !is_gguf { self.heads(&folder, job)? } else { None },
             scale: marked.map(|recipe| recipe.size.scale),
             shards,
             is_gguf,
@@ -310,6 +334,7 @@ fn missing(file: &str) -> Error {
 
 /// A cached model goes by its name on the hub, and any other by its folder's.
 fn title_of(folder: &Path) -> String {
+    let folder = std::path::absolute(folder).unwrap_or(folder.into());
     let mut names = folder.iter().rev().map(|name| name.to_string_lossy());
     let cached = names
         .clone()

@@ -94,14 +94,19 @@ impl Model {
             )));
         }
         let Some((Heads { attention, kv }, source)) = &self.heads else { return Ok(()) };
-        if attention.is_multiple_of(ranks)
-            && (kv.is_multiple_of(ranks) || ranks.is_multiple_of(*kv))
-        {
+        let fits = |ranks: u64| {
+            attention.is_multiple_of(ranks)
+                && (kv.is_multiple_of(ranks) || ranks.is_multiple_of(*kv))
+        };
+        if fits(ranks) {
             return Ok(());
         }
+        let fitting: Vec<String> =
+            (1..=64).filter(|&ranks| fits(ranks)).map(|ranks| ranks.to_string()).collect();
         Err(Error::input(format!(
             "--tensor-parallel {ranks} does not divide the {attention} attention heads and {kv} KV \
-             heads that {source} states; give a divisor of {attention}"
+             heads that {source} states; give one of {}",
+            fitting.join(", ")
         )))
     }
 

@@ -2,6 +2,7 @@
 
 use super::loader::Loader;
 use super::metric::{self, Metric};
+use super::{datagen, presets};
 use feedbench_core::record::{Metrics, Phase, Record};
 use feedbench_core::stats::{self, ratio};
 use feedbench_core::units::{show_plural, show_seconds, show_size};
@@ -104,6 +105,31 @@ fn answer(summary: &Summary) -> Option<String> {
     Some(format!("loads in {time} with {first}{verdict}"))
 }
 
+/// A tensor keeps at least one row, so a small model has more than its scale's share of the bytes.
+pub fn factor_to_full_size(model: &str, bytes: f64) -> Option<f64> {
+    ratio(datagen::imagined(presets::find(model).ok()?, 1.0).tensor_bytes() as f64, bytes)
+}
+
+fn seconds_at_full_size(summary: &Summary) -> Option<f64> {
+    scale_of(summary.record)?;
+    let bytes = summary.metric(metric::MODEL_BYTES)?;
+    let factor = factor_to_full_size(summary.plan_text("model"), bytes)?;
+    Some(summary.metric(metric::LOAD_SECONDS)? * factor)
+}
+
+/// They are meant to be pasted, and so are not wrapped.
+fn server_arguments(summary: &mut Summary) {
+    let record = summary.record;
+    let applies = record.plan["is_gguf"] != true && summary.unfinished().is_none();
+    let Some((loader, _)) = best(record).filter(|_| applies) else { return };
+    let ranks = summary.plan_count("tensor_parallel");
+    if let Some([vllm, sglang]) = loader.arguments(ranks, record.plan["concurrency"].as_u64()) {
+        summary.line(format!("  To use {loader} in vLLM:    {vllm}"));
+        summary.line(format!("  To use {loader} in SGLang:  {sglang}"));
+        summary.gap();
+    }
+}
+
 fn run(summary: &mut Summary) {
     let record = summary.record;
     let ranks = summary.plan_count("tensor_parallel");
@@ -137,20 +163,11 @@ fn run(summary: &mut Summary) {
         ));
         summary.gap();
     }
+    server_arguments(summary);
     summary.row("Model", model(summary, metric::MODEL_BYTES));
-    let whole = scale_of(record).zip(summary.metric(metric::LOAD_SECONDS));
-    let whole = whole.map(|(scale, seconds)| {
-        format!("{} with the first loader (extrapolated)", show_seconds(seconds / scale))
-    });
+    let whole = seconds_at_full_size(summary)
+        .map(|seconds| format!("{} with the first loader (extrapolated)", show_seconds(seconds)));
     summary.row("At full size", whole);
-    let concurrency = record.plan["concurrency"].as_u64();
-    let best =
-        best(record).filter(|_| record.plan["is_gguf"] != true && summary.unfinished().is_none());
-    if let Some([vllm, sglang]) = best.and_then(|(loader, _)| loader.arguments(ranks, concurrency))
-    {
-        summary.row("For vLLM", vllm);
-        summary.row("For SGLang", sglang);
-    }
     let growth = by_hosts(record)
         .into_iter()
         .map(|(hosts, seconds)| format!("{} on {hosts}", show_seconds(seconds)));

@@ -83,3 +83,9 @@ fn the_best_loader_is_the_default_unless_another_is_faster() {
     let distant = Simulator { transfer_latency: 2 * MILLISECOND, ..Simulator::with_bandwidth(1e9) };
     assert_eq!(best(distant), Loader::Streamer);
 }
+
+#[test]
+fn the_time_at_full_size_goes_by_the_bytes_and_not_by_the_scale() {
+    let factor = super::summary::factor_to_full_size("gpt-oss-120b", 65_248_815_744.0 / 128.0);
+    assert_eq!(factor, Some(128.0));
+}

@@ -97,3 +97,13 @@ fn a_second_mount_that_remembers_absence_is_waited_for() {
         scene.right(&both);
     }
 }
+
+#[test]
+fn a_layout_that_renames_says_why_a_mounted_bucket_cannot_hold_it() {
+    let scene = Scene::new(&crate::workloads::KVCACHE_CHUNKS);
+    let mount = mounted_bucket(&scene);
+    let command = crate::workloads::KVCACHE_CHUNKS.command.replace("lmcache", "sglang");
+    let ended = scene.start_other(&command, &Way::through(mount.path())).end();
+    assert_eq!(ended.code, Some(1));
+    assert!(ended.stderr.contains("renames each file"), "{}", ended.stderr);
+}

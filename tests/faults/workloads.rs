@@ -179,10 +179,10 @@ pub const KVCACHE: Workload = Workload {
 };
 
 pub const KVCACHE_CHUNKS: Workload = Workload {
-    command: "kvcache run --data-dir DIR --layout sglang --trace hashes.jsonl --chunk-tokens 512 \
-              --scale 0.0009765625 --threads 4 --verify",
-    reads: Some(".bin"),
-    writes: Some(".bin"),
+    command: "kvcache run --data-dir DIR --layout lmcache --trace hashes.jsonl --chunk-tokens 512 \
+              --scale 0.0009765625 --verify",
+    reads: Some(".pt"),
+    writes: Some(".pt"),
     check: |scene, run| {
         // All 20 requests begin with the same chunk, and have one of their own.
         let bytes = (run.metric("write_bytes"), run.metric("read_bytes"));

@@ -111,3 +111,18 @@ fn a_layout_reports_a_throttled_devices_limit_in_both_directions() {
         assert!(!run.warns("page_cache"), "{layout} {metric}");
     }
 }
+
+#[test]
+fn requests_that_read_one_chunk_at_once_each_get_it_from_the_device() {
+    let feedbench = feedbench();
+    let line = r#"{"timestamp": 0, "input_length": 512, "output_length": 1, "hash_ids": [0]}"#;
+    std::fs::write(feedbench.path("trace"), format!("{line}\n").repeat(101)).unwrap();
+    let disk = Disk::ext4(256);
+    let before = disk.traffic().0;
+    let run = feedbench.record(&format!(
+        "kvcache run --data-dir {} --layout lmcache --trace trace --chunk-tokens 512 --scale 0.015625",
+        disk.mount
+    ));
+    assert_eq!(run.metric("read_bytes"), 100.0 * 1_048_576.0);
+    run.assert_near("read_bytes", disk.traffic().0 - before, 0.05);
+}

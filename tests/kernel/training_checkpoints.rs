@@ -8,7 +8,6 @@ const CHECKPOINT_BYTES: f64 = 30e6;
 const INTERVAL: f64 = 3.0;
 
 /// Reads `demand` bytes a second, for 5.9 s of compute. One checkpoint falls due, after 3 s.
-/// With only two reads in flight, the write gets enough of the budget to end within the training.
 fn train(demand: f64, flags: &str) -> Ended {
     let feedbench = feedbench();
     let file_bytes = demand / 100.0;
@@ -20,7 +19,7 @@ fn train(demand: f64, flags: &str) -> Ended {
     let mount = SlowMount::new(&feedbench.path("data"), behaviour);
     feedbench.record(&format!(
         "{} train.epochs=1 train.computation_time=0.1 reader.batch_size=10 reader.read_threads=1 \
-         storage.storage_options.prefetch_window=2 workflow.checkpoint=true \
+         workflow.checkpoint=true \
          model.model_size={CHECKPOINT_BYTES} checkpoint.transfer_size=512k \
          --checkpoint-every {INTERVAL} {flags}",
         retinanet("run", mount.path().display(), 590)
@@ -40,7 +39,12 @@ fn a_synchronous_checkpoint_has_the_whole_budget() {
 
 #[test]
 fn an_asynchronous_checkpoint_gets_what_the_reads_leave() {
-    let run = train(5e6, "--checkpoint-mode async --checkpoint-stage-time 0.5 --io-mode direct");
+    // Eight reads in flight keep their demand beside the write, and do not finish the dataset early.
+    let run = train(
+        5e6,
+        "--checkpoint-mode async --checkpoint-stage-time 0.5 --io-mode direct \
+         -p storage.storage_options.prefetch_window=8",
+    );
     let drain = CHECKPOINT_BYTES / (BUDGET - 5e6);
     run.assert_near("checkpoint_write_seconds", drain, 0.05);
     run.assert_near("checkpoint_durable_seconds", 0.5 + drain, 0.05);
@@ -50,7 +54,11 @@ fn an_asynchronous_checkpoint_gets_what_the_reads_leave() {
 
 #[test]
 fn reads_that_need_the_whole_budget_lose_the_time_of_the_write() {
-    let run = train(BUDGET, "--checkpoint-mode async --checkpoint-stage-time 0");
+    // With only two reads in flight, the write gets enough of the budget to end within the training.
+    let run = train(
+        BUDGET,
+        "--checkpoint-mode async --checkpoint-stage-time 0 -p storage.storage_options.prefetch_window=2",
+    );
     let write = CHECKPOINT_BYTES / BUDGET;
     run.assert_near("au_percent", 100.0 * 5.8 / (5.8 + write), 0.05);
     run.assert_near("au_whole_interval_percent", 100.0 * INTERVAL / (INTERVAL + write), 0.05);

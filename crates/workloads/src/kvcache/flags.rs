@@ -3,6 +3,7 @@
 use super::chunks::flags::{LayoutFlags, Pace, ServingFlags};
 use super::plan::{Capacity, Datasize, Latency, Load, RunOptions, Selection, Target, Trace};
 use super::{Either, Plan, chunks};
+use clap::builder::ArgPredicate;
 use clap::{ArgGroup, Args, Parser};
 use feedbench_core::{Error, Result, units};
 use feedbench_harness::flags::{
@@ -164,9 +165,9 @@ struct LoadFlags {
     /// Replay this many requests a second, whatever their timestamps
     #[arg(long, value_name = "N", requires = "recorded", conflicts_with = "trace_speedup", value_parser = units::parse_number)]
     request_rate: Option<f64>,
-    /// End the trial after this many passes; 0 repeats until the time is up [default: 0, or 1 with --layout]
-    #[arg(long, value_name = "N", requires = "trace", value_parser = units::parse_count)]
-    replay_cycles: Option<u64>,
+    /// End the trial after this many passes; 0 repeats until the time is up. With --layout the default is 1
+    #[arg(long, value_name = "N", default_value = "0", default_value_if("layout", ArgPredicate::IsPresent, "1"), requires = "trace", value_parser = units::parse_count)]
+    replay_cycles: u64,
     /// Take only the first N conversations of ShareGPT
     #[arg(long, value_name = "N", default_value = "500", requires = "trace", conflicts_with = "layout", value_parser = units::parse_count)]
     max_conversations: u64,
@@ -183,7 +184,7 @@ impl LoadFlags {
                 paths: self.trace,
                 speedup: self.trace_speedup,
                 requests_per_second: self.request_rate,
-                cycles: self.replay_cycles.unwrap_or(0),
+                cycles: self.replay_cycles,
                 most_conversations: self.max_conversations,
             }),
         };
@@ -286,7 +287,7 @@ impl Flags for Command {
                     traces: flags.trace,
                     speedup: flags.trace_speedup,
                     requests_per_second: flags.request_rate,
-                    cycles: None,
+                    cycles: 1,
                     seed,
                 };
                 let capacity = flags

@@ -52,7 +52,7 @@ pub struct Pace {
     pub traces: Vec<PathBuf>,
     pub speedup: f64,
     pub requests_per_second: Option<f64>,
-    pub cycles: Option<u64>,
+    pub cycles: u64,
     pub seed: Option<u64>,
 }
 
@@ -110,7 +110,7 @@ impl LayoutFlags {
                 conversations: configuration.users,
                 speedup: pace.speedup,
                 requests_per_second: pace.requests_per_second,
-                cycles: pace.cycles.unwrap_or(1),
+                cycles: pace.cycles,
                 seed: pace.seed.unwrap_or(USUAL_SEED),
             },
         };

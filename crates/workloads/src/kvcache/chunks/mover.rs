@@ -240,6 +240,14 @@ impl Task for Mover {
             {
                 Some(if levels > 1 { Step::MakeDir(levels - 1) } else { Step::Write })
             }
+            (Step::Rename, Some(failure))
+                if matches!(errno, Some(Errno::NOSYS | Errno::OPNOTSUPP)) =>
+            {
+                return Err(failure.explain(&self.name_of(done.tag)).and_then_say(
+                    "This layout renames each file, as its engine does. For a mounted bucket, give \
+                     the bucket's URI.",
+                ));
+            }
             (_, Some(failure)) => {
                 let may_be_absent = match step {
                     Step::Lookup => self.files.is_shared || job.is_first_new,

@@ -71,7 +71,7 @@ impl Outcome {
     pub fn kept_up(&self) -> Option<Finding> {
         let age = show_seconds(self.backlog_seconds.filter(|_| self.is_keeping_up())?);
         let evidence = format!(
-            "The requests were served as they came: none was left waiting for longer than {age}."
+            "The requests were served as they came, and at the end the storage was {age} behind."
         );
         Some(Finding::new(
             Cause::None,

@@ -85,6 +85,12 @@ struct Runner<'a> {
 }
 
 impl Runner<'_> {
+    /// The data directory, if its files go through the page cache.
+    fn page_cached_root(&self) -> Option<&Path> {
+        let is_buffered = !self.site.is_bucket() && self.plan.storage.io_mode == IoMode::Buffered;
+        self.site.root().filter(|_| is_buffered)
+    }
+
     fn shape(&self) -> Shape {
         let Run { setup, threads, prefill_tokens_per_second, .. } = self.plan;
         let files_per_chunk = setup.files_per_chunk();
@@ -95,6 +101,7 @@ impl Runner<'_> {
             lookups_per_chunk,
             pools: [lookups_per_chunk, pool, pool],
             most_unsettled: (MOST_UNSETTLED_BYTES / setup.file_bytes()).clamp(8, 256),
+            reads_in_turn: self.page_cached_root().is_some(),
             // Shrunk chunks load faster, so they are held against less time.
             recompute: setup.scale * setup.chunk_tokens as f64 / prefill_tokens_per_second
                 * SECOND as f64,
@@ -129,8 +136,6 @@ impl Runner<'_> {
             reactors.wakers(),
         )?;
         let trial = Arc::new(Mutex::new(trial));
-        let cached_under =
-            site.root().filter(|_| !site.is_bucket() && plan.storage.io_mode == IoMode::Buffered);
         let flushers = |root: &Path| flusher::start(&trial, is_shared).map(|it| (it, root.into()));
         let files = Arc::new(Files {
             naming: self.naming.clone(),
@@ -140,7 +145,7 @@ impl Runner<'_> {
             prefix: site.prefix(),
             is_shared,
             writer: seed::derive(self.seed, job.comm.rank() as u64) >> 1,
-            flushers: cached_under.map(flushers).transpose()?,
+            flushers: self.page_cached_root().map(flushers).transpose()?,
             io_timeout: site.io_timeout(),
         });
         let movers = (0..reactors.count())

@@ -8,7 +8,7 @@ use feedbench_core::clock::Nanos;
 use feedbench_core::latency::Latencies;
 use feedbench_io::Slab;
 use serde::{Deserialize, Serialize};
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 
 /// So many of the latest chunks that were written are kept for probes.
 const RECENT_CHUNKS: usize = 4096;
@@ -33,6 +33,8 @@ pub struct FileJob {
     /// The key of its load or store, and for a load the chunk's place among its reads.
     owner: u32,
     place: usize,
+    /// True for a read that has waited for another of its file.
+    has_turn: bool,
 }
 
 /// The jobs of so many ranks' files of one chunk.
@@ -49,6 +51,8 @@ pub struct Shape {
     pub pools: [u64; 3],
     /// No write begins while so many files have yet to reach the storage.
     pub most_unsettled: u64,
+    /// Two reads of one file at once would share its pages, and so spare the storage one of them.
+    pub reads_in_turn: bool,
     /// The time in which the engine would compute a chunk again.
     pub recompute: f64,
 }
@@ -128,6 +132,8 @@ pub struct Schedule {
     advanced: VecDeque<Claimant>,
     queues: [VecDeque<Batch>; 3],
     running: [u64; 3],
+    /// For each file that is being read in turn, the reads that wait for it.
+    next_reads: HashMap<(u64, u64), VecDeque<FileJob>>,
     unsettled: u64,
     pub counts: Counts,
     pub recent: VecDeque<u64>,
@@ -145,6 +151,7 @@ impl Schedule {
             advanced,
             queues,
             running: [0; 3],
+            next_reads: HashMap::new(),
             unsettled: 0,
             counts,
             recent,
@@ -212,15 +219,34 @@ impl Schedule {
     }
 
     pub fn take(&mut self) -> Option<FileJob> {
-        let kind = self.startable()?;
-        let batch = self.queues[kind].front_mut()?;
-        let job = batch.next;
-        batch.next.rank += 1;
-        if batch.next.rank == batch.ranks {
-            self.queues[kind].pop_front();
+        loop {
+            let kind = self.startable()?;
+            let batch = self.queues[kind].front_mut()?;
+            let job = batch.next;
+            batch.next.rank += 1;
+            if batch.next.rank == batch.ranks {
+                self.queues[kind].pop_front();
+            }
+            if job.kind == Kind::Read && self.shape.reads_in_turn && !job.has_turn {
+                if let Some(waiting) = self.next_reads.get_mut(&(job.chunk, job.rank)) {
+                    waiting.push_back(job);
+                    continue;
+                }
+                self.next_reads.insert((job.chunk, job.rank), VecDeque::new());
+            }
+            self.running[kind] += 1;
+            return Some(job);
         }
-        self.running[kind] += 1;
-        Some(job)
+    }
+
+    fn pass_turn(&mut self, file: (u64, u64)) {
+        match self.next_reads.get_mut(&file).and_then(VecDeque::pop_front) {
+            Some(job) => {
+                let next = FileJob { has_turn: true, ..job };
+                self.queues[Kind::Read as usize].push_front(Batch { next, ranks: job.rank + 1 });
+            }
+            None => drop(self.next_reads.remove(&file)),
+        }
     }
 
     /// Ends a job's calls. A store's file must then be settled.
@@ -229,6 +255,9 @@ impl Schedule {
         if job.kind == Kind::Store {
             self.unsettled += 1;
             return;
+        }
+        if job.kind == Kind::Read && self.shape.reads_in_turn {
+            self.pass_turn((job.chunk, job.rank));
         }
         if is_absent {
             let load = &mut self.loads[job.owner];

@@ -44,13 +44,14 @@ fn without_storage(rig: &Rig) {
     print_figure("bytes for a stored chunk", each, Target::AtMost(64.0));
 }
 
-/// Both write 2 GiB of new files, until all of it has reached the disk.
+/// Both write 2 GiB of new files, until all of it has reached the disk. Neither flushes its cache.
 fn beside_fio(rig: &Rig) {
     write_trace(rig, 8, 0, 4);
     fs::create_dir(rig.feedbench.path("fio")).unwrap();
-    for (layout, threads, mib, mode) in
-        [("lmcache", 4, 32, "--fsync_on_close=1"), ("vllm", 16, 8, "--direct=1")]
-    {
+    for (layout, threads, mib, mode) in [
+        ("lmcache", 4, 32, "--sync_file_range=wait_before,write,wait_after:1"),
+        ("vllm", 16, 8, "--direct=1"),
+    ] {
         let prepare = || {
             make_cold();
             warm_memory(4 * GIB);

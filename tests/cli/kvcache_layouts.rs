@@ -119,6 +119,7 @@ fn bad_flags_are_refused_with_their_cause() {
         ("--layout vllm --trace trace", "has no hash_ids"),
         ("--layout lmcache --storage-capacity 1m", "--storage-capacity"),
         ("--layout vllm --find-rate", "--p95"),
+        ("--layout vllm --num-users 5", "--request-rate"),
     ] {
         feedbench.run(&format!("kvcache run --data-dir data {flags}")).assert_error(2, &[cause]);
     }

@@ -15,7 +15,16 @@ NAME = r"llama3\.1-8b@1@0@[0-9a-f]{1,16}@bfloat16\.pt"
 
 
 def calls_on_chunks(folder, label, command):
-    strace = "strace --seccomp-bpf -ff -y -s0 -e trace=%file,%desc -o".split()
+    strace = [
+        "strace",
+        "--seccomp-bpf",
+        "-ff",
+        "-y",
+        "-s0",
+        "-e",
+        "trace=%file,%desc",
+        "-o",
+    ]
     subprocess.run([*strace, label, *command], cwd=folder, check=True)
     text = "".join(path.read_text() for path in folder.glob(f"{label}.*"))
     lines = [line for line in text.splitlines() if ".pt" in line and "@" in line]

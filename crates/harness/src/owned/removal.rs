@@ -62,7 +62,7 @@ impl OwnedFolder {
         // NFS would keep an open file under another name, and the folder with it.
         drop(self.lock);
         self.volume.remove_file(&self.path.join(MARKER))?;
-        remove_folders(&self.volume, &[self.path], &removal);
+        remove_folders(&self.volume, &[self.path], &removal, job);
         Ok(removal)
     }
 
@@ -96,7 +96,7 @@ impl OwnedFolder {
         };
         self.purpose.inventory().into_iter().for_each(|name| sweep.visit(name, None));
         let removal = sweep.so_far()?;
-        remove_folders(&self.volume, &folders, &removal);
+        remove_folders(&self.volume, &folders, &removal, job);
         Ok(removal)
     }
 
@@ -132,9 +132,11 @@ fn has_gone(error: &walkdir::Error) -> bool {
 }
 
 /// The deepest must come first. Those that hold something of the user's stay.
-fn remove_folders(volume: &Volume, folders: &[PathBuf], removal: &Removal) {
+fn remove_folders(volume: &Volume, folders: &[PathBuf], removal: &Removal, job: &mut Job) {
     let mut tries_left = if removal.kept == 0 { FOLDER_TRIES } else { 0 };
-    for folder in folders {
+    for (folder, done) in folders.iter().zip(0u32..) {
+        // There may be as many as files, and silence would be taken for a storage that is stuck.
+        job.report(Totals::default(), Some(f64::from(done) / folders.len() as f64));
         while !volume.remove_folder(folder) && tries_left > 0 {
             tries_left -= 1;
             std::thread::sleep(FOLDER_TRY_INTERVAL);

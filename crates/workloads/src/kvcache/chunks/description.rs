@@ -59,7 +59,9 @@ pub fn ranking(record: &Record) -> Ranking {
         "chunk_tokens",
         "tensor_parallel",
         "memory_bytes",
+        "capacity",
         "load",
+        "trial_seconds",
         "target_p95_seconds",
     ];
     Ranking::new(metrics.into_iter().chain([hits]), &defining)

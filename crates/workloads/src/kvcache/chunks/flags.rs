@@ -77,6 +77,11 @@ impl LayoutFlags {
                 "{name} belongs to MLPerf's load, and does not go with --layout"
             )));
         }
+        if pace.traces.is_empty() && selection.settings.iter().any(|it| it.key == "users.count") {
+            return Err(Error::input(
+                "--num-users does not apply to generated sessions; give their --request-rate",
+            ));
+        }
         let configuration =
             Selection { options: vec![1], ..selection.clone() }.resolve()?.remove(0);
         let count = |flag: &str, count: u64, most| {

@@ -14,9 +14,11 @@ use feedbench_harness::diagnosis::Finding;
 use feedbench_harness::effort::Effort;
 
 /// A storage has fallen behind if a request is older at the end than this share of the trial.
-const MOST_BACKLOG_SHARE: f64 = 0.1;
+const MOST_BACKLOG_SHARE: f64 = 0.03;
 /// Below this share of the whole load's hit rate, a run has seen too little of it.
 const WARM_SHARE: f64 = 0.8;
+/// In percentage points. A smaller gap hardly changes the mix of reads and writes.
+const NOTABLE_GAP: f64 = 1.0;
 const LEAST_LOADS: u64 = 100;
 const NOTABLE_MISSES: f64 = 0.01;
 
@@ -95,6 +97,11 @@ impl Outcome {
         )
     }
 
+    pub fn is_cold(&self, whole_hit_percent: Option<f64>) -> bool {
+        let rates = self.hit_percent().zip(whole_hit_percent);
+        rates.is_some_and(|(own, whole)| own < WARM_SHARE * whole && whole - own > NOTABLE_GAP)
+    }
+
     pub fn metrics(&self) -> Metrics {
         let Self { counts, seconds, .. } = self;
         let totals = self.effort.tally.totals;
@@ -149,7 +156,7 @@ impl Outcome {
             );
             job.warn(Code::ChunksMissed, message);
         } else if let Some((own, whole)) =
-            self.hit_percent().zip(whole_hit_percent).filter(|it| it.0 < WARM_SHARE * it.1)
+            self.hit_percent().zip(whole_hit_percent).filter(|_| self.is_cold(whole_hit_percent))
         {
             let message = format!(
                 "The cache began empty, and its hit rate was {own:.1}%, where the whole load has {whole:.1}%. So the \

@@ -15,6 +15,7 @@ use super::trial::{Hosts, Trial, lock};
 use crate::kvcache::{limit, metric};
 use feedbench_core::clock::{MILLISECOND, SECOND};
 use feedbench_core::record::{self, Code};
+use feedbench_core::stats::ratio;
 use feedbench_core::units::{MIB, show_number, show_seconds};
 use feedbench_core::{Result, seed};
 use feedbench_harness::Job;
@@ -38,7 +39,12 @@ const MOST_RATE: f64 = 100_000.0;
 const MOST_TRIALS: usize = 30;
 
 pub fn preview(plan: &Run, job: &mut Job) -> Result<()> {
-    sizing::datasize(&Datasize { setup: plan.setup.clone(), duration_seconds: None }, job)
+    let load = &plan.setup.load;
+    // At any other pace, how far the run gets is not known before its requests have been seen.
+    let has_own_pace = load.requests_per_second.is_none() && plan.target_p95_seconds.is_none();
+    let duration_seconds =
+        Some(plan.trial_seconds * load.speedup).filter(|&it| has_own_pace && it > 0.0);
+    sizing::datasize(&Datasize { setup: plan.setup.clone(), duration_seconds }, job)
 }
 
 pub fn run(plan: &Run, job: &mut Job) -> Result<()> {
@@ -61,8 +67,16 @@ pub(super) fn measure(plan: &Run, site: &mut Site, job: &mut Job) -> Result<()> 
             Some(target) => runner.search(target, job),
             None => {
                 let load = &plan.setup.load;
-                let outcome =
-                    runner.trial(pass.speedup(load.requests_per_second, load.speedup)?, job)?;
+                let speedup = pass.speedup(load.requests_per_second, load.speedup)?;
+                let lasts = ratio(pass.seconds, speedup).filter(|_| load.sessions.is_none());
+                if let Some(lasts) = lasts.filter(|&lasts| lasts > plan.trial_seconds) {
+                    let [lasts, played] = [lasts, plan.trial_seconds].map(show_seconds);
+                    job.notice(format!(
+                        "The trace lasts {lasts} at this pace, and the run plays its first {played}; \
+                         --duration gives more."
+                    ));
+                }
+                let outcome = runner.trial(speedup, job)?;
                 runner.record(&outcome, job);
                 runner.diagnose(&outcome, outcome.kept_up(), job)
             }
@@ -70,6 +84,7 @@ pub(super) fn measure(plan: &Run, site: &mut Site, job: &mut Job) -> Result<()> 
     });
     let result = result.and_then(|()| job.barrier());
     let result = job.share_outcome(result);
+    job.save();
     result.and(folder.remove(job))
 }
 
@@ -200,7 +215,7 @@ impl Runner<'_> {
             }
             let outcome = self.trial(self.pass.speedup(Some(rate), 1.0)?, job)?;
             let p95 = outcome.counts.loads.percentile_seconds(95.0);
-            let passed = p95.is_none_or(|seconds| seconds <= target) && outcome.is_keeping_up();
+            let passed = p95.is_some_and(|seconds| seconds <= target) && outcome.is_keeping_up();
             let verdict = if passed { "holds" } else { "falls short" };
             let loads =
                 p95.map_or("no loads".into(), |seconds| format!("p95 {}", show_seconds(seconds)));
@@ -221,7 +236,9 @@ impl Runner<'_> {
         let last = &trials[trials.len() - 1].2;
         self.record(best.or(failed).unwrap_or(last), job);
         job.record.metrics.set(metric::MAX_REQUESTS_PER_SECOND, search.passed() as f64 * RATE_STEP);
-        job.record.passed = Some(best.is_some()).filter(|_| best.is_none_or(|it| !it.used_cache));
+        // A cold cache has short prefixes, which meet a target more easily.
+        let is_flattered = |it: &Outcome| it.used_cache || it.is_cold(self.whole_hit_percent);
+        job.record.passed = (!best.is_some_and(is_flattered)).then_some(best.is_some());
         if search.next().is_some() {
             let message = format!(
                 "The search stopped after {MOST_TRIALS} trials, before those on both sides of its answer agreed."

@@ -20,8 +20,13 @@ fn figures<const N: usize>(summary: &Summary, all: [(Metric, &str); N]) -> Optio
     joined(all.map(|(metric, words)| Some(format!("{} {words}", summary.shown(metric)?))))
 }
 
+fn scale(summary: &Summary) -> Option<f64> {
+    summary.record.plan["scale"].as_f64().filter(|&scale| scale < 1.0)
+}
+
 fn subject(summary: &Summary) -> String {
-    format!("{} in the {} layout", summary.plan_text("model"), summary.plan_text("layout"))
+    let scale = scale(summary).map_or(String::new(), |scale| format!(", chunks scaled by {scale}"));
+    format!("{} in the {} layout{scale}", summary.plan_text("model"), summary.plan_text("layout"))
 }
 
 fn chunk_rows(summary: &mut Summary) {
@@ -85,12 +90,14 @@ fn datasize(summary: &mut Summary) {
 
 fn run(summary: &mut Summary) {
     let target = summary.record.plan["target_p95_seconds"].as_f64().map(show_seconds);
+    let is_cold = summary.record.has_warning(feedbench_core::record::Code::ColdCache);
+    let caveat = if is_cold { ", but only while its cache is cold" } else { "" };
     let most =
         summary.metric(metric::MAX_REQUESTS_PER_SECOND).zip(target).map(
             |(rate, target)| match rate {
                 0.0 => format!("no rate of requests has 95% of its loads within {target}"),
                 rate => format!(
-                    "serves {} requests a second with 95% of the loads within {target}",
+                    "serves {} requests a second with 95% of the loads within {target}{caveat}",
                     show_number(rate)
                 ),
             },
@@ -98,6 +105,8 @@ fn run(summary: &mut Summary) {
     let worth = summary.worded(metric::WORTH_READING_PERCENT, |share| {
         format!("reading beat computing again for {share:.0}% of the loads")
     });
+    // A scale shrinks the time to compute, but not the latency of a file.
+    let worth = worth.filter(|_| scale(summary).is_none());
     let hits =
         summary.shown(metric::PREFIX_HIT_PERCENT).map(|share| format!("{share} of the chunks hit"));
     let answer = summary.unfinished().map(String::from).or(most).or(joined([hits, worth]));

@@ -201,3 +201,24 @@ fn a_search_finds_the_rate_at_which_the_storage_is_full() {
     let most = record.metrics.named("max_requests_per_second").unwrap();
     assert!((9.5..=10.5).contains(&most), "{most} {:?}", record.error);
 }
+
+#[test]
+fn no_rate_meets_a_target_that_is_shorter_than_any_load() {
+    // At the lowest rates a trial has one request, and so no load.
+    let store = Simulator::with_bandwidth(20.0 * CHUNK_BYTES);
+    let trace: Vec<_> = (0..1000).map(|request| (request, vec![0, request + 1])).collect();
+    let record = play(&store, setup(Layout::Sglang), &trace, Some(0.001));
+    assert_figure(&record, "max_requests_per_second", 0.0);
+    assert_eq!(record.passed, Some(false));
+}
+
+#[test]
+fn a_search_whose_trials_never_warm_the_cache_gives_no_pass() {
+    // Ten chunks come again only after 1,000 requests, far more than a trial of this storage holds.
+    let store = Simulator::with_bandwidth(20.0 * CHUNK_BYTES);
+    let prompt = |request: u64| [0].into_iter().chain([request % 1000 + 1; 10]).collect();
+    let trace: Vec<_> = (0..3000).map(|request| (request, prompt(request))).collect();
+    let record = play(&store, setup(Layout::Sglang), &trace, Some(5.0));
+    assert!(record.metrics.named("max_requests_per_second") > Some(0.0));
+    assert_eq!(record.passed, None);
+}

@@ -54,10 +54,10 @@ fn an_asynchronous_checkpoint_gets_what_the_reads_leave() {
 
 #[test]
 fn reads_that_need_the_whole_budget_lose_the_time_of_the_write() {
-    // With only two reads in flight, the write gets enough of the budget to end within the training.
+    // Four reads in flight keep the storage busy, and leave the write enough to end within the training.
     let run = train(
         BUDGET,
-        "--checkpoint-mode async --checkpoint-stage-time 0 -p storage.storage_options.prefetch_window=2",
+        "--checkpoint-mode async --checkpoint-stage-time 0 -p storage.storage_options.prefetch_window=4",
     );
     let write = CHECKPOINT_BYTES / BUDGET;
     run.assert_near("au_percent", 100.0 * 5.8 / (5.8 + write), 0.05);

@@ -16,10 +16,15 @@ const CASES: [(&str, &str, u64); 3] =
 /// Loads from a data directory under a launcher, and returns the seconds.
 type Load<'a> = &'a dyn Fn(&Path, &[String]) -> f64;
 
+fn disk_with_model(rig: &Rig, scale: f64) -> Disk {
+    let disk = Disk::ext4((scale * 20_000.0) as u64);
+    let flags = format!("-m llama3-8b --scale {scale} --data-dir {}", disk.mount);
+    rig.feedbench.record(&format!("weights datagen {flags}"));
+    disk
+}
+
 pub fn beside_real_loaders(rig: &Rig) {
-    let disk = Disk::ext4(400);
-    rig.feedbench
-        .record(&format!("weights datagen -m llama3-8b --scale 0.02 --data-dir {}", disk.mount));
+    let disk = disk_with_model(rig, 0.02);
     let throttle = Cgroup::throttle(&disk, Some(100 * MIB), None);
     compare(rig, "A loop device that is limited to 100 MiB/s", |load| {
         for path in shards(&disk.mount.path().join(FOLDER)) {
@@ -29,23 +34,25 @@ pub fn beside_real_loaders(rig: &Rig) {
         let seconds = load(disk.mount.path(), &throttle.launcher());
         [seconds, disk.traffic().0 - before]
     });
-    for (title, bytes_per_second) in [
-        ("FUSE with 2 ms of latency", None),
-        ("FUSE with 2 ms of latency and a link of 200 MiB/s", Some(200.0 * MIB as f64)),
-    ] {
-        compare(rig, title, |load| {
-            let behaviour = Behaviour {
-                latency: Duration::from_millis(2),
-                bytes_per_second,
-                uses_page_cache: true,
-                ..Behaviour::default()
-            };
-            // A new mount has nothing in its cache.
-            let mount = SlowMount::new(disk.mount.path(), behaviour);
-            let seconds = load(mount.path(), &[]);
-            [seconds, mount.read_bytes() as f64]
-        });
-    }
+    let capped = Some(200.0 * MIB as f64);
+    on_fuse(rig, "FUSE with 2 ms of latency and a link of 200 MiB/s", &disk, capped);
+    // Without a cap the small model loads in 0.2 s, of which Python's fixed costs are a large part.
+    on_fuse(rig, "FUSE with 2 ms of latency", &disk_with_model(rig, 0.1), None);
+}
+
+fn on_fuse(rig: &Rig, title: &str, disk: &Disk, bytes_per_second: Option<f64>) {
+    compare(rig, title, |load| {
+        let behaviour = Behaviour {
+            latency: Duration::from_millis(2),
+            bytes_per_second,
+            uses_page_cache: true,
+            ..Behaviour::default()
+        };
+        // A new mount has nothing in its cache.
+        let mount = SlowMount::new(disk.mount.path(), behaviour);
+        let seconds = load(mount.path(), &[]);
+        [seconds, mount.read_bytes() as f64]
+    });
 }
 
 /// `cold` makes a load from a cold cache, and returns its seconds and the storage's bytes.

@@ -16,7 +16,7 @@ const COPY_BYTES: u64 = 2 * MIB;
 /// The Run:ai streamer's defaults: a host's reads in flight on files, and a rank's threads on a bucket.
 const STREAMER_CONCURRENCY: [u64; 2] = [64, 8];
 const STREAMER_READ_BYTES: u64 = 8 * MIB;
-/// From a bucket it reads no more than its host buffer holds at a time, and divides that among its threads.
+/// The size of its buffer on a host. From a bucket it reads so much at a time, divided among its threads.
 const STREAMER_BATCH_BYTES: u64 = 40_000_000_000;
 const DIRECT_REQUESTS: u64 = 64;
 /// On files and on buckets.
@@ -43,6 +43,8 @@ pub struct Lane {
     pub depth: u64,
     /// False for one that only fills the page cache, and is given up once the others have ended.
     pub is_awaited: bool,
+    /// So many of its first bytes go to memory that has never been used, which the kernel must clear.
+    pub fresh_bytes: u64,
 }
 
 pub struct Layout<'a> {
@@ -75,7 +77,7 @@ impl Layout<'_> {
     }
 
     pub fn lanes(&self, loader: Loader) -> Vec<Lane> {
-        let awaited = |parts| Lane { parts, depth: 1, is_awaited: true };
+        let awaited = |parts| Lane { parts, depth: 1, is_awaited: true, fresh_bytes: 0 };
         let ranks = 0..self.ranks;
         let count = self.concurrency(loader).unwrap_or(1);
         let mut lanes: Vec<Lane> = match loader {
@@ -87,9 +89,7 @@ impl Layout<'_> {
             Loader::Streamer if self.is_bucket => {
                 ranks.flat_map(|rank| self.bucket_streamer(rank, count)).map(awaited).collect()
             }
-            Loader::Streamer => {
-                self.divided(self.ranks, count.max(self.ranks), STREAMER_READ_BYTES)
-            }
+            Loader::Streamer => self.file_streamer(count),
             Loader::Direct => {
                 let read_bytes = DIRECT_READ_BYTES[usize::from(self.is_bucket)];
                 self.divided(count.div_ceil(DIRECT_DEPTH), count, read_bytes)
@@ -122,7 +122,7 @@ impl Layout<'_> {
         (0..count as usize).map(move |thread| {
             let own = whole.iter().skip(thread).step_by(count as usize);
             let parts = own.map(|part| Part { share_bytes: 0, ..part.clone() }).collect();
-            Lane { parts, depth: 1, is_awaited: false }
+            Lane { parts, depth: 1, is_awaited: false, fresh_bytes: 0 }
         })
     }
 
@@ -144,6 +144,22 @@ impl Layout<'_> {
             }));
         }
         parts
+    }
+
+    /// Before it reads a tensor, each rank opens every shard in turn for the header's length, and once
+    /// more for the header. The small reads themselves are all in flight at once, and are left out.
+    fn file_streamer(&self, requests: u64) -> Vec<Lane> {
+        let open_only =
+            |shard| Part { shard, view_of: None, range: 0..0, transfer_bytes: 1, share_bytes: 0 };
+        let shards = 0..self.model.shards.len();
+        let opens = shards.clone().chain(shards).map(open_only);
+        let lane = |lane: Lane| Lane {
+            parts: opens.clone().chain(lane.parts).collect(),
+            fresh_bytes: STREAMER_BATCH_BYTES / self.ranks,
+            ..lane
+        };
+        let lanes = self.divided(self.ranks, requests.max(self.ranks), STREAMER_READ_BYTES);
+        lanes.into_iter().map(lane).collect()
     }
 
     /// In its distributed mode a host's ranks divide the reading, and hand each other the slices.
@@ -169,7 +185,7 @@ impl Layout<'_> {
             // A small model needs no buffers for reads that it never makes.
             let most_reads = parts.iter().map(|part| length(&part.range).div_ceil(unit)).max();
             let depth = length(&share(&(0..requests), nth, count, 1)).min(most_reads.unwrap_or(1));
-            Lane { parts, depth, is_awaited: true }
+            Lane { parts, depth, is_awaited: true, fresh_bytes: 0 }
         };
         (0..count).map(lane).collect()
     }

@@ -195,6 +195,7 @@ impl Runner {
             prefix: site.prefix(),
             unfinished: lanes.iter().filter(|lane| lane.is_awaited).count().into(),
             time_limit,
+            moves_data: self.mount().is_some(),
         });
         let takes_part = (job.comm.rank() as u64) < hosts;
         let shares = reactors.share_out(0..if takes_part { lanes.len() as u64 } else { 0 });

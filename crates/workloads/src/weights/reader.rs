@@ -7,7 +7,7 @@ use feedbench_core::units::show_count;
 use feedbench_core::{Error, Result};
 use feedbench_io::reactor::{Io, Next, Task};
 use feedbench_io::stream::{Access, Spec, StreamId, Streams};
-use feedbench_io::{Completion, Failure, Tag};
+use feedbench_io::{BufferPool, Completion, Failure, Tag};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -20,6 +20,8 @@ pub struct Load {
     pub unfinished: AtomicUsize,
     /// No read begins after this long.
     pub time_limit: Nanos,
+    /// False on `null://`, where no read touches memory.
+    pub moves_data: bool,
 }
 
 #[derive(Default)]
@@ -58,6 +60,20 @@ impl Reader {
         self.streams.enqueue(id, false);
     }
 
+    /// Has the kernel clear as much new memory as the real loader's next read would make it. On a fast
+    /// storage that limits the loader. The read itself goes to a buffer, so that our memory stays small.
+    fn clear_fresh_memory(&mut self, io: &mut Io, id: StreamId) {
+        let stream = &self.streams[id];
+        let Spec { range, transfer_bytes, .. } = &stream.spec;
+        let left = &mut self.lanes[stream.state.lane].fresh_bytes;
+        let bytes = (range.end - range.start).min(*transfer_bytes).min(*left);
+        if bytes > 0 && stream.is_open() && self.load.moves_data {
+            *left -= bytes;
+            drop(BufferPool::new(1, bytes as usize));
+            io.spend(bytes as usize);
+        }
+    }
+
     fn must_stop(&self, io: &Io) -> bool {
         self.load.unfinished.load(Ordering::Relaxed) == 0
             || self.began.is_some_and(|began| io.now() - began > self.load.time_limit)
@@ -88,6 +104,7 @@ impl Task for Reader {
                 range.end = range.start;
             }
             if self.streams[id].can_submit() {
+                self.clear_fresh_memory(io, id);
                 self.streams.read(io, id);
                 self.streams.enqueue(id, false);
             }
@@ -105,7 +122,7 @@ impl Task for Reader {
         let (lane, nth) = (position.lane, position.part);
         let Lane { parts, is_awaited, .. } = &self.lanes[lane];
         let part = &parts[nth];
-        let all = u128::from(part.range.end - part.range.start);
+        let all = u128::from(part.range.end - part.range.start).max(1);
         let share_of = |bytes: u64| (u128::from(bytes) * u128::from(part.share_bytes) / all) as u64;
         let before = position.read_bytes;
         position.read_bytes += done.read_bytes;

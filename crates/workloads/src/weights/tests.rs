@@ -65,6 +65,14 @@ fn loaders_that_divide_the_files_read_each_byte_once() {
 }
 
 #[test]
+fn the_streamer_opens_each_shard_twice_for_its_header_before_it_reads() {
+    // Llama 3 8B has four shards, and each is opened a third time for its tensors.
+    let store = Simulator { open_time: 50 * MILLISECOND, ..Simulator::with_bandwidth(1e9) };
+    let (record, bytes) = load(&store, &[Loader::Streamer], 1);
+    assert_figure(&record, "load_seconds", bytes / 1e9 + 12.0 * 0.05);
+}
+
+#[test]
 fn ranks_that_read_the_same_bytes_count_them_once() {
     for loader in [Loader::Mmap, Loader::Prefetch, Loader::Eager] {
         let (record, bytes) = load(&Simulator::with_bandwidth(1e9), &[loader], 4);

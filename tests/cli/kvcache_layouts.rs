@@ -98,6 +98,7 @@ fn a_bad_trace_is_refused_with_its_line_before_anything_is_written() {
         (line(49, &[1]), "sort the requests"),
         (line(60, &[1, 2]).replace("1024", "4000"), "do not fit 4000 tokens"),
         (line(60, &[1])[..30].into(), "column"),
+        (line(60, &[1]).replace("512", "511.5"), "511.5 is no number of tokens"),
     ] {
         let feedbench = with_trace(&format!("{first}\n{second}"));
         for command in ["datasize", "run --data-dir data"] {
@@ -106,6 +107,28 @@ fn a_bad_trace_is_refused_with_its_line_before_anything_is_written() {
             assert_eq!(files(&feedbench), [""; 0]);
         }
     }
+}
+
+#[test]
+fn an_agents_bad_request_is_refused_with_its_line() {
+    for (third, cause) in [
+        (r#"{"t": 4, "in": 16, "hash_ids": [1]}"#, "sort the requests"),
+        (r#"{"t": 6, "requests": [{"t": 1, "in": 64, "hash_ids": [1]}]}"#, "do not fit 64 tokens"),
+        (r#"{"t": "6", "in": 16, "hash_ids": [1]}"#, "no number"),
+    ] {
+        let first = r#"{"t": 5, "in": 16, "hash_ids": [1]}"#;
+        let text = format!("{{\"block_size\": 16, \"requests\": [\n{first},\n{third}\n]}}");
+        let ended = with_trace(&text).run("kvcache datasize --layout vllm --trace trace");
+        ended.assert_error(2, &["trace, line 3", cause]);
+    }
+}
+
+#[test]
+fn a_length_may_be_written_as_a_float_and_a_timed_trace_takes_no_users() {
+    let feedbench = with_trace(&line(0, &[1]).replace("512", "512.0"));
+    let command = "kvcache datasize --layout lmcache --trace trace";
+    assert_eq!(counts(&feedbench.record(command)), [2.0, 2.0, 0.0]);
+    feedbench.run(&format!("{command} --num-users 5")).assert_error(2, &["--num-users"]);
 }
 
 #[test]

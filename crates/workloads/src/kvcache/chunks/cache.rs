@@ -15,6 +15,7 @@ pub struct Decision {
     pub writes: Vec<(u64, Option<u64>)>,
 }
 
+#[derive(Clone)]
 pub struct Cache {
     storage: Lru,
     /// Every chunk goes through to the storage, so this holds only copies.
@@ -31,6 +32,11 @@ impl Cache {
 
     pub fn holds(&self, chunk: u64) -> bool {
         self.storage.place_of(chunk).is_some()
+    }
+
+    /// Returns true if it holds the chunk, and this host wrote that.
+    pub fn holds_own(&self, chunk: u64) -> bool {
+        self.storage.place_of(chunk).is_some_and(|place| !self.is_foreign[place as usize])
     }
 
     /// `is_own` is false for a request that another host serves.

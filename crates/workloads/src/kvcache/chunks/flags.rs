@@ -77,7 +77,8 @@ impl LayoutFlags {
                 "{name} belongs to MLPerf's load, and does not go with --layout"
             )));
         }
-        if pace.traces.is_empty() && selection.settings.iter().any(|it| it.key == "users.count") {
+        let has_user_count = selection.settings.iter().any(|it| it.key == "users.count");
+        if pace.traces.is_empty() && has_user_count {
             return Err(Error::input(
                 "--num-users does not apply to generated sessions; give their --request-rate",
             ));
@@ -112,7 +113,7 @@ impl LayoutFlags {
                     .block_tokens
                     .map(|tokens| count("--block-tokens", tokens, 1 << 16))
                     .transpose()?,
-                conversations: configuration.users,
+                conversations: has_user_count.then_some(configuration.users),
                 speedup: pace.speedup,
                 requests_per_second: pace.requests_per_second,
                 cycles: pace.cycles,

@@ -19,6 +19,7 @@ pub enum Touch {
     Added { evicted: Option<u64> },
 }
 
+#[derive(Clone)]
 pub struct Lru {
     capacity: u64,
     nodes: Vec<Node>,

@@ -26,3 +26,4 @@ mod summary;
 mod tests;
 mod traces;
 mod trial;
+mod warm_start;

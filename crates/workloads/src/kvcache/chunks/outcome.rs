@@ -159,8 +159,8 @@ impl Outcome {
             self.hit_percent().zip(whole_hit_percent).filter(|_| self.is_cold(whole_hit_percent))
         {
             let message = format!(
-                "The cache began empty, and its hit rate was {own:.1}%, where the whole load has {whole:.1}%. So the \
-                 run read less and wrote more than a warm cache would; give a longer --duration."
+                "The hit rate was {own:.1}%, where the whole load has {whole:.1}%. So the run read less and \
+                 wrote more than a warm cache would; give a longer --duration."
             );
             job.warn(Code::ColdCache, message);
         }

@@ -26,8 +26,8 @@ pub struct Load {
     pub sessions: Option<Sessions>,
     /// The tokens that one hash of a trace stands for, if not its format's usual number.
     pub block_tokens: Option<u64>,
-    /// The coding agents' conversations that go on at one time.
-    pub conversations: u64,
+    /// The coding agents' conversations that go on at one time, if not the usual number.
+    pub conversations: Option<u64>,
     /// Divides the gaps between requests; 0 is no waits.
     pub speedup: f64,
     /// Takes the place of the speed-up. The gaps keep their proportions.

@@ -10,8 +10,9 @@ use super::outcome::Outcome;
 use super::plan::{Datasize, Run};
 use super::schedule::{Schedule, Shape};
 use super::sizing::{self, Pass};
-use super::source;
-use super::trial::{Hosts, Trial, lock};
+use super::source::{self, Request, Source};
+use super::trial::{Hosts, Shared, Trial, lock};
+use super::warm_start::WarmStart;
 use crate::kvcache::{limit, metric};
 use feedbench_core::clock::{MILLISECOND, SECOND};
 use feedbench_core::record::{self, Code};
@@ -25,7 +26,8 @@ use feedbench_harness::evidence::Meters;
 use feedbench_harness::owned::fresh_number;
 use feedbench_harness::search::{self, Search};
 use feedbench_harness::site::Site;
-use feedbench_plan::IoMode;
+use feedbench_io::reactor::{Reactors, Totals};
+use feedbench_plan::{IoMode, Location};
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
@@ -37,6 +39,8 @@ const MOST_UNSETTLED_BYTES: u64 = 256 * MIB;
 const RATE_STEP: f64 = 0.01;
 const MOST_RATE: f64 = 100_000.0;
 const MOST_TRIALS: usize = 30;
+/// A year, which stands for no limit.
+const LONGEST_STORING_SECONDS: f64 = 365.0 * sizing::DAY_SECONDS;
 
 pub fn preview(plan: &Run, job: &mut Job) -> Result<()> {
     let load = &plan.setup.load;
@@ -59,10 +63,14 @@ pub(super) fn measure(plan: &Run, site: &mut Site, job: &mut Job) -> Result<()> 
     let folder = Folder::create(site, job)?;
     let seed = job.try_all_reduce(fresh_number(), |_, _| ());
     let result = seed.and_then(|seed| {
-        let naming =
-            Naming::new(&plan.setup, &folder.name, job.comm.sharing().0 > 1, site.is_bucket());
+        let hosts = Hosts {
+            count: job.comm.size() as u64,
+            rank: job.comm.rank() as u64,
+            share_cache: job.comm.sharing().0 > 1,
+        };
+        let naming = Naming::new(&plan.setup, &folder.name, hosts.share_cache, site.is_bucket());
         let runner =
-            Runner { plan, site, folder: &folder, naming, capacity, pass, whole_hit_percent, seed };
+            Runner { plan, site, folder: &folder, hosts, naming, capacity, pass, whole_hit_percent, seed };
         match plan.target_p95_seconds {
             Some(target) => runner.search(target, job),
             None => {
@@ -76,7 +84,8 @@ pub(super) fn measure(plan: &Run, site: &mut Site, job: &mut Job) -> Result<()> 
                          --duration gives more."
                     ));
                 }
-                let outcome = runner.trial(speedup, job)?;
+                let source = source::start(&plan.setup)?;
+                let outcome = runner.trial((runner.empty_cache(), 0), source, speedup, job)?;
                 runner.record(&outcome, job);
                 runner.diagnose(&outcome, outcome.kept_up(), job)
             }
@@ -92,6 +101,7 @@ struct Runner<'a> {
     plan: &'a Run,
     site: &'a Site,
     folder: &'a Folder,
+    hosts: Hosts,
     naming: Naming,
     capacity: u64,
     pass: Pass,
@@ -123,49 +133,99 @@ impl Runner<'_> {
         }
     }
 
-    /// Plays the load from its start, on an empty cache.
-    fn trial(&self, speedup: f64, job: &mut Job) -> Result<Outcome> {
-        let Self { plan, site, .. } = *self;
-        let setup = &plan.setup;
-        let shape = self.shape();
+    fn reactors(&self, job: &mut Job) -> Result<Reactors> {
+        let file_bytes = self.plan.setup.file_bytes() as usize;
         let demand = Demand {
-            actors: shape.pools.iter().sum(),
+            actors: self.shape().pools.iter().sum(),
             requests_per_actor: 1,
             least_per_actor: 0,
-            buffer_bytes: (setup.file_bytes() as usize).next_multiple_of(site.alignment()),
+            buffer_bytes: file_bytes.next_multiple_of(self.site.alignment()),
         };
-        let mut reactors = site.reactors(&demand, job)?;
-        let is_shared = job.comm.sharing().0 > 1;
-        let meeting = is_shared.then(|| job.step_barrier(&reactors, 32 * MILLISECOND, true));
-        let hosts = Hosts {
-            count: job.comm.size() as u64,
-            rank: job.comm.rank() as u64,
-            meeting: meeting.as_ref().map(|it| it.rendezvous.clone()),
-        };
-        let state = (Schedule::new(shape), Cache::new(self.capacity, setup.memory_chunks()));
-        let trial = Trial::new(
-            state,
-            source::start(setup)?,
-            (speedup, plan.trial_seconds),
-            hosts,
-            reactors.wakers(),
-        )?;
-        let trial = Arc::new(Mutex::new(trial));
-        let flushers = |root: &Path| flusher::start(&trial, is_shared).map(|it| (it, root.into()));
+        self.site.reactors(&demand, job)
+    }
+
+    fn movers(&self, trial: &Shared, reactors: &Reactors) -> Result<Vec<Mover>> {
+        let Self { plan, site, hosts, .. } = *self;
+        let is_shared = hosts.share_cache;
+        let flushers = |root: &Path| flusher::start(trial, is_shared).map(|it| (it, root.into()));
         let files = Arc::new(Files {
             naming: self.naming.clone(),
-            bytes: setup.file_bytes(),
+            bytes: plan.setup.file_bytes(),
             seed: self.seed,
             verify: plan.verify,
             prefix: site.prefix(),
             is_shared,
-            writer: seed::derive(self.seed, job.comm.rank() as u64) >> 1,
+            writer: seed::derive(self.seed, hosts.rank) >> 1,
             flushers: self.page_cached_root().map(flushers).transpose()?,
             io_timeout: site.io_timeout(),
         });
-        let movers = (0..reactors.count())
-            .map(|reactor| Mover::new(trial.clone(), files.clone(), reactor))
-            .collect();
+        let mover = |reactor| Mover::new(trial.clone(), files.clone(), reactor);
+        Ok((0..reactors.count()).map(mover).collect())
+    }
+
+    fn empty_cache(&self) -> Cache {
+        Cache::new(self.capacity, self.plan.setup.memory_chunks())
+    }
+
+    /// Writes the files of these chunks as a trial would, but untimed.
+    fn store(&self, chunks: Vec<u64>, job: &mut Job) -> Result<()> {
+        let bytes = chunks.len() as f64 * self.plan.setup.chunk_bytes() as f64;
+        let request = |chunk| Ok(Request { seconds: 0.0, tokens: 0, chunks: vec![chunk] });
+        let mut reactors = self.reactors(job)?;
+        // Nothing is looked up, so that no host has a name cached as absent.
+        let shape = Shape { lookups_per_chunk: 0, ..self.shape() };
+        let trial = Trial::new(
+            (Schedule::new(shape), Cache::new(MOST_CHUNKS, 0)),
+            Box::new(chunks.into_iter().map(request)),
+            (0.0, LONGEST_STORING_SECONDS),
+            (Hosts::ALONE, None),
+            reactors.wakers(),
+        )?;
+        let movers = self.movers(&Arc::new(Mutex::new(trial)), &reactors)?;
+        let bytes = job.try_all_reduce(bytes, |all, more| *all += more)?;
+        let fraction = |done: Totals, _| done.written_bytes as f64 / bytes.max(1.0);
+        job.drive_unmeasured("filling the cache", &mut reactors, movers, fraction).result
+    }
+
+    /// Plays the load from its middle. A cold cache has short prefixes, which would meet a target too easily.
+    fn warm_trial(&self, speedup: f64, job: &mut Job) -> Result<Outcome> {
+        let load = (&self.plan.setup, self.pass);
+        let warm = |job: &mut Job| WarmStart::new(load, self.empty_cache(), &self.hosts, job);
+        let mut needed = Vec::new();
+        if self.plan.storage.location != Location::Null {
+            let seconds = self.plan.trial_seconds * speedup;
+            let found = warm(job).and_then(|it| it.needed_chunks(seconds, &self.hosts, job));
+            needed = job.share_outcome(found)?;
+        }
+        let stored_before = needed.len() as u64;
+        let start = self.store(needed, job).and_then(|()| warm(job));
+        let WarmStart { cache, source } = job.share_outcome(start)?;
+        self.trial((cache, stored_before), source, speedup, job)
+    }
+
+    /// The cache comes with the number of its chunks whose files this host has written.
+    fn trial(
+        &self,
+        (cache, stored_before): (Cache, u64),
+        source: Source,
+        speedup: f64,
+        job: &mut Job,
+    ) -> Result<Outcome> {
+        let Self { plan, site, hosts, .. } = *self;
+        let mut reactors = self.reactors(job)?;
+        let meeting =
+            hosts.share_cache.then(|| job.step_barrier(&reactors, 32 * MILLISECOND, true));
+        let mut schedule = Schedule::new(self.shape());
+        schedule.counts.stored_before = stored_before;
+        let trial = Trial::new(
+            (schedule, cache),
+            source,
+            (speedup, plan.trial_seconds),
+            (hosts, meeting.as_ref().map(|it| it.rendezvous.clone())),
+            reactors.wakers(),
+        )?;
+        let trial = Arc::new(Mutex::new(trial));
+        let movers = self.movers(&trial, &reactors)?;
         let measured = job.measure(SUBJECT, Meters::of_site(site), |measurement, job| {
             measurement.leave_the_client_unjudged();
             let fraction = |_, seconds| seconds / plan.trial_seconds;
@@ -192,11 +252,7 @@ impl Runner<'_> {
         let metrics = (outcome.metrics())
             .with(metric::CHUNK_BYTES, chunk_bytes)
             .with(metric::STORAGE_CAPACITY_BYTES, capacity)
-            .with(
-                metric::STORAGE_PEAK_BYTES,
-                (outcome.counts.written - outcome.counts.evicted.min(outcome.counts.written))
-                    * chunk_bytes,
-            )
+            .with(metric::STORAGE_PEAK_BYTES, outcome.counts.stored() * chunk_bytes)
             .with(metric::WHOLE_LOAD_HIT_PERCENT, self.whole_hit_percent);
         job.record.metrics.extend("", metrics);
         outcome.record_histograms(&mut job.record);
@@ -213,7 +269,7 @@ impl Runner<'_> {
             if !trials.is_empty() {
                 self.folder.empty(job)?;
             }
-            let outcome = self.trial(self.pass.speedup(Some(rate), 1.0)?, job)?;
+            let outcome = self.warm_trial(self.pass.speedup(Some(rate), 1.0)?, job)?;
             let p95 = outcome.counts.loads.percentile_seconds(95.0);
             let passed = p95.is_some_and(|seconds| seconds <= target) && outcome.is_keeping_up();
             let verdict = if passed { "holds" } else { "falls short" };
@@ -236,7 +292,7 @@ impl Runner<'_> {
         let last = &trials[trials.len() - 1].2;
         self.record(best.or(failed).unwrap_or(last), job);
         job.record.metrics.set(metric::MAX_REQUESTS_PER_SECOND, search.passed() as f64 * RATE_STEP);
-        // A cold cache has short prefixes, which meet a target more easily.
+        // A trial that hit far less than the whole load does had shorter prefixes to load.
         let is_flattered = |it: &Outcome| it.used_cache || it.is_cold(self.whole_hit_percent);
         job.record.passed = (!best.is_some_and(is_flattered)).then_some(best.is_some());
         if search.next().is_some() {

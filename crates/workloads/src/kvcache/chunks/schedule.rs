@@ -68,6 +68,8 @@ pub struct Counts {
     pub missed: u64,
     pub written: u64,
     pub evicted: u64,
+    /// The chunks whose files were written before the trial.
+    pub stored_before: u64,
     /// The loads that were faster than computing their chunks again.
     pub worthwhile: u64,
     pub loads: Latencies,
@@ -75,6 +77,11 @@ pub struct Counts {
 }
 
 impl Counts {
+    /// The chunks that have files at the end.
+    pub fn stored(&self) -> u64 {
+        (self.stored_before + self.written).saturating_sub(self.evicted)
+    }
+
     pub fn add(&mut self, more: &Self) {
         self.requests += more.requests;
         self.references += more.references;
@@ -84,6 +91,7 @@ impl Counts {
         self.missed += more.missed;
         self.written += more.written;
         self.evicted += more.evicted;
+        self.stored_before += more.stored_before;
         self.worthwhile += more.worthwhile;
         self.loads.merge(&more.loads);
         self.recomputes.merge(&more.recomputes);

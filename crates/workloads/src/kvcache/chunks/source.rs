@@ -102,7 +102,7 @@ pub fn start(setup: &Setup) -> Result<Source> {
 /// The requests of one file, for the fuzz target.
 pub fn requests_of(path: &std::path::Path, chunk_tokens: u64) -> Result<Vec<Request>> {
     let mut all = Vec::new();
-    traces::read_files(&[path.into()], None, 1, &mut |prompt| {
+    traces::read_files(&[path.into()], None, None, &mut |prompt| {
         all.push(prompt.into_request(chunk_tokens));
         Ok(())
     })?;

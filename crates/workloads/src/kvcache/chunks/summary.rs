@@ -91,7 +91,7 @@ fn datasize(summary: &mut Summary) {
 fn run(summary: &mut Summary) {
     let target = summary.record.plan["target_p95_seconds"].as_f64().map(show_seconds);
     let is_cold = summary.record.has_warning(feedbench_core::record::Code::ColdCache);
-    let caveat = if is_cold { ", but only while its cache is cold" } else { "" };
+    let caveat = if is_cold { ", but at a lower hit rate than the whole load's" } else { "" };
     let most =
         summary.metric(metric::MAX_REQUESTS_PER_SECOND).zip(target).map(
             |(rate, target)| match rate {

@@ -35,7 +35,7 @@ fn setup(layout: Layout) -> Setup {
             traces: Vec::new(),
             sessions: Some(Sessions::Chat),
             block_tokens: None,
-            conversations: 1,
+            conversations: None,
             speedup: 1.0,
             requests_per_second: None,
             cycles: 1,
@@ -212,13 +212,38 @@ fn no_rate_meets_a_target_that_is_shorter_than_any_load() {
     assert_eq!(record.passed, Some(false));
 }
 
-#[test]
-fn a_search_whose_trials_never_warm_the_cache_gives_no_pass() {
-    // Ten chunks come again only after 1,000 requests, far more than a trial of this storage holds.
-    let store = Simulator::with_bandwidth(20.0 * CHUNK_BYTES);
+/// Ten chunks come again only after 1,000 requests, far more than a trial of these storages holds.
+fn trace_with_distant_hits() -> Vec<(u64, Vec<u64>)> {
     let prompt = |request: u64| [0].into_iter().chain([request % 1000 + 1; 10]).collect();
-    let trace: Vec<_> = (0..3000).map(|request| (request, prompt(request))).collect();
-    let record = play(&store, setup(Layout::Sglang), &trace, Some(5.0));
-    assert!(record.metrics.named("max_requests_per_second") > Some(0.0));
-    assert_eq!(record.passed, None);
+    (0..3000).map(|request| (request, prompt(request))).collect()
+}
+
+#[test]
+fn a_search_loads_the_prefixes_of_a_warm_cache() {
+    // Eleven chunks take 0.55 s. From an empty cache only the first would be read, in 0.05 s.
+    let search = |target| {
+        let store = Simulator::with_bandwidth(20.0 * CHUNK_BYTES);
+        play(&store, setup(Layout::Sglang), &trace_with_distant_hits(), Some(target))
+    };
+    assert_figure(&search(0.5), "max_requests_per_second", 0.0);
+    let record = search(0.6);
+    assert_figure(&record, "prefix_hit_percent", 100.0);
+    assert_figure(&record, "chunks_written", 0.0);
+    let most = record.metrics.named("max_requests_per_second").unwrap();
+    assert!((most * 11.0 / 20.0 - 1.0).abs() < 0.06, "{most}");
+    assert_eq!(record.passed, Some(true));
+}
+
+#[test]
+fn a_search_writes_first_the_earlier_chunks_that_its_trials_read_or_evict() {
+    // The smaller cache has lost every prompt before it comes again.
+    for (chunks, is_full) in [(20_000, false), (2_000, true)] {
+        let store =
+            Simulator { starts_empty: true, ..Simulator::with_bandwidth(20.0 * CHUNK_BYTES) };
+        let capacity = Some(Capacity { share_of_free: None, most_bytes: Some(chunks << 20) });
+        let setup = Setup { capacity, ..setup(Layout::Lmcache) };
+        let record = play(&store, setup, &trace_with_distant_hits(), Some(5.0));
+        assert_eq!(record.error, None);
+        assert_eq!(record.metrics.named("chunks_evicted") > Some(0.0), is_full);
+    }
 }

@@ -9,51 +9,74 @@ use feedbench_core::units::{MIB, show_count, show_size};
 use feedbench_core::{Error, Result};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
 use std::collections::VecDeque;
 use std::io::{BufRead, Read};
 use std::path::{Path, PathBuf};
 
 const MOONCAKE_BLOCK_TOKENS: u64 = 512;
 const BAILIAN_BLOCK_TOKENS: u64 = 16;
+/// As many as MLPerf's first option has users.
+const USUAL_CONVERSATIONS: u64 = 200;
 /// A conversation is one JSON value, and is read whole.
 const LARGEST_CONVERSATION_BYTES: u64 = 256 * MIB;
 
 #[derive(Deserialize)]
 struct Line {
     timestamp: f64,
-    input_length: u64,
+    input_length: Length,
     #[serde(rename = "output_length")]
-    _output_length: u64,
+    _output_length: Length,
     hash_ids: Vec<u64>,
     /// Only Bailian's requests have it, and their times are in seconds. Mooncake's are milliseconds.
     chat_id: Option<IgnoredAny>,
 }
 
+/// A number of tokens. A program that holds its columns as floats writes 700 as 700.0.
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(try_from = "f64")]
+struct Length(u64);
+
+impl TryFrom<f64> for Length {
+    type Error = String;
+
+    fn try_from(number: f64) -> Result<Self, String> {
+        let is_count = number >= 0.0 && number.fract() == 0.0;
+        is_count
+            .then_some(Self(number as u64))
+            .ok_or_else(|| format!("{number} is no number of tokens"))
+    }
+}
+
 #[derive(Deserialize)]
-struct Conversation {
+struct Conversation<'a> {
     block_size: u64,
-    requests: Vec<Turn>,
+    #[serde(borrow)]
+    requests: Vec<Turn<'a>>,
 }
 
 /// A request, or a subagent with requests of its own. It is checked as it is read, so that an
 /// error gets its line and column.
 #[derive(Deserialize)]
-#[serde(try_from = "RawTurn")]
-struct Turn(RawTurn);
+#[serde(try_from = "RawTurn<'a>", bound = "'de: 'a")]
+struct Turn<'a>(RawTurn<'a>);
 
 #[derive(Deserialize)]
-struct RawTurn {
-    t: f64,
+struct RawTurn<'a> {
+    /// Its place in the file gives later errors their line.
+    #[serde(borrow)]
+    t: &'a RawValue,
     #[serde(rename = "in")]
-    tokens: Option<u64>,
+    tokens: Option<Length>,
     hash_ids: Option<Vec<u64>>,
-    requests: Option<Vec<Turn>>,
+    #[serde(borrow)]
+    requests: Option<Vec<Turn<'a>>>,
 }
 
-impl TryFrom<RawTurn> for Turn {
+impl<'a> TryFrom<RawTurn<'a>> for Turn<'a> {
     type Error = &'static str;
 
-    fn try_from(turn: RawTurn) -> Result<Self, Self::Error> {
+    fn try_from(turn: RawTurn<'a>) -> Result<Self, Self::Error> {
         match (&turn.requests, turn.tokens, &turn.hash_ids) {
             (None, None, _) => Err("missing field `in`"),
             (None, _, None) => Err("missing field `hash_ids`"),
@@ -119,7 +142,7 @@ fn read_lines(mut text: Text, path: &Path, block_tokens: Option<u64>, sink: Sink
         };
         let prompt = Prompt {
             seconds: (line.timestamp - first) / per_second,
-            tokens: line.input_length,
+            tokens: line.input_length.0,
             block_tokens: block_tokens.unwrap_or(usual),
             scope: 0,
             hashes: line.hash_ids,
@@ -130,26 +153,30 @@ fn read_lines(mut text: Text, path: &Path, block_tokens: Option<u64>, sink: Sink
     Ok(())
 }
 
-/// Adds the prompts of these turns, and of their subagents, which begin at `start`.
-fn flatten(
-    turns: Vec<Turn>,
+/// Adds the prompts of these turns, and of their subagents, which begin at `start`. An error comes
+/// with the text of its turn's time.
+fn flatten<'a>(
+    turns: Vec<Turn<'a>>,
     start: f64,
     block_tokens: u64,
     all: &mut Vec<Prompt>,
-) -> Result<(), String> {
-    // Some traces count a subagent's times from its own start, and some from the conversation's.
-    let offset = if turns.first().is_some_and(|first| first.0.t < start) { start } else { 0.0 };
+) -> Result<(), (&'a str, String)> {
+    let mut offset = None;
     let mut latest = None;
-    for (Turn(turn), number) in turns.into_iter().zip(1..) {
-        let within = |why: String| format!("request {number}: {why}");
-        check_time(turn.t, latest).map_err(within)?;
-        let seconds = (offset + turn.t).max(0.0);
+    for Turn(turn) in turns {
+        let within = |why: String| (turn.t.get(), why);
+        let time =
+            turn.t.get().parse::<f64>().map_err(|_| within("its `t` is no number".into()))?;
+        check_time(time, latest).map_err(within)?;
+        // Some traces count a subagent's times from its own start, and some from the conversation's.
+        let offset = *offset.get_or_insert(if time < start { start } else { 0.0 });
+        let seconds = (offset + time).max(0.0);
         if let Some(nested) = turn.requests {
-            flatten(nested, seconds, block_tokens, all).map_err(within)?;
+            flatten(nested, seconds, block_tokens, all)?;
             continue;
         }
-        latest = Some(turn.t);
-        let tokens = turn.tokens.unwrap_or_default();
+        latest = Some(time);
+        let tokens = turn.tokens.unwrap_or_default().0;
         let prompt = Prompt {
             seconds,
             tokens,
@@ -186,8 +213,13 @@ fn read_conversation(path: &Path, block_tokens: Option<u64>) -> Result<VecDeque<
     let found: Conversation =
         serde_json::from_slice(&bytes).map_err(|error| refuse(error.to_string()))?;
     let mut prompts = Vec::new();
-    flatten(found.requests, 0.0, block_tokens.unwrap_or(found.block_size), &mut prompts)
-        .map_err(refuse)?;
+    flatten(found.requests, 0.0, block_tokens.unwrap_or(found.block_size), &mut prompts).map_err(
+        |(place, why)| {
+            let before = &bytes[..place.as_ptr().addr() - bytes.as_ptr().addr()];
+            let line = 1 + before.iter().filter(|&&byte| byte == b'\n').count();
+            Error::input(format!("{}, line {line}: {why}", path.display()))
+        },
+    )?;
     prompts.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
     Ok(prompts.into())
 }
@@ -229,7 +261,7 @@ pub fn read(load: &Load, sink: Sink) -> Result<()> {
 pub fn read_files(
     files: &[PathBuf],
     block_tokens: Option<u64>,
-    at_once: u64,
+    at_once: Option<u64>,
     sink: Sink,
 ) -> Result<()> {
     let first = Text::open(&files[0])?;
@@ -240,7 +272,14 @@ pub fn read_files(
         )));
     }
     if ["\"requests\"", "\"block_size\""].iter().any(|key| first.head.contains(key)) {
-        return interleave(files, block_tokens, at_once, sink);
+        return interleave(files, block_tokens, at_once.unwrap_or(USUAL_CONVERSATIONS), sink);
+    }
+    if at_once.is_some() {
+        return Err(Error::input(format!(
+            "--num-users does not apply to {}, which has the time of every request; give \
+             --trace-speedup or --request-rate",
+            files[0].display()
+        )));
     }
     let mut latest = 0.0;
     for (path, scope) in files.iter().zip(0..) {

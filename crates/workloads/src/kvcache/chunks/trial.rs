@@ -18,11 +18,20 @@ const MOST_REQUESTS: usize = 1024;
 const ROUND_REQUESTS: u64 = 32;
 
 /// The hosts, which take the requests in turn.
+#[derive(Clone, Copy)]
 pub struct Hosts {
     pub count: u64,
     pub rank: u64,
-    /// Where they meet if they share the cache.
-    pub meeting: Option<Arc<Rendezvous>>,
+    pub share_cache: bool,
+}
+
+impl Hosts {
+    pub const ALONE: Self = Self { count: 1, rank: 0, share_cache: false };
+
+    /// Returns true if the request of this number is this host's.
+    pub fn serves(&self, number: u64) -> bool {
+        number % self.count == self.rank
+    }
 }
 
 pub struct Trial {
@@ -30,6 +39,8 @@ pub struct Trial {
     pub cache: Cache,
     source: Source,
     hosts: Hosts,
+    /// Where the hosts meet if they share the cache.
+    meeting: Option<Arc<Rendezvous>>,
     speedup: f64,
     length: Nanos,
     /// The next request, and its number among those of all hosts.
@@ -61,7 +72,7 @@ impl Trial {
         (schedule, cache): (Schedule, Cache),
         mut source: Source,
         (speedup, seconds): (f64, f64),
-        hosts: Hosts,
+        (hosts, meeting): (Hosts, Option<Arc<Rendezvous>>),
         wakers: Vec<Waker>,
     ) -> Result<Self> {
         Ok(Self {
@@ -72,6 +83,7 @@ impl Trial {
             cache,
             source,
             hosts,
+            meeting,
             speedup,
             last_arrival: 0,
             rounds_arrived: 0,
@@ -96,7 +108,7 @@ impl Trial {
 
     /// Tells the other hosts of each round whose requests are all done here.
     fn report_rounds(&mut self, now: Nanos) {
-        let Some(meeting) = &self.hosts.meeting else { return };
+        let Some(meeting) = &self.meeting else { return };
         let unfinished = self.schedule.oldest().map_or(self.next.1, |oldest| oldest.0);
         let round = self.rounds_arrived;
         if round < self.round_of(unfinished) && (round == 0 || meeting.result(round - 1).is_some())
@@ -118,9 +130,9 @@ impl Trial {
         for _ in 0..most {
             let (Some(request), number) = &self.next else { return Ok(NEVER) };
             let number = *number;
-            let is_own = number % self.hosts.count == self.hosts.rank;
+            let is_own = self.hosts.serves(number);
             let arrival = self.arrival_of_next(began).unwrap_or(now);
-            let awaited = self.hosts.meeting.as_ref().zip(self.round_of(number).checked_sub(2));
+            let awaited = self.meeting.as_ref().zip(self.round_of(number).checked_sub(2));
             if arrival > now {
                 return Ok(arrival);
             } else if is_own && self.schedule.count_active() >= most
@@ -131,7 +143,7 @@ impl Trial {
             self.last_arrival = arrival;
             if is_own {
                 self.schedule.admit(number, arrival, self.cache.serve(&request.chunks, true), now);
-            } else if self.hosts.meeting.is_some() {
+            } else if self.hosts.share_cache {
                 self.cache.serve(&request.chunks, false);
             }
             self.next = (self.source.next().transpose()?, number + 1);

@@ -32,6 +32,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("tokens", tokens::start),
     ("fuse", reading::fuse),
     ("null", reading::null),
+    ("on-time", reading::on_time),
     ("payload", generating::payload),
     ("datagen", generating::datagen),
     ("checkpoint", checkpointing::beside_fio),

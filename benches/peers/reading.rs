@@ -1,6 +1,7 @@
 //! Training's reads beside floor.c, the plainest direct-I/O reader.
 
 use crate::rig::{Rig, Target, costed, make_cold, print_figure, print_ratio, print_turns};
+use feedbench_core::stats;
 use feedbench_core::units::MIB;
 use feedbench_testkit::{Behaviour, SlowMount, run_tool};
 use std::fs::{self, File};
@@ -48,13 +49,14 @@ fn generate(rig: &Rig, model: &str, params: &str) {
     rig.feedbench.record(&format!("training datagen -m {model} --data-dir data --params {params}"));
 }
 
-/// A case is the reads in flight, the parameters that give as many, and floor.c's span.
+/// A case is the reads in flight, the parameters that give as many, and floor.c's span. The span decides
+/// the targets for the rate and the CPU.
 fn cold_reads(
     rig: &Rig,
     model: &str,
     (files, shape): (u64, &str),
     cases: &[(u64, &str, u64)],
-    cpu: Target,
+    targets: fn(u64) -> (Target, Target),
 ) {
     generate(rig, model, &format!("dataset.num_files_train={files} {shape}"));
     let floor = Floor::build(rig);
@@ -79,7 +81,8 @@ fn cold_reads(
         let title = format!(
             "{files} cold {model} files, {in_flight} reads in flight, beside floor.c{buffers}"
         );
-        print_turns(&title, &rig.in_turns(ours, peer), Target::AtLeast(0.95), cpu);
+        let (rate, cpu) = targets(*span);
+        print_turns(&title, &rig.in_turns(ours, peer), rate, cpu);
     }
 }
 
@@ -88,14 +91,24 @@ pub fn retinanet(rig: &Rig) {
     let cases = [
         (512, "", 0),
         (64, "reader.files_in_flight=8", 0),
+        (64, "reader.files_in_flight=8", rotation),
+        (32, "reader.files_in_flight=4", rotation),
         (8, "reader.files_in_flight=1", 0),
         (8, "reader.files_in_flight=1", rotation),
     ];
-    cold_reads(rig, "retinanet", (24_000, ""), &cases, Target::AtMost(1.15));
+    let targets = |span| match span {
+        0 => (Target::AtLeast(0.95), Target::AtMost(1.15)),
+        _ => (Target::AtLeast(0.97), Target::AtMost(1.0)),
+    };
+    cold_reads(rig, "retinanet", (24_000, ""), &cases, targets);
+}
+
+fn rate_alone(_: u64) -> (Target, Target) {
+    (Target::AtLeast(0.95), Target::None)
 }
 
 pub fn unet3d(rig: &Rig) {
-    cold_reads(rig, "unet3d", (42, ""), &[(42, "", 0)], Target::None);
+    cold_reads(rig, "unet3d", (42, ""), &[(42, "", 0)], rate_alone);
 }
 
 /// Shards of 75 MB, each streamed by one of as many workers as floor.c has threads.
@@ -106,7 +119,7 @@ pub fn shards(rig: &Rig) {
         (8, "reader.batch_size=50", rotation),
         (32, "reader.batch_size=50 reader.read_threads=32", 0),
     ];
-    cold_reads(rig, "videomae", (96, "dataset.num_samples_per_file=50"), &cases, Target::None);
+    cold_reads(rig, "videomae", (96, "dataset.num_samples_per_file=50"), &cases, rate_alone);
 }
 
 /// Each file takes three round trips: lookup, open and read. The concurrency is twice what
@@ -165,5 +178,22 @@ pub fn null(rig: &Rig) {
         ("cores used", run.metric("cpu_cores"), Target::None),
     ] {
         print_figure(label, value, target);
+    }
+}
+
+/// With no storage to wait for, all that is lost is the client's lateness.
+pub fn on_time(rig: &Rig) {
+    for (model, accelerators, files) in [("retinanet", 8192, 1_000_000_000), ("dlrm", 8, 100_000)] {
+        let command = format!(
+            "training run -m {model} --data-dir null:// --num-accelerators {accelerators} --cpus 2 \
+             --duration 20s --params dataset.num_files_train={files}"
+        );
+        let runs: Vec<_> = (0..rig.rounds).map(|_| rig.feedbench.record(&command)).collect();
+        let median = |name| {
+            stats::median(&runs.iter().map(|run| run.metric(name)).collect::<Vec<_>>()).unwrap()
+        };
+        println!("null://, {model}, {accelerators} accelerators, two cores, 20 s");
+        print_figure("AU, %", median("au_percent"), Target::AtLeast(99.0));
+        print_figure("cores used", median("cpu_cores"), Target::None);
     }
 }

@@ -15,6 +15,9 @@ const SUBMISSION_BYTES: usize = TURN_BYTES / 32;
 /// A processor wakes late from a long sleep, and on time from a short one. So a long wait ends
 /// this much early, and a second one covers the rest.
 const FINAL_APPROACH: Nanos = 400_000;
+/// Polling takes a processor, so it lasts no longer than this, nor than this part of a timer's period.
+const LONGEST_SPIN: Nanos = 150_000;
+const SPIN_DIVISOR: Nanos = 5;
 /// How often gauges are published and time-outs checked.
 const CHORES_INTERVAL: Nanos = 100 * MILLISECOND;
 
@@ -66,6 +69,9 @@ pub struct Io {
     io_timeout: Nanos,
     chores_due: Nanos,
     counts_reads: bool,
+    /// The last part of each wait for a timer, which is spent polling and not asleep.
+    spin: Nanos,
+    has_virtual_time: bool,
 }
 
 impl Io {
@@ -86,6 +92,8 @@ impl Io {
             io_timeout: setup.io_timeout,
             chores_due: 0,
             counts_reads: true,
+            spin: 0,
+            has_virtual_time: setup.backend.has_virtual_time(),
         }
     }
 
@@ -152,11 +160,18 @@ impl Io {
         self.counts_reads = false;
     }
 
+    /// For a task whose result suffers from every microsecond of lateness, and whose timers are
+    /// `period` apart. Even a short sleep ends some 20 µs late, so each wait ends by polling.
+    pub fn keep_timers_exact(&mut self, period: Nanos) {
+        self.spin = if self.has_virtual_time { 0 } else { LONGEST_SPIN.min(period / SPIN_DIVISOR) };
+    }
+
     pub(super) fn drive(&mut self, task: &mut impl Task, control: &Control) -> Tally {
         let began = self.store.now();
         let cpu_before = usage::thread_cpu_seconds();
         self.now = began;
         self.counts_reads = true;
+        self.spin = 0;
         if let Err(error) = self.serve(task, control) {
             control.stop(error);
         }
@@ -237,14 +252,28 @@ impl Io {
         }
     }
 
+    /// Returns after a completion or a wake-up, and no later than `due`.
+    fn wait(&mut self, due: Nanos, now: Nanos) -> std::io::Result<()> {
+        let far = due > now + 2 * FINAL_APPROACH;
+        let until = due.saturating_sub(if far { FINAL_APPROACH } else { self.spin });
+        self.store.poll(until.min(self.chores_due), &mut self.unseen)?;
+        while self.spin > 0
+            && self.unseen.is_empty()
+            && (due.saturating_sub(self.spin)..due).contains(&self.store.now())
+        {
+            if self.in_flight > 0 {
+                self.store.poll(0, &mut self.unseen)?;
+            }
+        }
+        Ok(())
+    }
+
     fn poll(&mut self, due: Nanos, task: &impl Task) -> Result<()> {
         let turn_ended = self.store.now();
         let turn = turn_ended - self.now;
         let backlog = self.unseen.len();
-        let far = due > turn_ended + 2 * FINAL_APPROACH;
-        let until = if far { due - FINAL_APPROACH } else { due };
-        let polled = self.store.poll(until.min(self.chores_due), &mut self.unseen);
-        polled.map_err(|error| Error::failed(format!("the I/O engine failed: {error}")))?;
+        self.wait(due, turn_ended)
+            .map_err(|error| Error::failed(format!("the I/O engine failed: {error}")))?;
         self.now = self.store.now();
         let overslept = if due > turn_ended { self.now.saturating_sub(due) } else { 0 };
         self.tally.lag.record(turn + overslept);

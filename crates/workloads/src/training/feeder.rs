@@ -275,7 +275,10 @@ impl Task for Feeder {
         due = match self.steps.cue(now) {
             Cue::End => return Ok(Next::Done),
             Cue::WaitUntil(until) => due.min(until),
-            Cue::Start => 0,
+            Cue::Start => {
+                io.keep_timers_exact(self.script.compute);
+                0
+            }
             Cue::BeginStep => {
                 self.begin_step(now);
                 0

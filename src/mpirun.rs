@@ -4,13 +4,12 @@ use crate::supervisor::ECHO_OF_SIGNAL;
 use crate::{EXIT_INTERRUPTED, console};
 use feedbench_core::suggest::shell_word;
 use feedbench_core::{Error, Result};
-use feedbench_harness::flags::{LAUNCHED_FLAG, Mpirun};
+use feedbench_harness::flags::{LAUNCHED_FLAG, Mpirun, is_this_host};
 use feedbench_plan::hosts::Named;
 use feedbench_plan::uri::redact;
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use std::ffi::OsString;
 use std::io::{BufRead, BufReader, Read, Write};
-use std::net::UdpSocket;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::sync::atomic::Ordering;
@@ -86,11 +85,6 @@ fn relay(messages: impl Read, heard: &Heard) {
     }
 }
 
-/// Only an address of this host can be bound. Nothing is sent.
-fn is_this_host(name: &str) -> bool {
-    UdpSocket::bind((name, 0)).is_ok()
-}
-
 /// Open MPI makes this host rank 0 wherever it stands in the list. Put first, it is so under any
 /// launcher, and the results are saved here.
 pub fn put_this_host_first(hosts: &mut [Named]) {
@@ -104,7 +98,10 @@ fn options(mpirun: &Mpirun) -> Result<Vec<String>> {
     let shown = mpirun.program.display();
     let version = Command::new(&mpirun.program).arg("--version").stdin(Stdio::null()).output();
     let version = version.map_err(|error| {
-        Error::input(format!("cannot start {shown}: {error}; install MPI, or give --mpi-bin"))
+        Error::input(format!(
+            "cannot start {shown}: {error}; install MPI, as feedbench's wheel does with its extra \
+             `mpi`, or give --mpi-bin"
+        ))
     })?;
     let version = String::from_utf8_lossy(&version.stdout);
     let names: Vec<&str> = mpirun.hosts.iter().map(|host| host.name.as_str()).collect();

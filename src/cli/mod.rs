@@ -2,6 +2,7 @@
 //! contract: add, never rename.
 
 mod compare;
+mod help;
 mod manuals;
 mod mlperf;
 mod reading;
@@ -43,24 +44,24 @@ pub struct Cli {
 #[derive(Subcommand)]
 #[allow(clippy::large_enum_variant, reason = "there is one in a process")]
 enum Command {
-    /// Repeatable experiments in CIJOE's format, on this host or over SSH
+    /// Run repeatable experiments from a YAML file, here or over SSH
     #[command(subcommand)]
     Workflow(workflow::Command),
     /// Merge saved results into one page or table
     #[command(after_help = "Example:\n  feedbench report results -o all.html")]
     Report(reports::ReportFlags),
-    /// Set results side by side: which is better, by how much, and whether a figure fell
+    /// Compare results: which is better, by how much, and did a figure fall?
     #[command(
         after_help = "Example:\n  feedbench compare results/lustre results/nfs -o decision.html\n  feedbench compare results/before results/after --fail-below 0.95"
     )]
     Compare(compare::CompareFlags),
-    /// Check results, feedbench's or the reference's, against their own figures and MLPerf's rules
+    /// Check results, feedbench's or mlpstorage's, against MLPerf's rules
     #[command(after_help = "Example:\n  feedbench validate results")]
     Validate(mlperf::ValidateFlags),
     /// Name the organization of a results folder, for `report --format mlperf`
     #[command(hide = true, after_help = "Example:\n  feedbench init Acme results")]
     Init(mlperf::InitFlags),
-    /// Copy a result folder or a report to a bucket, a GitHub release or another folder
+    /// Copy a result or a report to a bucket, a GitHub release or a folder
     #[command(
         after_help = "Example:\n  feedbench publish results/nightly --output-location s3://perf@us-west-2/runs"
     )]
@@ -94,17 +95,6 @@ fn other(work: impl FnOnce() -> Result<u8> + 'static) -> Result<Action> {
     Ok(Action::Other(Box::new(work)))
 }
 
-/// A group of commands shows their examples as its own.
-fn with_examples(command: clap::Command) -> clap::Command {
-    let examples = command.get_subcommands().filter(|own| !own.is_hide_set()).filter_map(|own| {
-        Some(
-            own.get_after_help()?.to_string().split_once('\n')?.1.split("\n\n").next()?.to_string(),
-        )
-    });
-    let examples = examples.collect::<Vec<_>>().join("\n");
-    if examples.is_empty() { command } else { command.after_help(format!("Examples:\n{examples}")) }
-}
-
 /// Clap quotes a word that it did not expect, and after a credential's flag that may be a secret.
 fn without_secrets(mut error: clap::Error, words: &[OsString]) -> clap::Error {
     let words: Vec<String> = words.iter().map(|word| word.to_string_lossy().into()).collect();
@@ -136,7 +126,7 @@ impl Cli {
         let root =
             Command::augment_subcommands(root.subcommands(WORKLOADS.iter().map(Workload::flags)));
         let root = root.about(ABOUT).after_help(AFTER_HELP);
-        root.subcommand_required(true).arg_required_else_help(true).mut_subcommands(with_examples)
+        help::arranged(root.subcommand_required(true).arg_required_else_help(true))
     }
 
     fn parse(words: impl IntoIterator<Item: Into<OsString> + Clone>) -> Result<Self, clap::Error> {

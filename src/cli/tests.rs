@@ -74,3 +74,26 @@ fn every_help_has_an_example_that_parses() {
         }
     }
 }
+
+#[test]
+fn short_help_fits_a_screen_and_only_publish_shows_omes_flags() {
+    for (path, mut command) in commands("feedbench".into(), &Cli::described()) {
+        command = command.term_width(100);
+        let short = command.render_help().to_string();
+        assert!(short.lines().count() <= 36, "{path}:\n{short}");
+        let long = command.render_long_help().to_string();
+        assert_eq!(long.contains("--storage-provider"), path == "feedbench publish", "{path}");
+    }
+}
+
+#[test]
+fn only_flags_about_hosts_stand_under_several_hosts() {
+    for (path, command) in commands("feedbench".into(), &Cli::described()) {
+        let is_there = |flag: &&Arg| flag.get_help_heading() == Some("Several hosts");
+        for name in command.get_arguments().filter(is_there).filter_map(Arg::get_long) {
+            let words =
+                ["host", "mpi", "root", "oversubscribe", "scope", "launched", "read-back", "remap"];
+            assert!(words.iter().any(|word| name.contains(word)), "{path} --{name}");
+        }
+    }
+}

@@ -26,17 +26,17 @@ pub struct Launcher {
     pub(crate) kind: Kind,
 }
 
-/// The library that was installed with the MPICH whose daemon started this process, perhaps through
-/// a shell. That of a Python environment is on no search path.
-fn library_beside_launcher() -> Option<String> {
+/// Returns the library that was installed with whichever of these daemons started this process,
+/// perhaps through a shell. The library of a Python environment is on no search path.
+fn library_beside(daemons: &[&str], name: &str) -> Option<String> {
     let parent_of = |process: &String| {
         let status = std::fs::read_to_string(format!("/proc/{process}/status")).ok()?;
         status.lines().find_map(|line| Some(line.strip_prefix("PPid:")?.trim().to_string()))
     };
     let daemon = std::iter::successors(Some("self".into()), parent_of)
         .filter_map(|process| std::fs::read_link(format!("/proc/{process}/exe")).ok())
-        .find(|program| program.ends_with("hydra_pmi_proxy"))?;
-    let library = daemon.parent()?.with_file_name("lib").join(MPICH[0]);
+        .find(|program| daemons.iter().any(|daemon| program.ends_with(daemon)))?;
+    let library = daemon.parent()?.with_file_name("lib").join(name);
     library.exists().then(|| library.to_string_lossy().into())
 }
 
@@ -74,7 +74,13 @@ impl Launcher {
             Kind::Pmi => MPICH.into_iter().chain(OPEN_MPI).collect(),
             Kind::SrunWithoutMpi | Kind::Other => OPEN_MPI.into_iter().chain(MPICH).collect(),
         };
-        let own = (self.kind == Kind::Pmi).then(library_beside_launcher).flatten();
+        let own = match self.kind {
+            Kind::OpenMpi => {
+                library_beside(&["prted", "prterun", "prte", "orted", "orterun"], OPEN_MPI[0])
+            }
+            Kind::Pmi => library_beside(&["hydra_pmi_proxy"], MPICH[0]),
+            Kind::SrunWithoutMpi | Kind::Other => None,
+        };
         own.into_iter().chain(usual.into_iter().map(String::from)).collect()
     }
 }

@@ -68,6 +68,15 @@ class Host:
         """Lays a file or a folder over another, for this host alone."""
         self.shell('mount --bind "$1" "$2"', source, target)
 
+    def hide_system_mpi(self):
+        """Lays an empty file over each of Debian's MPI programs and libraries."""
+        self.shell(
+            """for file in /usr/bin/mpirun* /usr/bin/mpiexec* /usr/bin/orte* /usr/bin/hydra* \\
+                /usr/lib/*/libmpi.so* /usr/lib/*/libmpich.so*; do
+                [ ! -f "$file" ] || mount --bind /dev/null "$file"
+            done"""
+        )
+
     def unplug(self):
         """Packets vanish without an error, as behind a dead switch port."""
         _ip(f"link set {self.name} nomaster")

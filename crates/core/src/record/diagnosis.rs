@@ -30,6 +30,14 @@ impl Diagnosis {
         }
     }
 
+    pub fn unusable(subject: &str, finding: impl Into<String>, remedy: &str) -> Self {
+        Self {
+            health: Health::Unusable,
+            remedy: Some(remedy.into()),
+            ..Self::good(subject, finding)
+        }
+    }
+
     pub fn limited_if(mut self, limited: bool, remedy: &str) -> Self {
         if limited {
             self.health = Health::Limited;

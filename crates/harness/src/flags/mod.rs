@@ -4,8 +4,11 @@ mod hosts;
 mod output;
 mod targets;
 
-pub use hosts::{HostFlags, LAUNCHED_FLAG, Mpirun, Placing, USUAL_HOST_TIMEOUT};
-pub use output::{Output, OutputFlags};
+pub use hosts::{
+    HostFlags, LAUNCHED_FLAG, Mpirun, Placing, USUAL_HOST_TIMEOUT, is_this_host, named_hosts,
+    usual_launcher,
+};
+pub use output::{OME_HEADING, Output, OutputFlags};
 pub use targets::{ConfigFlags, TargetFlags};
 
 use crate::diagnosis::Probing;

@@ -10,7 +10,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-const OME_HEADING: &str = "Publishing, with OME's flags";
+pub const OME_HEADING: &str = "Publishing, with OME's flags";
 
 #[derive(Args)]
 #[command(next_help_heading = "Publishing")]

@@ -1,11 +1,13 @@
 //! `doctor`: what this host can run, and how to fix what is missing.
 
+mod hosts;
 mod run;
 
 use clap::Parser;
-use feedbench_core::Result;
 use feedbench_core::record::Health;
-use feedbench_harness::flags::{FolderFlags, Printing, Remark};
+use feedbench_core::units::show_plural;
+use feedbench_core::{Error, Result};
+use feedbench_harness::flags::{FolderFlags, Printing, Remark, named_hosts};
 use feedbench_harness::{Flags, Invocation, Job, Workload};
 use feedbench_report::Housekeeping;
 use feedbench_report::summary::Summary;
@@ -17,10 +19,18 @@ pub const WORKLOAD: Workload = Workload::new::<Command>("doctor", &DESCRIPTION, 
 
 /// Say what this host can run, and how to fix what is missing
 #[derive(Parser)]
-#[command(after_help = "Example:\n  feedbench doctor /mnt/storage")]
+#[command(
+    after_help = "Example:\n  feedbench doctor /mnt/storage\n  feedbench doctor /mnt/storage --hosts a,b"
+)]
 struct Command {
     #[command(flatten)]
     folder: FolderFlags,
+    /// Check these hosts through ssh, in place of this one: such as a,b or 'gpu[01-04]'
+    #[arg(long, value_name = "LIST", group = "subject")]
+    hosts: Vec<String>,
+    /// Check the hosts of this file, which has a name on each line
+    #[arg(long, value_name = "FILE", group = "subject")]
+    hostfile: Option<PathBuf>,
     /// Print the record as JSON in place of the summary
     #[arg(long)]
     json: bool,
@@ -32,6 +42,8 @@ enum Plan {
     Run {
         #[serde(serialize_with = "feedbench_plan::storage::serialize_path")]
         folder: Option<PathBuf>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        hosts: Vec<String>,
     },
 }
 
@@ -40,7 +52,15 @@ impl Flags for Command {
 
     fn resolve(self, _: &mut Vec<Remark>) -> Result<Invocation> {
         let printing = Printing { json: self.json, dry_run: false };
-        Ok(Invocation::new(Plan::Run { folder: self.folder.given() }, printing, None))
+        let hosts = named_hosts(&self.hosts, self.hostfile.as_deref())?;
+        let hosts = hosts.into_iter().map(|host| host.name).collect();
+        let folder = self.folder.given();
+        if folder.as_ref().is_some_and(|folder| folder.to_string_lossy().contains("://")) {
+            return Err(Error::input(
+                "doctor takes a folder; try a bucket with a small training datagen",
+            ));
+        }
+        Ok(Invocation::new(Plan::Run { folder, hosts }, printing, None))
     }
 }
 
@@ -51,8 +71,16 @@ impl feedbench_harness::Plan for Plan {
     }
 
     fn run(&self, job: &mut Job) -> Result<()> {
-        let Self::Run { folder } = self;
-        run::run(folder.as_deref(), job)
+        let Self::Run { folder, hosts } = self;
+        if hosts.is_empty() {
+            return run::run(folder.as_deref(), job);
+        }
+        hosts::examine(hosts, folder.as_deref(), job)?;
+        let unusable = job.record.diagnoses.iter().filter(|it| it.health == Health::Unusable);
+        match unusable.count() {
+            0 => Ok(()),
+            count => Err(Error::failed(format!("{} failed", show_plural(count as u64, "check")))),
+        }
     }
 
     fn io_timeout_seconds(&self) -> Option<f64> {
@@ -67,7 +95,7 @@ fn summarize(summary: &mut Summary) {
             Health::Limited => "limited",
             Health::Unusable => "unusable",
         };
-        let lead = format!("{health:10}{:15}", diagnosis.subject);
+        let lead = format!("{health:10}{:14} ", diagnosis.subject);
         summary.wrap(&lead, &diagnosis.finding);
         if let Some(remedy) = &diagnosis.remedy {
             summary.wrap(&" ".repeat(lead.len()), remedy);

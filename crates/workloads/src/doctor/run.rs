@@ -24,11 +24,6 @@ const LOCKED_BYTES_TRIED: usize = 160 << 20;
 
 /// Fails only if `folder` cannot be benchmarked at all.
 pub fn run(folder: Option<&Path>, job: &mut Job) -> Result<()> {
-    if folder.is_some_and(|folder| folder.to_string_lossy().contains("://")) {
-        return Err(Error::input(
-            "doctor takes a folder; try a bucket with a small training datagen",
-        ));
-    }
     job.record.diagnoses = host();
     let Some(folder) = folder else { return Ok(()) };
     examine_folder(folder, job).map_err(|error| {

@@ -7,7 +7,7 @@ use std::fs::{self, File};
 use std::io::{BufWriter, Write};
 
 /// Mooncake's conversations have 24 blocks on average, of which 9 are hits.
-fn write_trace(rig: &Rig, requests: u64, shared: u64, own: u64) {
+pub fn write_trace(rig: &Rig, requests: u64, shared: u64, own: u64) {
     let mut file = BufWriter::new(File::create(rig.feedbench.path("trace")).unwrap());
     for request in 0..requests {
         let prefix = (0..shared).map(|block| request / 50 * shared + block);

@@ -24,7 +24,7 @@ fn small_files(files: u64) -> String {
 }
 
 /// On `null://` where that can be, so that the figures are the client's.
-const JOBS: [Job; 9] = [
+const JOBS: [Job; 16] = [
     Job {
         title: "training run, files",
         usual: 1_170_301,
@@ -113,6 +113,75 @@ const JOBS: [Job; 9] = [
         data: None,
         work: "operations",
     },
+    Job {
+        title: "training run, files of tokens",
+        usual: 1,
+        command: |files| {
+            format!(
+                "training run -m llama3-8b --data-dir null:// {FLAT_OUT} dataset.num_files_train={files}"
+            )
+        },
+        data: None,
+        work: "read_bytes",
+    },
+    Job {
+        title: "training run, shards",
+        usual: 10_000,
+        command: |files| {
+            format!(
+                "training run -m videomae --data-dir null:// {FLAT_OUT} dataset.num_files_train={files}"
+            )
+        },
+        data: None,
+        work: "read_bytes",
+    },
+    Job {
+        title: "training run, epochs with a 70B checkpoint after each",
+        usual: 1,
+        command: |epochs| {
+            format!(
+                "training run -m retinanet --data-dir null:// --checkpoint llama3-70b --params train.computation_time=0 checkpoint.epochs_between_checkpoints=1 train.epochs={epochs}"
+            )
+        },
+        data: None,
+        work: "write_bytes",
+    },
+    Job {
+        title: "weights run, thousandths of DeepSeek-V3",
+        usual: 100,
+        command: |share| {
+            format!(
+                "weights run -m deepseek-v3 --data-dir null:// --tensor-parallel 8 --scale {share}e-3"
+            )
+        },
+        data: None,
+        work: "read_bytes",
+    },
+    Job {
+        title: "kvcache run --layout, passes of a trace",
+        usual: 1,
+        command: |passes| {
+            format!(
+                "kvcache run --layout vllm --data-dir null:// --trace trace --trace-speedup 0 --storage-capacity 1t --replay-cycles {passes}"
+            )
+        },
+        data: None,
+        work: "chunks_written",
+    },
+    Job {
+        title: "metadata run, files",
+        usual: 100_000,
+        command: |files| format!("metadata run --data-dir null:// --files {files}"),
+        data: None,
+        work: "create_operations",
+    },
+    Job {
+        title: "mix, files of metadata and of training",
+        usual: 100_000,
+        command: |files| format!("mix mix-{files}.yaml --data-dir null://"),
+        data: None,
+        work: "overlap_seconds",
+    },
 ];
 
 /// Seconds, CPU-seconds, MiB of memory and the work done.
@@ -133,6 +202,14 @@ fn cost(rig: &Rig, job: &Job, size: u64) -> [f64; 4] {
 }
 
 pub fn tenfold(rig: &Rig) {
+    crate::chunks::write_trace(rig, 2000, 9, 15);
+    for files in [100_000, 1_000_000] {
+        let members = format!(
+            "- command: metadata run --files {files}\n\
+             - command: training run -m retinanet {FLAT_OUT} dataset.num_files_train={files}\n"
+        );
+        std::fs::write(rig.feedbench.path(&format!("mix-{files}.yaml")), members).unwrap();
+    }
     for job in &JOBS {
         let turns =
             rig.in_turns(|| cost(rig, job, GROWTH * job.usual), || cost(rig, job, job.usual));

@@ -12,6 +12,18 @@ fn mix(feedbench: &Feedbench, members: Value, flags: &str) -> Ended {
 }
 
 #[test]
+fn members_without_a_storage_take_that_of_the_mix() {
+    let members = json!([{"command": TRAINING}, {"command": CHECKPOINTS}]);
+    let ended = mix(&feedbench(), members, "--data-dir data --dry-run");
+    assert_eq!(ended.code, Some(0), "{}", ended.stderr);
+    let place = |member: usize| {
+        let line = ended.json["plan"]["members"][member]["command_line"].to_string();
+        ["null://", "--data-dir=data"].map(|word| line.contains(word))
+    };
+    assert_eq!([0, 1].map(place), [[true, false], [false, true]]);
+}
+
+#[test]
 fn each_member_runs_alone_and_then_beside_the_others_from_its_start() {
     let feedbench = feedbench();
     let members = json!([

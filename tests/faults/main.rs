@@ -21,6 +21,7 @@ macro_rules! for_every_workload {
             crate::for_every_workload!(@each $fault:
                 training_datagen TRAINING_DATAGEN, training_run TRAINING_RUN,
                 training_search TRAINING_SEARCH, training_checkpoints TRAINING_CHECKPOINTS,
+                training_tokens TRAINING_TOKENS, training_shards TRAINING_SHARDS,
                 checkpointing CHECKPOINTING, kvcache KVCACHE, kvcache_chunks KVCACHE_CHUNKS,
                 vectordb_datagen VECTORDB_DATAGEN, vectordb_run VECTORDB_RUN, io_run IO_RUN,
                 io_sweep IO_SWEEP, dataset_generate DATASET_GENERATE, dataset_load DATASET_LOAD,

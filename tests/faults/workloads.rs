@@ -129,6 +129,39 @@ pub const TRAINING_CHECKPOINTS: Workload = Workload {
     ..USUAL
 };
 
+const TOKENS_DATAGEN: Workload = Workload {
+    command: "training datagen -m llama3-8b --data-dir DIR --params dataset.num_files_train=3 \
+              dataset.num_samples_per_file=40 dataset.sequence_length=1000",
+    ..USUAL
+};
+
+/// By calls, since `WEIGHTS_MAPPED` has the faults of a mapping.
+pub const TRAINING_TOKENS: Workload = Workload {
+    command: "training run -m llama3-8b --data-dir DIR --verify --params reader.batch_size=4 \
+              train.epochs=1 train.computation_time=1ms reader.mmap=false",
+    maker: Some(&TOKENS_DATAGEN),
+    reads: Some("text_1_of_3.bin"),
+    check: |_, run| assert!(run.metric("read_bytes") >= 116.0 * 4000.0),
+    ..USUAL
+};
+
+const SHARDS_DATAGEN: Workload = Workload {
+    command: "training datagen -m videomae --data-dir DIR --params dataset.num_files_train=8 \
+              dataset.num_samples_per_file=4 dataset.record_length_bytes=30000",
+    ..USUAL
+};
+
+pub const TRAINING_SHARDS: Workload = Workload {
+    command: "training run -m videomae --data-dir DIR --verify --params reader.batch_size=4 \
+              train.epochs=1 train.computation_time=1ms",
+    maker: Some(&SHARDS_DATAGEN),
+    reads: Some("5_of_8.tar"),
+    check: |scene, run| {
+        assert_eq!(run.metric("read_bytes"), sizes(scene, "", "tar").iter().sum::<u64>() as f64);
+    },
+    ..USUAL
+};
+
 pub const CHECKPOINTING: Workload = Workload {
     command: "checkpointing run -m llama3-8b --data-dir DIR --scale 1e-5 --verify \
               --num-checkpoints-write 2 --num-checkpoints-read 1 \

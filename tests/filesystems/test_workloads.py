@@ -1,10 +1,13 @@
 """Every workload from one host, with default I/O settings, as each kind of account."""
 
+import shlex
+
 import pytest
 from harness import checks, workloads
 from harness.account import NOBODY_ID, USER_ID
 from harness.storage import ALL, NFS
 from harness.workloads import FILE_BYTES, FILES
+from support.small_runs import SMALL_RUNS
 
 MIB = 1 << 20
 # Without its cache of files, rclone writes each file once and in order.
@@ -150,3 +153,22 @@ def test_quick(account):
     )
     assert min(rates) > 0
     account.assert_empty()
+
+
+def flags(options):
+    words = []
+    for key, value in options.items():
+        for one in value if isinstance(value, list) else [value]:
+            words.append(f"--{key.replace('_', '-')} {shlex.quote(str(one))}")
+    return " ".join(words)
+
+
+# Metadata has its test above, and the others run from two hosts in test_hosts.py.
+@pytest.mark.parametrize("name", ["tokens", "shards", "mix"])
+def test_llm_data_and_a_mix(root, name):
+    run = SMALL_RUNS[name]
+    if run.datagen:
+        model = run.options["model"]
+        root.record(f"training datagen -m {model} {flags(run.datagen)} --data-dir DIR")
+    run.check(root.record(f"{run.command} {flags(run.options)} --data-dir DIR"))
+    root.clean()

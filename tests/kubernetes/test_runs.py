@@ -8,6 +8,7 @@ import pytest
 from harness import PROJECT
 from harness.minio import ENDPOINT
 from harness.namespace import RESULTS, UNDER_TEST, condition, uid
+from support.small_runs import SMALL_RUNS
 from support.waiting import wait_until
 
 EXAMPLES = PROJECT / "docs/examples/kubernetes"
@@ -215,3 +216,17 @@ def test_a_lost_client_is_named(namespace, kubelet, number):
     assert "bench-1" in namespace.wait_for_end("Failed")["failureMessage"]
     (record,) = kubelet.records(RESULTS)
     assert record["status"] != "completed" and record["phases"]
+
+
+@pytest.mark.parametrize("name", SMALL_RUNS)
+def test_each_workload_runs_as_a_job(namespace, kubelet, name):
+    run = SMALL_RUNS[name]
+    workload = {"command": run.command, "options": run.options}
+    if run.datagen is not None:
+        workload["datagen"] = run.datagen
+    namespace.submit(workload=workload)
+    kubelet.start("bench")
+    status = namespace.wait_for_end("Completed")
+    record = record_on_claim(kubelet, status)
+    assert_tells_of(status, record)
+    run.check(record)

@@ -9,7 +9,7 @@ const TRAINING_OPTIONS: &[&str] = &["model", "seed", "config-file", "io-mode", "
 
 /// The commands that need data, each with the command that makes it, and the options that the two
 /// must agree on.
-const DATAGENS: [(&str, &str, &[&str]); 4] = [
+const DATAGENS: [(&str, &str, &[&str]); 5] = [
     ("training run", "training datagen", TRAINING_OPTIONS),
     ("training search", "training datagen", TRAINING_OPTIONS),
     (
@@ -18,6 +18,7 @@ const DATAGENS: [(&str, &str, &[&str]); 4] = [
         &["preset", "num-vectors", "dimension", "collection", "milvus", "milvus-ca", "io-mode"],
     ),
     ("dataset load", "dataset generate", &["io-mode"]),
+    ("weights run", "weights datagen", &["model", "scale", "storage-scope"]),
 ];
 
 /// Options that other fields stand for.

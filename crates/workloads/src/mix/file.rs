@@ -9,9 +9,10 @@ use feedbench_harness::flags::{
     DiagnosisFlags, HostFlags, LAUNCHED_FLAG, Printing, Remark, ResultOptions,
 };
 use feedbench_harness::{Invocation, Job, Workload};
+use feedbench_plan::BucketAccess;
 use feedbench_plan::hosts::Hosts;
 use feedbench_plan::storage::lies_within;
-use feedbench_plan::{settings, uri};
+use feedbench_plan::uri::{self, Uri};
 use serde_json::Value;
 use std::path::PathBuf;
 
@@ -102,10 +103,35 @@ fn resolve(
     Ok((workload, invocation))
 }
 
+/// The flags that name and reach the storage of the members whose commands have no `--data-dir`.
+pub struct SharedStorage(Vec<String>);
+
+impl SharedStorage {
+    pub fn new(data_dir: &str, access: &BucketAccess) -> Self {
+        let mut flags = vec![format!("--data-dir={data_dir}")];
+        if Uri::without_credentials(data_dir).is_ok() {
+            flags.extend(access.endpoints.iter().map(|url| format!("--data-endpoint={url}")));
+            let given = uri::KEYS.iter().filter_map(|key| {
+                Some(format!("--data-parameter={}={}", key.name, access.parameters.get(key.name)?))
+            });
+            flags.extend(given);
+        }
+        Self(flags)
+    }
+
+    fn lend_to(&self, words: &mut Vec<String>) {
+        let names_storage = |word: &String| word.split('=').next() == Some("--data-dir");
+        // `io run` has its targets as plain arguments.
+        if words.first().is_some_and(|name| name != "io") && !words.iter().any(names_storage) {
+            words.extend_from_slice(&self.0);
+        }
+    }
+}
+
 /// Returns the member, and the places in which it works.
 fn member_of(
     item: &Value,
-    hosts: &Hosts,
+    (hosts, storage): (&Hosts, Option<&SharedStorage>),
     remarks: &mut Vec<Remark>,
 ) -> Result<(Member, Vec<PathBuf>)> {
     let table = item.as_object().ok_or_else(|| Error::input("expected lines of 'key: value'"))?;
@@ -118,7 +144,8 @@ fn member_of(
         Value::Number(number) => Ok(Some(number.to_string())),
         _ => Err(Error::input(format!("{key} takes one value"))),
     };
-    let words = words_of(&text("command")?.ok_or_else(|| Error::input("it needs a command"))?)?;
+    let mut words = words_of(&text("command")?.ok_or_else(|| Error::input("it needs a command"))?)?;
+    storage.inspect(|storage| storage.lend_to(&mut words));
     let start = text("start")?.map(|time| units::parse_seconds(&time));
     let start_seconds = start.transpose().map_err(|error| error.within("start"))?.unwrap_or(0.0);
     let (workload, Invocation { plan, command, settings, .. }) = resolve(&words, hosts, remarks)?;
@@ -145,10 +172,13 @@ fn shared_place<'a>(own: &'a [PathBuf], theirs: &'a [PathBuf]) -> Option<&'a Pat
 }
 
 /// The file is a list, which may stand under the key `members`.
-pub fn read(bytes: &[u8], hosts: &Hosts, remarks: &mut Vec<Remark>) -> Result<Mix> {
-    let tree = settings::parse(bytes)?;
+pub fn read(
+    tree: &Value,
+    setting: (&Hosts, Option<&SharedStorage>),
+    remarks: &mut Vec<Remark>,
+) -> Result<Mix> {
     let is_wrapped = tree.as_object().is_some_and(|table| table.len() == 1);
-    let items = if is_wrapped { &tree["members"] } else { &tree }.as_array();
+    let items = if is_wrapped { &tree["members"] } else { tree }.as_array();
     let counts = 2..=Job::MOST_SIDE_BY_SIDE;
     let items = items.filter(|items| counts.contains(&items.len())).ok_or_else(|| {
         Error::input(format!(
@@ -160,7 +190,7 @@ pub fn read(bytes: &[u8], hosts: &Hosts, remarks: &mut Vec<Remark>) -> Result<Mi
     for (item, number) in items.iter().zip(1..) {
         let who = item["name"].as_str().map_or(format!("member {number}"), String::from);
         let (member, places) =
-            member_of(item, hosts, remarks).map_err(|error| error.within(who))?;
+            member_of(item, setting, remarks).map_err(|error| error.within(who))?;
         for (earlier, theirs) in &all {
             if let Some(place) = shared_place(&places, theirs) {
                 return Err(Error::input(format!(

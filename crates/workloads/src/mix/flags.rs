@@ -1,10 +1,15 @@
 //! The flags of `feedbench mix`.
 
-use super::{Plan, file};
+use super::Plan;
+use super::file::{self, SharedStorage};
 use clap::Parser;
 use feedbench_core::Result;
-use feedbench_harness::flags::{HostFlags, Printing, Remark, ResultOptions, read_settings_file};
+use feedbench_harness::flags::{
+    BucketFlags, HostFlags, Printing, Remark, ResultOptions, read_settings_file,
+};
 use feedbench_harness::{Flags, Invocation};
+use feedbench_plan::settings;
+use serde_json::json;
 use std::path::PathBuf;
 
 /// Run workloads each alone and then all at once: what does each lose to the others?
@@ -12,8 +17,16 @@ use std::path::PathBuf;
 #[command(after_help = "Example:\n  feedbench mix cluster.yaml --hosts a,b")]
 pub struct Command {
     /// A YAML list of the members, each with a name, a command and perhaps a start
-    #[arg(value_name = "FILE")]
-    file: PathBuf,
+    #[arg(value_name = "FILE", required_unless_present = "member")]
+    file: Option<PathBuf>,
+    /// A member's command, in place of FILE; repeat it for each member
+    #[arg(long, value_name = "COMMAND", conflicts_with = "file")]
+    member: Vec<String>,
+    /// The storage of the members whose commands have no --data-dir
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<String>,
+    #[command(flatten)]
+    bucket: BucketFlags,
     #[command(flatten)]
     hosts: HostFlags,
     #[command(flatten)]
@@ -27,9 +40,24 @@ impl Flags for Command {
 
     fn resolve(self, remarks: &mut Vec<Remark>) -> Result<Invocation> {
         let placing = self.hosts.resolve()?;
-        let bytes = read_settings_file("the mix", &self.file)?;
-        let mix = file::read(&bytes, &placing.hosts, remarks);
-        let plan = Plan::Run(mix.map_err(|error| error.within(self.file.display()))?);
+        let mut storage = None;
+        if let Some(data_dir) = self.data_dir {
+            let output = Some(&self.results.output);
+            let access = self.bucket.resolve(&[data_dir.clone().into()], output, remarks)?;
+            storage = Some(SharedStorage::new(&data_dir, &access));
+        }
+        let setting = (&placing.hosts, storage.as_ref());
+        let mix = match &self.file {
+            Some(path) => settings::parse(&read_settings_file("the mix", path)?)
+                .and_then(|tree| file::read(&tree, setting, remarks))
+                .map_err(|error| error.within(path.display())),
+            None => {
+                let members = self.member.iter().map(|command| json!({ "command": command }));
+                file::read(&members.collect(), setting, remarks)
+                    .map_err(|error| error.within("--member"))
+            }
+        };
+        let plan = Plan::Run(mix?);
         Ok(Invocation::new(plan, self.printing, Some(self.results)).on(placing))
     }
 }

@@ -141,7 +141,7 @@ pub const TRAINING_TOKENS: Workload = Workload {
               train.epochs=1 train.computation_time=1ms reader.mmap=false",
     maker: Some(&TOKENS_DATAGEN),
     reads: Some("text_1_of_3.bin"),
-    check: |_, run| assert!(run.metric("read_bytes") >= 116.0 * 4000.0),
+    check: |_, run| assert_eq!(run.metric("read_bytes"), 120.0 * 1001.0 * 4.0),
     ..USUAL
 };
 

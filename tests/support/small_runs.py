@@ -49,7 +49,7 @@ SMALL_RUNS = {
         {"layout": "lmcache", "scale": 0.001, "duration": 1},
         ("chunks_written", 1, 10_000),
     ),
-    "tokens": training("llama3-8b", TOKENS, ("dataset_samples", 119, 120)),
+    "tokens": training("llama3-8b", TOKENS, ("read_bytes", 480_480, 480_480)),
     "shards": training("videomae", SHARDS, ("read_bytes", 32 * 30_000, 32 * 40_000)),
     "checkpoints-in-training": training(
         "retinanet",

@@ -14,7 +14,7 @@ use std::path::PathBuf;
 
 #[derive(Args)]
 pub struct CompareFlags {
-    /// Result folders, the baseline first. Several results under one count as repeats
+    /// Result folders, baseline first; several results in one folder count as repeats
     #[arg(value_name = "DIR", num_args = 2.., required_unless_present = "side")]
     places: Vec<PathBuf>,
     /// A folder of the side of this name, in place of DIR. For a workflow's steps
@@ -23,10 +23,10 @@ pub struct CompareFlags {
     /// Also write the comparison to this .html, .md or .json file
     #[arg(long, short, value_name = "FILE", value_parser = parse_output)]
     output: Option<PathBuf>,
-    /// Exit with 3 if a headline figure falls below this share of the baseline's, such as 0.95
+    /// Exit with code 3 if a headline metric is below this fraction of the baseline, such as 0.95
     #[arg(long, value_name = "SHARE", value_parser = parse_share)]
     fail_below: Option<f64>,
-    /// Gate this metric in place of the headlines; can be repeated [default share: --fail-below, else 0.95]
+    /// Check this metric against the baseline instead of the headline metrics; can be repeated [default share: --fail-below, else 0.95]
     #[arg(long, value_name = "METRIC[=SHARE]", value_parser = parse_gate)]
     gate: Vec<(String, Option<f64>)>,
     #[command(flatten)]

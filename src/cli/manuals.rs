@@ -22,7 +22,7 @@ impl CompletionFlags {
 
 #[derive(Args)]
 pub struct ManPageFlags {
-    /// Gets one page for each command
+    /// Folder to write the man pages to, one for each command
     #[arg(value_name = "DIR")]
     folder: PathBuf,
 }

@@ -17,7 +17,7 @@ pub struct ValidateFlags {
     /// Folders with result.json or summary.json anywhere under them
     #[arg(value_name = "DIR", required = true)]
     places: Vec<PathBuf>,
-    /// Judge the reference's results by v1.0, v2.0 or v3.0 [default: the round that their files show]
+    /// Check results of MLPerf's reference against round v1.0, v2.0 or v3.0 [default: detected from their files]
     #[arg(long, value_name = "ROUND", value_parser = Round::from_str)]
     round: Option<Round>,
     /// Print the findings as JSON

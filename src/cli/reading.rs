@@ -16,7 +16,7 @@ pub struct SharedFlags {
     /// A YAML file of a system's rack units, watts, capacity and price; repeat it for several systems
     #[arg(long, value_name = "FILE")]
     system: Vec<PathBuf>,
-    /// A YAML file of what the cluster needs; exit with 3 if a system does not meet it
+    /// A YAML file of the cluster's requirements; exit with code 3 if a system misses one
     #[arg(long, value_name = "FILE")]
     requirements: Option<PathBuf>,
 }

@@ -20,7 +20,7 @@ pub(super) enum Format {
     /// For Prometheus
     #[value(alias = "prom")]
     Openmetrics,
-    /// The reference's tree, in the folder --output
+    /// The result tree of MLPerf's reference, written to the --output folder
     Mlperf,
 }
 
@@ -35,15 +35,15 @@ pub struct ReportFlags {
     /// Folders with results anywhere under them, or result.json files
     #[arg(value_name = "DIR", required = true)]
     places: Vec<PathBuf>,
-    /// [default: by the ending of --output, else markdown]
+    /// Report format [default: from the extension of --output, else markdown]
     #[arg(long, short, ignore_case = true)]
     format: Option<Format>,
-    /// Write to this file in place of standard output
+    /// Write to this file instead of standard output
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
     #[command(flatten)]
     shared: SharedFlags,
-    /// For --format mlperf [default: that of `feedbench init`, else unnamed]
+    /// Organization name for --format mlperf [default: from `feedbench init`, else unnamed]
     #[arg(long, value_name = "NAME", value_parser = feedbench_plan::plain_name)]
     organization: Option<String>,
 }

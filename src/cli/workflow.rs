@@ -18,16 +18,16 @@ pub enum Command {
         after_help = "Examples:\n  feedbench workflow run example\n  feedbench workflow run -c target.toml -c devices.toml bench_io.yaml run combine"
     )]
     Run(RunFlags),
-    /// Check a workflow, and run nothing
+    /// Check a workflow without running it
     #[command(after_help = "Example:\n  feedbench workflow lint -c target.toml nightly.yaml")]
     Lint(Source),
-    /// Name the shipped workflows and all that a step can use; or describe one workflow
+    /// List the shipped workflows and everything a step can use, or describe one workflow
     #[command(after_help = "Example:\n  feedbench workflow list setup_dataset")]
     List {
         #[arg(value_name = "FILE")]
         workflow: Option<PathBuf>,
     },
-    /// Print a shipped workflow, to start your own from
+    /// Print a shipped workflow, as a starting point for your own
     #[command(after_help = "Example:\n  feedbench workflow show bench_io > mine.yaml")]
     Show { name: String },
     /// Say whether a command would take these arguments, and read no file. For the operator's webhook
@@ -43,10 +43,10 @@ pub struct Source {
     /// A YAML file, or the name of a shipped workflow
     #[arg(value_name = "FILE")]
     pub workflow: PathBuf,
-    /// Only these steps, in the file's order
+    /// Steps to select; they keep the order of the workflow file
     #[arg(value_name = "STEP")]
     pub steps: Vec<String>,
-    /// A TOML file; later ones override earlier ones [default: $CIJOE_DEFAULT_CONFIG, else cijoe-config.toml if it is there]
+    /// A TOML configuration file; later files override earlier ones [default: $CIJOE_DEFAULT_CONFIG, else cijoe-config.toml if it exists]
     #[arg(long, short, alias = "config-file", value_name = "FILE")]
     pub config: Vec<PathBuf>,
 }
@@ -55,19 +55,19 @@ pub struct Source {
 pub struct RunFlags {
     #[command(flatten)]
     pub source: Source,
-    /// For each command's output, the results and the report; what it holds is archived
+    /// Folder for command output, results and the report; earlier contents are archived
     #[arg(long, short, value_name = "DIR", default_value = "cijoe-output")]
     pub output: PathBuf,
     /// Show the commands' output as it comes
     #[arg(long, short)]
     pub monitor: bool,
-    /// Go on after the last step that passed in that folder
+    /// Resume after the last step that passed in the --output folder
     #[arg(long)]
     pub resume: bool,
-    /// Names this run in its report, and later in the archive
+    /// Name of this run in its report, and later in the archive
     #[arg(long, short, value_parser = feedbench_plan::plain_name)]
     pub tag: Option<String>,
-    /// Print the record as JSON in place of the summary
+    /// Print the result as JSON instead of the summary
     #[arg(long)]
     pub json: bool,
     /// CIJOE's flag; feedbench never opens a browser

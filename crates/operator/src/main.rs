@@ -28,7 +28,7 @@ const USUAL_IMAGE: &str = concat!("feedbench:", env!("CARGO_PKG_VERSION"));
     after_help = "Example:\n  feedbench-operator manifests | kubectl apply -f -"
 )]
 enum Command {
-    /// Serve the webhook, and as the leader run the controller
+    /// Serve the webhook, and run the controller while this replica is the leader
     #[command(
         after_help = "Example:\n  feedbench-operator run --image registry.example.com/feedbench:1 --tls-dir /tls"
     )]
@@ -45,21 +45,21 @@ enum Command {
 
 #[derive(Args)]
 struct RunFlags {
-    /// For the benchmarks' pods
+    /// Container image for the benchmark pods
     #[arg(long, default_value = USUAL_IMAGE)]
     image: String,
-    /// Holds the webhook's tls.crt and tls.key, which are read anew when they change [default: no webhook]
+    /// Folder with the webhook's tls.crt and tls.key, which are reloaded when they change [default: no webhook]
     #[arg(long, value_name = "DIR")]
     tls_dir: Option<PathBuf>,
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:9443")]
     webhook_address: SocketAddr,
-    /// Serves /healthz, /readyz and /metrics
+    /// Address on which to serve /healthz, /readyz and /metrics
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8080")]
     health_address: SocketAddr,
-    /// Has the leader's Lease [default: that of the service account, or of the kubeconfig]
+    /// Namespace of the leader election Lease [default: the service account's or the kubeconfig's]
     #[arg(long, value_name = "NAME")]
     namespace: Option<String>,
-    /// A leader that is silent for so many seconds is replaced
+    /// Replace the leader after it has been silent for this many seconds
     #[arg(long, value_name = "N", default_value_t = 15, value_parser = clap::value_parser!(u32).range(3..=3600))]
     lease_seconds: u32,
 }

@@ -20,16 +20,16 @@ const CERTIFICATE: &str = include_str!("../deploy/certificate.yaml");
 
 #[derive(Args)]
 pub struct Flags {
-    /// Of the operator, and of the benchmarks' pods
+    /// Container image for the operator and the benchmark pods
     #[arg(long, default_value = crate::USUAL_IMAGE)]
     image: String,
-    /// For the operator. BenchmarkJobs can be in any
+    /// Namespace for the operator; BenchmarkJobs can be in any namespace
     #[arg(long, default_value = USUAL_NAMESPACE)]
     namespace: String,
     /// Let cert-manager issue the webhook's certificate [default: make a new one, and print its key]
     #[arg(long)]
     cert_manager: bool,
-    /// For an operator outside the cluster, such as https://10.0.0.5:9443/validate
+    /// Webhook URL of an operator outside the cluster, such as https://10.0.0.5:9443/validate
     #[arg(long, value_name = "URL", conflicts_with = "cert_manager")]
     webhook_url: Option<String>,
 }

@@ -34,10 +34,10 @@ pub enum Remark {
 /// A folder, with or without its flag.
 #[derive(Args)]
 pub struct FolderFlags {
-    /// A folder on the storage
+    /// A folder on the storage under test
     #[arg(value_name = "DIR")]
     dir: Option<PathBuf>,
-    /// The same as DIR
+    /// The folder on the storage under test, as an alternative to DIR
     #[arg(long, value_name = "DIR", conflicts_with = "dir")]
     data_dir: Option<PathBuf>,
 }
@@ -51,10 +51,10 @@ impl FolderFlags {
 #[derive(Args, Clone, Copy, Default)]
 #[command(next_help_heading = "Output")]
 pub struct Printing {
-    /// Print the record as JSON in place of the summary
+    /// Print the result as JSON instead of the summary
     #[arg(long)]
     pub json: bool,
-    /// Check and print what would be done, and change nothing
+    /// Check the options and print the plan, without changing anything
     #[arg(long)]
     pub dry_run: bool,
 }
@@ -62,10 +62,10 @@ pub struct Printing {
 #[derive(Args, Clone, Copy)]
 #[command(next_help_heading = "Diagnosis")]
 pub struct DiagnosisFlags {
-    /// Afterwards, find what limited the work by probes of 30 s at most [default: in a search]
+    /// After the run, probe for the bottleneck for up to 30 s [default: on in a search]
     #[arg(long)]
     diagnose: bool,
-    /// Make no probes, even in a search
+    /// Do not probe for the bottleneck, even in a search
     #[arg(long, conflicts_with = "diagnose")]
     no_diagnose: bool,
 }
@@ -88,16 +88,16 @@ pub struct ResultOptions {
     /// Where each run makes a folder for its result.json [default: results]
     #[arg(long, value_name = "DIR")]
     pub results_dir: Option<PathBuf>,
-    /// That folder's name; it must not exist [default: the command and the time]
+    /// Name of this run's result folder, which must not exist [default: the command and the time]
     #[arg(long, value_name = "NAME", value_parser = folder_name)]
     pub result_folder_name: Option<String>,
-    /// Your name for the storage under test, kept in the record
+    /// Your name for the storage under test, saved in the result
     #[arg(long, value_name = "NAME")]
     pub systemname: Option<String>,
-    /// What tells this run from others on that storage, in reports; can be repeated
+    /// A label that tells runs on one storage apart in reports; can be repeated
     #[arg(long = "label", value_name = "KEY=VALUE", value_parser = label, hide_short_help = true)]
     pub labels: Vec<(String, String)>,
-    /// Keep the run's progress and figures in this file, for node_exporter's textfile collector
+    /// Write progress and metrics to this file, for node_exporter's textfile collector
     #[arg(long, value_name = "FILE", hide_short_help = true)]
     pub metrics_file: Option<PathBuf>,
     /// True if a temporary folder may take the place of the default one.
@@ -112,13 +112,13 @@ pub struct ResultOptions {
 #[derive(Args, Clone, Copy, Default)]
 #[command(next_help_heading = "GPU")]
 pub struct GpuFlags {
-    /// The GPU to load into, and to watch
+    /// Index of the GPU that receives reads and is sampled for telemetry
     #[arg(long = "gpu", value_name = "N", default_value_t = 0, hide_short_help = true)]
     pub index: u32,
-    /// Sample that GPU beside the run, through auto, dcgm or nvml
+    /// Sample GPU telemetry during the run, from auto, dcgm or nvml
     #[arg(long, value_name = "SOURCE", hide_short_help = true, value_parser = TelemetrySource::from_str)]
     pub gpu_telemetry: Option<TelemetrySource>,
-    /// First measure what its link can carry, with nvbandwidth
+    /// Measure the GPU link's bandwidth with nvbandwidth before the run
     #[arg(long, requires = "gpu_telemetry", hide_short_help = true)]
     pub link_reference: bool,
 }
@@ -144,9 +144,9 @@ fn label(text: &str) -> Result<(String, String)> {
 pub enum Requirement {
     /// The workload's threshold or target was met
     Pass,
-    /// Every rule of MLPerf's OPEN division was kept, any threshold included
+    /// The run followed every rule of MLPerf's OPEN division, including any threshold
     Open,
-    /// Every rule of the CLOSED division was kept
+    /// The run followed every rule of MLPerf's CLOSED division
     Closed,
 }
 
@@ -156,22 +156,22 @@ pub type CpuList = Vec<usize>;
 #[derive(Args)]
 #[command(next_help_heading = "I/O")]
 pub struct EngineFlags {
-    /// auto, io-uring or threads
+    /// I/O engine: auto, io-uring or threads
     #[arg(long, default_value = "auto", value_parser = Engine::from_str)]
     engine: Engine,
     /// direct, or buffered through the page cache [default: buffered for checkpointing and kvcache, else direct]
     #[arg(long, value_name = "MODE", value_parser = IoMode::from_str)]
     io_mode: Option<IoMode>,
-    /// Fail when the storage leaves a request unanswered this long [default: 5m]
+    /// Fail if an I/O request takes longer than this [default: 5m]
     #[arg(long, value_name = "TIME", value_parser = units::parse_seconds)]
     io_timeout: Option<f64>,
-    /// Use this many processors [default: all]
+    /// Number of CPUs to use [default: all]
     #[arg(long, value_name = "N")]
     cpus: Option<usize>,
-    /// Use these processors, such as 0-3,8, with a reactor pinned to each
+    /// CPUs to use, such as 0-3,8; an I/O thread is pinned to each
     #[arg(long, value_name = "LIST", conflicts_with = "cpus", value_parser = feedbench_host::cpus::parse_list)]
     cpu_list: Option<CpuList>,
-    /// The most memory for I/O buffers [default: a quarter of what is available]
+    /// Memory limit for I/O buffers [default: a quarter of available memory]
     #[arg(long, value_name = "SIZE", value_parser = units::parse_size)]
     buffer_memory: Option<u64>,
     #[command(flatten)]
@@ -180,7 +180,7 @@ pub struct EngineFlags {
 
 #[derive(Args)]
 pub struct BucketFlags {
-    /// A server of the bucket under test; repeat it to spread the load [default: --storage-endpoint]
+    /// Endpoint of the bucket under test; repeat it to spread the load [default: --storage-endpoint]
     #[arg(long, value_name = "URL")]
     data_endpoint: Vec<String>,
     /// A setting or credential of the bucket under test [default: --parameter]
@@ -245,10 +245,10 @@ impl EngineFlags {
 
 #[derive(Args)]
 pub struct Overrides {
-    /// Override the preset, by the keys in the manual; can be repeated
+    /// Override a setting of the preset (the manual lists the keys); can be repeated
     #[arg(long, short, value_name = "KEY=VALUE", num_args = 1.., value_parser = settings::from_param)]
     pub params: Vec<Setting>,
-    /// A YAML file of such keys, which can also define a model of your own
+    /// A YAML file that overrides the preset or defines your own model
     #[arg(long, short, value_name = "FILE")]
     config_file: Option<PathBuf>,
 }

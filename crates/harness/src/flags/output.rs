@@ -15,16 +15,16 @@ pub const OME_HEADING: &str = "Publishing, with OME's flags";
 #[derive(Args)]
 #[command(next_help_heading = "Publishing")]
 pub struct OutputFlags {
-    /// Publish the result folder: s3://, az://, gs://, oci://, github://, pvc:// or a path
+    /// Publish results to s3://, az://, gs://, oci://, github://, pvc:// or a path
     #[arg(long, value_name = "URI")]
     output_location: Option<OsString>,
-    /// A setting or credential of the location, such as aws_region=us-west-2; can be repeated
+    /// A setting or credential for publishing, such as aws_region=us-west-2; can be repeated
     #[arg(long, value_name = "KEY=VALUE", allow_hyphen_values = true)]
     parameter: Vec<String>,
-    /// The server, in place of the provider's own
+    /// Object storage endpoint to use instead of the provider's default
     #[arg(long, value_name = "URL")]
     pub storage_endpoint: Vec<String>,
-    /// Try a request again when nothing has moved for this long
+    /// Retry a publishing request that makes no progress for this long
     #[arg(long, value_name = "TIME", default_value = "60s", value_parser = units::parse_seconds)]
     publish_timeout: f64,
     #[command(flatten)]
@@ -36,28 +36,28 @@ pub struct OutputFlags {
 #[derive(Args)]
 #[command(next_help_heading = OME_HEADING)]
 struct OmeFlags {
-    /// Publish to the location that these flags name
+    /// Publish to the location given by --storage-provider and related flags
     #[arg(long, hide_short_help = true)]
     upload_results: bool,
-    /// oci, aws, azure, gcp or github [default: oci]
+    /// Provider to publish to: oci, aws, azure, gcp or github [default: oci]
     #[arg(long, value_name = "NAME", hide_short_help = true)]
     storage_provider: Option<String>,
-    /// OCI's Object Storage namespace
+    /// OCI Object Storage namespace to publish to
     #[arg(long, value_name = "NAME", hide_short_help = true)]
     namespace: Option<String>,
-    /// The bucket, or Azure's container
+    /// Bucket or Azure container to publish to
     #[arg(long, value_name = "NAME", hide_short_help = true)]
     storage_bucket: Option<String>,
-    /// What stands before each key
+    /// Prefix for the key of each published object
     #[arg(long, value_name = "PREFIX", hide_short_help = true, allow_hyphen_values = true)]
     storage_prefix: Option<String>,
-    /// The repository's owner
+    /// Owner of the GitHub repository to publish to
     #[arg(long, value_name = "NAME", hide_short_help = true)]
     github_owner: Option<String>,
-    /// The repository
+    /// GitHub repository to publish to
     #[arg(long, value_name = "NAME", hide_short_help = true)]
     github_repo: Option<String>,
-    /// The release's tag [default: the latest release]
+    /// Tag of the GitHub release to publish to [default: the latest release]
     #[arg(long, value_name = "TAG", hide_short_help = true)]
     github_tag: Option<String>,
     /// A mounted folder for the results

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 #[derive(Args)]
 pub struct ConfigFlags {
-    /// A TOML file of AiSIO's, with [[devices]] and PCI_BLACKLIST; can be repeated
+    /// A TOML file with [[devices]] and PCI_BLACKLIST, as the AiSIO benchmarks use; can be repeated
     #[arg(long, short, value_name = "FILE")]
     config_file: Vec<PathBuf>,
 }
@@ -32,10 +32,10 @@ pub struct TargetFlags {
     /// Files, folders, block devices, NVMe namespaces, PCI addresses or null:// [default: the devices of --config-file]
     #[arg(value_name = "TARGET")]
     targets: Vec<String>,
-    /// Allow this target to be overwritten; repeat it for each
+    /// Allow this target to be overwritten; repeat the flag for each target
     #[arg(long, value_name = "TARGET")]
     destroy: Vec<String>,
-    /// Use this much of each target, and make a missing file this large [default: all; 1GiB in a folder]
+    /// Bytes to use of each target; a missing file is created at this size [default: all; 1GiB in a folder]
     #[arg(long, value_parser = units::parse_size)]
     size: Option<u64>,
     #[command(flatten)]

@@ -7,11 +7,11 @@ use std::path::Path;
 
 #[derive(Clone, Debug, Default, clap::Args, Serialize, Deserialize)]
 pub struct Patterns {
-    /// Of your own files, take only those that match, such as '*.jpg' or train; can be repeated
+    /// With your own dataset, use only matching files, such as '*.jpg' or train; can be repeated
     #[arg(long, value_name = "PATTERN")]
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     include: Vec<String>,
-    /// Leave out those that match; can be repeated
+    /// With your own dataset, skip matching files; can be repeated
     #[arg(long, value_name = "PATTERN")]
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     exclude: Vec<String>,

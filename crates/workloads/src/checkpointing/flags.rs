@@ -16,7 +16,7 @@ use std::str::FromStr;
 /// MLPerf Storage's checkpointing workloads: how long does training stall?
 #[derive(Parser)]
 pub enum Command {
-    /// Work out the files and bytes of one checkpoint
+    /// Calculate the file count and size of one checkpoint
     #[command(after_help = "Example:\n  feedbench checkpointing datasize --model llama3-405b")]
     Datasize(DatasizeFlags),
     /// Write checkpoints and read them back, and measure how long training would stall
@@ -31,16 +31,16 @@ struct ModelFlags {
     /// llama3-8b, llama3-70b, llama3-405b or llama3-1t
     #[arg(long, short)]
     model: Option<String>,
-    /// Ranks to simulate: 8 for a subset, or a multiple of tensor x pipeline [default: the model's]
+    /// Ranks to simulate: 8 for a subset, or a multiple of tensor x pipeline parallelism [default: the model's]
     #[arg(long, value_name = "N", value_parser = units::parse_count)]
     num_processes: Option<u64>,
-    /// Whose files and calls: deepspeed, as in MLPerf, or pytorch, for its distributed checkpoints [default: deepspeed]
+    /// Checkpoint files and I/O calls: deepspeed (as in MLPerf) or pytorch (distributed checkpoints) [default: deepspeed]
     #[arg(long, value_name = "NAME")]
     layout: Option<String>,
-    /// Checkpoints to write; 0 only reads those of an earlier run [default: 10]
+    /// Checkpoints to write; with 0, only read an earlier run's [default: 10]
     #[arg(long, value_name = "N")]
     num_checkpoints_write: Option<String>,
-    /// Checkpoints to read; 0 only writes [default: 10]
+    /// Checkpoints to read; with 0, the run only writes [default: 10]
     #[arg(long, value_name = "N")]
     num_checkpoints_read: Option<String>,
     /// Shrink every file by this factor, such as 0.01
@@ -89,33 +89,33 @@ pub struct DatasizeFlags {
 pub struct RunFlags {
     #[command(flatten)]
     model: ModelFlags,
-    /// The storage under test: a folder, a bucket's URI or null://. Repeat for several mounts of one namespace
+    /// Storage under test: a folder, a bucket URI or null://; repeat for several mounts of one namespace
     #[arg(long, visible_alias = "checkpoint-folder", value_name = "DIR", required = true)]
     data_dir: Vec<PathBuf>,
-    /// Ranks that load, to reshard a checkpoint of --layout pytorch [default: as many as wrote]
+    /// Number of ranks that read, to reshard with --layout pytorch [default: as many as wrote]
     #[arg(long, value_name = "N")]
     num_processes_read: Option<String>,
-    /// Keep only the latest N checkpoints, to bound the space
+    /// Keep only the latest N checkpoints, to limit the space used
     #[arg(long, value_name = "N", value_parser = units::parse_count)]
     keep: Option<u64>,
     /// Check every byte read against what was written
     #[arg(long)]
     verify: bool,
-    /// b200, mi355, h100 or a100; the rules want their memory to hold the checkpoint [default: b200]
+    /// b200, mi355, h100 or a100; MLPerf requires the checkpoint to fit in accelerator memory [default: b200]
     #[arg(long, value_name = "TYPE")]
     accelerator_type: Option<String>,
-    /// The whole job's mean time between failures, such as 3h; gives the best interval and the goodput
+    /// The job's mean time between failures, such as 3h; reports the best checkpoint interval and goodput
     #[arg(long, value_name = "TIME", value_parser = units::parse_seconds)]
     mtbf: Option<f64>,
-    /// How long the job takes after a failure until it begins to read its checkpoint
+    /// Time from a failure until the job starts to read its checkpoint
     #[arg(long, value_name = "TIME", default_value = "0", requires = "mtbf", value_parser = units::parse_seconds)]
     restart_time: f64,
-    /// Exit with 3 unless the run keeps the rules of this division
+    /// Exit with code 3 unless the run follows this MLPerf division's rules
     #[arg(long, value_name = "LEVEL")]
     require: Option<Requirement>,
     #[command(flatten)]
     hosts: HostFlags,
-    /// same-host, as the reference reads, or other-host [default: other-host, where there is one]
+    /// Where checkpoints are read: same-host (as in MLPerf's reference) or other-host [default: other-host, with several hosts]
     #[arg(long, value_name = "WHERE", help_heading = "Several hosts", value_parser = ReadBack::from_str)]
     read_back: Option<ReadBack>,
     /// A shell command that every host runs before the reads; it is timed

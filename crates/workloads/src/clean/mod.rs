@@ -23,7 +23,7 @@ pub const WORKLOAD: Workload = Workload::new::<Command>("clean", &DESCRIPTION, &
 #[command(
     after_help = "Example:\n  feedbench clean /mnt/storage --dry-run",
     mut_arg("dir", |dir| dir.required_unless_present("data_dir").help("A folder on the storage, or a bucket's URI")),
-    mut_arg("data_endpoint", |flag| flag.alias("storage-endpoint").help("A server of the bucket")),
+    mut_arg("data_endpoint", |flag| flag.alias("storage-endpoint").help("Endpoint of the bucket")),
     mut_arg("data_parameter", |flag| flag.alias("parameter").help("A setting or credential of the bucket"))
 )]
 struct Command {

@@ -15,10 +15,10 @@ use feedbench_plan::{Destination, IoMode};
 use std::path::PathBuf;
 use std::str::FromStr;
 
-/// AiSIO's datasets: by which path do files reach host or GPU memory fastest?
+/// Dataset loading: which I/O path gets files into host or GPU memory fastest?
 #[derive(Parser)]
 pub enum Command {
-    /// Write one of AiSIO's datasets; the same command resumes it
+    /// Write a dataset of the AiSIO storage benchmarks; run it again to resume
     #[command(
         after_help = "Example:\n  feedbench dataset generate --preset imagenetish --scale 0.1 --data-dir /mnt/storage"
     )]
@@ -32,19 +32,19 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct GenerateFlags {
-    /// imagenetish, tiktokish, filesize8gib, or a dataset of --config-file [default: all of those files']
+    /// imagenetish, tiktokish, filesize8gib, or a dataset in --config-file [default: every dataset in --config-file]
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     preset: Vec<String>,
-    /// A TOML file of AiSIO's, with [datasets.NAME]; can be repeated
+    /// A TOML file with [datasets.NAME], as the AiSIO benchmarks use; can be repeated
     #[arg(long, short, value_name = "FILE")]
     config_file: Vec<PathBuf>,
-    /// Each dataset gets a folder of its name here [default: its path in --config-file]
+    /// Folder in which each dataset gets a subfolder of its name [default: the dataset's path in --config-file]
     #[arg(long, value_name = "DIR")]
     data_dir: Vec<PathBuf>,
-    /// Keep this share of the classes, such as 0.1
+    /// Fraction of the dataset's classes to generate, such as 0.1
     #[arg(long, value_name = "F", default_value = "1", value_parser = units::parse_number)]
     scale: f64,
-    /// Files to write at once [default: 16 for each core]
+    /// Number of files to write at once [default: 16 per core]
     #[arg(long, value_name = "N", value_parser = units::parse_count)]
     num_processes: Option<u64>,
     #[command(flatten)]
@@ -57,54 +57,54 @@ pub struct GenerateFlags {
 
 #[derive(Args)]
 pub struct LoadFlags {
-    /// The folder whose files are loaded, at any depth
+    /// Folder to load files from, including its subfolders
     #[arg(long, value_name = "FOLDER")]
     data_dir: Option<PathBuf>,
     #[command(flatten)]
     patterns: Patterns,
-    /// posix, io-uring, extent or cufile; or filperf's aisio-cpu, aisio-gpu and aisio-p2p [default: io-uring, or posix where that is forbidden]
+    /// posix, io-uring, extent or cufile; aisio-cpu, aisio-gpu and aisio-p2p run the filperf program [default: io-uring, or posix if io_uring is forbidden]
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = Backend::from_str)]
     backend: Vec<Backend>,
-    /// Files in a batch
+    /// Number of files in a batch
     #[arg(long, value_name = "N", default_value = "1024", value_parser = units::parse_count)]
     batch_size: u64,
-    /// [default: one pass over all files]
+    /// Number of batches to load [default: one pass over all files]
     #[arg(long, value_name = "N", value_parser = units::parse_count)]
     batches: Option<u64>,
-    /// host or gpu: the memory that the files end in
+    /// Memory to load the files into: host or gpu
     #[arg(long, value_name = "MEMORY", default_value = "host", value_parser = Destination::from_str)]
     destination: Destination,
-    /// Check every byte: against what `dataset generate` wrote, or else against a plain read
+    /// Check every byte against what `dataset generate` wrote, or else against a plain read
     #[arg(long)]
     verify: bool,
-    /// Decides the order of the files
+    /// Random seed for the order of the files
     #[arg(long, default_value_t = DEFAULT_SEED)]
     seed: u64,
     /// direct, or buffered through the page cache; for posix and io-uring
     #[arg(long, value_name = "MODE", default_value = "direct", value_parser = IoMode::from_str)]
     io_mode: IoMode,
-    /// Requests in flight on each processor
+    /// Requests in flight per CPU
     #[arg(long, value_name = "N", default_value = "128", value_parser = units::parse_count)]
     queue_depth: u64,
-    /// Processors that load; posix always has one
+    /// Number of CPUs that load files; the posix back end always uses one
     #[arg(long, value_name = "N", default_value_t = 1)]
     cpus: usize,
     /// Empty the whole host's page and inode caches before each back end (needs root)
     #[arg(long)]
     drop_caches: bool,
-    /// Fail when a request is unanswered this long
+    /// Fail if an I/O request takes longer than this
     #[arg(long, value_name = "TIME", default_value = "5m", value_parser = units::parse_seconds)]
     io_timeout: f64,
-    /// psync, io-uring[-polled], passthrough[-polled] or userspace [default: by the device]
+    /// Engine for extent reads: psync, io-uring[-polled], passthrough[-polled] or userspace [default: depends on the device]
     #[arg(long, default_value = "auto", hide_default_value = true, help_heading = "Extents", value_parser = Engine::from_str)]
     engine: Engine,
-    /// Use this map, and refuse it if it is stale; or save one, if there is none
+    /// Extent map to use; it is created if missing, and refused if stale
     #[arg(long, value_name = "FILE", help_heading = "Extents")]
     extent_map: Option<PathBuf>,
     /// The block device, NVMe namespace or PCI address of a filesystem that is not mounted
     #[arg(long, value_name = "TARGET", help_heading = "Extents")]
     device: Option<String>,
-    /// The largest file, for filperf [default: by the map, or filperf's own]
+    /// Largest file size to pass to filperf [default: from the extent map, or filperf's own]
     #[arg(long, value_name = "SIZE", help_heading = "Extents", value_parser = units::parse_size)]
     max_file_size: Option<u64>,
     #[command(flatten)]

@@ -24,7 +24,7 @@ pub enum Command {
         /// PCI addresses or namespaces [default: the devices of --config-file]
         #[arg(value_name = "TARGET")]
         targets: Vec<String>,
-        /// [default: vfio-pci behind an IOMMU, else uio_pci_generic]
+        /// Driver to bind to [default: vfio-pci behind an IOMMU, else uio_pci_generic]
         #[arg(long, value_parser = ["vfio-pci", "uio_pci_generic", "nvme"])]
         driver: Option<String>,
         #[command(flatten)]
@@ -46,7 +46,7 @@ pub enum Command {
         #[command(flatten)]
         printing: Printing,
     },
-    /// Erase NVMe namespaces, which leaves their blocks deallocated; or make a filesystem on any device
+    /// Erase NVMe namespaces, deallocating their blocks, or make a filesystem on any device
     #[command(
         after_help = "Example:\n  feedbench device format /dev/nvme1n1 --destroy /dev/nvme1n1",
         mut_arg("size", |size| size.hide(true).conflicts_with_all(["targets", "config_file"]))
@@ -54,10 +54,10 @@ pub enum Command {
     Format {
         #[command(flatten)]
         targets: TargetFlags,
-        /// Of a logical block [default: as it is]
+        /// Logical block size [default: unchanged]
         #[arg(long, value_name = "SIZE", value_parser = units::parse_size)]
         block_size: Option<u64>,
-        /// Make this filesystem, in place of an NVMe format
+        /// Make this filesystem instead of running an NVMe format
         #[arg(long, value_parser = ["xfs", "ext4"], conflicts_with = "block_size")]
         filesystem: Option<String>,
         #[command(flatten)]
@@ -68,7 +68,7 @@ pub enum Command {
     Fill {
         #[command(flatten)]
         targets: TargetFlags,
-        /// Fail when a request is unanswered this long
+        /// Fail if an I/O request takes longer than this
         #[arg(long, value_name = "TIME", default_value = "60s", value_parser = units::parse_seconds)]
         io_timeout: f64,
         #[command(flatten)]

@@ -13,7 +13,7 @@ use feedbench_plan::IoMode;
 use feedbench_plan::io::{AxisWords, Options, Run, Sweep};
 use std::str::FromStr;
 
-/// Raw I/O on files and devices: what can this path drive, per core?
+/// Raw I/O on files and devices: how many IOPS and bytes/s per core?
 #[derive(Parser)]
 pub enum Command {
     /// Measure IOPS, bandwidth, latency and CPU per I/O
@@ -21,7 +21,7 @@ pub enum Command {
         after_help = "Example:\n  feedbench io run /dev/nvme1n1 --pattern randread --block-size 4k --queue-depth 128"
     )]
     Run(RunFlags),
-    /// Measure every combination of lists (1,4), ranges (1-8) and doubling ranges (1-128x2)
+    /// Measure every combination of settings, given as lists (1,4), ranges (1-8) or doubling ranges (1-128x2)
     #[command(
         after_help = "Example:\n  feedbench io sweep /mnt/storage --queue-depth 1-128x2 --block-size 4k,128k --cpus 1-2"
     )]
@@ -34,16 +34,16 @@ struct AxisFlags {
     /// randread, read, randwrite, write or randrw [default: randread]
     #[arg(long, visible_alias = "rw")]
     pattern: Vec<String>,
-    /// Of one request [default: 4k]
+    /// Size of one request [default: 4k]
     #[arg(long, visible_alias = "bs", value_name = "SIZE")]
     block_size: Vec<String>,
     /// Requests in flight in each queue [default: 128]
     #[arg(long, visible_alias = "iodepth", value_name = "N")]
     queue_depth: Vec<String>,
-    /// Queues for each device [default: as few as give each processor one]
+    /// Queues per device [default: the fewest that give every CPU a queue]
     #[arg(long, value_name = "N")]
     queues: Vec<String>,
-    /// Hardware threads that submit [default: 1, or all of --cpu-list]
+    /// Number of hardware threads that submit I/O [default: 1, or all of --cpu-list]
     #[arg(long, value_name = "N")]
     cpus: Vec<String>,
     /// Use the first N targets [default: all]
@@ -53,19 +53,19 @@ struct AxisFlags {
     /// spdk_nvme_perf and xnvmeperf-{spdk,upcie,upcie-cuda,upcie-hip,cuda-run} [default: by the target]
     #[arg(long)]
     engine: Vec<String>,
-    /// A governor, such as performance, or GHz, such as 3.0; for this run only, and as root
+    /// CPU governor (such as performance) or GHz (such as 3.0) for this run only (needs root)
     #[arg(long, visible_alias = "governor")]
     frequency: Vec<String>,
-    /// on or off; likewise
+    /// Turn CPU turbo on or off for this run only (needs root)
     #[arg(long, value_name = "SWITCH")]
     turbo: Vec<String>,
-    /// on or off; likewise
+    /// Turn SMT on or off for this run only (needs root)
     #[arg(long, value_name = "SWITCH")]
     smt: Vec<String>,
-    /// on packs the threads onto cores, and off gives each its own [default: off while cores last]
+    /// Pack threads onto SMT siblings (on), or give each its own core (off) [default: off while there are enough cores]
     #[arg(long, value_name = "SWITCH")]
     siblings: Vec<String>,
-    /// on keeps the other processors busy
+    /// Keep the CPUs that do no I/O busy: on or off
     #[arg(long, value_name = "SWITCH")]
     stress: Vec<String>,
 }
@@ -97,8 +97,10 @@ impl Args for ReadPercent {
     fn augment_args(command: clap::Command) -> clap::Command {
         let flag =
             Arg::new(Self::ID).long("read-percent").value_name("PERCENT").default_value("50");
-        command
-            .arg(flag.value_parser(clap::value_parser!(u64)).help("The share of reads in randrw"))
+        command.arg(
+            flag.value_parser(clap::value_parser!(u64))
+                .help("Percentage of reads in the randrw pattern"),
+        )
     }
 
     fn augment_args_for_update(command: clap::Command) -> clap::Command {
@@ -110,27 +112,27 @@ impl Args for ReadPercent {
 struct OptionFlags {
     #[command(flatten)]
     targets: TargetFlags,
-    /// The measured time [default: 10s, or 5s in a sweep]
+    /// How long to measure [default: 10s, or 5s in a sweep]
     #[arg(long, value_name = "TIME", value_parser = units::parse_seconds)]
     duration: Option<f64>,
-    /// The time before it [default: a fifth of that, at most 2s]
+    /// Warm-up time before measuring [default: a fifth of --duration, at most 2s]
     #[arg(long, visible_alias = "warmup", value_name = "TIME", value_parser = units::parse_seconds)]
     warm_up: Option<f64>,
     #[command(flatten)]
     read_percent: ReadPercent,
-    /// Use these processors, such as 0-3,8
+    /// CPUs to use, such as 0-3,8
     #[arg(long, value_name = "LIST", value_parser = feedbench_host::cpus::parse_list)]
     cpu_list: Option<CpuList>,
     /// direct, or buffered through the page cache
     #[arg(long, value_name = "MODE", default_value = "direct", value_parser = IoMode::from_str)]
     io_mode: IoMode,
-    /// Fail when a request is unanswered this long
+    /// Fail if an I/O request takes longer than this
     #[arg(long, value_name = "TIME", default_value = "60s", value_parser = units::parse_seconds)]
     io_timeout: f64,
-    /// Write what `device fill` writes, and check every byte read against it
+    /// Write the same data as `device fill`, and check every byte read
     #[arg(long)]
     verify: bool,
-    /// Decides the offsets
+    /// Random seed for the offsets
     #[arg(long, default_value_t = DEFAULT_SEED)]
     seed: u64,
     #[command(flatten)]
@@ -206,13 +208,13 @@ pub struct RunFlags {
 
 #[derive(Args)]
 pub struct SweepFlags {
-    /// Measure each point this often
+    /// Number of times to measure each combination of settings
     #[arg(long, value_name = "N", default_value = "5", value_parser = units::parse_count)]
     repetitions: u64,
-    /// Measure only what finds the fewest processors, queues and depth within 95% of the best
+    /// Search for the fewest CPUs, queues and depth that reach 95% of the best, skipping other points
     #[arg(long)]
     find_knee: bool,
-    /// Measure again what an earlier sweep in --results-dir has, in place of taking it over
+    /// Measure every point again instead of reusing earlier sweeps in --results-dir
     #[arg(long)]
     fresh: bool,
     #[command(flatten)]

@@ -17,7 +17,7 @@ use std::str::FromStr;
 /// MLPerf Storage's KV cache workloads: how many conversations can the storage carry?
 #[derive(Parser)]
 pub enum Command {
-    /// Work out the objects' sizes, and the load that the users offer
+    /// Calculate the sizes of cache objects, and the load that the users generate
     #[command(
         after_help = "Example:\n  feedbench kvcache datasize --model qwen3-32b --num-users 50\n  \
                       feedbench kvcache datasize --layout lmcache --trace conversation_trace.jsonl"
@@ -35,7 +35,7 @@ Examples:
 
 #[derive(Args)]
 struct ConfigurationFlags {
-    /// 1 (8B Storage Only), 2 (8B Storage + Mem) or 3 (70B Storage Only) [default: all three, or
+    /// MLPerf's configuration: 1 (8B Storage Only), 2 (8B Storage + Mem) or 3 (70B Storage Only) [default: all three, or
     /// one if the model, users or tiers are given]
     #[arg(long, value_name = "N", value_delimiter = ',')]
     option: Vec<u64>,
@@ -43,40 +43,40 @@ struct ConfigurationFlags {
     /// gpt-oss-20b, deepseek-v3 or tiny-1b
     #[arg(long, short)]
     model: Option<String>,
-    /// Users to simulate [default: the option's]
+    /// Number of users to simulate [default: set by --option]
     #[arg(long, value_name = "N")]
     num_users: Option<String>,
-    /// Play this many of the reference's processes on each host, each with those users and tiers [default: 1]
+    /// Simulate this many MLPerf processes per host, each with its own users and cache tiers [default: 1]
     #[arg(long, value_name = "N", value_parser = units::parse_count)]
     instances: Option<u64>,
-    /// The simulated GPU tier, in GiB or with a unit [default: 0]
+    /// Size of the simulated GPU cache tier, in GiB or with a unit [default: 0]
     #[arg(long, value_name = "SIZE")]
     gpu_mem_gb: Option<String>,
-    /// The memory tier, in GiB or with a unit [default: the option's]
+    /// Size of the memory cache tier, in GiB or with a unit [default: set by --option]
     #[arg(long, value_name = "SIZE")]
     cpu_mem_gb: Option<String>,
-    /// Objects that may be written at one time; 0 is no limit [default: the option's]
+    /// Limit on cache objects written at once; 0 is no limit [default: set by --option]
     #[arg(long, value_name = "N")]
     max_concurrent_allocs: Option<String>,
     /// Time to generate a token: none, fast (2ms), realistic (30ms), or a time [default: none]
     #[arg(long, value_name = "MODE")]
     generation_mode: Option<String>,
-    /// Also retrieve chunks of documents
+    /// Also retrieve document chunks, as retrieval-augmented generation does
     #[arg(long)]
     enable_rag: bool,
     /// Make every request a conversation of its own
     #[arg(long)]
     disable_multi_turn: bool,
-    /// Share no system prompts
+    /// Do not share cached system prompts between requests
     #[arg(long)]
     disable_prefix_caching: bool,
-    /// Shrink every object, and the option's memory tier, by this factor, such as 0.01
+    /// Shrink every cache object and the memory tier of --option by this factor, such as 0.01
     #[arg(long, value_name = "F", value_parser = units::parse_number)]
     scale: Option<f64>,
     /// The length of each trial [default: 300s; with --find-users 30s, or five times --p95]
     #[arg(long, value_name = "TIME", value_parser = units::parse_seconds)]
     duration: Option<f64>,
-    /// Decides the users and their requests [default: 42]
+    /// Random seed for the users and their requests [default: 42]
     #[arg(long)]
     seed: Option<u64>,
     #[command(flatten)]
@@ -125,16 +125,16 @@ pub struct DatasizeFlags {
     configuration: ConfigurationFlags,
     #[command(flatten)]
     layout: LayoutFlags,
-    /// A trace with block hashes, of Mooncake, Qwen-Bailian or the coding agents: files, or a folder of them
+    /// Files or a folder of a Mooncake, Qwen-Bailian or coding-agent trace with block hashes
     #[arg(long, value_name = "FILE", num_args = 1.., requires = "layout")]
     trace: Vec<PathBuf>,
-    /// Divide the gaps between requests by this
+    /// Divide the time between requests by this factor
     #[arg(long, value_name = "F", default_value = "1", requires = "layout", value_parser = units::parse_number)]
     trace_speedup: f64,
-    /// Give the bandwidth for this many requests a second
+    /// Calculate the bandwidth for this many requests per second
     #[arg(long, value_name = "N", requires = "layout", conflicts_with = "trace_speedup", value_parser = units::parse_number)]
     request_rate: Option<f64>,
-    /// Give the counts for this capacity [default: no limit]
+    /// Calculate the chunk counts for this storage capacity [default: no limit]
     #[arg(long, value_name = "SIZE", requires = "layout", value_parser = units::parse_size)]
     storage_capacity: Option<u64>,
     #[command(flatten)]
@@ -144,31 +144,31 @@ pub struct DatasizeFlags {
 #[derive(Args)]
 #[command(next_help_heading = "Beyond MLPerf's load")]
 struct LoadFlags {
-    /// Users wait for each reply, and a conversation's one file grows turn by turn
+    /// Make users wait for each reply; each conversation is one growing file
     #[arg(long, conflicts_with = "layout")]
     closed_loop: bool,
     /// Search for the most users that meet --p95, starting from --num-users
     #[arg(long, requires = "p95", conflicts_with = "layout")]
     find_users: bool,
-    /// The time that 95% must not exceed, such as 500ms
+    /// Target for the 95th percentile of latency in a search, such as 500ms
     #[arg(long, value_name = "TIME", requires = "search", value_parser = units::parse_seconds)]
     p95: Option<f64>,
-    /// What --p95 bounds: a whole request, or the read of one object [default: request]
+    /// Apply --p95 to a whole request, or to the read of one object [default: request]
     #[arg(long, value_name = "request|read", requires = "find_users", value_parser = Latency::from_str)]
     latency: Option<Latency>,
-    /// Replay a trace of BurstGPT, Azure, Mooncake or ShareGPT: files, or a folder of them
+    /// Replay a BurstGPT, Azure, Mooncake or ShareGPT trace from files or a folder
     #[arg(long, value_name = "FILE", num_args = 1.., aliases = ["burst-trace-path", "dataset-path"], conflicts_with_all = ["closed_loop", "find_users"])]
     trace: Vec<PathBuf>,
-    /// Divide the gaps between timestamps by this; 0 replays as fast as requests are served
+    /// Speed up the trace by this factor; 0 replays as fast as requests are served
     #[arg(long, value_name = "F", default_value = "1", requires = "recorded", value_parser = units::parse_number)]
     trace_speedup: f64,
-    /// Replay this many requests a second, whatever their timestamps
+    /// Replay this many requests per second, ignoring their timestamps
     #[arg(long, value_name = "N", requires = "recorded", conflicts_with = "trace_speedup", value_parser = units::parse_number)]
     request_rate: Option<f64>,
-    /// End the trial after this many passes; 0 repeats until the time is up. With --layout the default is 1
+    /// Passes over the trace in a trial; 0 repeats until the time is up. With --layout the default is 1
     #[arg(long, value_name = "N", default_value = "0", default_value_if("layout", ArgPredicate::IsPresent, "1"), requires = "trace", value_parser = units::parse_count)]
     replay_cycles: u64,
-    /// Take only the first N conversations of ShareGPT
+    /// Use only the first N conversations of a ShareGPT trace
     #[arg(long, value_name = "N", default_value = "500", requires = "trace", conflicts_with = "layout", value_parser = units::parse_count)]
     max_conversations: u64,
 }
@@ -198,24 +198,24 @@ impl LoadFlags {
     group(ArgGroup::new("search").args(["find_users", "find_rate"]))
 )]
 pub struct RunFlags {
-    /// The storage under test: a folder, a bucket's URI or null://. Repeat for several mounts of one namespace
+    /// Storage under test: a folder, a bucket URI or null://; repeat for several mounts of one namespace
     #[arg(long, visible_alias = "cache-dir", value_name = "DIR", required = true)]
     data_dir: Vec<PathBuf>,
     #[command(flatten)]
     configuration: ConfigurationFlags,
-    /// Trials of each option [default: 3, or 1 with --find-users]
+    /// Number of trials of each --option [default: 3, or 1 with --find-users]
     #[arg(long, value_name = "N", value_parser = units::parse_count)]
     trials: Option<u64>,
-    /// The pause between two options [default: 90s, and less in step with --duration]
+    /// Pause between one --option and the next [default: 90s, scaled down with --duration]
     #[arg(long, value_name = "TIME", conflicts_with = "layout", value_parser = units::parse_seconds)]
     inter_option_delay: Option<f64>,
-    /// The most to store: a size, or a share of the free space such as 95% [default: 50%, at most 4TiB]
+    /// Capacity of the storage tier: a size, or a share of free space such as 95% [default: 50%, at most 4TiB]
     #[arg(long, value_name = "SIZE", value_parser = Capacity::from_str)]
     storage_capacity: Option<Capacity>,
     /// Check every byte read against what was written
     #[arg(long)]
     verify: bool,
-    /// Exit with 3 unless the run keeps the rules of this division
+    /// Exit with code 3 unless the run follows this MLPerf division's rules
     #[arg(long, value_name = "LEVEL")]
     require: Option<Requirement>,
     #[command(flatten)]

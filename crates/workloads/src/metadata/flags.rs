@@ -14,7 +14,7 @@ use std::path::PathBuf;
 /// Operations on small files: how many creates, stats, opens and deletes a second?
 #[derive(Parser)]
 pub enum Command {
-    /// Create, stat, open, list, rename and delete files, and time each kind
+    /// Create, stat, open, list, rename and delete files, and time each kind of operation
     #[command(
         after_help = "Example:\n  feedbench metadata run --data-dir /mnt/storage --files 100000 --depth 2",
         mut_arg("io_mode", |flag| flag.help("direct, or buffered through the page cache [default: buffered]"))
@@ -24,19 +24,19 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct RunFlags {
-    /// The storage under test: a folder, a bucket's URI or null://
+    /// Storage under test: a folder, a bucket URI or null://
     #[arg(long, value_name = "DIR")]
     data_dir: PathBuf,
-    /// Files to make, on all hosts that share the storage together
+    /// Number of files to create, in total over the hosts that share the storage
     #[arg(long, value_name = "N", default_value = "100000", value_parser = units::parse_count)]
     files: u64,
-    /// The size of each, up to 1MiB
+    /// Size of each file, up to 1MiB
     #[arg(long, value_name = "SIZE", default_value = "0", value_parser = units::parse_size)]
     file_size: u64,
     /// Levels of folders above the files; 0 puts all files in one folder
     #[arg(long, value_name = "N", default_value = "0", value_parser = units::parse_count)]
     depth: u64,
-    /// Folders within each folder of such a tree
+    /// Subfolders per folder, when --depth is above 0
     #[arg(long, value_name = "N", default_value = "10", value_parser = units::parse_count)]
     branching: u64,
     /// Operations in flight on each host

@@ -12,11 +12,11 @@ use feedbench_plan::settings;
 use serde_json::json;
 use std::path::PathBuf;
 
-/// Run workloads each alone and then all at once: what does each lose to the others?
+/// Run workloads alone and then together: how much do they slow each other down?
 #[derive(Parser)]
 #[command(after_help = "Example:\n  feedbench mix cluster.yaml --hosts a,b")]
 pub struct Command {
-    /// A YAML list of the members, each with a name, a command and perhaps a start
+    /// A YAML list of workloads, each with a name, a command and an optional start time
     #[arg(value_name = "FILE", required_unless_present = "member")]
     file: Option<PathBuf>,
     /// A member's command, in place of FILE; repeat it for each member

@@ -22,7 +22,7 @@ pub struct Command {
     /// The length of each trial [default: 3s]
     #[arg(long, value_name = "TIME", value_parser = units::parse_seconds)]
     duration: Option<f64>,
-    /// Decides the files' contents and order
+    /// Random seed for the files' contents and order
     #[arg(long, default_value_t = DEFAULT_SEED)]
     seed: u64,
     #[command(flatten)]

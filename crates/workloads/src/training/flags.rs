@@ -21,12 +21,12 @@ use std::str::FromStr;
 /// MLPerf Storage's training workloads: size, generate, run, search
 #[derive(Parser)]
 pub enum Command {
-    /// Work out how many files the rules ask for
+    /// Calculate how many files MLPerf's rules require
     #[command(
         after_help = "Example:\n  feedbench training datasize --model unet3d --num-accelerators 8"
     )]
     Datasize(DatasizeFlags),
-    /// Write a dataset; the same command resumes it, or mends missing and short files
+    /// Write a dataset; run it again to resume, or to repair missing and short files
     #[command(
         after_help = "Example:\n  feedbench training datagen --model retinanet --data-dir /mnt/storage \\\n    \
                             --params dataset.num_files_train=400000"
@@ -38,7 +38,7 @@ pub enum Command {
                             --num-accelerators 8 --data-dir /mnt/storage"
     )]
     Run(RunFlags),
-    /// Find the most accelerators that the storage keeps busy
+    /// Find the largest number of accelerators that the storage keeps busy
     #[command(
         after_help = "Example:\n  feedbench training search --model retinanet --data-dir /mnt/storage"
     )]
@@ -89,10 +89,10 @@ impl ModelFlags {
 struct DataFlags {
     #[command(flatten)]
     model: ModelFlags,
-    /// The storage under test: a folder, a bucket's URI or null://. Repeat for several mounts of one namespace
+    /// Storage under test: a folder, a bucket URI or null://; repeat for several mounts of one namespace
     #[arg(long, value_name = "DIR", required = true)]
     data_dir: Vec<PathBuf>,
-    /// Decides the files' contents in datagen, and their order in a run
+    /// Random seed for file contents in datagen, and for read order in a run
     #[arg(long, default_value_t = DEFAULT_SEED)]
     seed: u64,
 }
@@ -101,13 +101,13 @@ struct DataFlags {
 pub struct DatasizeFlags {
     #[command(flatten)]
     model: ModelFlags,
-    /// The most accelerators that will run on the dataset
+    /// Largest number of accelerators that will run on the dataset
     #[arg(long, visible_alias = "max-accelerators", value_name = "N", default_value = "1", value_parser = units::parse_count)]
     num_accelerators: u64,
-    /// Hosts that will share them
+    /// Number of client hosts that the accelerators are spread over
     #[arg(long, value_name = "N", default_value = "1", value_parser = units::parse_count)]
     num_client_hosts: u64,
-    /// The memory of each, in GiB [default: this host's]
+    /// Memory of each client host, in GiB [default: this host's]
     #[arg(long, value_name = "GIB", value_parser = units::parse_number)]
     client_host_memory_in_gb: Option<f64>,
     #[command(flatten)]
@@ -118,7 +118,7 @@ pub struct DatasizeFlags {
 pub struct DatagenFlags {
     #[command(flatten)]
     data: DataFlags,
-    /// Files that a host writes at once [default: 16 for each core]
+    /// Number of files that each host writes at once [default: 16 per core]
     #[arg(long, value_name = "N", value_parser = units::parse_count)]
     num_processes: Option<u64>,
     #[command(flatten)]
@@ -136,13 +136,13 @@ struct FeedFlags {
     /// Check every byte read against what datagen wrote
     #[arg(long)]
     verify: bool,
-    /// extent reads the files from their device, past XFS or ext4 (needs root)
+    /// With extent, read files from the device, bypassing XFS or ext4 (needs root)
     #[arg(long, value_name = "NAME", value_parser = ["extent"])]
     backend: Option<String>,
-    /// host or gpu: the memory that reads end in
+    /// Memory to read into: host or gpu
     #[arg(long, value_name = "MEMORY", default_value = "host", value_parser = Destination::from_str)]
     destination: Destination,
-    /// Exit with 3 unless the result reaches this
+    /// Exit with code 3 unless the result reaches this level
     #[arg(long, value_name = "LEVEL")]
     require: Option<Requirement>,
     #[command(flatten)]
@@ -199,10 +199,10 @@ impl FeedFlags {
 pub struct RunFlags {
     #[command(flatten)]
     data: DataFlags,
-    /// Accelerators to simulate, on all hosts together [default: 1 on each]
+    /// Total number of accelerators to simulate [default: 1 per host]
     #[arg(long, value_name = "N", value_parser = units::parse_count)]
     num_accelerators: Option<u64>,
-    /// Measured runs; more than one come after a warm-up run. The rules ask for 5
+    /// Number of measured runs; 2 or more add a warm-up run. MLPerf requires 5
     #[arg(long, value_name = "N", default_value = "1", value_parser = units::parse_count)]
     runs: u64,
     /// End each run after this long, such as 90s or 5m
@@ -211,10 +211,10 @@ pub struct RunFlags {
     /// Empty the whole host's page and inode caches before each epoch (needs root)
     #[arg(long)]
     drop_caches: bool,
-    /// pytorch reads through a real DataLoader, as a training job would
+    /// Data loader; pytorch uses a real DataLoader, as a training job would
     #[arg(long, value_name = "NAME", default_value = "native", value_parser = ["native", "pytorch"])]
     loader: String,
-    /// The interpreter that has PyTorch [default: python3]
+    /// Python interpreter for --loader pytorch [default: python3]
     #[arg(long, value_name = "PATH")]
     python: Option<PathBuf>,
     #[command(flatten)]
@@ -227,10 +227,10 @@ pub struct RunFlags {
 pub struct SearchFlags {
     #[command(flatten)]
     data: DataFlags,
-    /// The count to try first [default: 1]
+    /// Number of accelerators to try first [default: 1]
     #[arg(long, value_name = "N", value_parser = units::parse_count)]
     num_accelerators: Option<u64>,
-    /// Try no more than this many
+    /// Largest number of accelerators to try
     #[arg(long, value_name = "N", value_parser = units::parse_count)]
     max_accelerators: Option<u64>,
     /// The length of each trial [default: 30s, or more for files of many samples]

@@ -18,10 +18,10 @@ use std::str::FromStr;
 /// MLPerf Storage's vector database workload: how many queries a second, at what recall?
 #[derive(Parser)]
 pub enum Command {
-    /// Work out the space and memory that a dataset and its index take
+    /// Calculate the space and memory that a dataset and its index need
     #[command(after_help = "Example:\n  feedbench vectordb datasize --preset 10m")]
     Datasize(Box<DatasizeFlags>),
-    /// Write the vectors, find their ground truth and build the index; resumes by stage
+    /// Write the vectors, compute their ground truth and build the index; run it again to resume
     #[command(after_help = "\
 Examples:
   feedbench vectordb datagen --data-dir /mnt/storage --num-vectors 100000 --distribution clustered
@@ -42,22 +42,22 @@ struct ShapeFlags {
     /// 1m or 10m vectors of 1,536 dimensions [default: 1m]
     #[arg(long, value_name = "NAME")]
     preset: Option<String>,
-    /// How many vectors
+    /// Number of vectors
     #[arg(long, value_name = "N", value_parser = parse_count)]
     num_vectors: Option<u64>,
-    /// Values in each vector
+    /// Number of dimensions of each vector
     #[arg(long, value_name = "N", value_parser = parse_count)]
     dimension: Option<u64>,
-    /// Queries with a ground truth, from which the recall is taken [default: 1000]
+    /// Number of queries with a ground truth, used to measure recall [default: 1000]
     #[arg(long, value_name = "N", value_parser = parse_count)]
     num_queries: Option<u64>,
-    /// uniform as in MLPerf, normal, or clustered like real embeddings [default: uniform]
+    /// uniform (as in MLPerf), normal, or clustered (like real embeddings) [default: uniform]
     #[arg(long, value_name = "NAME", value_parser = Distribution::from_str)]
     distribution: Option<Distribution>,
-    /// cosine or l2 [default: cosine]
+    /// Distance metric: cosine or l2 [default: cosine]
     #[arg(long, value_name = "NAME", value_parser = Metric::from_str)]
     metric: Option<Metric>,
-    /// Decides the vectors and queries [default: 42]
+    /// Random seed for the vectors and queries [default: 42]
     #[arg(long)]
     seed: Option<u64>,
 }
@@ -85,13 +85,13 @@ struct DatasetFlags {
     /// Take your own vectors from a .fvecs, .fbin, .npy, .bvecs, .u8bin or .i8bin file
     #[arg(long, value_name = "FILE", conflicts_with = "distribution")]
     vector_file: Option<PathBuf>,
-    /// Their queries [default: the file's last vectors, which then stay out of the index]
+    /// Query vectors for --vector-file [default: that file's last vectors, which are then not indexed]
     #[arg(long, value_name = "FILE", requires = "vector_file")]
     query_file: Option<PathBuf>,
-    /// Links from each vector [default: 64]
+    /// Maximum number of graph links from each vector [default: 64]
     #[arg(long, value_name = "N", help_heading = "Index", value_parser = parse_count)]
     max_degree: Option<u64>,
-    /// Candidates kept while linking a vector [default: 200]
+    /// Size of the candidate list while building the graph [default: 200]
     #[arg(long, value_name = "N", help_heading = "Index", value_parser = parse_count)]
     build_list: Option<u64>,
     /// Bytes of each compressed vector in memory [default: dimension / 8, at least 32]
@@ -113,13 +113,13 @@ struct PlaceFlags {
     /// The storage under test, or null://. With --milvus, any folder for the vectors and their ground truth
     #[arg(long, value_name = "DIR", required = true)]
     data_dir: Vec<PathBuf>,
-    /// Names the dataset's folder, and the Milvus collection
+    /// Name of the dataset's folder and of the Milvus collection
     #[arg(long, value_name = "NAME", default_value = "feedbench_vectors")]
     collection: String,
     /// Read all files of the dataset first, and compare their checksums
     #[arg(long)]
     verify: bool,
-    /// Use this Milvus server in place of the embedded index. A token comes from MILVUS_TOKEN
+    /// Use this Milvus server instead of the embedded index; any token is read from MILVUS_TOKEN
     #[arg(long, value_name = "URI", help_heading = "Milvus")]
     milvus: Option<String>,
     /// Trust this PEM certificate for https:// [default: the system's]
@@ -162,13 +162,13 @@ pub struct DatagenFlags {
     /// Replace feedbench's earlier dataset, index or collection if it differs
     #[arg(long)]
     force: bool,
-    /// The most memory for building [default: what it needs, up to half of what is available]
+    /// Memory limit for building the index [default: as needed, up to half of available memory]
     #[arg(long, value_name = "SIZE", help_heading = "Index", conflicts_with = "milvus", value_parser = parse_size)]
     build_memory: Option<u64>,
-    /// DISKANN, HNSW, AISAQ or FLAT
+    /// Milvus index type: DISKANN, HNSW, AISAQ or FLAT
     #[arg(long, value_name = "TYPE", help_heading = "Milvus", default_value = "DISKANN", value_parser = IndexType::from_str)]
     index_type: IndexType,
-    /// Of the collection [default: 10 from ten million vectors on, else 1]
+    /// Shards in the Milvus collection [default: 10 for ten million vectors or more, else 1]
     #[arg(long, value_name = "N", help_heading = "Milvus", requires = "milvus", value_parser = parse_count)]
     num_shards: Option<u64>,
     #[command(flatten)]
@@ -185,7 +185,7 @@ pub struct DatagenFlags {
 pub struct RunFlags {
     #[command(flatten)]
     place: PlaceFlags,
-    /// Timed runs [default: 5, or 1 for each of several lists]
+    /// Number of timed runs [default: 5, or 1 per size if --search-list has several]
     #[arg(long, value_name = "N", value_parser = parse_count)]
     runs: Option<u64>,
     /// The length of each run [default: 60s]
@@ -197,34 +197,34 @@ pub struct RunFlags {
     /// Queries in flight [default: 64, or 1 for Milvus]
     #[arg(long, value_name = "N", value_parser = parse_count)]
     concurrency: Option<u64>,
-    /// Neighbours to return [default: 10]
+    /// Number of nearest neighbours to return [default: 10]
     #[arg(long, visible_alias = "top-k", value_name = "N", value_parser = parse_count)]
     search_limit: Option<u64>,
-    /// Candidates kept while searching; several, such as 20,50,200, give a curve [default: 200]
+    /// Size of the search's candidate list; several, such as 20,50,200, give a curve [default: 200]
     #[arg(long, value_name = "N", value_delimiter = ',')]
     search_list: Vec<u64>,
-    /// Find the shortest list that reaches this recall, such as 95, and run with it
+    /// Run with the smallest search list that reaches this recall, such as 95
     #[arg(long, value_name = "PERCENT", conflicts_with = "search_list", value_parser = parse_recall)]
     target_recall: Option<f64>,
-    /// Nodes that a query reads at once [default: 4]
+    /// Number of graph nodes that a query reads at once [default: 4]
     #[arg(long, value_name = "N", conflicts_with = "milvus", value_parser = parse_count)]
     beam_width: Option<u64>,
-    /// Hold this many nodes near the graph's entry in memory [default: 0]
+    /// Cache this many nodes near the graph's entry point in memory [default: 0]
     #[arg(long, value_name = "N", conflicts_with = "milvus", value_parser = parse_count)]
     cache_nodes: Option<u64>,
     /// Cycle through the queries that have a ground truth, as a run through Milvus does
     #[arg(long)]
     repeat_queries: bool,
-    /// Write each query's ids to answers-LIST.csv beside the record
+    /// Write the ids that each query returns to answers-LIST.csv in the result folder
     #[arg(long)]
     save_answers: bool,
-    /// Exit with 3 unless the run reaches --target-recall (pass), or keeps a division's rules
+    /// Exit with code 3 unless the run reaches --target-recall (pass) or follows an MLPerf division's rules
     #[arg(long, value_name = "LEVEL")]
     require: Option<Requirement>,
     /// Queries in each request; --concurrency then counts requests [default: 1]
     #[arg(long, value_name = "N", help_heading = "Milvus", requires = "milvus", value_parser = parse_count)]
     batch_size: Option<u64>,
-    /// Count the reads of this block device, such as nvme0n1, as the server's
+    /// Count the reads of this block device, such as nvme0n1, as Milvus's reads
     #[arg(long, value_name = "NAME", help_heading = "Milvus", requires = "milvus")]
     device: Option<PathBuf>,
     #[command(flatten)]

@@ -16,15 +16,15 @@ use std::str::FromStr;
 /// Loading a model's weights: how long until a server can answer, and with which loader?
 #[derive(Parser)]
 pub enum Command {
-    /// Work out a model's bytes, shards and tensors
+    /// Calculate a model's size and its number of shards and tensors
     #[command(after_help = "Example:\n  feedbench weights datasize --model deepseek-v3")]
     Datasize(DatasizeFlags),
-    /// Write a model as safetensors; the same command resumes it, or mends missing and short files
+    /// Write a model as safetensors; run it again to resume, or to repair missing and short files
     #[command(
         after_help = "Example:\n  feedbench weights datagen --model llama3-70b --data-dir /mnt/storage"
     )]
     Datagen(DatagenFlags),
-    /// Load a model with each loader from a cold cache, and name the best
+    /// Load a model with each loader from a cold cache, and report the best loader
     #[command(
         after_help = "Example:\n  feedbench weights run --data-dir /mnt/storage --model llama3-70b --tensor-parallel 8",
         mut_arg("io_mode", |flag| flag.hide(true))
@@ -54,10 +54,10 @@ pub struct DatasizeFlags {
 pub struct DatagenFlags {
     #[command(flatten)]
     size: SizeFlags,
-    /// The storage under test: a folder, a bucket's URI or null://
+    /// Storage under test: a folder, a bucket URI or null://
     #[arg(long, value_name = "DIR")]
     data_dir: PathBuf,
-    /// Decides the tensors' contents
+    /// Random seed for the tensors' contents
     #[arg(long, default_value_t = DEFAULT_SEED)]
     seed: u64,
     #[command(flatten)]
@@ -75,25 +75,25 @@ pub struct RunFlags {
     /// A model's folder or file, a folder or Hugging Face cache that holds it, a bucket's URI, or null://
     #[arg(long, value_name = "DIR")]
     data_dir: PathBuf,
-    /// Which of the models there: one that datagen wrote, a folder, a file, or ORG/NAME in a cache
+    /// Model in --data-dir: one that datagen wrote, a folder, a file, or ORG/NAME in a Hugging Face cache
     #[arg(long, short)]
     model: Option<String>,
-    /// The scale of a generated model; it is needed only on null://
+    /// Scale factor of a generated model; needed only on null://
     #[arg(long, value_name = "F", value_parser = units::parse_number)]
     scale: Option<f64>,
     /// mmap, prefetch, eager, streamer or direct; give several with commas [default: all that apply]
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = Loader::from_str)]
     loader: Vec<Loader>,
-    /// The ranks on each host, each of which takes its slice of the tensors
+    /// Number of ranks per host; each rank loads its slice of the tensors
     #[arg(long, value_name = "N", default_value = "1", value_parser = units::parse_count)]
     tensor_parallel: u64,
-    /// Reads that streamer and direct have in flight on a host [default: 64; on a bucket, 8 for each rank's streamer]
+    /// Reads in flight per host for the streamer and direct loaders [default: 64; on a bucket, 8 per rank for streamer]
     #[arg(long, value_name = "N", value_parser = units::parse_count)]
     concurrency: Option<u64>,
-    /// Go through the loaders this often
+    /// Number of times to run each loader
     #[arg(long, value_name = "N", default_value = "1", value_parser = units::parse_count)]
     runs: u64,
-    /// host or gpu: the memory that reads end in
+    /// Memory to read into: host or gpu
     #[arg(long, value_name = "MEMORY", default_value = "host", value_parser = Destination::from_str)]
     destination: Destination,
     #[command(flatten)]

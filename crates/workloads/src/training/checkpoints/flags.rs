@@ -26,34 +26,34 @@ const DLIOS_MODEL_BYTES: u64 = 10_240;
 #[derive(Args)]
 #[command(next_help_heading = "Checkpoints")]
 pub struct CheckpointFlags {
-    /// Write this model's checkpoints during the training: llama3-8b, llama3-70b, llama3-405b or llama3-1t
+    /// Write checkpoints during training, of llama3-8b, llama3-70b, llama3-405b or llama3-1t
     #[arg(long, value_name = "MODEL")]
     checkpoint: Option<String>,
     /// The compute time between two checkpoints, such as 10m
     #[arg(long, value_name = "TIME", value_parser = units::parse_seconds)]
     checkpoint_every: Option<f64>,
-    /// sync stops the steps until a checkpoint is durable; async only to stage it [default: sync]
+    /// Pause training until a checkpoint is durable (sync) or staged in memory (async) [default: sync]
     #[arg(long, value_name = "MODE", value_parser = Mode::from_str)]
     checkpoint_mode: Option<Mode>,
-    /// Where they are written, and removed at the end: a folder, a bucket's URI or null:// [default: --data-dir]
+    /// Folder, bucket URI or null:// for checkpoints, which are removed at the end [default: --data-dir]
     #[arg(long, value_name = "DIR")]
     pub checkpoint_dir: Vec<PathBuf>,
     /// Shrink every file of a checkpoint by this factor, such as 0.01
     #[arg(long, value_name = "F", value_parser = units::parse_number)]
     checkpoint_scale: Option<f64>,
-    /// deepspeed or pytorch: whose files a checkpoint has [default: deepspeed]
+    /// File layout of a checkpoint: deepspeed or pytorch [default: deepspeed]
     #[arg(long, value_name = "NAME")]
     checkpoint_layout: Option<String>,
-    /// Ranks that write: 8 for a subset, or a multiple of tensor x pipeline [default: the model's]
+    /// Ranks that write checkpoints: 8 for a subset, or a multiple of tensor x pipeline parallelism [default: the model's]
     #[arg(long, value_name = "N", value_parser = units::parse_count)]
     checkpoint_ranks: Option<u64>,
-    /// How long staging stops the steps [default: the largest rank's bytes at 25 GB/s]
+    /// How long training pauses to stage an async checkpoint [default: the largest rank's bytes at 25 GB/s]
     #[arg(long, value_name = "TIME", value_parser = units::parse_seconds)]
     checkpoint_stage_time: Option<f64>,
-    /// The whole job's mean time between failures, such as 3h; gives the best interval and the goodput
+    /// The job's mean time between failures, such as 3h; reports the best checkpoint interval and goodput
     #[arg(long, value_name = "TIME", value_parser = units::parse_seconds)]
     mtbf: Option<f64>,
-    /// How long the job takes after a failure until it begins to read its checkpoint
+    /// Time from a failure until the job starts to read its checkpoint
     #[arg(long, value_name = "TIME", default_value = "0", requires = "mtbf", value_parser = units::parse_seconds)]
     restart_time: f64,
 }

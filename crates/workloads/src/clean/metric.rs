@@ -4,6 +4,6 @@ pub use feedbench_core::metric::*;
 
 feedbench_core::metrics! {
     "`clean`, which has a phase for each folder" {
-        KEPT = "kept", Number, Neither, "The number of entries in the folder that feedbench cannot show to be its own.";
+        KEPT = "kept", Number, Neither, "The number of entries in the folder that were kept because feedbench cannot confirm that it created them.";
     }
 }

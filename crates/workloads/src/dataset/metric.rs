@@ -5,7 +5,7 @@ pub use feedbench_core::metric::*;
 feedbench_core::metrics! {
     "`dataset generate`" {
         EXTENTS_PER_FILE = "extents_per_file", Number, Lower, "The mean number of extents in a sample of the generated files.";
-        FRAGMENTED_PERCENT = "fragmented_percent", Percent, Lower, "The share of that sample of files that has more than one extent.";
+        FRAGMENTED_PERCENT = "fragmented_percent", Percent, Lower, "The share of the sampled files that have more than one extent.";
     }
     "`dataset load`" {
         FILES_PER_SECOND = "files_per_second", PerSecond, Higher, "The whole files loaded per second, from the start of the first batch to the end of the last.";

@@ -32,7 +32,10 @@ fn name_of(folder: &Path) -> Result<String> {
     let name = if whole.is_file() { whole.file_stem() } else { whole.file_name() };
     let name = name.and_then(|name| name.to_str());
     name.filter(|name| !name.contains(char::is_control)).map(String::from).ok_or_else(|| {
-        Error::input(format!("{} has a name that no bucket takes; rename it", folder.display()))
+        Error::input(format!(
+            "{} has a name that is not valid in a bucket; rename it",
+            folder.display()
+        ))
     })
 }
 

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 
 const LARGEST_RECORD_BYTES: u64 = 256 * MIB;
 const DEEPEST_FOLDER: usize = 12;
-pub const HOLDS_NOTHING: &str = "holds no result.json, and no summary.json of the reference's";
+pub const HOLDS_NOTHING: &str = "holds no result.json, and no summary.json from MLPerf's reference";
 
 /// Whether it is the folder of a run of the reference's that left no summary.
 fn is_unfinished_run(folder: &Path) -> bool {

@@ -86,7 +86,7 @@ fn lint(source: &Source) -> Result<String> {
     let unchecked = match &plan.unchecked[..] {
         [] => String::new(),
         names => format!(
-            "Only the keys were checked of {}; give -c to check their values.\n",
+            "Only the keys of {} were checked; give -c to check their values.\n",
             names.join(", ")
         ),
     };

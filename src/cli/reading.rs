@@ -95,7 +95,7 @@ impl SharedFlags {
             || path.is_file() && saved::read(path, false).is_ok()
         {
             return Err(Error::input(format!(
-                "{} is an input or a record, and stays; give another --output",
+                "{} is an input or a saved result, and stays unchanged; give another --output",
                 path.display()
             )));
         }

@@ -192,7 +192,7 @@ impl Block {
             ErrorKind::ResourceBusy => format!(
                 "{shown} is claimed, as by a mount in another namespace, RAID, ZFS, Ceph or another program"
             ),
-            _ => format!("it cannot be told who uses {shown}: {error}"),
+            _ => format!("cannot determine what is using {shown}: {error}"),
         })?;
         if !self.is_opened_as(&file) {
             return Err(format!("{shown} is not the kernel's {}", self.name));

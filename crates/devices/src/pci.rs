@@ -123,7 +123,7 @@ impl Pci {
     pub fn prepare(&self, driver: &str) -> Result<()> {
         if driver == USER_DRIVERS[0] && !self.has_iommu() {
             return Err(Error::input(format!(
-                "{} is behind no IOMMU, which vfio-pci needs; enable it, or give --driver uio_pci_generic",
+                "{} is not behind an IOMMU, which vfio-pci needs; enable the IOMMU, or give --driver uio_pci_generic",
                 self.address
             )));
         }

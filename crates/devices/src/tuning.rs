@@ -66,7 +66,7 @@ fn no_scaling() -> Error {
 pub fn governor(cpu: usize, name: &str) -> Result<Option<Change>> {
     let available = setting(of_cpu(cpu, "scaling_available_governors")).ok_or_else(no_scaling)?;
     if !available.split_whitespace().any(|known| known == name) {
-        return Err(Error::input(format!("this host has no governor {name}, but {available}")));
+        return Err(Error::input(format!("this host has no governor {name}; it has {available}")));
     }
     change(of_cpu(cpu, "scaling_governor"), name)
 }
@@ -117,7 +117,7 @@ pub fn present() -> Vec<Option<String>> {
 fn undo(path: &str, before: &str) -> Result<String> {
     let name = Path::new(path)
         .strip_prefix(cpu_folder())
-        .map_err(|_| Error::input(format!("{path} is no setting of a processor")))?;
+        .map_err(|_| Error::input(format!("{path} is not a CPU setting")))?;
     set(path, before).map(|()| format!("{} to {before}", name.display()))
 }
 

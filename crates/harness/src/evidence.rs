@@ -324,7 +324,7 @@ impl Transfers {
         if let Some([seen, counted]) = self.sizes().filter(|_| sees_all) {
             let message = format!(
                 "The kernel saw only {seen} of the {counted} read come from the storage. The \
-                 rest came from the page cache or from holes, which flatters the result. Use \
+                 rest came from the page cache or from holes, which inflates the result. Use \
                  fully written files that no other process has mapped, and --io-mode direct where \
                  the command takes it."
             );
@@ -335,8 +335,7 @@ impl Transfers {
             return Some(self.unverified("read", kind));
         };
         let message = format!(
-            "The page cache held {:.0}% of the files looked at before they were read, which \
-             flatters the result; use --io-mode direct.",
+            "The page cache held {:.0}% of the sampled files before they were read, which inflates the result; use --io-mode direct.",
             100.0 * share
         );
         Some(Warning::new(Code::PageCache, message))
@@ -356,7 +355,7 @@ impl Transfers {
         };
         let doubt = match self.was_cached() {
             Some(false) => {
-                "The files looked at were not in the page cache, but a cache of the filesystem's \
+                "The sampled files were not in the page cache, but a cache of the filesystem's \
                  own on this host cannot be ruled out."
             }
             _ => "A cache on this host cannot be ruled out.",

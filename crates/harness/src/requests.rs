@@ -51,7 +51,7 @@ impl Requests {
             let [sent, retries, throttled] =
                 [self.sent, self.retries, self.throttled].map(show_count);
             let message = format!(
-                "{retries} of {sent} requests were repeats, and {throttled} were throttled. The \
+                "{retries} of {sent} requests were retries, and {throttled} were throttled. The \
                  figures include the time that this took. The latest: {latest}."
             );
             record.warn(Code::Retries, message);

@@ -44,8 +44,10 @@ pub fn existing_file(folder: &Path, name: &str) -> io::Result<Option<PathBuf>> {
 
 /// The error for a file that is in the way and stays.
 pub fn foreign(path: &Path) -> io::Error {
-    let message =
-        format!("{} is in the way, and feedbench cannot show that it made it", path.display());
+    let message = format!(
+        "{} is in the way, and feedbench cannot confirm that it created it",
+        path.display()
+    );
     io::Error::new(ErrorKind::AlreadyExists, message)
 }
 

@@ -114,7 +114,7 @@ impl Device {
         );
         device.reads().map(|_| device).ok_or_else(|| {
             feedbench_core::Error::input(format!(
-                "--device {} is no block device of this host; see lsblk",
+                "--device {} is not a block device on this host; see lsblk",
                 name.display()
             ))
         })

@@ -135,8 +135,10 @@ impl<'a> Folder<'a> {
             _ => true,
         };
         if !is_of_round {
-            folder
-                .complain(&folder.summary_name, "is of a benchmark that this --round did not have");
+            folder.complain(
+                &folder.summary_name,
+                "is from a benchmark that this --round did not have",
+            );
             return None;
         }
         folder.kind = kind;

@@ -48,7 +48,7 @@ impl Counters {
             ("reconciles_total", "Reconciliations", self.reconciles.load(Relaxed)),
             (
                 "reconcile_errors_total",
-                "Those that are tried again after an error",
+                "Reconciliations that are retried after an error",
                 self.reconcile_errors.load(Relaxed),
             ),
             ("jobs_created_total", "Jobs made", self.jobs_created.load(Relaxed)),

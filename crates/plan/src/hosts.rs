@@ -99,7 +99,7 @@ fn parse_entry(entry: &str) -> Result<Vec<Named>> {
         let is_plain = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
         if !name.starts_with(|c: char| c.is_ascii_alphanumeric()) || !name.chars().all(is_plain) {
             return Err(Error::input(format!(
-                "'{name}' is no host's name; ~/.ssh/config takes a user"
+                "'{name}' is not a host name; set a user in ~/.ssh/config"
             )));
         }
         Ok(Named { name, count, is_capacity })

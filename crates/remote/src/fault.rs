@@ -64,7 +64,7 @@ impl Fault {
             (404, "NoSuchBucket" | "ContainerNotFound") => (Kind::Fatal, "; make the bucket first"),
             // OCI's answer to whatever the caller may not do.
             (404, "BucketNotFound") => {
-                (Kind::Denied, "; make the bucket first, or check what the credentials may do")
+                (Kind::Denied, "; make the bucket first, or check the credentials' permissions")
             }
             (404, _) => (Kind::Missing, ""),
             (416, _) => (Kind::OutOfRange, ""),
@@ -83,7 +83,7 @@ impl Fault {
             (507, _) => (Kind::OutOfSpace, ""),
             (429 | 503, _) => (Kind::Throttled, ""),
             (403, _) if retry_after.is_some() => (Kind::Throttled, ""),
-            (401 | 403, _) => (Kind::Denied, "; check the credentials and what they may do"),
+            (401 | 403, _) => (Kind::Denied, "; check the credentials and their permissions"),
             (408 | 500 | 502 | 504, _) | (_, "RequestTimeout") => (Kind::Transient, ""),
             _ => (Kind::Fatal, ""),
         };

@@ -65,9 +65,9 @@ fn broken(host: &str, error: &reqwest::Error) -> Fault {
     let cause = Fault::from_library(error, Kind::Transient);
     match cause.message {
         _ if cause.kind != Kind::Transient => cause,
-        why if why.contains("certificate") => Fault::fatal(format!(
-            "{host}: {why}; name its authority's certificate in SSL_CERT_FILE"
-        )),
+        why if why.contains("certificate") => {
+            Fault::fatal(format!("{host}: {why}; set SSL_CERT_FILE to its CA certificate"))
+        }
         why if why.contains("InvalidContentType") => {
             Fault::fatal(format!("{host} does not speak TLS; write its endpoint with http://"))
         }

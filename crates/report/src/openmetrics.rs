@@ -47,7 +47,11 @@ impl Families {
             ("running", "1 while the command runs, or if it was killed.", is(Status::Running)),
             ("completed", "1 if the command completed.", is(Status::Completed)),
             ("passed", "1 if the workload's target was met, and 0 if it was missed.", passed),
-            ("doubt", "1 if a warning casts doubt, and 2 if memory did the storage's work.", doubt),
+            (
+                "doubt",
+                "1 if a warning casts doubt, and 2 if memory served I/O in place of the storage.",
+                doubt,
+            ),
             ("start_time_seconds", "When the command began, in Unix time.", started),
             ("elapsed_seconds", "How long the command has run.", Some(record.elapsed_seconds)),
         ] {
@@ -80,7 +84,9 @@ impl Families {
             let growth = total.saturating_sub(before) as f64;
             let rate = stats::ratio(growth, last.seconds - earlier.seconds);
             let rate = if record.status == Status::Running { rate } else { Some(0.0) };
-            let help = format!("The bytes {word} per second of late; it is 0 after the end.");
+            let help = format!(
+                "The bytes {word} per second in the latest interval; it is 0 after the command ends."
+            );
             self.add(&format!("progress_{word}_bytes_per_second"), &help, labels, rate);
         }
     }
@@ -146,7 +152,7 @@ pub fn render(entries: &[Entry], requirements: &[Assessment]) -> String {
                 .map(|holds| f64::from(u8::from(holds)));
             families.add("requirement_met", "1 if the requirement is met.", &labels, met);
             families.add("requirement_shown", "1 if a result settles it.", &labels, shown);
-            let help = "The share of the limit by which it is met, or below 0 missed.";
+            let help = "The margin by which the requirement is met, as a share of its limit; it is negative if the requirement is missed.";
             families.add("requirement_margin_ratio", help, &labels, it.margin);
         }
     }

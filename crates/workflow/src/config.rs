@@ -161,7 +161,7 @@ impl Config {
             if name.starts_with(|c: char| c.is_ascii_digit())
                 || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
             {
-                return Err(Error::input("this is no name of a variable")
+                return Err(Error::input("this is not a valid variable name")
                     .within(format!("cijoe.run.env.{name}")));
             }
             config.env.push((name.clone(), text_of(value)));

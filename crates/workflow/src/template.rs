@@ -66,7 +66,7 @@ pub fn discreet(key: &str, error: Error) -> Error {
     let is_quoted =
         secrets::is_secret_name(key) && error.to_string().starts_with("in the template");
     if is_quoted {
-        Error::input("it is no valid template; put {% raw %} and {% endraw %} around a plain {{")
+        Error::input("it is not a valid template; put {% raw %} and {% endraw %} around a plain {{")
     } else {
         error
     }

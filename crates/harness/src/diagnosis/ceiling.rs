@@ -95,7 +95,10 @@ impl Sizes {
                 show_size(point.transfer_bytes)
             )
         };
-        format!("It gave {}.", points.iter().map(clause).collect::<Vec<_>>().join(", and "))
+        format!(
+            "The storage delivered {}.",
+            points.iter().map(clause).collect::<Vec<_>>().join(", and ")
+        )
     }
 }
 
@@ -184,7 +187,7 @@ impl Lab<'_> {
             },
             _ => {
                 let evidence = format!(
-                    "The work got {}, and no one limit explains that. {figures}",
+                    "The workload reached {}, and no single limit explains that. {figures}",
                     show_rate(own)
                 );
                 let advice = if self.shape.is_buffered
@@ -203,17 +206,18 @@ impl Lab<'_> {
     }
 
     fn bandwidth(&self, figures: &str) -> Finding {
-        let evidence =
-            format!("Neither more requests in flight nor another size gets more bytes. {figures}");
+        let evidence = format!(
+            "Bandwidth did not rise with more requests in flight or with another request size. {figures}"
+        );
         let need = self.subject.demand_bytes_per_second;
         let need =
             need.map_or(String::new(), |rate| format!(" This work needs {}.", show_rate(rate)));
-        let advice = format!("Add drives or servers, or raise the limit on bytes a second.{need}");
+        let advice = format!("Add drives or servers, or raise the bandwidth limit.{need}");
         let mut found = Finding::new(Cause::Bandwidth, evidence, advice);
         if self.job.watched.is_remote {
             found.add_evidence(Some(match &self.run.link {
                 Some(link) => format!(
-                    "The link had room: {}. The server and the network beyond that link cannot be told apart from here.",
+                    "The network link was not saturated: {}. The server and the network beyond that link cannot be told apart from here.",
                     link.describe()
                 ),
                 None => "No link of known speed carried the data, so the server and the network cannot be told apart.".into(),
@@ -224,7 +228,7 @@ impl Lab<'_> {
 
     fn iops(&self, sizes: &Sizes, figures: &str) -> Finding {
         let evidence = format!(
-            "Neither more requests in flight nor another size gets more transfers. {figures}"
+            "IOPS did not rise with more requests in flight or with another request size. {figures}"
         );
         let reference = &sizes.reference;
         let larger = sizes.larger.as_ref();
@@ -241,15 +245,15 @@ impl Lab<'_> {
                 format!("Give `{}`{}.", found.arguments.join(" "), for_about(found.foretold_bytes_per_second))
             }
             (Some((bytes, point)), None) => format!(
-                "Requests of {} got {}. Make larger ones, or raise the limit on transfers a second.",
+                "Requests of {} got {}. Use larger requests, or raise the IOPS limit.",
                 show_size(*bytes as f64),
                 show_rate(point.bytes_per_second)
             ),
             (None, _) if reference.is_split() => {
-                "The requests are split on their way, so larger ones would not help. Raise the limit on transfers a second.".into()
+                "The requests are split on their way to the storage, so larger ones would not help. Raise the IOPS limit.".into()
             }
             (None, _) => format!(
-                "Raise the limit on transfers a second, or use larger files: twice the size would give up to {}.",
+                "Raise the IOPS limit, or use larger files: twice the size would give up to {}.",
                 show_rate(2.0 * reference.bytes_per_second)
             ),
         };
@@ -275,7 +279,7 @@ impl Lab<'_> {
         let unloaded = light.and_then(|point| point.nfs_seconds).map(|[_, round_trip]| round_trip);
         Ok(unloaded.filter(|&unloaded| round_trip < NOTABLE_GAIN * unloaded).map(|unloaded| {
             let evidence = format!(
-                "Transfers waited {} to be sent, though the server answered in {} under a quarter of the load too.",
+                "Transfers waited {} to be sent, while the server took about as long to answer ({}) at a quarter of the load.",
                 show_seconds(queue),
                 show_seconds(unloaded)
             );

@@ -179,5 +179,7 @@ pub(super) fn for_about(foretold: Option<f64>) -> String {
 fn compared(lower: &Rung, higher: &Rung) -> String {
     let [few, many] = [lower, higher].map(|rung| show_count(rung.point.in_flight as u64));
     let [less, more] = [lower, higher].map(|rung| show_rate(rung.point.bytes_per_second));
-    format!("More requests in flight get more: {few} got {less}, and {many} got {more}.")
+    format!(
+        "Throughput rises with more requests in flight: {few} got {less}, and {many} got {more}."
+    )
 }

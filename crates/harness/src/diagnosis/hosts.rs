@@ -26,7 +26,7 @@ impl Lab<'_> {
         Ok(alone.filter(|&alone| usual > SPEED_CHANGE * alone).map(|alone| {
             let name = self.job.record.hosts.get(slowest).map_or("", |host| &host.name);
             let evidence = format!(
-                "{name} got {} beside the other hosts, and {} alone. They got {} each.",
+                "{name} got {} while the other hosts ran, and {} alone. The other hosts got {} each.",
                 show_rate(own),
                 show_rate(alone),
                 show_rate(usual)
@@ -59,10 +59,10 @@ impl Lab<'_> {
             found.add_evidence(Some(format!("{rates}, so each has the limit by itself.")));
             let each = show_rate(all / hosts as f64);
             let rest = match found.cause {
-                Cause::Bandwidth => "Or raise each host's limit on bytes a second.",
+                Cause::Bandwidth => "Or raise each host's bandwidth limit.",
                 _ => &found.advice,
             };
-            found.advice = format!("Add client hosts: each brought {each}. {rest}");
+            found.advice = format!("Add client hosts: each host added {each}. {rest}");
         } else {
             found.add_evidence(Some(format!("{rates}.")));
         }

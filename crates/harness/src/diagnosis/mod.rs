@@ -96,7 +96,7 @@ impl Finding {
 
     /// For a search whose every trial held. `advice` says how to try more.
     pub fn never_failed(advice: &str) -> Self {
-        Self::new(Cause::None, "The largest count that was tried still held.", advice)
+        Self::new(Cause::None, "The largest count that was tried still met the target.", advice)
     }
 
     pub fn unsteady(evidence: String) -> Self {
@@ -106,7 +106,8 @@ impl Finding {
     }
 
     fn of_client(sign: &ClientSign) -> Self {
-        let evidence = format!("The client could not ask for more: {}.", sign.evidence);
+        let evidence =
+            format!("The client could not issue requests any faster: {}.", sign.evidence);
         Self::new(Cause::ClientCpu, evidence, &sign.advice)
     }
 
@@ -170,10 +171,11 @@ impl<'a> Subject<'a> {
         let is_its =
             |it: &&Warning| it.code.doubt() == Doubt::NotTheStorage && it.concerns(self.name);
         let warning = warnings.iter().find(is_its).filter(|_| self.used_cache);
-        let evidence = warning.map_or("A client's memory did some of the storage's work.", |it| {
-            it.message.strip_prefix(&format!("{}: ", self.name)).unwrap_or(&it.message)
-        });
-        let advice = "Do as the warning says, and measure again.";
+        let evidence = warning
+            .map_or("A client's memory served some of the I/O in place of the storage.", |it| {
+                it.message.strip_prefix(&format!("{}: ", self.name)).unwrap_or(&it.message)
+            });
+        let advice = "Follow the advice in the warning, and measure again.";
         self.used_cache.then(|| Finding::new(Cause::Cache, evidence, advice))
     }
 
@@ -292,7 +294,7 @@ impl Job {
         if cache == Some(working_set::Side::Slow) {
             self.record.warnings.retain(|warning| warning.code != Code::SmallDataset);
         } else if cache == Some(working_set::Side::Fast) {
-            let message = "The result rests on a cache below this host; see what limited it.";
+            let message = "The result depends on a cache below this host; see the diagnosis.";
             self.warn_once(Warning::new(Code::ServerCache, message).about(subject.name));
         }
         let Finding { cause, evidence, advice, arguments, foretold_bytes_per_second } = found;
@@ -329,7 +331,10 @@ impl Job {
         let run = Point::of_run(subject, None);
         let moved = (run.bytes_per_second > 0.0).then(|| {
             let rate = show_rate(run.bytes_per_second);
-            format!("It moved {rate} with {} requests in flight.", show_number(run.in_flight))
+            format!(
+                "The workload transferred {rate} with {} requests in flight.",
+                show_number(run.in_flight)
+            )
         });
         let client = subject.client.as_ref().map_or("The client was not saturated.".into(), |it| {
             format!("The client was delayed, and may have been the limit: {}.", it.evidence)
@@ -338,7 +343,7 @@ impl Job {
         let sentences = [moved, Some(client), run.nfs_sentence(), failure];
         let evidence = sentences.into_iter().flatten().collect::<Vec<_>>().join(" ");
         let advice = probing_command.map_or(
-            "feedbench could not probe this work; see the storage's own statistics.".into(),
+            "feedbench could not probe this workload; see the storage's own statistics.".into(),
             |command| format!("Probes would tell: `{command}`"),
         );
         Finding::new(Cause::Unknown, evidence, advice)

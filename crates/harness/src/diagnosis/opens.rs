@@ -50,8 +50,7 @@ impl Lab<'_> {
         }
         let verb = if self.subject.direction == Direction::Writes { "created" } else { "opened" };
         let evidence = format!(
-            "The work {verb} {} files a second, and with no data to move the storage {verb} {}. \
-             Files that were already open gave {}, against {}.",
+            "The workload {verb} {} files a second, and a probe that transferred no data {verb} {}. Files that were already open gave {}, against the workload's {}.",
             show_number(self.run.opens_per_second),
             show_number(opens),
             show_rate(open.bytes_per_second),

@@ -44,7 +44,7 @@ impl Lab<'_> {
             && is_beyond_a_cliff(&base.point, &unused)
         {
             let evidence = format!(
-                "The {} that the work read again and again came at {}, and the {} that it left alone at {}.",
+                "The {} that the workload read repeatedly came at {}, and the {} that it never read came at {}.",
                 show_size(used as f64),
                 show_rate(whole),
                 show_size(self.shape.unused_bytes as f64),
@@ -67,7 +67,8 @@ impl Lab<'_> {
             is_beyond_a_cliff(point, &base.point) && CLIFF * point.bytes_per_second >= fastest
         };
         let Some(&(held, _)) = sized.iter().take_while(is_cached).last() else {
-            let doubt = format!("{by_size} So no cache shows, unless one holds it all.");
+            let doubt =
+                format!("{by_size} That shows no cache, unless a cache holds the whole dataset.");
             found.add_evidence(self.job.watched.is_remote.then_some(doubt));
             return Ok(Side::Unknown);
         };
@@ -80,10 +81,12 @@ impl Lab<'_> {
             && ladder.top().setting.depth >= self.usual.depth.min(STEP * base.setting.depth + 1)
             && !self.shape.is_buffered;
         if held >= used / 2 || kept_to_the_cache {
-            let evidence =
-                format!("{cache}, and served much of the work, which got {}.", show_rate(own));
+            let evidence = format!(
+                "{cache}, and served much of the workload, which reached {}.",
+                show_rate(own)
+            );
             let advice = format!(
-                "Read a dataset many times the size of that cache, unless your own work fits into it: at least {}.",
+                "Unless your real workload fits in that cache, read a dataset many times the cache's size: at least {}.",
                 show_size((STEP * used) as f64)
             );
             *found = Finding::new(Cause::Cache, evidence, advice);
@@ -91,8 +94,10 @@ impl Lab<'_> {
         }
         let has_seen_its_end = sized.last().is_some_and(|last| last.0 > held);
         found.add_evidence(Some(match has_seen_its_end {
-            true => format!("{cache}. The work lay beyond it, and met what is behind it."),
-            false => format!("{cache}. There was no time to find its end."),
+            true => format!(
+                "{cache}. The work lay beyond it, and so measured the storage behind that cache."
+            ),
+            false => format!("{cache}. There was no time to find the cache's full size."),
         }));
         Ok(if has_seen_its_end { Side::Slow } else { Side::Unknown })
     }

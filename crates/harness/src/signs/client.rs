@@ -186,7 +186,7 @@ impl ClientLoad {
         ClientSign::strongest([
             self.quota_sign(),
             ClientSign::of_busy("feedbench's processors were", self.of_processors),
-            ClientSign::of_busy("a reactor thread was", self.of_reactor),
+            ClientSign::of_busy("an I/O thread was", self.of_reactor),
             self.waiting_sign(),
         ])
     }

@@ -88,7 +88,7 @@ impl Site {
         let path = root.join(&marker);
         if !self.wait_for(&path, || self.volume().has_file(&path), job)? {
             return Err(Error::input(format!(
-                "{} was made, and does not show here; mount the storage without a lasting cache of names",
+                "{} was created, but is not visible on this host; mount the storage without long-lived caching of directory entries",
                 path.display()
             )));
         }

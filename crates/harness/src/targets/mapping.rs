@@ -224,7 +224,7 @@ impl Unmounted {
             }
             _ => {
                 return Err(Error::input(format!(
-                    "--device {name} is no block device, NVMe namespace or PCI address"
+                    "--device {name} is not a block device, NVMe namespace or PCI address"
                 )));
             }
         }

@@ -198,7 +198,7 @@ impl Target {
             };
             if let Some(other) = all.iter().find(is_same) {
                 return Err(Error::input(format!(
-                    "{name} is {} again; give it more --queues instead",
+                    "{name} names the target {} again; name it once, and give it more --queues instead",
                     other.name
                 )));
             }

@@ -75,7 +75,7 @@ fn text_of(value: &Value) -> Option<String> {
 fn option(key: &str, value: &Value) -> Result<Vec<String>> {
     let flag = flag_of(key);
     if flag.is_empty() || !flag.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
-        return Err(Error::input(format!("'{key}' is no name of an option")));
+        return Err(Error::input(format!("'{key}' is not a valid option name")));
     }
     let is_parameter = KEYS.iter().any(|key| key.flag == flag && key.name != "config_file");
     let reserved = RESERVED
@@ -83,7 +83,7 @@ fn option(key: &str, value: &Value) -> Result<Vec<String>> {
         .find(|(flags, _)| flags.split(' ').any(|own| own == flag))
         .map(|found| found.1);
     if let Some(field) = reserved.or(is_parameter.then_some("outputLocation")) {
-        return Err(Error::input(format!("{key} is no option here; use {field}")));
+        return Err(Error::input(format!("{key} is not allowed as an option here; use {field}")));
     }
     let values: Option<Vec<String>> = match value {
         Value::Null | Value::Bool(false) => Some(Vec::new()),

@@ -48,8 +48,14 @@ const SHORT: [(&str, &str); 30] = [
 
 /// Flags that mean nothing wherever the command lacks them, and why.
 const WITHOUT_EFFECT: [(&str, &str); 12] = [
-    ("performance-profile", "it only sets the script's own limits, which are no rule"),
-    ("gt-collection vdb-engine", "feedbench finds the ground truth itself, and knows one server"),
+    (
+        "performance-profile",
+        "it only sets mlpstorage's own limits, which are not part of the rules",
+    ),
+    (
+        "gt-collection vdb-engine",
+        "feedbench computes the ground truth itself, and supports only one server",
+    ),
     (
         "distributed mpi-impl mpi-btl coordination rank-output-dir ready-timeout skip-ssh-check",
         "hosts meet over their launcher's MPI",

@@ -34,7 +34,9 @@ pub struct DeviceConfig {
 
 fn address(text: &str, place: &str) -> Result<String> {
     pci_address(text).ok_or_else(|| {
-        Error::input(format!("{place} has '{text}', which is no PCI address such as 0000:01:00.0"))
+        Error::input(format!(
+            "{place} has '{text}', which is not a PCI address such as 0000:01:00.0"
+        ))
     })
 }
 

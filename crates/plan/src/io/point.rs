@@ -126,7 +126,7 @@ impl FromStr for Frequency {
         let fit = gigahertz.filter(|gigahertz| (0.1..=20.0).contains(gigahertz));
         fit.map(|gigahertz| Self::Kilohertz((gigahertz * 1e6).round() as u64)).ok_or_else(|| {
             Error::input(format!(
-                "'{text}' is no governor, such as performance, or GHz, such as 3.0"
+                "'{text}' is neither a governor, such as performance, nor a frequency in GHz, such as 3.0"
             ))
         })
     }

@@ -99,7 +99,7 @@ fn check_name(what: &str, name: &str, also_allowed: &str) -> Result<()> {
         |c: char| c.is_ascii_alphanumeric() || "._-".contains(c) || also_allowed.contains(c);
     if name.trim_matches('.').is_empty() || !name.chars().all(allowed) {
         return Err(Error::input(format!(
-            "'{name}' is no {what}: that takes letters, digits, '.', '_' and '-'"
+            "'{name}' is not a valid {what}: use letters, digits, '.', '_' and '-'"
         )));
     }
     Ok(())

@@ -57,7 +57,7 @@ pub fn read_section(path: &Path, section: &str) -> Outcome<Option<Profile>> {
     let text = read_text(path)?;
     // The parser's own message can quote the file.
     let file = ini::Ini::load_from_str_opt(&flatten(&text), literal).map_err(|error| {
-        Fault::fatal(format!("{} is no INI file: see line {}", path.display(), error.line))
+        Fault::fatal(format!("{} is not an INI file: see line {}", path.display(), error.line))
     })?;
     Ok(file.section(Some(section)).map(|entries| {
         let filled = entries.iter().filter(|(_, value)| !value.is_empty());

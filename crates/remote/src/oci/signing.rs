@@ -27,7 +27,7 @@ pub fn parse_key(pem: &[u8], what: &str) -> Outcome<RsaKeyPair> {
     key.ok_or_else(|| {
         let problem = match String::from_utf8_lossy(pem).contains("ENCRYPTED") {
             true => "has a pass phrase; make a copy without one with `openssl pkey`",
-            false => "is no private RSA key of 2048 to 4096 bits in PEM form",
+            false => "is not a private RSA key of 2048 to 4096 bits in PEM form",
         };
         Fault::fatal(format!("{what} {problem}"))
     })

@@ -90,9 +90,10 @@ fn merged_report(path: &Path, bytes: u64) -> Result<File> {
         Some(ending @ ("html" | "csv" | "md")) => {
             Ok(File { name: format!("merged.{ending}"), bytes, source: Source::Disk(path.into()) })
         }
-        _ => {
-            Err(Error::input(format!("{} is no .html, .csv or .md file; {REMEDY}", path.display())))
-        }
+        _ => Err(Error::input(format!(
+            "{} is not a .html, .csv or .md file; {REMEDY}",
+            path.display()
+        ))),
     }
 }
 
@@ -113,11 +114,11 @@ pub fn files_of(folder: &Path) -> Result<(Vec<File>, Vec<String>)> {
             _ if entry.file_type().is_dir() => {}
             // A link could lead to a file that was never meant to leave the host.
             _ if !entry.file_type().is_file() => {
-                warnings.push(format!("{shown} is left out, since it is no regular file."));
+                warnings.push(format!("{shown} is left out, since it is not a regular file."));
             }
             None => {
                 return Err(Error::input(format!(
-                    "{shown} has a name that no bucket takes; rename it"
+                    "{shown} has a name that is not valid in a bucket; rename it"
                 )));
             }
             Some(name) => files.push(File {

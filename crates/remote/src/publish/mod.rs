@@ -163,8 +163,9 @@ impl Publisher {
     pub fn leave_out_refused(&mut self, files: &mut Vec<File>) {
         let refused = |file: &mut File| file.bytes == 0 && !self.target.takes_empty_files();
         for File { name, .. } in files.extract_if(.., refused) {
-            self.warnings
-                .push(format!("{name} is left out, since the location takes no empty file."));
+            self.warnings.push(format!(
+                "{name} is left out, since the location does not accept empty files."
+            ));
         }
     }
 
@@ -245,7 +246,7 @@ impl Publisher {
 
 fn in_the_way(file: &File) -> Fault {
     let message =
-        format!("another {} is there, and feedbench cannot show that it made it", file.name);
+        format!("another {} is there, and feedbench cannot confirm that it created it", file.name);
     Fault::new(Kind::Exists, message)
 }
 
@@ -321,7 +322,9 @@ async fn send_all(
         sent.files.fetch_add(1, Ordering::Relaxed);
     }
     if unchecked {
-        warnings.push("The sizes were not checked, since these credentials may not read.".into());
+        warnings.push(
+            "The sizes were not checked, since these credentials have no read permission.".into(),
+        );
     }
     target.finish().await
 }

@@ -24,7 +24,7 @@ pub const TIME: Axis = Axis {
     show: |seconds| format!("{} s", show_number(seconds)),
 };
 
-pub const REACTOR_NOTE: &str = "Further left is faster. Reactor lag is the client's own delay, by which the others can be too high.";
+pub const REACTOR_NOTE: &str = "Further left is faster. Reactor lag is the delay of feedbench's own I/O threads; the other latencies can be too high by that much.";
 
 pub fn percent(value: f64) -> String {
     Unit::Utilization.show(value)

@@ -68,6 +68,6 @@ pub fn throughput(record: &Record) -> Option<Plot> {
         series("Write", rates(record, |point| point.write_bytes as f64)),
     ];
     let axes = [TIME, Axis { label: "", scale: Scale::Bytes, show: show_rate }];
-    let note = "Completed transfers. Set-up and pauses have points of their own. Buffered writes count before their fsync.";
+    let note = "Completed transfers. Set-up and pauses are plotted as separate points. Buffered writes count before their fsync.";
     Plot::new("Throughput over time", note, axes, lines, &[])
 }

@@ -54,7 +54,7 @@ fn charts_of(entries: &[&Entry]) -> Vec<Plot> {
                 _ => Axis { label: "", scale: Scale::FromZero, show: show_number },
             },
         ];
-        let note = "Each point is a result with the settings of that system's latest.";
+        let note = "Each point is a result with the same settings as that system's latest result.";
         Plot::new(format!("{}: {label}", newest.title()), note, axes, lines.collect(), &[])
     };
     newest.headlines().into_iter().filter_map(chart).collect()

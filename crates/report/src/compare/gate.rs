@@ -71,7 +71,10 @@ fn judge(figure: &Figure, side: &Ratio, share: f64) -> (Verdict, String) {
     }
     let estimates = side.estimate.zip(figure.sides[0].estimate);
     if !holds && estimates.is_some_and(|(own, base)| own.is_beyond(&base)) {
-        return (Verdict::Fell, format!("{measured}, which is beyond how the baseline varies"));
+        return (
+            Verdict::Fell,
+            format!("{measured}, which is beyond the baseline's own variation"),
+        );
     }
     if holds && (low >= share || share >= 1.0) {
         return (Verdict::Held, measured);
@@ -105,7 +108,9 @@ impl Gate {
                 return Err(error.within(format!("--gate, in {}", baseline.name)));
             };
             if has_it.description.metric(name).is_none_or(|it| it.better == Better::Neither) {
-                let why = format!("--gate {name}: that metric is neither better higher nor lower");
+                let why = format!(
+                    "--gate {name}: neither a higher nor a lower value of that metric is better"
+                );
                 return Err(Error::input(why));
             }
         }

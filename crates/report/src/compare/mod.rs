@@ -155,7 +155,7 @@ impl Comparison {
         conditions.extend(problems.map(|problem| format!("left out: {problem}")));
         if let Some(imported) = entries.iter().find(|entry| entry.record.is_imported()) {
             conditions.push(format!(
-                "{} is in the reference's form; settings that it does not tell are not compared",
+                "{} is in the reference's form; settings that it does not record are not compared",
                 imported.source
             ));
         }

@@ -7,7 +7,7 @@ use crate::terminal::printable;
 fn against_first(figure: &Figure, side: &Ratio) -> Option<String> {
     let ratio = side.ratio?;
     let Some(interval @ [low, high]) = side.interval else {
-        return Some(format!("{ratio:.3} of A, without repeats to tell the uncertainty"));
+        return Some(format!("{ratio:.3} of A, without repeats to estimate the uncertainty"));
     };
     let word = match is_clear(interval) {
         false => "no clear difference",

@@ -57,7 +57,7 @@ fn basis(side: &Side, lead: &Figure, place: usize) -> String {
     let estimate = lead.sides[place].estimate;
     match (side.entries.len(), estimate.and_then(|estimate| estimate.repeats())) {
         (1, Some(repeats)) => format!(
-            "The interval is of {repeats} repeats within one run, which understate how shared \
+            "The interval comes from {repeats} repeats within one run, which understate how shared \
              storage varies from hour to hour."
         ),
         (1, None) if estimate.is_some_and(|estimate| estimate.interval().is_some()) => {
@@ -80,7 +80,7 @@ impl Standing {
 
         let mut reasons: Vec<String> = doubts.iter().map(|it| it.message.clone()).collect();
         reasons.extend((!entry.has_storage()).then(|| "null:// measures the client alone.".into()));
-        reasons.extend(shrinkage.map(|how| format!("It is not the real work: {how}.")));
+        reasons.extend(shrinkage.map(|how| format!("It is not the real workload: {how}.")));
         let evidence = &entry.record.evidence;
         let is_counted =
             !evidence.is_empty() && evidence.iter().all(|it| it.kernel_bytes.is_some());

@@ -281,7 +281,7 @@ fn one_run(tool: &str, with: &mut With, setting: &Setting) -> Checked<Vec<Action
         .strip_prefix("0x")
         .map_or(mask.parse().ok(), |digits| u128::from_str_radix(digits, 16).ok());
     let Some(bits) = bits.filter(|&bits| bits > 0) else {
-        return refuse("cpumask", format!("'{mask}' is no mask such as 0x3"));
+        return refuse("cpumask", format!("'{mask}' is not a mask such as 0x3"));
     };
     let mut options = json!({
         "targets": targets, "engine": engine, "pattern": with.list("iopattern"), "queue_depth": with.or("qdepth", "128")?,

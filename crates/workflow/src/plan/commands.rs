@@ -107,7 +107,7 @@ impl Command {
             }
             if let Some(twice) = key_set_twice(&values).filter(|_| name == "params") {
                 let why = format!(
-                    "{key} sets {twice} more than once; a list is no sweep, so use a matrix"
+                    "{key} sets {twice} more than once; a list does not make a sweep, so use a matrix"
                 );
                 return Err(Mistake::at(key, Error::input(why)));
             }

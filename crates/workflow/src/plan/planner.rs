@@ -265,7 +265,7 @@ impl Planner<'_> {
                         format!("did you mean '{near}'?")
                     });
                 Err(refuse(Error::input(format!(
-                    "'{name}' is no command, built-in step or script beside the workflow; {guess}"
+                    "'{name}' is not a command, built-in step or script beside the workflow; {guess}"
                 ))))
             }
         }

@@ -59,7 +59,7 @@ fn needs_cijoe(text: &str) -> bool {
 
 fn refusal(what: impl std::fmt::Display) -> Error {
     Error::input(format!(
-        "{what} needs CIJOE's Python API, which feedbench does not have; make it a plain script, or use run"
+        "{what} needs CIJOE's Python API, which feedbench does not have (it only shares that workflow tool's file format); make it a plain script, or use run"
     ))
 }
 

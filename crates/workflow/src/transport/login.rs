@@ -103,7 +103,9 @@ impl Login {
             .into_iter()
             .find(|key| text(key).is_some_and(|word| !is_word(&word)))
         {
-            return Err(Error::input("it has a character that no such name has").within(key));
+            return Err(
+                Error::input("it has a character that is not allowed in such a name").within(key)
+            );
         }
         if text("port").is_some_and(|port| !port.parse::<u16>().is_ok_and(|port| port > 0)) {
             return Err(Error::input("give a number from 1 to 65535").within("port"));

@@ -180,6 +180,6 @@ fn ranks(record: &Record) -> Option<Plot> {
         Axis { label: "Rank", scale: Scale::Count, show: charts::count },
         Axis { label: "", scale: Scale::FromZero, show: show_seconds },
     ];
-    let note = "Means over the checkpoints. Where ranks are too many to draw, the slowest of each few stands for them.";
+    let note = "Means over the checkpoints. If there are too many ranks to draw, each group of ranks is shown by its slowest.";
     Plot::new("Checkpoint time of each rank", note, axes, lines.into(), &[])
 }

@@ -330,7 +330,7 @@ fn inspect(
     };
     let flags = if name == FOLDER_NAME { "--checkpoint-scale" } else { "--keep or --scale" };
     let remedy = format!(
-        "take less than these {} of {} with {flags}",
+        "reduce these {} of {} with {flags}",
         feedbench_core::units::show_plural(recipe.kept, "checkpoint"),
         feedbench_core::units::show_size(bytes as f64)
     );

@@ -92,7 +92,7 @@ fn fit_to_budget(plan: &Run, job: &mut Job) -> Result<Run> {
     workload.buffers =
         (each_rank / demand(workload, 1, 1).buffer_bytes as u64).clamp(1, workload.buffers);
     let message = format!(
-        "To fit the memory, each rank has {} for transfers of {}. The usual ones take --buffer-memory {}.",
+        "To fit the memory, each rank has {} for transfers of {}. The usual buffers and transfer size need --buffer-memory {}.",
         show_plural(workload.buffers, "buffer"),
         show_size(workload.transfer_bytes as f64),
         show_size(wanted.memory_bytes() as f64)
@@ -384,8 +384,9 @@ impl<'a> Runner<'a> {
             self.most_cached_bytes.filter(|&cached| !harmless(cached) && origin != Origin::Cache)
         {
             let cached = show_size(cached as f64);
-            let message =
-                format!("{cached} stayed in the page cache before a read, which flatters it.");
+            let message = format!(
+                "{cached} stayed in the page cache before a read, which inflates the read rate."
+            );
             job.warn_once(Warning::new(Code::PageCache, message).about(READS));
         }
         measured.result?;

@@ -87,7 +87,9 @@ fn datasize(summary: &mut Summary) {
     let space = summary.metric(metric::SPACE_BYTES).filter(|&bytes| bytes > 0.0);
     summary.row(
         "Space",
-        space.map(|bytes| format!("{} for {writes}; `run --keep` takes less", show_size(bytes))),
+        space.map(|bytes| {
+            format!("{} for {writes}; `run --keep` needs less space", show_size(bytes))
+        }),
     );
 }
 

@@ -100,7 +100,7 @@ impl Description for Records {
             let theirs = backend_names(&entry.record);
             if theirs != names && names.len().max(theirs.len()) > 1 {
                 ranking.refusals.push(format!(
-                    "{} and {} have other back ends; load with the same, or with one each",
+                    "{} and {} have different back ends; load both with the same back ends, or each with only one",
                     first.source, entry.source
                 ));
             }

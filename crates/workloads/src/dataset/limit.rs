@@ -73,7 +73,7 @@ fn full_link(metrics: &Metrics, job: &Job) -> Option<Finding> {
     Some(Finding::new(
         Cause::GpuLink,
         evidence,
-        "Load into more GPUs; the storage may have more to give.",
+        "Load into more GPUs; the storage may be able to deliver more.",
     ))
 }
 

@@ -19,9 +19,8 @@ pub fn run(targets: &Targets, kind: &str, job: &mut Job) -> Result<()> {
     program::find(&name)?;
     for mut target in Target::find_all(targets)? {
         let block = target.place.block().cloned();
-        let block = block.ok_or_else(|| {
-            Error::input(format!("{} is no block device of the kernel's", target.name))
-        })?;
+        let block = block
+            .ok_or_else(|| Error::input(format!("{} is not a kernel block device", target.name)))?;
         let signatures = target.claim_for_writing(targets, job)?.unwrap_or_default();
         planned.push((target, block, signatures));
     }

@@ -71,7 +71,7 @@ fn controllers_of(name: &str) -> Result<Vec<Pci>> {
     };
     if found.is_empty() {
         return Err(Error::input(format!(
-            "{name} is no NVMe device on the PCI bus; see `feedbench device list`"
+            "{name} is not an NVMe device on the PCI bus; see `feedbench device list`"
         )));
     }
     Ok(found)
@@ -148,7 +148,9 @@ fn namespaces_of(name: &str) -> Result<Vec<Block>> {
         (Place::Block(block) | Place::Namespace(block), _) if block.namespace().is_some() => {
             Ok(vec![block])
         }
-        _ => Err(Error::input(format!("{name} is no whole NVMe namespace, so it has no format"))),
+        _ => Err(Error::input(format!(
+            "{name} is not a whole NVMe namespace, so it cannot be given an NVMe format"
+        ))),
     }
 }
 

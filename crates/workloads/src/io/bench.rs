@@ -138,7 +138,7 @@ impl<'a> Bench<'a> {
             if point.engine != Engine::Null && buffer_bytes(&point) > available / 2 {
                 let needed = show_size(buffer_bytes(&point) as f64);
                 return Err(Error::input(format!(
-                    "{point} takes {needed} of buffers, over half of the available memory; give less depth"
+                    "{point} takes {needed} of buffers, over half of the available memory; lower --queue-depth"
                 )));
             }
         }
@@ -214,8 +214,7 @@ impl<'a> Bench<'a> {
         let unfilled: Vec<&str> = unfilled.map(|device| device.name.as_str()).collect();
         if !unfilled.is_empty() {
             let message = format!(
-                "Not all blocks of {} hold data. Reads of holes and deallocated blocks need no medium, \
-                 so their figures are only an upper bound; `feedbench device fill` writes every block.",
+                "Not all blocks of {} hold data. Reads of holes and deallocated blocks do not reach the medium, so their figures are only an upper bound; `feedbench device fill` writes every block.",
                 unfilled.join(", ")
             );
             job.warn(Code::Unfilled, message);

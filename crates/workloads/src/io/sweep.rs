@@ -161,7 +161,7 @@ impl Sweeper<'_> {
         if known > 0 {
             let known = show_plural(known, "repetition");
             job.notice(format!(
-                "Taking over {known} from earlier sweeps; --fresh measures all again"
+                "Reusing {known} from earlier sweeps; --fresh measures every point again"
             ));
         }
         let impossible = plan.axes.product() - self.planned;
@@ -235,7 +235,7 @@ impl Sweeper<'_> {
             } else {
                 Code::PageCache
             };
-            job.warn(code, "In points taken over from an earlier sweep, this host's memory did some of the storage's work.");
+            job.warn(code, "In points reused from an earlier sweep, this host's memory served some of the I/O in place of the storage.");
         }
         let [iops, rate] =
             [metric::IOPS, metric::BYTES_PER_SECOND].map(|name| metrics.get(name).unwrap_or(0.0));

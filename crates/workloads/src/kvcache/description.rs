@@ -170,7 +170,7 @@ impl Description for Records {
             Some(name).filter(is_drawn).filter(|name| !name.starts_with("option"))
         });
         let of_options = metric::OPTIONS.into_iter().zip(1..).map(|(prefix, number)| {
-            let note = "Of whole objects, and of each class's requests.";
+            let note = "Latencies of whole objects, and of the requests of each service class.";
             charts::latencies(record, &format!("Latency: option {number}"), note, |name| {
                 name.strip_prefix(prefix).filter(is_drawn)
             })

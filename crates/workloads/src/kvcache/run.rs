@@ -217,8 +217,9 @@ impl<'a> Runner<'a> {
             && cached as f64 > HARMLESS_CACHED_SHARE * checked as f64
         {
             let cached = show_size(cached as f64);
-            let message =
-                format!("{cached} stayed in the page cache after eviction, which flatters reads.");
+            let message = format!(
+                "{cached} stayed in the page cache after eviction, which inflates the read rate."
+            );
             job.warn_once(Warning::new(Code::PageCache, message).about(subject));
             self.origin = Origin::Cache;
             self.latest_used_cache = true;
@@ -227,15 +228,14 @@ impl<'a> Runner<'a> {
         if Trials(trials).skipped_many_reads() {
             job.warn(
                 Code::ReadsSkipped,
-                "Objects were evicted while requests were decoding from them. Those reads were not made and \
-                 yet the tokens count, as in the reference, which flatters tokens/s; raise --storage-capacity.",
+                "Objects were evicted while requests were decoding from them. Those reads were skipped but their tokens still count, as in MLPerf's reference, which inflates tokens/s; raise --storage-capacity.",
             );
         }
         let times_full = Trials(trials).total(|trial| trial.cache.times_full);
         if times_full > 0 {
             job.warn(
                 Code::StorageFull,
-                "The storage was full before the tier's capacity was, so writes were repeated and older objects \
+                "The storage filled up before the tier reached its capacity, so writes were retried and older objects \
                  deleted. Something else may be using the space, or a quota applies; lower --storage-capacity.",
             );
         }

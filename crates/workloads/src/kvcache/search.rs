@@ -134,8 +134,7 @@ pub fn find_users(runner: &mut Runner, target: Target, job: &mut Job) -> Result<
     }
     if search.next().is_some() {
         let message = format!(
-            "The search stopped after {MOST_ATTEMPTS} trials, before those on both sides of its \
-             answer agreed. Go by the answer's range."
+            "The search stopped after {MOST_ATTEMPTS} trials, before the trials on both sides of its answer agreed. Rely on the range given with the answer."
         );
         job.warn(Code::SearchUnfinished, message);
     }

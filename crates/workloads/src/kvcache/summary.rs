@@ -84,8 +84,7 @@ fn datasize(summary: &mut Summary) {
     );
     summary.wrap(
         "",
-        "Users do not wait, so a storage writes only as much of this as it can. To evict nothing, it \
-         needs room for what it can write in one trial.",
+        "Users do not wait, so the storage writes only as much of this load as it can. To avoid evictions, it needs room for what it can write in one trial.",
     );
 }
 

@@ -103,7 +103,7 @@ impl Description for Records {
     }
 
     fn plots(&self, record: &Record) -> Vec<Plot> {
-        let note = "Further left is faster. A listing is that of a whole folder.";
+        let note = "Further left is faster. The latency of a listing covers a whole folder.";
         charts::latencies(record, "Latency", note, |name| Some(name)).into_iter().collect()
     }
 }

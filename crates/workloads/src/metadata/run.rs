@@ -272,7 +272,7 @@ impl Runner<'_> {
     fn warn_of_cache(&self, operation: Operation, is_cached: bool, job: &mut Job) {
         if is_cached {
             let message = if operation.changes_files() {
-                "The client's cache took these changes, and writes them back later."
+                "The client's cache absorbed these changes, and writes them back later."
             } else if self.plan.drop_caches {
                 "The client's cache answered although it was emptied, as when a filesystem fetches many files' metadata at once."
             } else if job.comm.sharing().0 > 1 {

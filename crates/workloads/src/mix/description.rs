@@ -32,7 +32,7 @@ fn answer(summary: &Summary) -> String {
     let losses: Vec<String> = record.phases_of("member").map(loss_words).collect();
     let overlap = summary.metric(metric::OVERLAP_SECONDS).filter(|&seconds| seconds > 0.0);
     let by_client = match summary.metric(metric::LIMITED_BY_CLIENT) == Some(1.0) {
-        true => ", but they fought over this client",
+        true => ", but they competed for this client's resources",
         false => "",
     };
     match (summary.unfinished(), overlap) {

@@ -150,7 +150,7 @@ fn member_of(
     let start_seconds = start.transpose().map_err(|error| error.within("start"))?.unwrap_or(0.0);
     let (workload, Invocation { plan, command, settings, .. }) = resolve(&words, hosts, remarks)?;
     let places = plan.places_in_mix().ok_or_else(|| {
-        Error::input("a member must do fixed work that can be done twice: a run, and no search")
+        Error::input("a member must do fixed work that can be done twice: a run, not a search")
     })?;
     let member = Member {
         name: text("name")?.filter(|name| !name.is_empty()).unwrap_or(workload.name.into()),

@@ -147,7 +147,7 @@ fn limit_of(name: &str, alone: &Record, fight: Option<&Limit>, kept_percent: Opt
         foretold_bytes_per_second: None,
     };
     let Some(kept) = kept_percent else {
-        let advice = "Lengthen the members, or change their starts.";
+        let advice = "Make the members run longer, or change their start times.";
         return limit(
             Cause::Unknown,
             "It did no timed work while all the others ran.".into(),
@@ -159,23 +159,23 @@ fn limit_of(name: &str, alone: &Record, fight: Option<&Limit>, kept_percent: Opt
         return limit(
             Cause::None,
             evidence,
-            "More demanding members would show how far that holds.",
+            "Try more demanding members to find the load at which it slows down.",
         );
     }
     match fight {
         Some(own) => {
             let evidence =
-                format!("Its loss may be this client's, not the storage's. {}", own.evidence);
+                format!("Its slowdown may be caused by this client, not by the storage. {}", own.evidence);
             limit(own.cause, evidence, &own.advice)
         }
         None if alone.limits.iter().any(|limit| limit.cause.is_of_the_client()) => limit(
             Cause::Unknown,
-            "Its own share of the client held it back even alone.".into(),
+            "Its share of the client's CPUs limited it even when it ran alone.".into(),
             "Use more cores or more client hosts.",
         ),
         None => limit(
             Cause::Unknown,
-            "The client was not saturated, so the members met in the storage or on the way to it."
+            "The client was not saturated, so the members competed in the storage or on the path to it."
                 .into(),
             "Run its command alone with `--diagnose` to see which limit they share.",
         ),
@@ -217,7 +217,7 @@ fn record_losses(members: &[record::Member], job: &mut Job) -> Result<()> {
         let counted = loss.seconds / job.comm.size() as f64;
         if counted < ENOUGH_SECONDS {
             let message = format!(
-                "Only {} of its timed work fell into the time in which all ran. Lengthen the members.",
+                "Only {} of its timed work fell into the time in which all ran. Make the members run longer.",
                 show_seconds(counted)
             );
             job.warn_once(Warning::new(Code::ShortOverlap, message).about(&name));

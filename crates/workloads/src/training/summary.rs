@@ -46,7 +46,7 @@ fn datasize(summary: &mut Summary) {
         };
         summary.gap();
         summary.wrap("", &format!(
-            "That is enough for `training search`. Read-ahead flatters so short an epoch, so for a \
+            "That is enough for `training search`. Read-ahead inflates the result of such a short epoch, so for a \
              verdict from `training run` generate {for_verdict} files ({}), or lower {key}.",
             show_size(for_verdict * bytes_each)
         ));
@@ -65,7 +65,7 @@ pub fn summarize(summary: &mut Summary) {
             super::checkpoints::description::rows(summary);
             summary.gap();
             summary.line(
-                "The storage was not looked at. A real run takes the dataset that it finds there.",
+                "The storage was not looked at. A real run uses the dataset that it finds there.",
             );
         }
         "search" => search(summary),

@@ -165,6 +165,6 @@ fn recall_curve(record: &Record) -> Option<Plot> {
         Axis { label: "Recall", scale: Scale::Tight, show: charts::percent },
         Axis { label: "Queries/s", scale: Scale::FromZero, show: charts::count },
     ];
-    let note = "Each point is a size of the search list. Compare speeds only at equal recall.";
+    let note = "Each point is one size of the search list. Compare speeds only at equal recall.";
     Plot::new("Queries against recall", note, axes, vec![charts::series("Queries/s", points)], &[])
 }

@@ -79,7 +79,7 @@ fn warn_of_overrides(collection: &Collection, kind: IndexType, job: &mut Job) {
     if kind == IndexType::Diskann && version.trim_start_matches('v').starts_with("2.") {
         let message = format!(
             "Milvus {version} may build DISKANN with the degree and list of its milvus.yaml, 56 and 100 \
-             by default, in place of those asked for. Up to 2.5 it does; set common.DiskIndex there."
+             by default, in place of those asked for. Versions up to 2.5 do so; set common.DiskIndex in milvus.yaml."
         );
         job.warn(Code::ServerOverrides, message);
     }
@@ -87,7 +87,7 @@ fn warn_of_overrides(collection: &Collection, kind: IndexType, job: &mut Job) {
 
 fn made_otherwise(name: &str, label: &str) -> Error {
     Error::input(format!(
-        "the collection '{name}' was made otherwise ({label}); give --force to replace it, or another --collection"
+        "the collection '{name}' was made with different settings ({label}); give --force to replace it, or another --collection"
     ))
 }
 

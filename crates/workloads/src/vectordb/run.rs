@@ -247,7 +247,7 @@ fn warn(all: &[Scored], headline: usize, queries: u64, job: &mut Job) {
         job.warn(
             Code::QueriesFailed,
             format!(
-                "{failed} of the queries failed, and are no part of the figures. The first: {why}"
+                "{failed} of the queries failed, and are not counted in the figures. The first: {why}"
             ),
         );
     }
@@ -256,7 +256,7 @@ fn warn(all: &[Scored], headline: usize, queries: u64, job: &mut Job) {
         job.warn(
             Code::FewQueries,
             format!(
-                "The recall is of only {fewest} of the {queries} queries with a ground truth; give a longer --duration."
+                "The recall covers only {fewest} of the {queries} queries with a ground truth; give a longer --duration."
             ),
         );
     }

@@ -73,9 +73,10 @@ fn datagen(summary: &mut Summary) {
     if summary.metric(metric::FILES) == Some(0.0) {
         return;
     }
-    let outcome = summary
-        .unfinished()
-        .map_or("ready", |_| "not finished; the same command goes on from the last whole stage");
+    let outcome = summary.unfinished().map_or(
+        "ready",
+        |_| "not finished; the same command resumes after the last completed stage",
+    );
     summary.answer(format!("{}, {}: {outcome}.", summary.plan_text("collection"), shape(summary)));
     for phase in &record.phases {
         summary.row(&phase.name, show_seconds(phase.seconds));

@@ -103,8 +103,7 @@ impl Load {
         };
         if !has_source {
             return refuse(
-                "give --data-dir; or for a filesystem that is not mounted --device and --extent-map, which serve extent and \
-                 the aisio back ends. Those alone also take --device with --data-dir NAME and --batches",
+                "give --data-dir; or for a filesystem that is not mounted, give --device and --extent-map, which work with the extent and aisio back ends. Only the aisio back ends also take --device with --data-dir NAME and --batches",
             );
         }
         if !by_extents

@@ -24,7 +24,7 @@ impl Place {
             && !collection.starts_with(|c: char| c.is_ascii_digit());
         if milvus.is_some() && !is_identifier {
             return Err(Error::input(
-                "Milvus takes letters, digits and '_' in --collection, a digit not first",
+                "Milvus takes letters, digits and '_' in --collection, and the name must not start with a digit",
             ));
         }
         if milvus.is_some() && storage.location == Location::Null {

@@ -79,6 +79,16 @@ need_loaders() {
     need_python loaders 'safetensors==0.8.0' "$@"
 }
 
+# need_release_tools: puts a Rust that has both architectures on the PATH, with maturin and zig, which
+# links against an old glibc. The two sysroots hold that glibc, to run the results on.
+# shellcheck disable=SC2034 # the caller reads $lacking
+need_release_tools() {
+    need_conda release rust=1.94.0 rust-std-aarch64-unknown-linux-gnu=1.94.0 \
+        rust-std-x86_64-unknown-linux-gnu=1.94.0 sysroot_linux-64=2.17 sysroot_linux-aarch64=2.17 || return
+    lacking="Python 3 with venv, and PyPI"
+    need_python wheels 'maturin>=1.9,<2' 'ziglang==0.17.1' 'cargo-zigbuild==0.24.1' 'wheel>=0.45,<1'
+}
+
 # need_control_plane: what tests/kubernetes/harness starts and imports, or why not in $lacking.
 # shellcheck disable=SC2034 # the caller reads $lacking
 need_control_plane() {

@@ -194,6 +194,9 @@ fn publish(folder: &Path, output: &Output, dry_run: bool, job: &mut Job) -> Resu
 
 fn summarize(summary: &mut Summary) {
     let record = summary.record;
+    if record.error.is_some() {
+        return;
+    }
     let figure = |name| record.metrics.get(name).unwrap_or(0.0);
     summary.line(format!(
         "{} {}, {}, to {}",

@@ -108,7 +108,7 @@ fn listing() -> String {
         )
     };
     format!(
-        "Shipped workflows\n{}\nCommands that a step can use\n{}\nCIJOE's and AiSIO's steps, and require\n{}",
+        "Shipped workflows\n{}\nCommands that a step can use\n{}\nBuilt-in steps, most of them for workflows that were written for the CIJOE test runner\n{}",
         shipped::names().iter().map(describe).collect::<String>(),
         catalog()
             .commands

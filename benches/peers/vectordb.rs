@@ -91,6 +91,9 @@ pub fn null(rig: &Rig) {
             Target::AtLeast(256.0),
         );
         print_figure("waiting on I/O", run.metric("queries_waiting_mean"), Target::None);
+        let for_each_core = run.metric("queries_per_second") / run.metric("cpu_cores");
+        print_figure("queries/s a core", for_each_core, Target::None);
+        print_figure("recall, %", run.metric("recall_percent"), Target::None);
         print_figure("1,000 IOPS", run.metric("read_iops") / 1e3, Target::None);
         print_figure("cores used", run.metric("cpu_cores"), Target::None);
     }

@@ -29,7 +29,10 @@ pub enum Command {
     },
     /// Print a shipped workflow, as a starting point for your own
     #[command(after_help = "Example:\n  feedbench workflow show bench_io > mine.yaml")]
-    Show { name: String },
+    Show {
+        /// The name of a shipped workflow, as `workflow list` gives it
+        name: String,
+    },
     /// Say whether a command would take these arguments, and read no file. For the operator's webhook
     #[command(hide = true, after_help = "Example:\n  feedbench workflow check -- io run null://")]
     Check {

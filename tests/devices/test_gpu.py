@@ -1,5 +1,6 @@
 """The logic above the GPU: a mock of CUDA, and stand-ins for NVIDIA's programs."""
 
+import json
 import os
 import signal
 import subprocess
@@ -139,6 +140,24 @@ def test_what_is_missing_is_named(with_gpu, file):
 
 def test_doctor_says_that_no_hardware_was_met(with_gpu):
     assert "have not met hardware" in " ".join(with_gpu.run("doctor").text().split())
+
+
+def test_the_check_of_the_gpu_finds_bytes_that_change_on_the_way(with_gpu, tmp_path):
+    (tmp_path / "scratch").mkdir()
+
+    def health(code):
+        outcome = with_gpu.run("doctor scratch --check-gpu --json").expect(code)
+        assert not list((tmp_path / "scratch").iterdir())
+        found = json.loads(outcome.stdout)["diagnoses"]
+        return {it["subject"]: it["health"] for it in found}
+
+    copies = ["posix", "io-uring", "cufile", "training"]
+    sound = health(0)
+    assert {sound[name] for name in [*copies, "weights"]} == {"good"}
+    assert sound["nvml"] == "limited"
+    with_gpu.env["CUDA_MOCK_CORRUPT"] = "1"
+    faulty = health(FAILED)
+    assert {faulty[name] for name in copies} == {"unusable"}
 
 
 def test_only_transferring_samples_count(feedbench, dcgmi, stand_in, tmp_path):

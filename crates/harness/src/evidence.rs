@@ -253,7 +253,7 @@ impl Meters {
         let kind = filesystems.first().map_or("this storage", |found| &found.mount.filesystem);
         let beside_others = || {
             let message = "Other jobs ran at the same time, so the kernel's counters cannot confirm this one's bytes.";
-            (!job.share.is_whole()).then(|| Warning::new(Code::Unverified, message))
+            job.has_busy_neighbours().then(|| Warning::new(Code::Unverified, message))
         };
         let Some(warning) = by_counter(kind).or_else(beside_others) else { return Origin::Storage };
         let origin = if warning.code == Code::Unverified { Origin::Unknown } else { Origin::Cache };

@@ -215,6 +215,11 @@ impl Job {
         self.neighbour = Some((name.into(), do_others_work));
     }
 
+    /// Returns true if other jobs of this process may be using the storage too.
+    pub(crate) fn has_busy_neighbours(&self) -> bool {
+        !self.share.is_whole() && self.neighbour.as_ref().is_none_or(|neighbour| neighbour.1)
+    }
+
     pub fn notice(&self, text: impl Into<String>) {
         if !self.is_aside {
             let name = self.neighbour.as_ref().map(|(name, _)| format!("{name}: "));

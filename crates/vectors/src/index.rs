@@ -109,7 +109,10 @@ impl Index {
         let (vector, links) =
             bytemuck::cast_slice::<u8, u32>(&node[..self.node_bytes]).split_at(self.dimension);
         match links[1..].get(..links[0] as usize) {
-            Some(links) if !links.is_empty() && links.iter().all(|&link| link < self.vectors) => {
+            Some(links)
+                if !links.is_empty()
+                    && links.iter().fold(0, |most, &link| link.max(most)) < self.vectors =>
+            {
                 Ok((bytemuck::cast_slice(vector), links))
             }
             _ => Err(self.damaged(id)),

@@ -8,6 +8,7 @@ mod provider;
 pub mod query_run;
 pub mod seal;
 pub mod synthetic;
+mod table;
 #[cfg(test)]
 mod tests;
 pub mod truth;

@@ -74,12 +74,22 @@ fn search(index: &Index, query: &[f32], list_size: usize, width: usize) -> (Walk
     }
 }
 
-fn finish(folder: &Path, vectors: u64) -> Index {
+fn finish(folder: &Path, vectors: u64, code_bytes: u64) -> Index {
     let watch = Arc::default();
     let workspace = Workspace::in_place(folder);
-    codes::write(&workspace, 32, 1, 2, &watch).unwrap();
+    codes::write(&workspace, code_bytes, 1, 2, &watch).unwrap();
     build::lay_out(&workspace, &watch).unwrap();
     Index::open(folder, vectors, &watch).unwrap()
+}
+
+type Nodes = DiskVertexProviderFactory<AdHoc<f32>, AlignedFileReaderFactory>;
+
+fn diskanns_searcher(folder: &Path) -> DiskIndexSearcher<AdHoc<f32>, Nodes> {
+    let path = |name| folder.join(name).display().to_string();
+    let codes = DiskIndexReader::new(path(PIVOTS), path(CODES), &FileStorageProvider).unwrap();
+    let nodes = Nodes::new(AlignedFileReaderFactory::new(path(NODES)), CachingStrategy::None);
+    let metric = diskann_vector::distance::Metric::L2;
+    DiskIndexSearcher::new(1, usize::MAX, &codes, nodes.unwrap(), metric, None).unwrap()
 }
 
 fn blueprint((vectors, dimension): (u64, u64)) -> Blueprint {
@@ -119,20 +129,11 @@ fn the_walk_visits_as_many_nodes_as_diskanns_search_and_answers_no_worse() {
         let watch = Arc::default();
         let queries = generate(folder.path(), Distribution::Uniform, shape, to_unit);
         blueprint(shape).link(&Workspace::in_place(folder.path()), 1 << 30, 1, 2, &watch).unwrap();
-        let index = finish(folder.path(), shape.0);
+        let index = finish(folder.path(), shape.0, 32);
         let path = |name| folder.path().join(name).display().to_string();
         assert_eq!(std::fs::metadata(path(NODES)).unwrap().len(), blueprint(shape).nodes_bytes());
 
-        let codes = DiskIndexReader::new(path(PIVOTS), path(CODES), &FileStorageProvider).unwrap();
-        let nodes = DiskVertexProviderFactory::new(
-            AlignedFileReaderFactory::new(path(NODES)),
-            CachingStrategy::None,
-        )
-        .unwrap();
-        let metric = diskann_vector::distance::Metric::L2;
-        let oracle =
-            DiskIndexSearcher::<AdHoc<f32>, _>::new(1, usize::MAX, &codes, nodes, metric, None)
-                .unwrap();
+        let oracle = diskanns_searcher(folder.path());
         let mut alike = 0;
         for (query, (list_size, width)) in
             queries.chunks(shape.1 as usize).zip([(10, 1), (40, 4)].into_iter().cycle())
@@ -164,7 +165,7 @@ fn a_graph_built_in_parts_finds_clustered_neighbours_too() {
         .link_within(&Workspace::in_place(folder.path()), 1 << 20, 1, 2, &watch)
         .unwrap();
     assert!(watch.progress().0.contains("part") && folder.path().join(LINKS).exists());
-    let index = finish(folder.path(), shape.0);
+    let index = finish(folder.path(), shape.0, 32);
     let truth = truth_of(folder.path(), &queries);
     let found = queries.chunks(64).enumerate().map(|(number, query)| {
         search(&index, query, 100, 4)
@@ -175,4 +176,27 @@ fn a_graph_built_in_parts_finds_clustered_neighbours_too() {
             .count()
     });
     assert!(found.sum::<usize>() as f64 >= 0.95 * 10.0 * QUERIES as f64);
+}
+
+#[test]
+fn a_table_of_bytes_finds_as_many_neighbours_as_diskanns_table_of_floats() {
+    for distribution in [Distribution::Uniform, Distribution::Clustered] {
+        let folder = tempfile::tempdir().unwrap();
+        let shape = (1000, 288);
+        let queries = generate(folder.path(), distribution, shape, to_unit);
+        let workspace = Workspace::in_place(folder.path());
+        blueprint(shape).link(&workspace, 1 << 30, 1, 2, &Arc::default()).unwrap();
+        let index = finish(folder.path(), shape.0, 72);
+        let truth = truth_of(folder.path(), &queries);
+        let oracle = diskanns_searcher(folder.path());
+        let mut found = [0; 2];
+        for (number, query) in queries.chunks(288).enumerate() {
+            let is_near = |id: &u32| truth.ids(number)[..10].contains(id);
+            let theirs = oracle.search(query, 10, 20, Some(1), SearchMode::graph()).unwrap();
+            let (ours, _) = search(&index, query, 21, 1);
+            found[0] += ours.nearest().iter().map(|near| near.1).filter(is_near).count();
+            found[1] += theirs.results.iter().map(|near| near.vertex_id).filter(is_near).count();
+        }
+        assert!(found[0] as f64 >= 0.99 * found[1] as f64, "{distribution}: {found:?}");
+    }
 }

@@ -10,7 +10,8 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-pub const OME_HEADING: &str = "Publishing, with OME's flags";
+pub const OME_HEADING: &str =
+    "Publishing with the flags of OME, a Kubernetes operator for model serving";
 
 #[derive(Args)]
 #[command(next_help_heading = "Publishing")]

@@ -140,7 +140,9 @@ impl Reactors {
             let work: Work = Box::new(move |io| {
                 match catch_unwind(AssertUnwindSafe(|| io.drive(&mut task, &control))) {
                     Ok(tally) => drop(report.send((index, task, tally))),
-                    Err(_) => control.stop(Error::failed("a reactor panicked; please report this")),
+                    Err(_) => {
+                        control.stop(Error::failed("an I/O thread panicked; please report this"))
+                    }
                 }
             });
             thread.work.send(work).expect("a reactor lives as long as its channel");

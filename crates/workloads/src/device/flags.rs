@@ -41,6 +41,7 @@ pub enum Command {
     /// Show or set the number of huge pages, which user-space drivers need
     #[command(after_help = "Example:\n  feedbench device hugepages 1024")]
     Hugepages {
+        /// Number of huge pages to reserve; without it, the number is shown
         #[arg(value_parser = units::parse_count)]
         count: Option<u64>,
         #[command(flatten)]

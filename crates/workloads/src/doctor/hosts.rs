@@ -2,6 +2,7 @@
 //!
 //! It does not go through MPI, whose launcher says little when one host of many is wrong.
 
+use super::child::{Answer, Running};
 use feedbench_core::record::{Diagnosis, Health};
 use feedbench_core::suggest::shell_word;
 use feedbench_core::{Error, Result};
@@ -9,19 +10,12 @@ use feedbench_harness::flags::{is_this_host, usual_launcher};
 use feedbench_harness::owned::{MARKER, Marker, OwnedFolder, scratch_name};
 use feedbench_harness::volume::{Volume, require_folder};
 use feedbench_harness::{Job, program};
-use feedbench_host::child::end_with_us;
-use feedbench_io::reactor::Totals;
 use serde::Deserialize;
-use std::fs::File;
-use std::io::{self, Read, Seek};
+use std::io;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
+use std::process::Command;
 
 const HOSTS_AT_ONCE: usize = 32;
-const PATIENCE: Duration = Duration::from_secs(60);
-const LOOK_INTERVAL: Duration = Duration::from_millis(20);
-const LARGEST_ANSWER_BYTES: u64 = 1 << 20;
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// A host prints these before its record. A login may print other lines before them.
 const LOGGED_IN: &str = "feedbench:logged-in";
@@ -44,51 +38,13 @@ struct Questions {
     token: Option<PathBuf>,
 }
 
-struct Visit {
-    child: Child,
-    output: [File; 2],
-}
-
-impl Visit {
-    fn start(host: &str, script: &str) -> io::Result<Self> {
-        // A launcher needs no ssh to the host that it runs on.
-        let mut command = Command::new(if is_this_host(host) { "sh" } else { "ssh" });
-        match is_this_host(host) {
-            true => command.arg("-c"),
-            false => command.args(["-o", "BatchMode=yes", "-o", "ConnectTimeout=10", "--", host]),
-        };
-        let output = [tempfile::tempfile()?, tempfile::tempfile()?];
-        command.arg(script).stdin(Stdio::null());
-        command.stdout(output[0].try_clone()?).stderr(output[1].try_clone()?);
-        Ok(Self { child: end_with_us(&mut command).spawn()?, output })
+fn start_on(host: &str, script: &str) -> io::Result<Running> {
+    // A launcher needs no ssh to the host that it runs on.
+    if is_this_host(host) {
+        return Running::start(Command::new("sh").args(["-c", script]));
     }
-
-    fn has_ended(&mut self) -> bool {
-        !matches!(self.child.try_wait(), Ok(None))
-    }
-
-    /// Returns what the host printed, and the last line of its errors.
-    fn answer(mut self) -> io::Result<[String; 2]> {
-        let is_late = !self.has_ended();
-        let read = |mut file: &File| {
-            let mut bytes = Vec::new();
-            file.rewind()?;
-            file.take(LARGEST_ANSWER_BYTES).read_to_end(&mut bytes)?;
-            io::Result::Ok(String::from_utf8_lossy(&bytes).into_owned())
-        };
-        let complaint = match is_late {
-            true => format!("no answer came within {} s", PATIENCE.as_secs()),
-            false => read(&self.output[1])?.lines().last().unwrap_or("it gave no reason").into(),
-        };
-        Ok([read(&self.output[0])?, complaint])
-    }
-}
-
-impl Drop for Visit {
-    fn drop(&mut self) {
-        // It is not waited for, since it may be stuck on a dead mount.
-        let _ = self.child.kill();
-    }
+    let options = ["-o", "BatchMode=yes", "-o", "ConnectTimeout=10", "--"];
+    Running::start(Command::new("ssh").args(options).args([host, script]))
 }
 
 impl Questions {
@@ -103,7 +59,7 @@ impl Questions {
         format!("{script}echo {RECORD_FOLLOWS}; {} doctor --json {folder}", word(&self.program))
     }
 
-    fn judge(&self, host: &str, [printed, complaint]: [String; 2]) -> Vec<Diagnosis> {
+    fn judge(&self, host: &str, Answer { printed, complaint, .. }: Answer) -> Vec<Diagnosis> {
         let unusable = |finding: String, remedy: &str| Diagnosis::unusable(host, finding, remedy);
         if !printed.contains(LOGGED_IN) {
             let remedy = "ssh must log in to every host without a question. Set up a key, and accept \
@@ -155,14 +111,9 @@ impl Questions {
         let failed = |error| Error::cannot("run ssh", error);
         let script = self.script();
         for group in hosts.chunks(HOSTS_AT_ONCE) {
-            let visits = group.iter().map(|host| Visit::start(host, &script));
+            let visits = group.iter().map(|host| start_on(host, &script));
             let mut visits = visits.collect::<io::Result<Vec<_>>>().map_err(failed)?;
-            let began = Instant::now();
-            while !visits.iter_mut().all(Visit::has_ended) && began.elapsed() < PATIENCE {
-                job.report(Totals::default(), None);
-                job.check_interrupt()?;
-                std::thread::sleep(LOOK_INTERVAL);
-            }
+            Running::wait_for_all(&mut visits, job)?;
             for (host, visit) in group.iter().zip(visits) {
                 job.record.diagnoses.extend(self.judge(host, visit.answer().map_err(failed)?));
             }

@@ -1,5 +1,7 @@
 //! `doctor`: what this host can run, and how to fix what is missing.
 
+mod child;
+mod gpu;
 mod hosts;
 mod run;
 
@@ -31,6 +33,9 @@ struct Command {
     /// Check the hosts of this file, which has a name on each line
     #[arg(long, value_name = "FILE", group = "subject")]
     hostfile: Option<PathBuf>,
+    /// Check reads into GPU N and its telemetry against known answers, with 1.2 GiB of files in DIR
+    #[arg(long, value_name = "N", group = "subject", num_args = 0..=1, require_equals = true, default_missing_value = "0")]
+    check_gpu: Option<u32>,
     /// Print the record as JSON in place of the summary
     #[arg(long)]
     json: bool,
@@ -44,6 +49,8 @@ enum Plan {
         folder: Option<PathBuf>,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         hosts: Vec<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        gpu: Option<u32>,
     },
 }
 
@@ -60,7 +67,7 @@ impl Flags for Command {
                 "doctor takes a folder; try a bucket with a small training datagen",
             ));
         }
-        Ok(Invocation::new(Plan::Run { folder, hosts }, printing, None))
+        Ok(Invocation::new(Plan::Run { folder, hosts, gpu: self.check_gpu }, printing, None))
     }
 }
 
@@ -71,11 +78,12 @@ impl feedbench_harness::Plan for Plan {
     }
 
     fn run(&self, job: &mut Job) -> Result<()> {
-        let Self::Run { folder, hosts } = self;
-        if hosts.is_empty() {
-            return run::run(folder.as_deref(), job);
+        let Self::Run { folder, hosts, gpu } = self;
+        match (folder.as_deref(), gpu) {
+            (folder, Some(gpu)) => gpu::examine(*gpu, folder.unwrap_or(".".as_ref()), job)?,
+            (folder, None) if hosts.is_empty() => return run::run(folder, job),
+            (folder, None) => hosts::examine(hosts, folder, job)?,
         }
-        hosts::examine(hosts, folder.as_deref(), job)?;
         let unusable = job.record.diagnoses.iter().filter(|it| it.health == Health::Unusable);
         match unusable.count() {
             0 => Ok(()),

@@ -79,7 +79,7 @@ feedbench_core::metrics! {
         RECOMPUTE_P95_SECONDS = "recompute_p95_seconds", Seconds, Neither, "The 95th percentile of the time in which the inference engine would recompute a prefix that was read.";
         WORTH_READING_PERCENT = "worth_reading_percent", Percent, Higher, "The share of the loads that took less time than recomputing their prefix would.";
         REQUESTS_PER_SECOND = "requests_per_second", PerSecond, Higher, "The requests per second whose reads and writes all completed.";
-        BACKLOG_SECONDS = "backlog_seconds", Seconds, Lower, "The age of the oldest unfinished request at the end, or else of the last one; it is null without waits.";
+        BACKLOG_SECONDS = "backlog_seconds", Seconds, Lower, "At the end of the run, the time since the oldest unfinished request arrived, or since the last one did if all were finished; it is null with a speed-up of 0.";
         MAX_REQUESTS_PER_SECOND = "max_requests_per_second", PerSecond, Higher, "The most requests a second, on all hosts together, whose loads met `--p95` while the storage kept up.";
         NEEDED_READ_BYTES_PER_SECOND = "needed_read_bytes_per_second", BytesPerSecond, Neither, "The mean rate at which the load would read from the storage.";
         NEEDED_WRITE_BYTES_PER_SECOND = "needed_write_bytes_per_second", BytesPerSecond, Neither, "The mean rate at which the load would write to the storage.";

@@ -18,6 +18,10 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
+/// With more readers than this waiting for the reactor while the storage has room, each submits all
+/// its reads at once. Taking turns would make the reads that are needed first as late as the others.
+const LONG_QUEUE: usize = 1024;
+
 /// A piece that is being read.
 #[derive(Default)]
 struct Piece {
@@ -168,6 +172,13 @@ impl Feeder {
             reader.queued = false;
             let stream = reader.paused.take().unwrap_or_else(|| self.open_stream(id));
             self.read(io, stream);
+            let is_behind =
+                self.runnable.len() > LONG_QUEUE && self.streams.count() < io.capacity();
+            let reader = &mut self.readers[id as usize];
+            if is_behind && reader.can_read(&self.script) {
+                reader.queued = true;
+                self.runnable.push_front(id);
+            }
             self.enqueue(id);
         }
         false

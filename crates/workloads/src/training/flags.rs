@@ -132,6 +132,7 @@ pub struct DatagenFlags {
 }
 
 #[derive(Args)]
+#[command(next_help_heading = "Reading")]
 struct FeedFlags {
     /// Check every byte read against what datagen wrote
     #[arg(long)]

@@ -15,7 +15,7 @@ use feedbench_harness::{Flags, Invocation};
 use std::path::PathBuf;
 use std::str::FromStr;
 
-/// MLPerf Storage's vector database workload: how many queries a second, at what recall?
+/// MLPerf Storage's vector database: how many queries a second, at what recall?
 #[derive(Parser)]
 pub enum Command {
     /// Calculate the space and memory that a dataset and its index need

@@ -13,7 +13,7 @@ use feedbench_plan::{DEFAULT_SEED, Destination, IoMode};
 use std::path::PathBuf;
 use std::str::FromStr;
 
-/// Loading a model's weights: how long until a server can answer, and with which loader?
+/// Model loading: how long until a server has its weights, and by which loader?
 #[derive(Parser)]
 pub enum Command {
     /// Calculate a model's size and its number of shards and tensors

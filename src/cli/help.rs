@@ -7,7 +7,7 @@ use feedbench_harness::flags::OME_HEADING;
 const FEW_FLAGS: usize = 9;
 /// The flags that a first run may need, under whichever command has them.
 const COMMON_FLAGS: &str = "help model data-dir num-accelerators num-processes duration params scale \
-    hosts json dry-run layout trace option loader tensor-parallel preset num-vectors dimension \
+    hosts json dry-run layout loader tensor-parallel preset num-vectors dimension \
     search-list files pattern block-size queue-depth backend batch-size member";
 
 /// A group of commands shows their examples as its own.

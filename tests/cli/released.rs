@@ -76,6 +76,32 @@ fn datasets_are_what_their_manifests_say_byte_for_byte() {
 }
 
 #[test]
+fn models_tokens_and_shards_are_read_whole_and_cleaned() {
+    let mut checked = 0;
+    for feedbench in releases().iter().filter(|release| release.path("llm").exists()) {
+        for model in ["llama3-8b", "videomae"] {
+            let read = feedbench.record(&format!(
+                "training run -m {model} --data-dir llm --verify --io-mode buffered \
+                 --params train.epochs=1 train.computation_time=0 reader.batch_size=1"
+            ));
+            assert_eq!(
+                read.json["metrics"]["read_bytes"],
+                stored(feedbench, model)["metrics"]["read_bytes"]
+            );
+        }
+        let load = feedbench.record("weights run --data-dir llm --loader eager");
+        assert_eq!(
+            load.json["metrics"]["read_bytes"],
+            stored(feedbench, "weights")["metrics"]["read_bytes"]
+        );
+        feedbench.record("clean llm");
+        assert_eq!(fs::read_dir(feedbench.path("llm")).unwrap().count(), 0);
+        checked += 1;
+    }
+    assert!(checked > 0);
+}
+
+#[test]
 fn a_vector_index_gives_the_recall_that_it_gave() {
     for feedbench in releases() {
         let search = feedbench.record("vectordb run --data-dir data --runs 1 --queries 20");

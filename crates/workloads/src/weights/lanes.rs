@@ -153,9 +153,11 @@ impl Layout<'_> {
             |shard| Part { shard, view_of: None, range: 0..0, transfer_bytes: 1, share_bytes: 0 };
         let shards = 0..self.model.shards.len();
         let opens = shards.clone().chain(shards).map(open_only);
+        // A shrunk model stands for the whole one, and so clears memory for the same share of its bytes.
+        let fresh_bytes = STREAMER_BATCH_BYTES as f64 * self.model.scale.unwrap_or(1.0);
         let lane = |lane: Lane| Lane {
             parts: opens.clone().chain(lane.parts).collect(),
-            fresh_bytes: STREAMER_BATCH_BYTES / self.ranks,
+            fresh_bytes: fresh_bytes as u64 / self.ranks,
             ..lane
         };
         let lanes = self.divided(self.ranks, requests.max(self.ranks), STREAMER_READ_BYTES);

@@ -29,6 +29,8 @@ const FAULT_BYTES: u64 = 128 * KIB;
 /// One load, on all hosts that took part.
 pub struct Loaded {
     pub seconds: f64,
+    /// The part of that which went to opening the shards for their headers.
+    pub header_seconds: f64,
     hosts: u64,
     storage_bytes: Option<u64>,
     pub effort: Effort,
@@ -39,6 +41,13 @@ pub struct Loaded {
 impl Loaded {
     pub fn bytes_per_second(&self) -> Option<f64> {
         ratio(self.effort.tally.totals.read_bytes as f64, self.seconds)
+    }
+
+    /// The time for a model of so many bytes, and so many times the shards. The headers' part of it
+    /// grows with the shards, and the rest with the bytes.
+    pub fn extrapolated(&self, bytes: f64, shard_factor: f64) -> Option<f64> {
+        let factor = ratio(bytes, self.effort.tally.totals.read_bytes as f64)?;
+        Some(self.header_seconds * shard_factor + (self.seconds - self.header_seconds) * factor)
     }
 
     pub fn phase(&self, kind: &str, loader: Loader, job: &Job) -> Phase {
@@ -54,6 +63,7 @@ impl Loaded {
         let metrics =
             (self.effort.metrics().only(&[metric::CPU_CORES, metric::CPU_SECONDS_PER_GIB]))
                 .with(metric::LOAD_SECONDS, self.seconds)
+                .with(metric::HEADER_SECONDS, Some(self.header_seconds).filter(|&it| it > 0.0))
                 .with(metric::LOADING_HOSTS, self.hosts)
                 .with(metric::READ_BYTES, self.effort.tally.totals.read_bytes)
                 .with(metric::READ_BYTES_PER_SECOND, self.bytes_per_second())
@@ -230,15 +240,16 @@ impl Runner {
             if hosts == job.comm.size() as u64 {
                 job.add_delay(metric::BUSY_SECONDS, own);
             }
-            Ok((
-                job.try_all_reduce(own, |slowest, more| *slowest = more.max(*slowest))?,
-                driven.effort,
-            ))
+            let headers_ended = driven.tasks.iter().filter_map(|task| task.headers_ended).max();
+            let own = [own, headers_ended.map_or(0, |ended| ended - began)];
+            let slowest = job.try_all_reduce(own, |slowest, more| *slowest = more.max(*slowest))?;
+            Ok((slowest, driven.effort))
         });
         let used_cache = measured.used_cache();
-        let (time, effort) = measured.result?;
+        let ([time, header_time], effort) = measured.result?;
         Ok(Loaded {
             seconds: clock::seconds(time),
+            header_seconds: clock::seconds(header_time),
             hosts,
             storage_bytes: seen(job).map(|after| after - seen_before),
             is_by_client: site.client_sign(&effort).is_some_and(|sign| sign.is_saturation()),

@@ -36,13 +36,22 @@ pub struct Reader {
     lanes: Vec<Lane>,
     streams: Streams<Position>,
     pub began: Option<Nanos>,
+    /// When the last of its lanes that open the shards for their headers had done so.
+    pub headers_ended: Option<Nanos>,
     /// When its last awaited lane had read all.
     pub ended: Option<Nanos>,
 }
 
 impl Reader {
     pub fn new(load: Arc<Load>, lanes: Vec<Lane>) -> Self {
-        Self { streams: Streams::new(&load.prefix), load, lanes, began: None, ended: None }
+        Self {
+            streams: Streams::new(&load.prefix),
+            load,
+            lanes,
+            began: None,
+            headers_ended: None,
+            ended: None,
+        }
     }
 
     fn begin_part(&mut self, lane: usize, nth: usize) {
@@ -141,6 +150,9 @@ impl Task for Reader {
         if done.handle.is_some() {
             self.streams.enqueue(id, false);
             return Ok(());
+        }
+        if part.range.is_empty() {
+            self.headers_ended = Some(io.now());
         }
         self.streams.release(id);
         io.totals().files += 1;

@@ -32,11 +32,16 @@ pub fn measure(bytes: u64, seed: u64, site: &mut Site, job: &mut Job) -> Result<
     let scale = (0.9 * bytes as f64 / datagen::imagined(preset, 1.0).file_bytes() as f64).min(1.0);
     let recipe = Recipe { size: Datasize::new(SMALL_MODEL, Some(scale))?, seed };
     let name = scratch_name("quick-weights");
+    let whole = datagen::imagined(presets::find(MODEL)?, 1.0);
+    let whole_bytes = whole.file_bytes() as f64;
+    let mut small = datagen::described(preset, scale, &name);
+    small.scale = Some(small.file_bytes() as f64 / whole_bytes);
+    let shard_factor = whole.shards.len() as f64 / small.shards.len() as f64;
     let create = |root: &std::path::Path| {
         OwnedFolder::create(&site.volume(), &root.join(&name), &FOLDER.marker(&recipe), job)
     };
     let folder = site.root().map(create).transpose()?;
-    let mut load_twice = || -> Result<[Loaded; 2]> {
+    let load_twice = || -> Result<[Loaded; 2]> {
         if let Some(folder) = &folder {
             site.check_writing(&name, job)?;
             generating::write_for(NEVER, Weights::new(&recipe, &name)?, folder, site, job)?;
@@ -54,7 +59,7 @@ pub fn measure(bytes: u64, seed: u64, site: &mut Site, job: &mut Job) -> Result<
         };
         let mut buffered = Site::open(&plan.storage, &name, job)?;
         buffered.holds_generated_data = true;
-        let mut runner = Runner::new(datagen::described(preset, scale, &name), buffered, &plan);
+        let mut runner = Runner::new(small, buffered, &plan);
         if site.storage().io_mode == IoMode::Direct {
             runner.open_for_direct_io(&plan.storage, job)?;
         }
@@ -68,9 +73,8 @@ pub fn measure(bytes: u64, seed: u64, site: &mut Site, job: &mut Job) -> Result<
     let loads = load_twice();
     let removed = folder.map_or(Ok(()), |folder| folder.remove(job, false).map(drop));
     let loads = loads.and_then(|loads| removed.map(|()| loads))?;
-    let whole = datagen::imagined(presets::find(MODEL)?, 1.0).file_bytes() as f64;
     Ok(Sample {
-        seconds: loads.each_ref().map(|load| load.bytes_per_second().map(|rate| whole / rate)),
+        seconds: loads.each_ref().map(|load| load.extrapolated(whole_bytes, shard_factor)),
         used_cache: loads.iter().any(|load| load.used_cache),
         is_by_client: loads.iter().any(|load| load.is_by_client),
     })

@@ -70,6 +70,7 @@ fn the_streamer_opens_each_shard_twice_for_its_header_before_it_reads() {
     let store = Simulator { open_time: 50 * MILLISECOND, ..Simulator::with_bandwidth(1e9) };
     let (record, bytes) = load(&store, &[Loader::Streamer], 1);
     assert_figure(&record, "load_seconds", bytes / 1e9 + 12.0 * 0.05);
+    assert_eq!(record.phases[0].metrics.named("header_seconds"), Some(8.0 * 0.05));
 }
 
 #[test]

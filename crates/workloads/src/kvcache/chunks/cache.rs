@@ -39,6 +39,11 @@ impl Cache {
         self.storage.place_of(chunk).is_some_and(|place| !self.is_foreign[place as usize])
     }
 
+    /// Counts the chunks that it holds, and that this host wrote.
+    pub fn count_own(&self) -> u64 {
+        self.is_foreign.iter().filter(|&&is_foreign| !is_foreign).count() as u64
+    }
+
     /// `is_own` is false for a request that another host serves.
     pub fn serve(&mut self, chunks: &[u64], is_own: bool) -> Decision {
         let mut decision = Decision { references: chunks.len() as u64, ..Decision::default() };

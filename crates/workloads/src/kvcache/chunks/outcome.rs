@@ -160,7 +160,7 @@ impl Outcome {
         {
             let message = format!(
                 "The hit rate was {own:.1}%, where the whole load has {whole:.1}%. So the run read less and \
-                 wrote more than a warm cache would; give a longer --duration."
+                 wrote more than that load does; give a longer --duration."
             );
             job.warn(Code::ColdCache, message);
         }

@@ -12,7 +12,7 @@ use super::schedule::{Schedule, Shape};
 use super::sizing::{self, Pass};
 use super::source::{self, Request, Source};
 use super::trial::{Hosts, Shared, Trial, lock};
-use super::warm_start::WarmStart;
+use super::warm_start::{self, WarmStart};
 use crate::kvcache::{limit, metric};
 use feedbench_core::clock::{MILLISECOND, SECOND};
 use feedbench_core::record::{self, Code};
@@ -85,7 +85,7 @@ pub(super) fn measure(plan: &Run, site: &mut Site, job: &mut Job) -> Result<()> 
                     ));
                 }
                 let source = source::start(&plan.setup)?;
-                let outcome = runner.trial((runner.empty_cache(), 0), source, speedup, job)?;
+                let outcome = runner.trial(runner.empty_cache(), source, speedup, job)?;
                 runner.record(&outcome, job);
                 runner.diagnose(&outcome, outcome.kept_up(), job)
             }
@@ -188,8 +188,10 @@ impl Runner<'_> {
     }
 
     /// Plays the load from its middle. A cold cache has short prefixes, which would meet a target too easily.
-    fn warm_trial(&self, speedup: f64, job: &mut Job) -> Result<Outcome> {
+    fn warm_trial(&self, rate: f64, job: &mut Job) -> Result<Outcome> {
         let load = (&self.plan.setup, self.pass);
+        let speedup = warm_start::speedup_for(load, [rate, self.plan.trial_seconds], job);
+        let speedup = job.share_outcome(speedup)?;
         let warm = |job: &mut Job| WarmStart::new(load, self.empty_cache(), &self.hosts, job);
         let mut needed = Vec::new();
         if self.plan.storage.location != Location::Null {
@@ -197,26 +199,18 @@ impl Runner<'_> {
             let found = warm(job).and_then(|it| it.needed_chunks(seconds, &self.hosts, job));
             needed = job.share_outcome(found)?;
         }
-        let stored_before = needed.len() as u64;
         let start = self.store(needed, job).and_then(|()| warm(job));
         let WarmStart { cache, source } = job.share_outcome(start)?;
-        self.trial((cache, stored_before), source, speedup, job)
+        self.trial(cache, source, speedup, job)
     }
 
-    /// The cache comes with the number of its chunks whose files this host has written.
-    fn trial(
-        &self,
-        (cache, stored_before): (Cache, u64),
-        source: Source,
-        speedup: f64,
-        job: &mut Job,
-    ) -> Result<Outcome> {
+    fn trial(&self, cache: Cache, source: Source, speedup: f64, job: &mut Job) -> Result<Outcome> {
         let Self { plan, site, hosts, .. } = *self;
         let mut reactors = self.reactors(job)?;
         let meeting =
             hosts.share_cache.then(|| job.step_barrier(&reactors, 32 * MILLISECOND, true));
         let mut schedule = Schedule::new(self.shape());
-        schedule.counts.stored_before = stored_before;
+        schedule.counts.stored_before = cache.count_own();
         let trial = Trial::new(
             (schedule, cache),
             source,
@@ -269,7 +263,7 @@ impl Runner<'_> {
             if !trials.is_empty() {
                 self.folder.empty(job)?;
             }
-            let outcome = self.warm_trial(self.pass.speedup(Some(rate), 1.0)?, job)?;
+            let outcome = self.warm_trial(rate, job)?;
             let p95 = outcome.counts.loads.percentile_seconds(95.0);
             let passed = p95.is_some_and(|seconds| seconds <= target) && outcome.is_keeping_up();
             let verdict = if passed { "holds" } else { "falls short" };

@@ -68,7 +68,7 @@ pub struct Counts {
     pub missed: u64,
     pub written: u64,
     pub evicted: u64,
-    /// The chunks whose files were written before the trial.
+    /// The chunks that the cache held when the trial began, though only some of them have files.
     pub stored_before: u64,
     /// The loads that were faster than computing their chunks again.
     pub worthwhile: u64,
@@ -77,7 +77,7 @@ pub struct Counts {
 }
 
 impl Counts {
-    /// The chunks that have files at the end.
+    /// The chunks that the cache holds at the end.
     pub fn stored(&self) -> u64 {
         (self.stored_before + self.written).saturating_sub(self.evicted)
     }

@@ -244,6 +244,19 @@ fn a_search_writes_first_the_earlier_chunks_that_its_trials_read_or_evict() {
         let setup = Setup { capacity, ..setup(Layout::Lmcache) };
         let record = play(&store, setup, &trace_with_distant_hits(), Some(5.0));
         assert_eq!(record.error, None);
+        // The load has 10,001 different chunks.
+        assert_figure(&record, "storage_peak_bytes", chunks.min(10_001) as f64 * CHUNK_BYTES);
         assert_eq!(record.metrics.named("chunks_evicted") > Some(0.0), is_full);
     }
+}
+
+#[test]
+fn a_search_plays_the_rate_that_it_names_even_in_a_lull_of_the_trace() {
+    // The middle fifth has a hundredth of the others' rate. The storage carries 10 requests a second.
+    let store = Simulator::with_bandwidth(20.0 * CHUNK_BYTES);
+    let time = |request: u64| request + 99 * (request.clamp(4000, 6000) - 4000);
+    let trace: Vec<_> = (0..10_000).map(|request| (time(request), vec![0, request + 1])).collect();
+    let record = play(&store, setup(Layout::Sglang), &trace, Some(0.5));
+    let most = record.metrics.named("max_requests_per_second").unwrap();
+    assert!((9.5..=10.5).contains(&most), "{most}");
 }

@@ -8,7 +8,7 @@ use super::plan::Setup;
 use super::sizing::Pass;
 use super::source::{self, Request, Source};
 use super::trial::Hosts;
-use feedbench_core::Result;
+use feedbench_core::{Error, Result};
 use feedbench_harness::Job;
 use feedbench_io::reactor::Totals;
 use std::collections::BTreeSet;
@@ -37,6 +37,33 @@ fn show_life(number: u64, job: &mut Job) -> Result<()> {
     Ok(())
 }
 
+fn earlier_requests(pass: Pass) -> u64 {
+    MOST_EARLIER_REQUESTS.min(pass.requests / 2)
+}
+
+/// Returns the speed-up at which a trial of so many seconds gets `rate` requests a second. The load's
+/// mean rate would not do, since a trace has lulls and bursts.
+pub fn speedup_for(
+    (setup, pass): (&Setup, Pass),
+    [rate, seconds]: [f64; 2],
+    job: &mut Job,
+) -> Result<f64> {
+    // This refuses a trace whose time never advances.
+    pass.speedup(Some(rate), 1.0)?;
+    job.begin_stage("going through the requests");
+    let mut first = None;
+    for (number, request) in (0..).zip(source::start(setup)?) {
+        let time = request?.seconds;
+        show_life(number, job)?;
+        let Some(count) = number.checked_sub(earlier_requests(pass)) else { continue };
+        let span = time - *first.get_or_insert(time);
+        if count as f64 >= rate * seconds && span > 0.0 {
+            return Ok(rate * span / count as f64);
+        }
+    }
+    Err(Error::input("the trace has too few requests for a trial"))
+}
+
 impl WarmStart {
     /// Takes an empty cache through the first half of the load.
     pub fn new(
@@ -47,8 +74,7 @@ impl WarmStart {
     ) -> Result<Self> {
         job.begin_stage("going through the earlier requests");
         let mut source = source::start(setup)?;
-        for (number, request) in (0..MOST_EARLIER_REQUESTS.min(pass.requests / 2)).zip(&mut source)
-        {
+        for (number, request) in (0..earlier_requests(pass)).zip(&mut source) {
             decide(&mut cache, &request?, number, hosts);
             show_life(number, job)?;
         }

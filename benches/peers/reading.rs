@@ -186,13 +186,13 @@ pub fn on_time(rig: &Rig) {
     for (model, accelerators, files) in [("retinanet", 8192, 1_000_000_000), ("dlrm", 8, 100_000)] {
         let command = format!(
             "training run -m {model} --data-dir null:// --num-accelerators {accelerators} --cpus 2 \
-             --duration 20s --params dataset.num_files_train={files}"
+             --duration 60s --params dataset.num_files_train={files}"
         );
         let runs: Vec<_> = (0..rig.rounds).map(|_| rig.feedbench.record(&command)).collect();
         let median = |name| {
             stats::median(&runs.iter().map(|run| run.metric(name)).collect::<Vec<_>>()).unwrap()
         };
-        println!("null://, {model}, {accelerators} accelerators, two cores, 20 s");
+        println!("null://, {model}, {accelerators} accelerators, two cores, 60 s");
         print_figure("AU, %", median("au_percent"), Target::AtLeast(99.0));
         print_figure("cores used", median("cpu_cores"), Target::None);
     }

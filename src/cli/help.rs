@@ -5,10 +5,11 @@ use feedbench_harness::flags::OME_HEADING;
 
 /// A command with no more flags than this shows them all under `-h`.
 const FEW_FLAGS: usize = 9;
-/// The flags that a first run may need, under whichever command has them.
+/// The flags that a first run may need, under whichever command has them. `-h` also shows those of
+/// the command's first example.
 const COMMON_FLAGS: &str = "help model data-dir num-accelerators num-processes duration params scale \
     hosts json dry-run layout loader tensor-parallel preset num-vectors dimension \
-    search-list files pattern block-size queue-depth backend batch-size member";
+    search-list files pattern block-size queue-depth member";
 
 /// A group of commands shows their examples as its own.
 fn with_examples(command: Command) -> Command {
@@ -25,11 +26,11 @@ fn abridged(command: Command) -> Command {
     let is_publish = command.get_name() == "publish";
     let shown = command.get_arguments().filter(|flag| !flag.is_hide_short_help_set());
     let has_few = shown.count() <= FEW_FLAGS;
-    let is_common = |flag: &Arg| match flag.get_long() {
-        Some("output-location") => is_publish,
-        Some(name) => COMMON_FLAGS.split(' ').any(|common| common == name),
-        None => true,
-    };
+    let examples = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+    let first_example = examples.split("\n  feedbench").nth(1).unwrap_or_default();
+    let in_example = first_example.split_whitespace().filter_map(|word| word.strip_prefix("--"));
+    let common: Vec<&str> = COMMON_FLAGS.split(' ').chain(in_example).collect();
+    let is_common = |flag: &Arg| flag.get_long().is_none_or(|name| common.contains(&name));
     let abridge = |flag: Arg| match flag.get_help_heading() {
         Some(OME_HEADING) => flag.hide(!is_publish),
         _ if has_few || is_common(&flag) => flag,

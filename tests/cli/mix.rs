@@ -13,14 +13,18 @@ fn mix(feedbench: &Feedbench, members: Value, flags: &str) -> Ended {
 
 #[test]
 fn members_without_a_storage_take_that_of_the_mix() {
-    let members = json!([{"command": TRAINING}, {"command": CHECKPOINTS}]);
+    let elsewhere = format!("{CHECKPOINTS} --checkpoint-folder null://");
+    let members = json!([{"command": TRAINING}, {"command": CHECKPOINTS}, {"name": "other", "command": elsewhere}]);
     let ended = mix(&feedbench(), members, "--data-dir data --dry-run");
     assert_eq!(ended.code, Some(0), "{}", ended.stderr);
     let place = |member: usize| {
         let line = ended.json["plan"]["members"][member]["command_line"].to_string();
         ["null://", "--data-dir=data"].map(|word| line.contains(word))
     };
-    assert_eq!([0, 1].map(place), [[true, false], [false, true]]);
+    assert_eq!([0, 1, 2].map(place), [[true, false], [false, true], [true, false]]);
+    feedbench()
+        .run("mix mix.yaml --data-endpoint http://127.0.0.1:1")
+        .assert_error(2, &["--data-dir"]);
 }
 
 #[test]

@@ -27,13 +27,15 @@ def test_doctor_names_what_each_host_lacks(mpich):
         assert "does not show" not in findings(sound, name)
 
     mpich.give_own_disk("node2")
+    mpich.run(f"{doctor} {ALL} --storage-scope local").expect(0)
+    mpich.run(f"{doctor} node1 --mpi-bin absent").expect(1, "1 check failed")
     older = mpich.folder / "older"
     older.write_text("""#!/bin/sh\necho '{"version": "0.0.1", "diagnoses": []}'\n""")
     older.chmod(0o755)
     mpich.hosts["node3"].mount(older, os.environ["FEEDBENCH"])
-    faulty = mpich.run(f"{doctor} {ALL},node9").expect(1, "2 checks failed")
+    faulty = mpich.run(f"{doctor} {ALL},node9").expect(1, "3 checks failed")
     assert findings(faulty, "node1") == findings(sound, "node1")
-    assert "limited: the folder does not show" in findings(faulty, "node2")
+    assert "unusable: the folder does not show" in findings(faulty, "node2")
     assert "unusable: it has feedbench 0.0.1" in findings(faulty, "node3")
     assert "unusable: ssh failed: ssh: Could not resolve" in findings(faulty, "node9")
     assert not list(mpich.shared.iterdir())
@@ -52,9 +54,10 @@ def test_doctor_reports_a_missing_mount_and_a_low_limit(mpich):
 @pytest.mark.parametrize("wheel", ["MPICH_WHEEL", "OPENMPI_WHEEL"])
 def test_the_mpi_of_feedbenchs_own_environment_is_found(mpich, cleanup, wheel):
     # FEEDBENCH_ENVIRONMENT names one into which pip has installed feedbench's own wheel.
-    environment = Path(os.environ.get("FEEDBENCH_ENVIRONMENT") or os.environ[wheel])
+    installed = os.environ.get("FEEDBENCH_ENVIRONMENT")
+    environment = Path(installed or os.environ[wheel])
     program = environment / "bin/feedbench"
-    if not program.exists():
+    if not installed:
         shutil.copy(os.environ["FEEDBENCH"], program)
         cleanup.callback(program.unlink)
     for host in mpich.hosts.values():

@@ -63,7 +63,7 @@ SMALL_RUNS = {
         "mix",
         {
             "member": [
-                "training run -m retinanet --data-dir null:// --duration 3",
+                "kvcache run --layout vllm --data-dir null:// --duration 3",
                 "kvcache run --layout lmcache --scale 0.001 --duration 2",
             ]
         },

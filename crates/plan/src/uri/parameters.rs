@@ -143,11 +143,21 @@ fn redact_pair(word: &str) -> String {
     }
 }
 
+/// A whole command in one word, which stays as it was written unless it has a secret.
+fn redact_command(text: &str) -> String {
+    let Some(words) = shlex::split(text) else { return REDACTED.into() };
+    match redact(words.clone()) {
+        shown if shown == words => text.into(),
+        shown => shown.iter().map(|word| suggest::shell_word(word)).collect::<Vec<_>>().join(" "),
+    }
+}
+
 /// A command line of feedbench's without its secrets. An unknown parameter counts as one.
 pub fn redact(words: impl IntoIterator<Item = String>) -> Vec<String> {
     let hider = |word: &str| -> Option<fn(&str) -> String> {
         match word.strip_prefix("--")? {
             "parameter" | "data-parameter" => Some(redact_pair),
+            "member" => Some(redact_command),
             "mpi-params" | "remap-command" => Some(secrets::mask),
             flag if KEYS.iter().any(|key| key.flag == flag && key.is_secret) => {
                 Some(|_| REDACTED.into())
@@ -173,6 +183,12 @@ pub fn redact(words: impl IntoIterator<Item = String>) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_misspelt_secret_within_a_members_command_is_hidden() {
+        let shown = redact(["--member=metadata run --data-parameter 'aws_sekret=a b'".to_string()]);
+        assert_eq!(shown, ["--member=metadata run --data-parameter aws_sekret=REDACTED"]);
+    }
 
     #[test]
     fn secrets_for_a_launcher_are_hidden() {

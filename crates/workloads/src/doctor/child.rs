@@ -67,7 +67,10 @@ impl Running {
 
 impl Drop for Running {
     fn drop(&mut self) {
-        // It is not waited for, since it may be stuck on a dead mount.
+        // It may be stuck on a dead mount, and so is waited for only briefly.
         let _ = self.child.kill();
+        for _ in (0..10).take_while(|_| matches!(self.child.try_wait(), Ok(None))) {
+            std::thread::sleep(LOOK_INTERVAL);
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! `doctor --check-gpu`: runs every command that uses a GPU, and holds its figures against known ones.
+//! `doctor --check-gpu`: runs all code that uses a GPU, and holds its figures against known ones.
 //!
 //! With `--verify` a read's bytes are wiped on the host and fetched back from the GPU, so a run that
 //! passes shows that the GPU held them.
@@ -26,6 +26,8 @@ const STEADILY: &str =
 const LINK_OVER_PAYLOAD: RangeInclusive<f64> = 0.9..=1.35;
 const MOST_IDLE_PERCENT: f64 = 10.0;
 const REFUSED: i32 = 2;
+/// These need something that a host with a sound GPU may lack.
+const OPTIONAL: [&str; 6] = ["io-uring", "extent", "cufile", "nvml", "dcgm", "nvbandwidth"];
 
 enum Trouble {
     /// This host lacks what the check needs.
@@ -74,9 +76,11 @@ impl Bench<'_> {
         self.job.begin_stage(format!("checking {subject}"));
         let diagnosis = match work(self) {
             Ok(finding) => Diagnosis::good(subject, finding),
-            Err(Trouble::Refused(why)) => Diagnosis::good(subject, format!("not checked: {why}"))
-                .limited_if(true, "Runs that do not ask for it are not affected."),
-            Err(Trouble::Failed(why)) => Diagnosis::unusable(
+            Err(Trouble::Refused(why)) if OPTIONAL.contains(&subject) => {
+                Diagnosis::good(subject, format!("not checked: {why}"))
+                    .limited_if(true, "Runs that do not ask for it are not affected.")
+            }
+            Err(Trouble::Refused(why) | Trouble::Failed(why)) => Diagnosis::unusable(
                 subject,
                 why,
                 "Check that nothing else uses this GPU. If it fails again, please report it.",
@@ -118,6 +122,9 @@ impl Bench<'_> {
             expect_bytes(phase.metrics.get(metric::READ_BYTES), bytes).map(|()| phase.name.as_str())
         });
         let loaders = loaders.collect::<Result<Vec<_>, _>>()?.join(", ");
+        if loaders.is_empty() {
+            return Err(Trouble::Failed("no loader ran".into()));
+        }
         Ok(format!("{loaders} each loaded all {} bytes", show_count(bytes)))
     }
 
@@ -176,5 +183,6 @@ pub fn examine(gpu: u32, folder: &Path, job: &mut Job) -> Result<()> {
     for source in ["nvml", "dcgm"] {
         bench.check(source, |bench| bench.telemetry(source))?;
     }
-    bench.check("nvbandwidth", Bench::link_reference)
+    bench.check("nvbandwidth", Bench::link_reference)?;
+    scratch.close().map_err(|error| Error::cannot("remove the check's files", error))
 }

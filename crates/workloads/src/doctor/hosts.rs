@@ -10,7 +10,7 @@ use feedbench_harness::flags::{is_this_host, usual_launcher};
 use feedbench_harness::owned::{MARKER, Marker, OwnedFolder, scratch_name};
 use feedbench_harness::volume::{Volume, require_folder};
 use feedbench_harness::{Job, program};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -59,7 +59,7 @@ impl Questions {
         format!("{script}echo {RECORD_FOLLOWS}; {} doctor --json {folder}", word(&self.program))
     }
 
-    fn judge(&self, host: &str, Answer { printed, complaint, .. }: Answer) -> Vec<Diagnosis> {
+    fn judge(&self, host: &str, Answer { code, printed, complaint }: Answer) -> Vec<Diagnosis> {
         let unusable = |finding: String, remedy: &str| Diagnosis::unusable(host, finding, remedy);
         if !printed.contains(LOGGED_IN) {
             let remedy = "ssh must log in to every host without a question. Set up a key, and accept \
@@ -71,7 +71,8 @@ impl Questions {
         let record = printed.split_once(RECORD_FOLLOWS).map_or("", |(_, record)| record);
         let Ok(found) = serde_json::from_str::<Findings>(record) else {
             let finding = format!("{} did not answer: {complaint}", self.program.display());
-            return vec![unusable(finding, install)];
+            let remedy = if code.is_some() { install } else { "Check that host's mounts." };
+            return vec![unusable(finding, remedy)];
         };
         let mut troubles = Vec::new();
         if found.version != VERSION {
@@ -86,8 +87,8 @@ impl Questions {
         let has_folder = found.diagnoses.iter().all(|it| it.health != Health::Unusable);
         if self.token.is_some() && has_folder && !printed.contains(SEES_TOKEN) {
             let finding = "the folder does not show what this host wrote there";
-            let remedy = "Mount the same storage on all hosts, or run with --storage-scope local.";
-            troubles.push(Diagnosis::good(host, finding).limited_if(true, remedy));
+            let remedy = "Mount the same storage on all hosts, or give --storage-scope local.";
+            troubles.push(unusable(finding.into(), remedy));
         }
         let of_host = |it: Diagnosis| Diagnosis {
             subject: host.into(),
@@ -122,13 +123,26 @@ impl Questions {
     }
 }
 
-pub fn examine(hosts: &[String], folder: Option<&Path>, job: &mut Job) -> Result<()> {
-    let launcher = program::find(&usual_launcher().to_string_lossy()).ok();
-    let finding = launcher.as_ref().map_or("none".into(), |path| path.display().to_string());
-    job.record.diagnoses.push(Diagnosis::good("MPI launcher", finding).limited_if(
-        launcher.is_none(),
-        "--hosts needs one. Install feedbench's wheel with its extra `mpi`, or load your site's MPI.",
-    ));
+/// The hosts, and how a run would be started on them.
+#[derive(Serialize, Deserialize)]
+pub struct Cluster {
+    pub hosts: Vec<String>,
+    pub launcher: Option<String>,
+    pub is_storage_shared: bool,
+}
+
+pub fn examine(cluster: &Cluster, folder: Option<&Path>, job: &mut Job) -> Result<()> {
+    let Cluster { hosts, launcher, is_storage_shared } = cluster;
+    let name = launcher.clone().unwrap_or_else(|| usual_launcher().to_string_lossy().into());
+    let launcher = program::find(&name).ok();
+    job.record.diagnoses.push(match &launcher {
+        Some(path) => Diagnosis::good("MPI launcher", path.display().to_string()),
+        None => Diagnosis::unusable(
+            "MPI launcher",
+            format!("there is no {name}"),
+            "Install feedbench's wheel with its extra `mpi`, load your site's MPI, or give --mpi-bin.",
+        ),
+    });
     let folder = folder.map(std::path::absolute).transpose();
     let folder = folder.map_err(|error| Error::cannot("find the folder", error))?;
     let create = |folder: &PathBuf| {
@@ -136,12 +150,17 @@ pub fn examine(hosts: &[String], folder: Option<&Path>, job: &mut Job) -> Result
         let path = folder.join(scratch_name("token"));
         OwnedFolder::create(&Volume::Mounted, &path, &Marker::scratch(), job)
     };
-    let token = folder.as_ref().map(create).transpose().unwrap_or_else(|error| {
-        let finding = format!("not checked, since this host cannot write there: {error}");
-        let remedy = "Run doctor on a host that has the storage mounted.";
-        job.record.diagnoses.push(Diagnosis::good("sharing", finding).limited_if(true, remedy));
-        None
-    });
+    let token = folder
+        .as_ref()
+        .filter(|_| *is_storage_shared)
+        .map(create)
+        .transpose()
+        .unwrap_or_else(|error| {
+            let finding = format!("not checked, since this host cannot write there: {error}");
+            let remedy = "Run doctor on a host that has the storage mounted.";
+            job.record.diagnoses.push(Diagnosis::good("sharing", finding).limited_if(true, remedy));
+            None
+        });
     job.begin_stage("asking the hosts");
     let asked = std::env::current_exe()
         .map_err(|error| Error::cannot("find this program", error))

@@ -120,9 +120,20 @@ impl SharedStorage {
     }
 
     fn lend_to(&self, words: &mut Vec<String>) {
-        let names_storage = |word: &String| word.split('=').next() == Some("--data-dir");
-        // `io run` has its targets as plain arguments.
-        if words.first().is_some_and(|name| name != "io") && !words.iter().any(names_storage) {
+        let workload = words.first().and_then(|name| crate::find(name));
+        let Some(flags) = workload.map(Workload::flags) else { return };
+        let all = flags.get_subcommands().flat_map(clap::Command::get_arguments);
+        let spellings: Vec<&str> = (all.filter(|flag| flag.get_long() == Some("data-dir")))
+            .flat_map(|flag| {
+                flag.get_all_aliases().unwrap_or_default().into_iter().chain(["data-dir"])
+            })
+            .collect();
+        let names_storage = |word: &String| {
+            let name = word.strip_prefix("--").and_then(|flag| flag.split('=').next());
+            name.is_some_and(|name| spellings.contains(&name))
+        };
+        // `io run` has no such flag, since its targets are plain arguments.
+        if !spellings.is_empty() && !words.iter().any(names_storage) {
             words.extend_from_slice(&self.0);
         }
     }

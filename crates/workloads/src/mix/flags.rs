@@ -9,12 +9,14 @@ use feedbench_harness::flags::{
 };
 use feedbench_harness::{Flags, Invocation};
 use feedbench_plan::settings;
-use serde_json::json;
+use serde_json::{Value, json};
 use std::path::PathBuf;
 
 /// Run workloads alone and then together: how much do they slow each other down?
 #[derive(Parser)]
 #[command(after_help = "Example:\n  feedbench mix cluster.yaml --hosts a,b")]
+#[command(mut_arg("data_endpoint", |flag| flag.requires("data_dir")))]
+#[command(mut_arg("data_parameter", |flag| flag.requires("data_dir")))]
 pub struct Command {
     /// A YAML list of workloads, each with a name, a command and an optional start time
     #[arg(value_name = "FILE", required_unless_present = "member")]
@@ -35,6 +37,20 @@ pub struct Command {
     results: ResultOptions,
 }
 
+/// As a file would list them. Members of one workload are told apart by their numbers.
+fn members_of(commands: &[String]) -> Value {
+    fn workload_of(command: &str) -> Option<&str> {
+        command.split_whitespace().find(|&word| word != "feedbench")
+    }
+    let member = |(command, number): (&String, usize)| {
+        let workload = workload_of(command);
+        let alike = commands.iter().filter(|other| workload_of(other) == workload).count();
+        let name = workload.filter(|_| alike > 1).map(|name| format!("{name}-{number}"));
+        json!({ "command": command, "name": name })
+    };
+    commands.iter().zip(1..).map(member).collect()
+}
+
 impl Flags for Command {
     type Plan = Plan;
 
@@ -51,11 +67,8 @@ impl Flags for Command {
             Some(path) => settings::parse(&read_settings_file("the mix", path)?)
                 .and_then(|tree| file::read(&tree, setting, remarks))
                 .map_err(|error| error.within(path.display())),
-            None => {
-                let members = self.member.iter().map(|command| json!({ "command": command }));
-                file::read(&members.collect(), setting, remarks)
-                    .map_err(|error| error.within("--member"))
-            }
+            None => file::read(&members_of(&self.member), setting, remarks)
+                .map_err(|error| error.within("--member")),
         };
         let plan = Plan::Run(mix?);
         Ok(Invocation::new(plan, self.printing, Some(self.results)).on(placing))

@@ -20,7 +20,7 @@ use std::sync::Arc;
 
 /// With more readers than this waiting for the reactor while the storage has room, each submits all
 /// its reads at once. Taking turns would make the reads that are needed first as late as the others.
-/// Until the first batch they always take turns, as a loader's threads all start together.
+/// Until each thread has given a batch they always take turns, as a loader's threads all start together.
 const LONG_QUEUE: usize = 1024;
 
 /// A piece that is being read.
@@ -175,7 +175,7 @@ impl Feeder {
             self.read(io, stream);
             let is_behind = self.runnable.len() > LONG_QUEUE
                 && self.streams.count() < io.capacity()
-                && self.steps.current() > 0;
+                && self.steps.current() >= self.script.threads;
             let reader = &mut self.readers[id as usize];
             if is_behind && reader.can_read(&self.script) {
                 reader.queued = true;

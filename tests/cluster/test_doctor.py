@@ -46,7 +46,9 @@ def test_doctor_reports_a_missing_mount_and_a_low_limit(mpich):
     mpich.give_own_disk("node2")
     with open(mpich.mirror / "login", "a") as login:
         login.write("ulimit -n 500\n")
-    outcome = mpich.run(f"feedbench doctor {SHARED}/data --json --hosts {ALL}").expect(1)
+    outcome = mpich.run(f"feedbench doctor {SHARED}/data --json --hosts {ALL}").expect(
+        1
+    )
     assert "unusable: folder:" in findings(outcome, "node2")
     assert "limited: open files: up to 500" in findings(outcome, "node3")
 

@@ -138,7 +138,7 @@ const TOKENS_DATAGEN: Workload = Workload {
 /// By calls, since `WEIGHTS_MAPPED` has the faults of a mapping.
 pub const TRAINING_TOKENS: Workload = Workload {
     command: "training run -m llama3-8b --data-dir DIR --verify --params reader.batch_size=4 \
-              train.epochs=1 train.computation_time=1ms reader.mmap=false",
+              train.epochs=1 train.computation_time=1ms reader.mmap=false --io-mode buffered",
     maker: Some(&TOKENS_DATAGEN),
     reads: Some("text_1_of_3.bin"),
     check: |_, run| assert_eq!(run.metric("read_bytes"), 120.0 * 1001.0 * 4.0),

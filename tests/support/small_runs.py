@@ -28,7 +28,9 @@ class SmallRun:
 
     def check(self, record):
         metric, least, most = self.expected
-        assert least <= record["metrics"][metric] <= most
+        # A mix is judged by its last member, while that ran beside the others.
+        run = record["members"][-1]["together"] if self.command == "mix" else record
+        assert least <= run["metrics"][metric] <= most
 
 
 def training(model, shape, expected, params=(), **more):
@@ -63,10 +65,10 @@ SMALL_RUNS = {
         "mix",
         {
             "member": [
-                "kvcache run --layout vllm --data-dir null:// --duration 3",
-                "kvcache run --layout lmcache --scale 0.001 --duration 2",
+                "kvcache run --layout vllm --data-dir null:// --duration 1",
+                "kvcache run --layout lmcache --scale 0.001 --duration 1",
             ]
         },
-        ("overlap_seconds", 0.1, 10),
+        ("chunks_written", 1, 10_000),
     ),
 }

@@ -5,7 +5,7 @@
 
 use super::child::Running;
 use feedbench_core::payload::Payload;
-use feedbench_core::record::{Diagnosis, Record};
+use feedbench_core::record::{Diagnosis, Health, Record};
 use feedbench_core::units::{show_count, show_rate};
 use feedbench_core::{Error, Result, metric};
 use feedbench_harness::Job;
@@ -16,8 +16,6 @@ use std::process::Command;
 
 /// On both sides of a block, and beyond the largest single read.
 const FILE_SIZES: [usize; 6] = [1, 4095, 4096, 4097, (1 << 20) + 1, (40 << 20) + 123];
-const SAMPLES: u64 = 2400;
-const SAMPLE_BYTES: u64 = 322_957;
 const TRAINING: &str = "-m retinanet --data-dir . --params dataset.num_files_train=2400";
 /// Four accelerators ask for 650 MB/s, steadily, which is well above an idle GPU's traffic.
 const STEADILY: &str =
@@ -76,10 +74,10 @@ impl Bench<'_> {
         self.job.begin_stage(format!("checking {subject}"));
         let diagnosis = match work(self) {
             Ok(finding) => Diagnosis::good(subject, finding),
-            Err(Trouble::Refused(why)) if OPTIONAL.contains(&subject) => {
-                Diagnosis::good(subject, format!("not checked: {why}"))
-                    .limited_if(true, "Runs that do not ask for it are not affected.")
-            }
+            Err(Trouble::Refused(why)) if OPTIONAL.contains(&subject) => Diagnosis {
+                health: Health::Limited,
+                ..Diagnosis::good(subject, format!("not checked: {why}"))
+            },
             Err(Trouble::Refused(why) | Trouble::Failed(why)) => Diagnosis::unusable(
                 subject,
                 why,
@@ -105,19 +103,24 @@ impl Bench<'_> {
         self.feedbench(&format!("training datagen {TRAINING}"))?;
         let flags = "train.epochs=1 train.computation_time=0 --destination gpu --verify";
         let record = self.feedbench(&format!("training run {TRAINING} {flags}"))?;
-        expect_bytes(record.metrics.get(metric::READ_BYTES), SAMPLES * SAMPLE_BYTES)?;
-        Ok(format!("the GPU held all {} bytes", show_count(SAMPLES * SAMPLE_BYTES)))
+        let bytes = self.bytes_of("retinanet/train", "jpeg")?;
+        expect_bytes(record.metrics.get(metric::READ_BYTES), bytes)?;
+        Ok(format!("the GPU held all {} bytes", show_count(bytes)))
+    }
+
+    /// The size of a folder's files of one kind, as the filesystem gives it.
+    fn bytes_of(&self, folder: &str, extension: &str) -> Result<u64, Trouble> {
+        let files = std::fs::read_dir(self.folder.join(folder));
+        let files = files.map_err(|error| Trouble::Failed(error.to_string()))?.flatten();
+        let wanted = files.filter(|file| file.path().extension().is_some_and(|it| it == extension));
+        Ok(wanted.filter_map(|file| Some(file.metadata().ok()?.len())).sum())
     }
 
     fn weights(&mut self) -> Finding {
         self.feedbench("weights datagen -m llama3-8b --scale 0.02 --data-dir model")?;
         let record =
             self.feedbench("weights run --data-dir model --tensor-parallel 2 --destination gpu")?;
-        let files = std::fs::read_dir(self.folder.join("model/weights-llama3-8b"));
-        let files = files.map_err(|error| Trouble::Failed(error.to_string()))?.flatten();
-        let shards =
-            files.filter(|file| file.path().extension().is_some_and(|it| it == "safetensors"));
-        let bytes = shards.filter_map(|shard| Some(shard.metadata().ok()?.len())).sum();
+        let bytes = self.bytes_of("model/weights-llama3-8b", "safetensors")?;
         let loaders = record.phases_of("loader").map(|phase| {
             expect_bytes(phase.metrics.get(metric::READ_BYTES), bytes).map(|()| phase.name.as_str())
         });

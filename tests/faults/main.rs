@@ -5,6 +5,7 @@
 mod kills;
 mod limits;
 mod memory;
+mod mixes;
 mod mounts;
 mod outputs;
 mod ownership;

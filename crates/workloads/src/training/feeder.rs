@@ -20,7 +20,6 @@ use std::sync::Arc;
 
 /// With more readers than this waiting for the reactor while the storage has room, each submits all
 /// its reads at once. Taking turns would make the reads that are needed first as late as the others.
-/// Until each thread has given a batch they always take turns, as a loader's threads all start together.
 const LONG_QUEUE: usize = 1024;
 
 /// A piece that is being read.
@@ -51,6 +50,8 @@ pub struct Feeder {
     threads_started: u64,
     /// Readers take turns, so that a cut budget is shared fairly.
     runnable: VecDeque<u32>,
+    /// Readers that started behind a long queue. They have nothing read ahead, and so go first.
+    starting: VecDeque<u32>,
     /// Readers that paused within a file and may go on. They need no new stream.
     resumable: VecDeque<u32>,
     streams: Streams<Piece>,
@@ -76,6 +77,7 @@ impl Feeder {
                 lacking: vec![0; count as usize],
                 threads_started: 0,
                 runnable: VecDeque::new(),
+                starting: VecDeque::new(),
                 resumable: VecDeque::new(),
                 streams: Streams::new(&script.catalog.prefix),
                 steps: Steps::new(rendezvous.clone(), reactor, accelerators, &script),
@@ -114,8 +116,12 @@ impl Feeder {
             if due > now {
                 return due;
             }
+            let waiting = self.runnable.len();
             for accelerator in 0..self.lacking.len() {
                 self.prefetch(accelerator, self.threads_started, 0);
+            }
+            if waiting > LONG_QUEUE {
+                self.starting.extend(self.runnable.drain(waiting..));
             }
             self.threads_started += 1;
         }
@@ -166,20 +172,21 @@ impl Feeder {
     fn submit_reads(&mut self, io: &mut Io) -> bool {
         while io.has_time() {
             let room = self.streams.count() < io.capacity();
-            let next =
-                self.resumable.pop_front().or_else(|| room.then(|| self.runnable.pop_front())?);
+            let next = self.resumable.pop_front().or_else(|| {
+                room.then(|| self.starting.pop_front().or_else(|| self.runnable.pop_front()))?
+            });
             let Some(id) = next else { return true };
             let reader = &mut self.readers[id as usize];
             reader.queued = false;
             let stream = reader.paused.take().unwrap_or_else(|| self.open_stream(id));
             self.read(io, stream);
-            let is_behind = self.runnable.len() > LONG_QUEUE
-                && self.streams.count() < io.capacity()
-                && self.steps.current() >= self.script.threads;
+            let is_behind = self.runnable.len() + self.starting.len() > LONG_QUEUE
+                && self.streams.count() < io.capacity();
             let reader = &mut self.readers[id as usize];
             if is_behind && reader.can_read(&self.script) {
                 reader.queued = true;
-                self.runnable.push_front(id);
+                if self.starting.is_empty() { &mut self.runnable } else { &mut self.starting }
+                    .push_front(id);
             }
             self.enqueue(id);
         }

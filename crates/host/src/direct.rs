@@ -24,9 +24,11 @@ pub fn least_alignment(file: &Path) -> io::Result<Option<usize>> {
         Err(Errno::INVAL) => return Ok(None),
         opened => opened?,
     };
-    let stated = rustix::fs::statx(&opened, "", AtFlags::EMPTY_PATH, StatxFlags::DIOALIGN)
+    let wanted = StatxFlags::DIOALIGN | StatxFlags::MNT_ID;
+    // qemu-user passes the kernel's mask on, but zeroes every field from the mount's id onwards.
+    let stated = rustix::fs::statx(&opened, "", AtFlags::EMPTY_PATH, wanted)
         .ok()
-        .filter(|found| found.stx_mask & StatxFlags::DIOALIGN.bits() != 0)
+        .filter(|found| found.stx_mask & StatxFlags::DIOALIGN.bits() != 0 && found.stx_mnt_id != 0)
         .map(|found| found.stx_dio_offset_align.max(found.stx_dio_mem_align) as usize);
     Ok(least_that_works(stated, |size| can_read(&opened, size)))
 }

@@ -127,7 +127,8 @@ fn a_mapping_reads_as_many_bytes_from_the_device_as_numpys_for_the_same_samples(
         assert_eq!(mapped.metric("read_bytes"), (samples * 8193 * 4) as f64);
 
         // The same seed gives the same places by calls, where strace can see them.
-        let strace = "strace --follow-forks --decode-fds=path -s0 -e trace=pread64 -o trace";
+        // With -z it prints a call only once that has ended, and so never in two pieces.
+        let strace = "strace --follow-forks --decode-fds=path -s0 -z -e trace=pread64 -o trace";
         scene.feedbench.launch_with(strace.split(' '));
         scene.training(&format!("{run} --engine threads --io-mode buffered"));
         let arguments = ["trace", &samples.to_string(), &reads_each.to_string()];

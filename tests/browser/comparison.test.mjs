@@ -108,7 +108,7 @@ test("bars and error bars stand at their figures, and labels lead to definitions
     // Three repeats that deviate by a tenth leave a factor of exp(4.303 × 0.1 / √3) = 1.28 either way.
     assert.deepEqual([bar.width, error.x - bar.x, error.x + error.width - bar.x].map(inGib), ["15", "12", "19"]);
     await page.locator(".decision").getByRole("link", { name: "B200s fed" }).click();
-    assert.match(await page.textContent(":target + dd"), /^max_accelerators The largest count/);
+    assert.match(await page.textContent(":target + dd"), /^max_accelerators The largest number of accelerators/);
   }));
 
 test("on paper no column is lost, and no cell has a letter on a line", () =>

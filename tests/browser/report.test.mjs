@@ -78,7 +78,7 @@ test("a card names its metric, and its label leads to the definition", () =>
   visit("results/checkpoint/report.html", async (page) => {
     const card = page.locator(".cards div", { hasText: "write_seconds" });
     await card.getByRole("link", { name: "Write takes" }).click();
-    assert.match(await page.textContent(":target + dd"), /^write_seconds The mean time of a write/);
+    assert.match(await page.textContent(":target + dd"), /^write_seconds The mean time to write one checkpoint/);
   }));
 
 test("dark follows the system and the button, the choice outlasts a reload, and paper is light", () =>

@@ -18,6 +18,8 @@ const STREAMER_CONCURRENCY: [u64; 2] = [64, 8];
 const STREAMER_READ_BYTES: u64 = 8 * MIB;
 /// The size of its buffer on a host. From a bucket it reads so much at a time, divided among its threads.
 const STREAMER_BATCH_BYTES: u64 = 40_000_000_000;
+/// On files that buffer is a ring of so many pieces, and a shard is opened anew for each.
+const STREAMER_PIECES: u64 = 18;
 const DIRECT_REQUESTS: u64 = 64;
 /// On files and on buckets.
 const DIRECT_READ_BYTES: [u64; 2] = [2 * MIB, 8 * MIB];
@@ -35,16 +37,28 @@ pub struct Part {
     pub transfer_bytes: u64,
     /// Its share of what the host needs from the storage. Ranks that read the same bytes divide them.
     pub share_bytes: u64,
+    /// True if it is opened as soon as the part before it has asked for its last read. Otherwise
+    /// it waits until the lane has nothing in flight.
+    pub overlaps: bool,
 }
 
 #[derive(Clone, Debug)]
 pub struct Lane {
     pub parts: Vec<Part>,
+    /// So many of the first parts read only headers.
+    pub header_parts: usize,
+    /// The most requests in flight, for all its parts together.
     pub depth: u64,
     /// False for one that only fills the page cache, and is given up once the others have ended.
     pub is_awaited: bool,
     /// So many of its first bytes go to memory that has never been used, which the kernel must clear.
     pub fresh_bytes: u64,
+}
+
+impl Lane {
+    fn awaited(parts: Vec<Part>) -> Self {
+        Self { parts, header_parts: 0, depth: 1, is_awaited: true, fresh_bytes: 0 }
+    }
 }
 
 pub struct Layout<'a> {
@@ -77,7 +91,7 @@ impl Layout<'_> {
     }
 
     pub fn lanes(&self, loader: Loader) -> Vec<Lane> {
-        let awaited = |parts| Lane { parts, depth: 1, is_awaited: true, fresh_bytes: 0 };
+        let awaited = Lane::awaited;
         let ranks = 0..self.ranks;
         let count = self.concurrency(loader).unwrap_or(1);
         let mut lanes: Vec<Lane> = match loader {
@@ -90,10 +104,7 @@ impl Layout<'_> {
                 ranks.flat_map(|rank| self.bucket_streamer(rank, count)).map(awaited).collect()
             }
             Loader::Streamer => self.file_streamer(count),
-            Loader::Direct => {
-                let read_bytes = DIRECT_READ_BYTES[usize::from(self.is_bucket)];
-                self.divided(count.div_ceil(DIRECT_DEPTH), count, read_bytes)
-            }
+            Loader::Direct => self.direct(count),
         };
         lanes.retain(|lane| !lane.parts.is_empty());
         lanes
@@ -111,6 +122,7 @@ impl Layout<'_> {
             },
             transfer_bytes: if maps { COPY_BYTES } else { LARGE_READ_BYTES },
             share_bytes: length(&share(&(0..shard.file_bytes), rank, self.ranks, 1)),
+            overlaps: false,
         };
         self.model.shards.iter().enumerate().map(part).collect()
     }
@@ -122,7 +134,7 @@ impl Layout<'_> {
         (0..count as usize).map(move |thread| {
             let own = whole.iter().skip(thread).step_by(count as usize);
             let parts = own.map(|part| Part { share_bytes: 0, ..part.clone() }).collect();
-            Lane { parts, depth: 1, is_awaited: false, fresh_bytes: 0 }
+            Lane { is_awaited: false, ..Lane::awaited(parts) }
         })
     }
 
@@ -141,27 +153,56 @@ impl Layout<'_> {
                 range,
                 transfer_bytes,
                 share_bytes,
+                overlaps: false,
             }));
         }
         parts
     }
 
-    /// Before it reads a tensor, each rank opens every shard in turn for the header's length, and once
-    /// more for the header. The small reads themselves are all in flight at once, and are left out.
+    /// The files end to end, each padded to a multiple of `unit`.
+    fn padded(&self, unit: u64) -> Range<u64> {
+        0..self.model.shards.iter().map(|shard| shard.file_bytes.next_multiple_of(unit)).sum()
+    }
+
+    /// The streamer reads the length of every shard's header, and once it has them all, the headers.
+    fn header_parts(&self) -> impl Iterator<Item = Part> {
+        [true, false].into_iter().flat_map(|is_length| {
+            self.model.shards.iter().enumerate().map(move |(place, shard)| Part {
+                shard: place,
+                view_of: None,
+                range: 0..if is_length { size_of::<u64>() as u64 } else { shard.header.bytes },
+                transfer_bytes: STREAMER_READ_BYTES,
+                share_bytes: 0,
+                overlaps: place > 0,
+            })
+        })
+    }
+
+    /// A rank has one thread, which opens files one at a time while its earlier reads go on.
     fn file_streamer(&self, requests: u64) -> Vec<Lane> {
-        let open_only =
-            |shard| Part { shard, view_of: None, range: 0..0, transfer_bytes: 1, share_bytes: 0 };
-        let shards = 0..self.model.shards.len();
-        let opens = shards.clone().chain(shards).map(open_only);
-        // A shrunk model stands for the whole one, and so clears memory for the same share of its bytes.
-        let fresh_bytes = STREAMER_BATCH_BYTES as f64 * self.model.scale.unwrap_or(1.0);
-        let lane = |lane: Lane| Lane {
-            parts: opens.clone().chain(lane.parts).collect(),
-            fresh_bytes: fresh_bytes as u64 / self.ranks,
-            ..lane
+        let unit = STREAMER_READ_BYTES;
+        // A shrunk model stands for the whole one, and so has a ring for the same share of its bytes.
+        let ring_bytes = STREAMER_BATCH_BYTES as f64 * self.model.scale.unwrap_or(1.0);
+        let ring_bytes = (ring_bytes as u64 / self.ranks).max(1);
+        let lane = |rank| {
+            let own = share(&self.padded(unit), rank, self.ranks, unit);
+            let pieces = (STREAMER_PIECES * length(&own)).div_ceil(ring_bytes).max(STREAMER_PIECES);
+            let pieces = pieces.min(length(&own) / unit);
+            let tensors = (0..pieces)
+                .flat_map(|piece| self.parts_of(share(&own, piece, pieces, unit), unit, unit))
+                .enumerate()
+                .map(|(nth, part)| Part { overlaps: nth > 0, ..part });
+            // A small model needs no buffers for reads that it never makes.
+            let most_reads = (length(&own) / unit).max(self.model.shards.len() as u64);
+            let depth = length(&share(&(0..requests.max(self.ranks)), rank, self.ranks, 1));
+            Lane {
+                header_parts: self.header_parts().count(),
+                depth: depth.min(most_reads),
+                fresh_bytes: ring_bytes,
+                ..Lane::awaited(self.header_parts().chain(tensors).collect())
+            }
         };
-        let lanes = self.divided(self.ranks, requests.max(self.ranks), STREAMER_READ_BYTES);
-        lanes.into_iter().map(lane).collect()
+        (0..self.ranks).map(lane).collect()
     }
 
     /// In its distributed mode a host's ranks divide the reading, and hand each other the slices.
@@ -178,16 +219,17 @@ impl Layout<'_> {
         })
     }
 
-    /// So many lanes, which divide the bytes and the reads in flight. Each read has `unit` bytes.
-    fn divided(&self, count: u64, requests: u64, unit: u64) -> Vec<Lane> {
-        let padded = self.model.shards.iter().map(|shard| shard.file_bytes.next_multiple_of(unit));
-        let whole = 0..padded.sum();
+    /// The lanes divide the bytes and the reads in flight.
+    fn direct(&self, requests: u64) -> Vec<Lane> {
+        let unit = DIRECT_READ_BYTES[usize::from(self.is_bucket)];
+        let count = requests.div_ceil(DIRECT_DEPTH);
+        let whole = self.padded(unit);
         let lane = |nth| {
             let parts = self.parts_of(share(&whole, nth, count, unit), unit, unit);
             // A small model needs no buffers for reads that it never makes.
             let most_reads = parts.iter().map(|part| length(&part.range).div_ceil(unit)).max();
             let depth = length(&share(&(0..requests), nth, count, 1)).min(most_reads.unwrap_or(1));
-            Lane { parts, depth, is_awaited: true, fresh_bytes: 0 }
+            Lane { depth, ..Lane::awaited(parts) }
         };
         (0..count).map(lane).collect()
     }

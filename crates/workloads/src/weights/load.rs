@@ -29,7 +29,7 @@ const FAULT_BYTES: u64 = 128 * KIB;
 /// One load, on all hosts that took part.
 pub struct Loaded {
     pub seconds: f64,
-    /// The part of that which went to opening the shards for their headers.
+    /// The part of that which went to reading the shards' headers.
     pub header_seconds: f64,
     hosts: u64,
     storage_bytes: Option<u64>,

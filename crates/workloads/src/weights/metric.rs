@@ -11,7 +11,7 @@ feedbench_core::metrics! {
         READ_BYTES_PER_SECOND = "read_bytes_per_second", BytesPerSecond, Higher, "`read_bytes` divided by `load_seconds`.";
         STORAGE_BYTES = "storage_bytes", Bytes, Lower, "The bytes that the kernel saw come from the storage in one load; it is null without a counter.";
         BEST_LOAD_SECONDS = "best_load_seconds", Seconds, Lower, "The `load_seconds` of the fastest loader among those that inference servers offer.";
-        HEADER_SECONDS = "header_seconds", Seconds, Lower, "The part of `load_seconds` in which `streamer` opened the shards for their headers, in its phases.";
+        HEADER_SECONDS = "header_seconds", Seconds, Lower, "The part of `load_seconds` in which `streamer` read the shards' headers, in its phases.";
         LOADING_HOSTS = "loading_hosts", Number, Neither, "The number of hosts that loaded at once, in a phase of the kind `loader` or `scale-out`.";
     }
 }

@@ -31,12 +31,23 @@ struct Position {
     read_bytes: u64,
 }
 
+/// How far a lane has come.
+#[derive(Clone, Default)]
+struct Progress {
+    begun_parts: usize,
+    open_parts: usize,
+    requests: u64,
+    /// The one part that has reads left to ask for.
+    current: Option<StreamId>,
+}
+
 pub struct Reader {
     load: Arc<Load>,
     lanes: Vec<Lane>,
+    progress: Vec<Progress>,
     streams: Streams<Position>,
     pub began: Option<Nanos>,
-    /// When the last of its lanes that open the shards for their headers had done so.
+    /// When the last of its lanes that read the headers first had done so.
     pub headers_ended: Option<Nanos>,
     /// When its last awaited lane had read all.
     pub ended: Option<Nanos>,
@@ -47,10 +58,24 @@ impl Reader {
         Self {
             streams: Streams::new(&load.prefix),
             load,
+            progress: vec![Progress::default(); lanes.len()],
             lanes,
             began: None,
             headers_ended: None,
             ended: None,
+        }
+    }
+
+    /// Queues the lane's next read, or begins its next part if that is due.
+    fn go_on(&mut self, io: &Io, lane: usize) {
+        let Progress { begun_parts, open_parts, current, .. } = self.progress[lane];
+        if let Some(id) = current {
+            self.streams.enqueue(id, false);
+        } else if let Some(next) = self.lanes[lane].parts.get(begun_parts)
+            && (next.overlaps || open_parts == 0)
+            && !self.must_stop(io)
+        {
+            self.begin_part(lane, begun_parts);
         }
     }
 
@@ -66,6 +91,10 @@ impl Reader {
         let name = lanes::name_of(&self.lanes[lane], part, &self.load.model);
         let position = Position { lane, part: nth, read_bytes: 0 };
         let id = self.streams.start(spec, position, |out| out.extend(name.as_bytes()));
+        let progress = &mut self.progress[lane];
+        progress.begun_parts += 1;
+        progress.open_parts += 1;
+        progress.current = Some(id);
         self.streams.enqueue(id, false);
     }
 
@@ -74,10 +103,11 @@ impl Reader {
     fn clear_fresh_memory(&mut self, io: &mut Io, id: StreamId) {
         let stream = &self.streams[id];
         let Spec { range, transfer_bytes, .. } = &stream.spec;
-        let left = &mut self.lanes[stream.state.lane].fresh_bytes;
-        let bytes = (range.end - range.start).min(*transfer_bytes).min(*left);
-        if bytes > 0 && stream.is_open() && self.load.moves_data {
-            *left -= bytes;
+        let lane = &mut self.lanes[stream.state.lane];
+        let bytes = (range.end - range.start).min(*transfer_bytes).min(lane.fresh_bytes);
+        let reads_tensors = stream.is_open() && stream.state.part >= lane.header_parts;
+        if bytes > 0 && reads_tensors && self.load.moves_data {
+            lane.fresh_bytes -= bytes;
             drop(BufferPool::new(1, bytes as usize));
             io.spend(bytes as usize);
         }
@@ -112,11 +142,20 @@ impl Task for Reader {
                 let range = &mut self.streams[id].spec.range;
                 range.end = range.start;
             }
-            if self.streams[id].can_submit() {
-                self.clear_fresh_memory(io, id);
-                self.streams.read(io, id);
-                self.streams.enqueue(id, false);
+            let lane = self.streams[id].state.lane;
+            // A close takes the place of the part's last read, and so always has room in its lane.
+            let is_full = self.progress[lane].requests >= self.lanes[lane].depth;
+            let must_wait = is_full && self.progress[lane].current == Some(id);
+            if must_wait || !self.streams[id].can_submit() {
+                continue;
             }
+            self.clear_fresh_memory(io, id);
+            self.streams.read(io, id);
+            let progress = &mut self.progress[lane];
+            progress.requests += 1;
+            let stream = &self.streams[id];
+            progress.current.take_if(|&mut it| it == id && stream.spec.range.is_empty());
+            self.go_on(io, lane);
         }
         Ok(match self.streams.count() {
             0 => Next::Done,
@@ -129,7 +168,8 @@ impl Task for Reader {
         let (id, _) = self.streams.complete(done);
         let position = &mut self.streams[id].state;
         let (lane, nth) = (position.lane, position.part);
-        let Lane { parts, is_awaited, .. } = &self.lanes[lane];
+        self.progress[lane].requests -= 1;
+        let Lane { ref parts, header_parts, is_awaited, .. } = self.lanes[lane];
         let part = &parts[nth];
         let all = u128::from(part.range.end - part.range.start).max(1);
         let share_of = |bytes: u64| (u128::from(bytes) * u128::from(part.share_bytes) / all) as u64;
@@ -144,21 +184,21 @@ impl Task for Reader {
             }
             _ => self.streams.outcome(id, done)?,
         }
-        if *is_awaited && done.read_bytes > 0 {
+        if is_awaited && done.read_bytes > 0 {
             self.ended = Some(io.now());
+            if nth < header_parts {
+                self.headers_ended = self.ended;
+            }
         }
         if done.handle.is_some() {
             self.streams.enqueue(id, false);
-            return Ok(());
+        } else {
+            self.streams.release(id);
+            io.totals().files += 1;
+            self.progress[lane].open_parts -= 1;
         }
-        if part.range.is_empty() {
-            self.headers_ended = Some(io.now());
-        }
-        self.streams.release(id);
-        io.totals().files += 1;
-        if nth + 1 < parts.len() && !self.must_stop(io) {
-            self.begin_part(lane, nth + 1);
-        } else if *is_awaited {
+        self.go_on(io, lane);
+        if is_awaited && self.progress[lane].open_parts == 0 {
             self.load.unfinished.fetch_sub(1, Ordering::Relaxed);
         }
         Ok(())

@@ -114,7 +114,7 @@ fn seconds_at_full_size(summary: &Summary) -> Option<f64> {
     scale_of(summary.record)?;
     let bytes = summary.metric(metric::MODEL_BYTES)?;
     let factor = factor_to_full_size(summary.plan_text("model"), bytes)?;
-    // The whole model has no more shards, so opening them takes no longer.
+    // The whole model has no more shards, so reading their headers takes no longer.
     let first = summary.record.phases_of("loader").next()?;
     let headers = first.metrics.get(metric::HEADER_SECONDS).unwrap_or(0.0);
     Some(headers + (summary.metric(metric::LOAD_SECONDS)? - headers).max(0.0) * factor)

@@ -5,8 +5,9 @@ use super::loader::Loader;
 use super::plan::Run;
 use super::{datagen, presets, run};
 use crate::testing::assert_figure;
-use feedbench_core::clock::MILLISECOND;
+use feedbench_core::clock::{MILLISECOND, SECOND};
 use feedbench_core::record::Record;
+use feedbench_core::units::MIB;
 use feedbench_harness::Job;
 use feedbench_harness::site::Site;
 use feedbench_io::simulated::Simulator;
@@ -51,26 +52,50 @@ fn load(store: &Simulator, loaders: &[Loader], tensor_parallel: u64) -> (Record,
     (job.conclude(outcome).0, bytes)
 }
 
+/// What the streamer reads before the tensors: the 8 bytes of each header's length, and each header.
+fn header_bytes() -> f64 {
+    let model = datagen::imagined(presets::find("llama3-8b").unwrap(), 0.1);
+    model.shards.iter().map(|shard| 8 + shard.header.bytes).sum::<u64>() as f64
+}
+
 #[test]
 fn loaders_that_divide_the_files_read_each_byte_once() {
     for loader in [Loader::Streamer, Loader::Direct] {
         for ranks in [1, 8] {
             let store = Simulator::with_bandwidth(1e9);
             let (record, bytes) = load(&store, &[loader], ranks);
-            assert_eq!(store.ledger().read_bytes as f64, bytes);
+            let is_streamer = loader == Loader::Streamer;
+            let moved = bytes + if is_streamer { ranks as f64 * header_bytes() } else { 0.0 };
+            assert_eq!(store.ledger().read_bytes as f64, moved);
             assert_figure(&record, "read_bytes", bytes);
-            assert_figure(&record, "load_seconds", bytes / 1e9);
+            assert_figure(&record, "load_seconds", moved / 1e9);
         }
     }
 }
 
+/// The expected calls are those that strace shows of runai-model-streamer 0.18.0.
 #[test]
-fn the_streamer_opens_each_shard_twice_for_its_header_before_it_reads() {
-    // Llama 3 8B has four shards, and each is opened a third time for its tensors.
-    let store = Simulator { open_time: 50 * MILLISECOND, ..Simulator::with_bandwidth(1e9) };
+fn the_streamer_opens_files_in_turn_while_its_reads_go_on() {
+    let store =
+        Simulator { open_time: SECOND, transfer_latency: 10 * MILLISECOND, ..Default::default() };
+    let (record, _) = load(&store, &[Loader::Streamer], 1);
+    // Each of two passes opens the four shards, and then waits for the last one's read.
+    let headers = record.phases[0].metrics.named("header_seconds").unwrap();
+    assert!((headers - 8.02).abs() < 1e-9, "{headers}");
+    // Of the ring's 18 pieces, up to three span two shards.
+    let opens = store.ledger().opened.len() - 8;
+    assert!((18..=21).contains(&opens), "{opens}");
+    assert_figure(&record, "load_seconds", 8.02 + opens as f64 + 0.01);
+}
+
+#[test]
+fn the_streamer_keeps_its_reads_in_flight_across_shards() {
+    let store = Simulator { transfer_latency: SECOND, ..Default::default() };
     let (record, bytes) = load(&store, &[Loader::Streamer], 1);
-    assert_figure(&record, "load_seconds", bytes / 1e9 + 12.0 * 0.05);
-    assert_eq!(record.phases[0].metrics.named("header_seconds"), Some(8.0 * 0.05));
+    assert_eq!(store.ledger().most_in_flight, 64);
+    // Each of the four shards ends with a shorter read, and the headers take two rounds.
+    let rounds = ((bytes / (8 * MIB) as f64 + 4.0) / 64.0).ceil();
+    assert_figure(&record, "load_seconds", 2.0 + rounds);
 }
 
 #[test]

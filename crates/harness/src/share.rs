@@ -4,22 +4,24 @@ use crate::Job;
 use feedbench_cluster::CHANNELS;
 use feedbench_core::record::{Host, Metrics, Record};
 use feedbench_core::{Error, Result};
+use feedbench_host::cpu_ledger::CpuLedger;
 use feedbench_host::{cpus, limits, memory, usage};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 
 #[derive(Clone, Debug)]
 pub struct Share {
     /// The number of jobs that divide the process's descriptors and threads.
     jobs: u64,
-    /// The job's processors, which it shares only if there are too few. Its thread is confined to them, and the threads
-    /// that it starts inherit that. Empty for a job that has the whole process.
+    /// The job's processors, which it shares only if there are too few. Its thread is confined to
+    /// them, and the threads that it starts inherit that. Empty for a job that has the whole process.
     cpus: Vec<usize>,
+    ledger: Option<Arc<Mutex<CpuLedger>>>,
     memory_bytes: Option<u64>,
 }
 
 impl Share {
-    pub const WHOLE: Self = Self { jobs: 1, cpus: Vec::new(), memory_bytes: None };
+    pub const WHOLE: Self = Self { jobs: 1, cpus: Vec::new(), ledger: None, memory_bytes: None };
 
     pub fn is_whole(&self) -> bool {
         self.cpus.is_empty()
@@ -42,13 +44,12 @@ impl Share {
         limits::threads().map(|all| all / self.jobs)
     }
 
-    /// A clock of the CPU time that is charged to the job. Beside other jobs that is the busy time
-    /// of its processors, since the process's clock would charge each job for all.
+    /// A clock of the CPU time that is charged to the job. Beside other jobs that is the process's
+    /// time on the job's processors, since its whole time would charge each job for all.
     pub(crate) fn cpu_seconds(&self) -> f64 {
-        if self.is_whole() {
-            usage::process_cpu_seconds()
-        } else {
-            usage::busy_seconds_of(&self.cpus)
+        match &self.ledger {
+            Some(ledger) => ledger.lock().expect("no holder of the ledger panics").seconds(),
+            None => usage::process_cpu_seconds(),
         }
     }
 }
@@ -81,7 +82,9 @@ impl Job {
                 cpus if cpus < count => 0..cpus,
                 cpus => place * cpus / count..(place + 1) * cpus / count,
             };
-            let share = Share { jobs: count as u64, cpus: permitted[own].into(), memory_bytes };
+            let cpus = permitted[own].to_vec();
+            let ledger = Some(Arc::new(Mutex::new(CpuLedger::start(&cpus))));
+            let share = Share { jobs: count as u64, cpus, ledger, memory_bytes };
             let mut job = self.child(share, place + 1);
             job.must_stop = must_stop.clone();
             jobs.push(job);

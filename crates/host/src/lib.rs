@@ -2,6 +2,7 @@
 
 pub mod cgroup;
 pub mod child;
+pub mod cpu_ledger;
 pub mod cpus;
 pub mod direct;
 pub mod inventory;

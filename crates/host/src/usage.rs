@@ -41,11 +41,13 @@ pub fn host_cpu_seconds() -> Option<f64> {
     busy_seconds(procfs::text("/proc/stat")?.lines().next()?)
 }
 
-/// The busy time of these processors since boot.
-pub fn busy_seconds_of(cpus: &[usize]) -> f64 {
-    let stat = procfs::text("/proc/stat").unwrap_or_default();
-    let line_of = |cpu| stat.lines().find(|line| line.starts_with(&format!("cpu{cpu} ")));
-    cpus.iter().filter_map(|cpu| busy_seconds(line_of(cpu)?)).sum()
+/// The busy time of each processor since boot.
+pub(crate) fn busy_seconds_by_cpu() -> HashMap<usize, f64> {
+    let of_line = |line: &str| {
+        let cpu = line.strip_prefix("cpu")?.split_once(' ')?.0.parse().ok()?;
+        Some((cpu, busy_seconds(line)?))
+    };
+    procfs::text("/proc/stat").unwrap_or_default().lines().filter_map(of_line).collect()
 }
 
 /// The processors that `host_cpu_seconds` covers.
@@ -80,10 +82,14 @@ pub struct Scheduled {
     pub waiting_seconds: f64,
 }
 
-/// The accounts of the threads whose names begin with one of `prefixes`, by their ids. Only the
-/// oldest threads are looked at, since there can be thousands.
-pub fn scheduled(prefixes: &[&str]) -> HashMap<OsString, Scheduled> {
+/// Only the oldest threads are looked at, since there can be thousands.
+pub(crate) fn oldest_threads() -> impl Iterator<Item = std::fs::DirEntry> {
     const MOST_THREADS: usize = 256;
+    std::fs::read_dir("/proc/self/task").into_iter().flatten().flatten().take(MOST_THREADS)
+}
+
+/// The accounts of the oldest threads whose names begin with one of `prefixes`, by their ids.
+pub fn scheduled(prefixes: &[&str]) -> HashMap<OsString, Scheduled> {
     let of_thread = |thread: std::fs::DirEntry| {
         let name = procfs::text(thread.path().join("comm"))?;
         prefixes.iter().find(|&prefix| name.starts_with(prefix))?;
@@ -91,6 +97,5 @@ pub fn scheduled(prefixes: &[&str]) -> HashMap<OsString, Scheduled> {
         let [running_seconds, waiting_seconds] = nanoseconds.first_chunk()?.map(clock::seconds);
         Some((thread.file_name(), Scheduled { running_seconds, waiting_seconds }))
     };
-    let threads = std::fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
-    threads.take(MOST_THREADS).filter_map(of_thread).collect()
+    oldest_threads().filter_map(of_thread).collect()
 }

@@ -110,7 +110,7 @@ fn take_over(record::Member { name, alone, together }: &record::Member, job: &mu
     }
     let Some(alone) = alone else { return };
     let named =
-        |it: &Evidence| Evidence { subject: format!("{name}'s {}", it.subject), ..it.clone() };
+        |it: &Evidence| Evidence { subject: format!("{name}: {}", it.subject), ..it.clone() };
     job.record.evidence.extend(alone.evidence.iter().map(named));
     for (host, theirs) in job.record.hosts.iter_mut().zip(&alone.hosts) {
         for mount in &theirs.mounts {
@@ -170,14 +170,14 @@ fn limit_of(name: &str, alone: &Record, fight: Option<&Limit>, kept_percent: Opt
         }
         None if alone.limits.iter().any(|limit| limit.cause.is_of_the_client()) => limit(
             Cause::Unknown,
-            "Its share of the client's CPUs limited it even when it ran alone.".into(),
+            "Its share of the client's CPUs limited it even when it ran alone, which hides what else slowed it.".into(),
             "Use more cores or more client hosts.",
         ),
         None => limit(
             Cause::Unknown,
-            "The client was not saturated, so the members competed in the storage or on the path to it."
+            "The client was not saturated, but the mix does not show which limit of the storage or its path the members share."
                 .into(),
-            "Run its command alone with `--diagnose` to see which limit they share.",
+            "Run its command alone with `--diagnose` to find it.",
         ),
     }
 }

@@ -3,11 +3,11 @@
 
 use crate::{EXIT_SHORT_OF_REQUIREMENT, console, saved};
 use clap::Args;
-use feedbench_core::units::show_plural;
 use feedbench_core::{Error, Result};
 use feedbench_harness::flags::read_settings_file;
 use feedbench_plan::system::System;
 use feedbench_report::requirements::{Assessment, Requirement, State};
+use feedbench_report::words::listed;
 use feedbench_report::{Collection, Entry};
 use std::path::{Path, PathBuf};
 
@@ -106,18 +106,21 @@ impl SharedFlags {
 
 /// Tells what is not met or not shown, and returns the exit code.
 pub fn conclude(requirements: &[Assessment]) -> u8 {
-    let outcomes =
-        || requirements.iter().flat_map(|it| it.outcomes.iter().map(move |one| (it, one)));
-    let unshown = outcomes().filter(|(_, outcome)| outcome.state == State::NotShown).count();
-    if unshown > 0 {
-        console::tell(&format!("Not shown: {}.", show_plural(unshown as u64, "requirement")));
+    let tell_of = |heading: &str, state: State, word: &str| {
+        let of_one = |it: &Assessment| {
+            let systems = it.outcomes.iter().filter(|outcome| outcome.state == state);
+            let systems: Vec<_> = systems.map(|outcome| &outcome.system).collect();
+            (!systems.is_empty()).then(|| format!("{} {word} {}", it.name, listed(&systems)))
+        };
+        let all: Vec<String> = requirements.iter().filter_map(of_one).collect();
+        if !all.is_empty() {
+            console::tell(&format!("{heading}: {}.", all.join("; ")));
+        }
+        all.len()
+    };
+    tell_of("Not shown", State::NotShown, "for");
+    match tell_of("Not met", State::NotMet, "by") {
+        0 => 0,
+        _ => EXIT_SHORT_OF_REQUIREMENT,
     }
-    let unmet = outcomes().filter(|(_, outcome)| outcome.state == State::NotMet);
-    let unmet: Vec<String> =
-        unmet.map(|(it, outcome)| format!("{} by {}", it.name, outcome.system)).collect();
-    if unmet.is_empty() {
-        return 0;
-    }
-    console::tell(&format!("Not met: {}.", unmet.join("; ")));
-    EXIT_SHORT_OF_REQUIREMENT
 }

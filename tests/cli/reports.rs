@@ -216,7 +216,7 @@ fn a_comparison_is_written_with_the_systems_names_prices_and_requirements() {
     for command in ["compare all/of-slow all/of-fast", "report all"] {
         let flags = "--system price.yaml --requirements needs.yaml -o out.md";
         let ended = feedbench.run(&format!("{command} {flags}"));
-        ended.assert_error(3, &["4.00 GiB/s by slow.", "Not shown: 2 requirements"]);
+        ended.assert_error(3, &["4.00 GiB/s by slow.", "Not shown: metadata", " for "]);
         let text = fs::read_to_string(feedbench.path("out.md")).unwrap();
         for part in [
             "125 USD for each GiB/s of write rate",

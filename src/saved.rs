@@ -7,7 +7,6 @@ use feedbench_core::{Error, Result};
 use feedbench_mlperf as mlperf;
 use feedbench_plan::rules::Round;
 use feedbench_report::{Collection, Entry};
-use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
@@ -85,33 +84,6 @@ fn find(places: &[PathBuf], problems: &mut Vec<String>) -> Result<Vec<PathBuf>> 
     Ok(files)
 }
 
-/// Reads a record, but passes over the detail that only charts need. That is most of its text.
-struct Brief;
-
-impl<'de> Visitor<'de> for Brief {
-    type Value = Record;
-
-    fn expecting(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        out.write_str("a record")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Record, A::Error> {
-        let mut kept = serde_json::Map::new();
-        let blank = serde_json::json!(Record::default());
-        while let Some(name) = fields.next_key::<String>()? {
-            if ["series", "histograms"].contains(&name.as_str()) {
-                fields.next_value::<IgnoredAny>()?;
-                kept.insert(name.clone(), blank[name].clone());
-            } else if ["ranks", "members"].contains(&name.as_str()) {
-                fields.next_value::<IgnoredAny>()?;
-            } else {
-                kept.insert(name, fields.next_value()?);
-            }
-        }
-        serde_json::from_value(kept.into()).map_err(serde::de::Error::custom)
-    }
-}
-
 pub fn read(path: &Path, in_full: bool) -> Result<Record, String> {
     if path.metadata().is_ok_and(|found| found.len() > LARGEST_RECORD_BYTES) {
         return Err(over_the_limit());
@@ -120,9 +92,7 @@ pub fn read(path: &Path, in_full: bool) -> Result<Record, String> {
     // A shell or an editor on Windows may have saved it again.
     let text =
         feedbench_plan::syntax::decode(&bytes).map_err(|error| format!("is damaged: {error}"))?;
-    let mut json = serde_json::Deserializer::from_str(&text);
-    let parsed = if in_full { Record::deserialize(&mut json) } else { json.deserialize_map(Brief) };
-    let parsed = parsed.and_then(|record| json.end().map(|()| record));
+    let parsed = if in_full { Record::from_json(&text) } else { Record::brief_from_json(&text) };
     let loosely = || serde_json::from_str::<serde_json::Value>(&text).ok()?["schema"].as_u64();
     match parsed.as_ref().map_or_else(|_| loosely(), |record| Some(record.schema.into())) {
         Some(schema) if schema > SCHEMA_VERSION.into() => {

@@ -98,7 +98,10 @@ impl Cluster {
     }
 
     fn send_contribution(&self, label: Label, value: &impl Serialize) {
-        let json = serde_json::to_string(value).expect("a value is plain data");
+        self.send_json(label, serde_json::to_string(value).expect("a value is plain data"));
+    }
+
+    fn send_json(&self, label: Label, json: String) {
         let progress = self.state.inbox().peers[self.rank].progress;
         let contribution = Contribution { channel: label.channel, place: label.place.into(), json };
         self.send(Message::Contribution(progress, contribution));
@@ -155,6 +158,15 @@ impl Cluster {
 
     /// Receives the next value of `rank`. Returns `None` if that host is at another exchange.
     fn receive<T: DeserializeOwned>(&self, rank: usize, label: Label, idle: Idle) -> Option<T> {
+        let json = self.receive_json(rank, label, idle);
+        let value = json.and_then(|json| serde_json::from_str(&json).ok());
+        if value.is_none() {
+            self.announce_abort(out_of_step());
+        }
+        value
+    }
+
+    fn receive_json(&self, rank: usize, label: Label, idle: Idle) -> Option<String> {
         let gives_up = || self.rank > 0 && self.abort_reason().is_some();
         let next_of =
             |peer: &Peer| peer.contributions.iter().position(|next| next.channel == label.channel);
@@ -163,14 +175,7 @@ impl Cluster {
         });
         let peer = &mut inbox.peers[rank];
         let due = next_of(peer).filter(|&next| peer.contributions[next].place == label.place);
-        let contribution = due.and_then(|next| peer.contributions.remove(next));
-        drop(inbox);
-        let value =
-            contribution.and_then(|contribution| serde_json::from_str(&contribution.json).ok());
-        if value.is_none() {
-            self.announce_abort(out_of_step());
-        }
-        value
+        Some(peer.contributions.remove(due?)?.json)
     }
 
     /// Rank 0 gets all hosts' values merged in the order of their ranks. The others keep their own.

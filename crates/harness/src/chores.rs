@@ -1,6 +1,7 @@
 //! The untimed parts of a workload, done so that progress shows and signals are heard.
 
 use crate::Job;
+use crate::background::Background;
 use feedbench_core::clock::{self, Nanos};
 use feedbench_core::{Error, Result};
 use feedbench_extents::Names;
@@ -13,7 +14,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::mpsc;
 use std::thread::{Builder, Scope};
 use std::time::Duration;
 
@@ -21,6 +22,7 @@ use std::time::Duration;
 const THREADS: usize = 16;
 /// Of the millions of files of a dataset, so many are queued for the threads.
 const AT_A_TIME: u64 = 16_384;
+const NO_PANIC: &str = "no holder of the results panics";
 const LOOK_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Up to `most`, and few enough to leave the reactors their threads and descriptors.
@@ -75,21 +77,14 @@ impl Job {
         &mut self,
         call: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T> {
-        let (report, outcome) = mpsc::channel();
-        // The thread is never joined, since it may be stuck on a dead mount.
-        let thread = Builder::new().name("flush".into()).spawn(move || drop(report.send(call())));
-        thread.map_err(|error| Error::failed(limits::no_thread(error).to_string()))?;
+        let flush = Background::start("flush", call)?;
         let mut writeback = Writeback::default();
         loop {
-            match outcome.recv_timeout(LOOK_INTERVAL) {
-                Ok(value) => return Ok(value),
-                Err(RecvTimeoutError::Disconnected) => {
-                    return Err(Error::failed("a thread panicked; please report this"));
-                }
-                Err(RecvTimeoutError::Timeout) if writeback.has_advanced() => {
-                    self.report(Totals::default(), None);
-                }
-                Err(RecvTimeoutError::Timeout) => {}
+            if let Some(value) = flush.wait(LOOK_INTERVAL)? {
+                return Ok(value);
+            }
+            if writeback.has_advanced() {
+                self.report(Totals::default(), None);
             }
             self.check_interrupt()?;
         }
@@ -142,19 +137,33 @@ impl Job {
     fn in_parallel_among<File: Send, T: Send>(
         &mut self,
         files: Vec<File>,
-        (done, all): (u64, u64),
+        progress: (u64, u64),
         call: impl Fn(File) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
         let count = files.len();
         let left = Mutex::new(files.into_iter());
+        let results = Mutex::new(Vec::with_capacity(count));
+        self.call_in_parallel(count, progress, &|| {
+            let file = left.lock().ok()?.next()?;
+            Some(call(file).map(|value| results.lock().expect(NO_PANIC).push(value)))
+        })?;
+        Ok(results.into_inner().expect(NO_PANIC))
+    }
+
+    /// Makes the call until it returns `None`, as it will after `count` times. Threads and channels
+    /// take long to compile, so this does not know what the call works on.
+    fn call_in_parallel(
+        &mut self,
+        count: usize,
+        (done, all): (u64, u64),
+        call: &(dyn Fn() -> Option<Result<()>> + Sync),
+    ) -> Result<()> {
         let stop = AtomicBool::new(false);
-        let next = || left.lock().ok()?.next().filter(|_| !stop.load(Ordering::Relaxed));
+        let next = || if stop.load(Ordering::Relaxed) { None } else { call() };
         let (report, results) = mpsc::channel();
         std::thread::scope(|scope| {
-            let next = &next;
-            let call = &call;
             let started = spawn_helpers(scope, helpers_allowed(count.min(THREADS)), move || {
-                let _ = std::iter::from_fn(next).try_for_each(|file| report.send(call(file)).ok());
+                let _ = std::iter::from_fn(next).try_for_each(|result| report.send(result).ok());
             });
             let seen = results.iter().zip(done + 1..).map(|(result, files)| {
                 self.report(Totals { files, ..Totals::default() }, Some(files as f64 / all as f64));

@@ -14,11 +14,14 @@ use feedbench_core::record::{
 };
 use feedbench_core::{Error, Result};
 use feedbench_host::{inventory, usage};
-use feedbench_io::reactor::{Gauges, Reactors, Task, Totals};
+use feedbench_io::reactor::{Gauges, Reactors, Tally, Task, Totals};
 use feedbench_remote::Counters;
 use serde::Serialize;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+
+/// Called while the reactors work. An error stops them.
+type Watch<'a> = &'a mut dyn FnMut() -> Result<()>;
 
 const PROGRESS_INTERVAL: Nanos = 200 * MILLISECOND;
 /// With saves this often, a run that is killed outright leaves most of its time series.
@@ -382,14 +385,34 @@ impl Job {
         &mut self,
         stage: String,
         reactors: &mut Reactors,
-        tasks: Vec<T>,
+        mut tasks: Vec<T>,
         fraction: impl Fn(Totals, f64) -> f64,
         is_timed: bool,
     ) -> Driven<T> {
+        let has_virtual_time = reactors.has_virtual_time;
+        let mut run = |watch: Watch| {
+            let finished = reactors.run(std::mem::take(&mut tasks), watch);
+            tasks = finished.tasks;
+            (finished.tally, finished.result)
+        };
+        let Driven { effort, own_span, own_totals, result, .. } =
+            self.run_stage(stage, &mut run, &fraction, is_timed, has_virtual_time);
+        Driven { tasks, effort, own_span, own_totals, result }
+    }
+
+    /// All of `drive` that is the same for every type of task, and so is compiled once.
+    fn run_stage(
+        &mut self,
+        stage: String,
+        run: &mut dyn FnMut(Watch) -> (Tally, Result<()>),
+        fraction: &dyn Fn(Totals, f64) -> f64,
+        is_timed: bool,
+        has_virtual_time: bool,
+    ) -> Driven<()> {
         let before = self.totals();
         if let Err(error) = self.barrier() {
             return Driven {
-                tasks,
+                tasks: Vec::new(),
                 effort: Effort::default(),
                 own_span: 0,
                 own_totals: Totals::default(),
@@ -400,16 +423,16 @@ impl Job {
         self.set_timing(is_timed);
         let mut stopwatch = Stopwatch::start(self);
         let mut most_threads = None;
-        let finished = reactors.run(tasks, || {
+        let (tally, result) = run(&mut || {
             let done = self.totals().since(before);
             self.report(done, Some(fraction(done, clock::seconds(clock::now() - self.stage.1))));
             stopwatch.note_progress(done.read_bytes + done.written_bytes, self.gauges.in_flight());
             most_threads = most_threads.max(usage::threads());
             self.check_interrupt()
         });
-        let mut own = stopwatch.stop(finished.tally, most_threads.max(usage::threads()));
+        let mut own = stopwatch.stop(tally, most_threads.max(usage::threads()));
         self.set_timing(false);
-        if reactors.has_virtual_time {
+        if has_virtual_time {
             // A simulation never sleeps, and yet takes none of its own time.
             own.client = ClientLoad::default();
         }
@@ -417,13 +440,11 @@ impl Job {
         let own_totals = own.tally.totals;
         let result = match self.is_aside {
             // The hosts stay in step, so that the run can go on without this work.
-            true => {
-                self.all_reduce(finished.result, |first, more| *first = first.clone().and(more))
-            }
-            false => self.share_outcome(finished.result),
+            true => self.all_reduce(result, |first, more| *first = first.clone().and(more)),
+            false => self.share_outcome(result),
         };
         let effort = self.all_reduce(own, |all, more| all.add_beside(&more));
         let result = result.and_then(|()| self.check_interrupt());
-        Driven { tasks: finished.tasks, effort, own_span, own_totals, result }
+        Driven { tasks: Vec::new(), effort, own_span, own_totals, result }
     }
 }

@@ -2,6 +2,7 @@
 //! progress, measuring, evidence, searching and diagnosis. It knows no workload by name.
 //! Internal: no stable API.
 
+pub mod background;
 mod bracket;
 pub mod budget;
 pub mod caches;

@@ -139,9 +139,11 @@ pub trait Description: Sync {
         };
         Metric::find(name, self.metrics()).or_else(|| self.parts().into_iter().find_map(of_part))
     }
+}
 
+impl dyn Description + '_ {
     /// The names that `metric` knows.
-    fn metric_names(&self) -> Vec<String> {
+    pub fn metric_names(&self) -> Vec<String> {
         let parts = [("", self.metrics())].into_iter().chain(self.parts());
         let names = parts.flat_map(|(prefix, tables)| {
             let metrics = tables.iter().chain(metric::TABLES).flat_map(|table| table.metrics);

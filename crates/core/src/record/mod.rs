@@ -9,6 +9,7 @@ mod gpu;
 mod host;
 mod limit;
 mod metrics;
+mod parse;
 mod series;
 mod warning;
 

@@ -11,6 +11,7 @@ pub use turn::{Io, Next, Task};
 use crate::{Backend, Capacity, Waker};
 use feedbench_core::clock::{self, MILLISECOND, Nanos, SECOND};
 use feedbench_core::{Error, Result, units};
+use std::any::Any;
 use std::num::NonZero;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -42,6 +43,17 @@ impl Control {
 
     fn is_stopping(&self) -> bool {
         self.stopping.load(Ordering::Acquire)
+    }
+}
+
+/// Only a reactor's loop is compiled for each type of task, and all that is around it once.
+trait AnyTask: Any + Send {
+    fn drive(&mut self, io: &mut Io, control: &Control) -> Tally;
+}
+
+impl<T: Task> AnyTask for T {
+    fn drive(&mut self, io: &mut Io, control: &Control) -> Tally {
+        io.drive(self, control)
     }
 }
 
@@ -129,6 +141,19 @@ impl Reactors {
         tasks: Vec<T>,
         mut watch: impl FnMut() -> Result<()>,
     ) -> Finished<T> {
+        let tasks = tasks.into_iter().map(|task| Box::new(task) as Box<dyn AnyTask>).collect();
+        let Finished { tasks, tally, result } = self.run_any(tasks, &mut watch);
+        let unbox = |task: Box<dyn AnyTask>| {
+            *(task as Box<dyn Any>).downcast().expect("a task keeps its type")
+        };
+        Finished { tasks: tasks.into_iter().map(unbox).collect(), tally, result }
+    }
+
+    fn run_any(
+        &mut self,
+        tasks: Vec<Box<dyn AnyTask>>,
+        watch: &mut dyn FnMut() -> Result<()>,
+    ) -> Finished<Box<dyn AnyTask>> {
         assert!(tasks.is_empty() || tasks.len() == self.count());
         let (stopping, first_error) = Default::default();
         let control = Arc::new(Control { wakers: self.wakers(), stopping, first_error });
@@ -138,7 +163,7 @@ impl Reactors {
             let report = report.clone();
             thread.pulse.store(clock::now(), Ordering::Relaxed);
             let work: Work = Box::new(move |io| {
-                match catch_unwind(AssertUnwindSafe(|| io.drive(&mut task, &control))) {
+                match catch_unwind(AssertUnwindSafe(|| task.drive(io, &control))) {
                     Ok(tally) => drop(report.send((index, task, tally))),
                     Err(_) => {
                         control.stop(Error::failed("an I/O thread panicked; please report this"))
@@ -149,7 +174,7 @@ impl Reactors {
         }
         drop(report);
 
-        let mut returned: Vec<Option<T>> = self.threads.iter().map(|_| None).collect();
+        let mut returned: Vec<Option<_>> = self.threads.iter().map(|_| None).collect();
         let mut tally = Tally::default();
         let mut stopped_at = None;
         while stopped_at.is_none_or(|at| clock::now() < at + ABANDON_AFTER + SECOND) {

@@ -63,7 +63,7 @@ impl Bench<'_> {
         let answer = running.answer().map_err(fatal)?;
         match answer.code {
             Some(0) => {
-                serde_json::from_str(&answer.printed).map_err(|it| Trouble::Failed(it.to_string()))
+                Record::from_json(&answer.printed).map_err(|it| Trouble::Failed(it.to_string()))
             }
             Some(REFUSED) => Err(Trouble::Refused(answer.complaint)),
             _ => Err(Trouble::Failed(answer.complaint)),

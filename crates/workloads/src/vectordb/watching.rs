@@ -3,12 +3,12 @@
 use feedbench_core::clock::Nanos;
 use feedbench_core::{Error, Result};
 use feedbench_harness::Job;
+use feedbench_harness::background::Background;
 use feedbench_host::limits;
 use feedbench_host::memory::Writeback;
 use feedbench_io::reactor::{Totals, timed_out};
 use feedbench_vectors::Watch;
 use std::sync::Arc;
-use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 const LOOK_INTERVAL: Duration = Duration::from_millis(100);
@@ -36,22 +36,13 @@ pub fn watch_by<T: Send + 'static>(
 ) -> Result<T> {
     check_threads(job.usable_cpus)?;
     let watch = Arc::new(Watch::default());
-    let (report, result) = mpsc::channel();
     let watched = watch.clone();
-    // Never joined: it may be stuck on a dead mount, or deep in a library.
-    let thread = std::thread::Builder::new()
-        .name("vectors".into())
-        .spawn(move || drop(report.send(work(&watched))));
-    thread.map_err(|error| Error::failed(limits::no_thread(error).to_string()))?;
+    let thread = Background::start("vectors", move || work(&watched))?;
     let mut shown = String::new();
     let mut writeback = Writeback::default();
     let error = loop {
-        match result.recv_timeout(LOOK_INTERVAL) {
-            Ok(result) => return result,
-            Err(RecvTimeoutError::Disconnected) => {
-                return Err(Error::failed("a thread panicked; please report this"));
-            }
-            Err(RecvTimeoutError::Timeout) => {}
+        if let Some(result) = thread.wait(LOOK_INTERVAL)? {
+            return result;
         }
         let (stage, own_fraction) = watch.progress();
         if stage != shown {
@@ -73,7 +64,7 @@ pub fn watch_by<T: Send + 'static>(
         }
     };
     watch.cancel();
-    let _ = result.recv_timeout(WIND_DOWN);
+    let _ = thread.wait(WIND_DOWN);
     Err(error)
 }
 

@@ -64,9 +64,12 @@ pub fn make_cold() {
 /// A virtual machine may hand idle memory back to its host, and whichever side touches it next pays
 /// seconds for that. Using and freeing it just before a turn spares both sides.
 pub fn warm_memory(bytes: u64) {
-    let bytes = bytes.min(memory::available_bytes().unwrap_or(0) / 2) as usize;
-    let count = bytes >> 30;
+    let count = (warmable(bytes) >> 30) as usize;
     drop(feedbench_io::BufferPool::new(count, 1 << 30).unwrap());
+}
+
+pub fn warmable(bytes: u64) -> u64 {
+    bytes.min(memory::available_bytes().unwrap_or(0) / 2)
 }
 
 impl Rig {

@@ -1,6 +1,8 @@
 //! The loader `direct` beside fio and the fastest real loaders, and the memory of many tensors.
 
-use crate::rig::{Rig, Target, Turn, costed, make_cold, print_figure, print_turns, warm_memory};
+use crate::rig::{
+    Rig, Target, Turn, costed, make_cold, print_figure, print_turns, warm_memory, warmable,
+};
 use feedbench_core::stats;
 use feedbench_core::units::{GIB, MIB};
 use feedbench_testkit::{Ended, run_tool};
@@ -8,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+const WARM_BYTES: u64 = 8 * GIB;
 pub const FOLDER: &str = "weights-llama3-8b";
 
 /// What a real loader measured of itself, without Python's start and imports.
@@ -18,11 +21,19 @@ pub struct RealLoad {
 }
 
 /// The launcher is a command that runs its arguments.
-pub fn real_load(launcher: &[String], loader: &str, model: &Path, ranks: u64) -> RealLoad {
+pub fn real_load(
+    launcher: &[String],
+    loader: &str,
+    model: &Path,
+    ranks: u64,
+    warm_bytes: u64,
+) -> RealLoad {
     let mut python = Command::new("env");
     python.args(launcher).arg(format!("{ROOT}/.test-tools/loaders/bin/python"));
     python.arg(format!("{ROOT}/benches/peers/weights_peer.py"));
-    let printed = run_tool(python.arg(loader).arg(model).arg(ranks.to_string()));
+    let printed = run_tool(
+        python.arg(loader).arg(model).args([ranks, warmable(warm_bytes)].map(|it| it.to_string())),
+    );
     let found: serde_json::Value = serde_json::from_str(printed.lines().last().unwrap()).unwrap();
     let [seconds, cpu_seconds, tensor_bytes] =
         ["seconds", "cpu", "bytes"].map(|name| found[name].as_f64().unwrap());
@@ -44,7 +55,7 @@ fn rates(rig: &Rig) {
     let model = rig.feedbench.path("data").join(FOLDER);
     let prepare = || {
         make_cold();
-        warm_memory(8 * GIB);
+        warm_memory(WARM_BYTES);
     };
     let ours = || {
         prepare();
@@ -69,10 +80,10 @@ fn rates(rig: &Rig) {
 
     let beside = |loader| {
         let peer = || {
-            prepare();
+            make_cold();
             let mut cpu_seconds = 0.0;
             let turn = costed(|| {
-                let load = real_load(&[], loader, &model, 1);
+                let load = real_load(&[], loader, &model, 1, WARM_BYTES);
                 cpu_seconds = load.cpu_seconds;
                 load.tensor_bytes / load.seconds
             });

@@ -13,6 +13,10 @@ use std::time::Duration;
 const CASES: [(&str, &str, u64); 3] =
     [("mmap", "safetensors", 1), ("mmap", "safetensors", 4), ("streamer", "runai", 1)];
 
+const WARM_BYTES: u64 = 2 * GIB;
+/// Short loads vary by more than the target, so their rounds are repeated until they fill this time.
+const LEAST_SECONDS: f64 = 6.0;
+
 /// Loads from a data directory under a launcher, and returns the seconds.
 type Load<'a> = &'a dyn Fn(&Path, &[String]) -> f64;
 
@@ -64,17 +68,17 @@ fn compare(rig: &Rig, title: &str, cold: impl Fn(Load) -> [f64; 2]) {
             feedbench.launch_with(launcher);
             let flags = format!("--loader {loader} --tensor-parallel {ranks}");
             let line = format!("weights run --data-dir {} {flags}", data.display());
+            warm_memory(WARM_BYTES);
             feedbench.record(&line).metric("load_seconds")
         };
         let peer = |data: &Path, launcher: &[String]| {
-            real_load(launcher, real, &data.join(FOLDER), ranks).seconds
+            real_load(launcher, real, &data.join(FOLDER), ranks, WARM_BYTES).seconds
         };
-        let turn = |load: Load| {
-            warm_memory(2 * GIB);
-            cold(load)
-        };
-        let turns = rig.in_turns(|| turn(&ours), || turn(&peer));
-        println!("  {loader} beside {real}, --tensor-parallel {ranks}");
+        let mut turns: Vec<([f64; 2], [f64; 2])> = Vec::new();
+        while turns.iter().map(|(_, real)| real[0]).sum::<f64>() < LEAST_SECONDS {
+            turns.extend(rig.in_turns(|| cold(&ours), || cold(&peer)));
+        }
+        println!("  {loader} beside {real}, --tensor-parallel {ranks}, {} rounds", turns.len());
         let seconds = print_gap("seconds", turns.iter().map(|(a, b)| (a[0], b[0])), 10.0);
         print_gap("MB", turns.iter().map(|(a, b)| (a[1] / 1e6, b[1] / 1e6)), 5.0);
         seconds

@@ -1,9 +1,10 @@
 """Loads a model with a real loader, and prints the time and CPU of the load alone as JSON.
 
-usage: weights_peer.py safetensors|runai|fastsafetensors FOLDER RANKS
+usage: weights_peer.py safetensors|runai|fastsafetensors FOLDER RANKS WARM_BYTES
 """
 
 import json
+import mmap
 import multiprocessing
 import sys
 import time
@@ -23,6 +24,8 @@ AXES = {"o_proj": 1, "down_proj": 1} | dict.fromkeys(
 )
 # It stands for the GPU's memory, which exists before the load, and holds any one tensor.
 DESTINATION_BYTES = 128 << 20
+# Python has no name for this advice.
+MADV_POPULATE_WRITE = 23
 
 
 def mapped(files: list[str]) -> Iterator[tuple[str, torch.Tensor]]:
@@ -55,7 +58,7 @@ def read_fast(files: list[str]) -> int:
 
 
 def run_rank(rank: int, ready: Barrier, results: SimpleQueue) -> None:
-    loader, folder, ranks = sys.argv[1:]
+    loader, folder, ranks = sys.argv[1:4]
     files = sorted(map(str, Path(folder).glob("*.safetensors")))
     destination = torch.ones(DESTINATION_BYTES // 2, dtype=torch.bfloat16)
     ready.wait()
@@ -72,8 +75,16 @@ def run_rank(rank: int, ready: Barrier, results: SimpleQueue) -> None:
     results.put((began, time.monotonic(), time.process_time() - cpu_before, loaded))
 
 
+def warm_memory(size: int) -> None:
+    """As in rig.rs. The imports take so long that a host takes back what was warmed before them."""
+    with mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE) as memory:
+        memory.madvise(mmap.MADV_HUGEPAGE)
+        memory.madvise(MADV_POPULATE_WRITE)
+
+
 def main() -> None:
     torch.set_num_threads(1)
+    warm_memory(int(sys.argv[4]))
     count = int(sys.argv[3])
     context = multiprocessing.get_context("fork")
     ready = context.Barrier(count)

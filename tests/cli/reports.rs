@@ -101,14 +101,17 @@ fn folders_of_several_benchmarks_are_compared_one_by_one() {
              dataset.num_files_train=96 train.computation_time={seconds}"
         ))
     };
-    let rates = ["a", "b"].map(|system| {
-        ["retinanet", "unet3d"].map(|model| run(system, model, 0.01).metric("samples_per_second"))
-    });
+    let runs =
+        ["a", "b"].map(|system| ["retinanet", "unet3d"].map(|model| run(system, model, 0.01)));
     let figures = feedbench.record("compare a b").json["figures"].take();
     for (place, model) in ["retinanet", "unet3d"].into_iter().enumerate() {
         let figure = &figures[2 * place];
         assert_eq!(figure["benchmark"], format!("training run {model}"));
-        assert_eq!(figure["sides"][1]["ratio"], rates[1][place] / rates[0][place]);
+        // Where a slow client makes MLPerf's formula mislead, the measured rate is compared.
+        let metric = figure["metric"].as_str().unwrap();
+        assert!(["samples_per_second", "read_bytes_per_second"].contains(&metric), "{metric}");
+        let [a, b] = runs.each_ref().map(|runs| runs[place].metric(metric));
+        assert_eq!(figure["sides"][1]["ratio"], b / a);
     }
     run("c", "unet3d", 0.01);
     feedbench.run("compare a c").assert_error(2, &["c has no training run retinanet"]);

@@ -118,7 +118,7 @@ fn null_needs_no_dataset_and_reactors_share_the_accelerators() {
 #[test]
 fn a_client_that_cannot_keep_up_says_so() {
     let read = feedbench().record(
-        "training run -m retinanet --data-dir null:// --num-accelerators 100 --duration 0.5s \
+        "training run -m retinanet --data-dir null:// --num-accelerators 4 --duration 1s \
          --params train.computation_time=1us",
     );
     assert!(read.warns("client_limited") && read.metric("au_percent") < 50.0);

@@ -56,18 +56,13 @@ pub fn cached_bytes(file: &File) -> Option<u64> {
         let len = (size - offset).min(WINDOW_BYTES) as usize;
         let mut flags = vec![0u8; len.div_ceil(page)];
         // The mapping is private, since FUSE refuses a shared one of a file that it does not cache.
-        // SAFETY: the mapping is new, cannot be accessed, and is gone before the block ends.
+        // It is readable, since an emulator's mincore refuses any other.
+        // SAFETY: the mapping is new, is never accessed, and is gone before the block ends.
         // mincore writes one byte for each of its pages, which is the length of `flags`.
         let status = unsafe {
-            let map = mmap(
-                std::ptr::null_mut(),
-                len,
-                ProtFlags::empty(),
-                MapFlags::PRIVATE,
-                file,
-                offset,
-            )
-            .ok()?;
+            let map =
+                mmap(std::ptr::null_mut(), len, ProtFlags::READ, MapFlags::PRIVATE, file, offset)
+                    .ok()?;
             let status = libc::mincore(map, len, flags.as_mut_ptr());
             let _ = munmap(map, len);
             status

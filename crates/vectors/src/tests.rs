@@ -8,7 +8,8 @@ use crate::truth::Truth;
 use crate::walk::Walk;
 use crate::{Watch, Workspace, codes};
 use diskann_disk::data_model::{AdHoc, CachingStrategy};
-use diskann_disk::search::provider::aligned_file_reader::AlignedFileReaderFactory;
+use diskann_disk::search::provider::aligned_file_reader::StorageProviderAlignedFileReader;
+use diskann_disk::search::provider::aligned_file_reader::traits::AlignedReaderFactory;
 use diskann_disk::search::provider::disk_provider::DiskIndexSearcher;
 use diskann_disk::search::provider::disk_vertex_provider_factory::DiskVertexProviderFactory;
 use diskann_disk::search::search_mode::SearchMode;
@@ -82,12 +83,23 @@ fn finish(folder: &Path, vectors: u64, code_bytes: u64) -> Index {
     Index::open(folder, vectors, &watch).unwrap()
 }
 
-type Nodes = DiskVertexProviderFactory<AdHoc<f32>, AlignedFileReaderFactory>;
+/// DiskANN's usual reader needs io_uring, which containers and emulators often lack.
+struct WholeFile(String);
+
+impl AlignedReaderFactory for WholeFile {
+    type AlignedReaderType = StorageProviderAlignedFileReader;
+
+    fn build(&self) -> diskann::ANNResult<Self::AlignedReaderType> {
+        StorageProviderAlignedFileReader::new(&FileStorageProvider, &self.0)
+    }
+}
+
+type Nodes = DiskVertexProviderFactory<AdHoc<f32>, WholeFile>;
 
 fn diskanns_searcher(folder: &Path) -> DiskIndexSearcher<AdHoc<f32>, Nodes> {
     let path = |name| folder.join(name).display().to_string();
     let codes = DiskIndexReader::new(path(PIVOTS), path(CODES), &FileStorageProvider).unwrap();
-    let nodes = Nodes::new(AlignedFileReaderFactory::new(path(NODES)), CachingStrategy::None);
+    let nodes = Nodes::new(WholeFile(path(NODES)), CachingStrategy::None);
     let metric = diskann_vector::distance::Metric::L2;
     DiskIndexSearcher::new(1, usize::MAX, &codes, nodes.unwrap(), metric, None).unwrap()
 }

@@ -144,6 +144,22 @@ fn threads_start_staggered_and_read_one_window_ahead() {
 }
 
 #[test]
+fn readers_take_turns_unless_thousands_wait_for_the_reactor() {
+    // Unshuffled files are dealt out in turn, so a file's number tells its accelerator.
+    let first_to_read = |accelerators: u64| -> Vec<u64> {
+        let store = Simulator { transfer_latency: MILLISECOND, ..Simulator::default() };
+        let files = 10 * accelerators;
+        let params = format!("{ROUND} dataset.num_files_train={files} reader.file_shuffle=off");
+        run(&store, "retinanet", accelerators, &params);
+        let number = |name: &str| name.split('_').nth(1).unwrap().parse::<u64>().unwrap();
+        let ledger = store.ledger();
+        ledger.opened[..4].iter().map(|opened| number(&opened.1) % accelerators).collect()
+    };
+    assert_eq!(first_to_read(20), [0, 1, 2, 3]);
+    assert_eq!(first_to_read(5000), [0, 0, 0, 0]);
+}
+
+#[test]
 fn each_epoch_reads_each_used_file_once_in_a_new_order() {
     let store = Simulator::default();
     // 3 accelerators get 338 files each, which make 14 whole batches.

@@ -24,6 +24,10 @@ fn disk_with_model(rig: &Rig, scale: f64) -> Disk {
     let disk = Disk::ext4((scale * 20_000.0) as u64);
     let flags = format!("-m llama3-8b --scale {scale} --data-dir {}", disk.mount);
     rig.feedbench.record(&format!("weights datagen {flags}"));
+    // Unmarked, it is loaded for what it is, as by the real loaders, and stands for no larger model.
+    for name in [".feedbench.json", "feedbench-manifest.json"] {
+        std::fs::remove_file(disk.mount.path().join(FOLDER).join(name)).unwrap();
+    }
     disk
 }
 
@@ -67,7 +71,7 @@ fn compare(rig: &Rig, title: &str, cold: impl Fn(Load) -> [f64; 2]) {
             let mut feedbench = Feedbench::new(program(), rig.feedbench.path(""));
             feedbench.launch_with(launcher);
             let flags = format!("--loader {loader} --tensor-parallel {ranks}");
-            let line = format!("weights run --data-dir {} {flags}", data.display());
+            let line = format!("weights run --data-dir {} {flags}", data.join(FOLDER).display());
             warm_memory(WARM_BYTES);
             feedbench.record(&line).metric("load_seconds")
         };

@@ -19,7 +19,7 @@ const STREAMER_READ_BYTES: u64 = 8 * MIB;
 /// The size of its buffer on a host. From a bucket it reads so much at a time, divided among its threads.
 const STREAMER_BATCH_BYTES: u64 = 40_000_000_000;
 /// On files that buffer is a ring of so many pieces, and a shard is opened anew for each.
-const STREAMER_PIECES: u64 = 18;
+const STREAMER_PIECES: f64 = 18.0;
 const DIRECT_REQUESTS: u64 = 64;
 /// On files and on buckets.
 const DIRECT_READ_BYTES: [u64; 2] = [2 * MIB, 8 * MIB];
@@ -181,12 +181,15 @@ impl Layout<'_> {
     /// A rank has one thread, which opens files one at a time while its earlier reads go on.
     fn file_streamer(&self, requests: u64) -> Vec<Lane> {
         let unit = STREAMER_READ_BYTES;
-        // A shrunk model stands for the whole one, and so has a ring for the same share of its bytes.
-        let ring_bytes = STREAMER_BATCH_BYTES as f64 * self.model.scale.unwrap_or(1.0);
-        let ring_bytes = (ring_bytes as u64 / self.ranks).max(1);
+        // A shrunk model stands for the whole one, so it clears as much memory and makes as many
+        // opens for each byte.
+        let scale = self.model.scale.unwrap_or(1.0);
+        let ring_bytes = STREAMER_BATCH_BYTES as f64 * scale / self.ranks as f64;
         let lane = |rank| {
             let own = share(&self.padded(unit), rank, self.ranks, unit);
-            let pieces = (STREAMER_PIECES * length(&own)).div_ceil(ring_bytes).max(STREAMER_PIECES);
+            // The ring is no larger than the model, and a larger model goes through it repeatedly.
+            let rounds = (length(&own) as f64 / ring_bytes).max(1.0);
+            let pieces = (STREAMER_PIECES * rounds * scale).ceil() as u64;
             let pieces = pieces.min(length(&own) / unit);
             let tensors = (0..pieces)
                 .flat_map(|piece| self.parts_of(share(&own, piece, pieces, unit), unit, unit))
@@ -198,7 +201,7 @@ impl Layout<'_> {
             Lane {
                 header_parts: self.header_parts().count(),
                 depth: depth.min(most_reads),
-                fresh_bytes: ring_bytes,
+                fresh_bytes: ring_bytes as u64,
                 ..Lane::awaited(self.header_parts().chain(tensors).collect())
             }
         };

@@ -240,7 +240,7 @@ impl Runner {
             if hosts == job.comm.size() as u64 {
                 job.add_delay(metric::BUSY_SECONDS, own);
             }
-            let headers_ended = driven.tasks.iter().filter_map(|task| task.headers_ended).max();
+            let headers_ended = driven.tasks.iter().filter_map(|task| task.headers_ended).min();
             let own = [own, headers_ended.map_or(0, |ended| ended - began)];
             let slowest = job.try_all_reduce(own, |slowest, more| *slowest = more.max(*slowest))?;
             Ok((slowest, driven.effort))

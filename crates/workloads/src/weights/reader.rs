@@ -47,7 +47,7 @@ pub struct Reader {
     progress: Vec<Progress>,
     streams: Streams<Position>,
     pub began: Option<Nanos>,
-    /// When the last of its lanes that read the headers first had done so.
+    /// When the first of its lanes had read the headers. Later ones wait behind its tensors.
     pub headers_ended: Option<Nanos>,
     /// When its last awaited lane had read all.
     pub ended: Option<Nanos>,
@@ -75,6 +75,9 @@ impl Reader {
             && (next.overlaps || open_parts == 0)
             && !self.must_stop(io)
         {
+            if begun_parts == self.lanes[lane].header_parts {
+                self.headers_ended.get_or_insert(io.now());
+            }
             self.begin_part(lane, begun_parts);
         }
     }
@@ -169,7 +172,7 @@ impl Task for Reader {
         let position = &mut self.streams[id].state;
         let (lane, nth) = (position.lane, position.part);
         self.progress[lane].requests -= 1;
-        let Lane { ref parts, header_parts, is_awaited, .. } = self.lanes[lane];
+        let Lane { ref parts, is_awaited, .. } = self.lanes[lane];
         let part = &parts[nth];
         let all = u128::from(part.range.end - part.range.start).max(1);
         let share_of = |bytes: u64| (u128::from(bytes) * u128::from(part.share_bytes) / all) as u64;
@@ -186,9 +189,6 @@ impl Task for Reader {
         }
         if is_awaited && done.read_bytes > 0 {
             self.ended = Some(io.now());
-            if nth < header_parts {
-                self.headers_ended = self.ended;
-            }
         }
         if done.handle.is_some() {
             self.streams.enqueue(id, false);

@@ -2,6 +2,7 @@
 
 use super::load::Runner;
 use super::loader::Loader;
+use super::model::Model;
 use super::plan::Run;
 use super::{datagen, presets, run};
 use crate::testing::assert_figure;
@@ -29,8 +30,21 @@ fn the_presets_have_the_published_bytes_shards_and_tensors() {
     }
 }
 
+fn shrunk() -> Model {
+    datagen::imagined(presets::find("llama3-8b").unwrap(), 0.1)
+}
+
 /// Returns the record, and the size of the files.
 fn load(store: &Simulator, loaders: &[Loader], tensor_parallel: u64) -> (Record, f64) {
+    load_model(store, shrunk(), loaders, tensor_parallel)
+}
+
+fn load_model(
+    store: &Simulator,
+    model: Model,
+    loaders: &[Loader],
+    tensor_parallel: u64,
+) -> (Record, f64) {
     let storage = StorageOptions { data_dirs: vec!["/simulated".into()], ..Default::default() };
     let plan = Run {
         model: None,
@@ -43,7 +57,6 @@ fn load(store: &Simulator, loaders: &[Loader], tensor_parallel: u64) -> (Record,
         destination: Destination::Host,
         storage: storage.resolve(IoMode::Buffered).unwrap(),
     };
-    let model = datagen::imagined(presets::find("llama3-8b").unwrap(), 0.1);
     let bytes = model.file_bytes() as f64;
     let runner = Runner::new(model, Site::simulated(store, &plan.storage), &plan);
     let mut job = Job::default();
@@ -54,8 +67,7 @@ fn load(store: &Simulator, loaders: &[Loader], tensor_parallel: u64) -> (Record,
 
 /// What the streamer reads before the tensors: the 8 bytes of each header's length, and each header.
 fn header_bytes() -> f64 {
-    let model = datagen::imagined(presets::find("llama3-8b").unwrap(), 0.1);
-    model.shards.iter().map(|shard| 8 + shard.header.bytes).sum::<u64>() as f64
+    shrunk().shards.iter().map(|shard| 8 + shard.header.bytes).sum::<u64>() as f64
 }
 
 #[test]
@@ -78,7 +90,8 @@ fn loaders_that_divide_the_files_read_each_byte_once() {
 fn the_streamer_opens_files_in_turn_while_its_reads_go_on() {
     let store =
         Simulator { open_time: SECOND, transfer_latency: 10 * MILLISECOND, ..Default::default() };
-    let (record, _) = load(&store, &[Loader::Streamer], 1);
+    let own = Model { scale: None, ..shrunk() };
+    let (record, _) = load_model(&store, own, &[Loader::Streamer], 1);
     // Each of two passes opens the four shards, and then waits for the last one's read.
     let headers = record.phases[0].metrics.named("header_seconds").unwrap();
     assert!((headers - 8.02).abs() < 1e-9, "{headers}");
@@ -86,6 +99,27 @@ fn the_streamer_opens_files_in_turn_while_its_reads_go_on() {
     let opens = store.ledger().opened.len() - 8;
     assert!((18..=21).contains(&opens), "{opens}");
     assert_figure(&record, "load_seconds", 8.02 + opens as f64 + 0.01);
+}
+
+#[test]
+fn a_shrunk_model_has_its_share_of_the_streamers_opens() {
+    // Beside those for the headers, each of the 30 shards but the first takes at most one more.
+    for (scale, pieces) in [(1.0, 64), (0.01, 1)] {
+        let store = Simulator::with_bandwidth(1e9);
+        let model = datagen::imagined(presets::find("llama3-70b").unwrap(), scale);
+        load_model(&store, model, &[Loader::Streamer], 1);
+        let opens = store.ledger().opened.len() - 2 * 30;
+        assert!((pieces..=pieces + 29).contains(&opens), "{scale}: {opens}");
+    }
+}
+
+#[test]
+fn the_headers_time_leaves_out_the_tensors_of_ranks_that_are_ahead() {
+    let model = datagen::imagined(presets::find("llama3-70b").unwrap(), 0.01);
+    let headers: u64 = model.shards.iter().map(|shard| 8 + shard.header.bytes).sum();
+    let (record, _) = load_model(&Simulator::with_bandwidth(1e9), model, &[Loader::Streamer], 8);
+    let seconds = record.phases[0].metrics.named("header_seconds").unwrap();
+    assert!(seconds <= 8.0 * headers as f64 / 1e9 + 1e-9, "{seconds}");
 }
 
 #[test]

@@ -1,7 +1,7 @@
 """Fixtures, and the choice of tests. One filesystem is served at a time.
 
-FILESYSTEMS=all or FILESYSTEMS=smb,moosefs runs every test of those. Without it, the default
-filesystems run the tests that are not marked `by_name`.
+FILESYSTEMS=all or FILESYSTEMS=smb,moosefs runs every test of those. Without it, those
+that scripts/test names in USUAL_FILESYSTEMS run the tests that are not marked `by_name`.
 """
 
 import contextlib
@@ -14,11 +14,12 @@ pytest.register_assert_rewrite("harness")
 
 from harness.account import Account
 from harness.fuse import make_network
-from harness.storage import ALL, DEFAULT, WITH_ROOT_SQUASH, start_storage
+from harness.storage import ALL, WITH_ROOT_SQUASH, start_storage
 from support.namespaces import is_isolated
 
 NAMED = os.environ.get("FILESYSTEMS", "")
-CHOSEN = ALL if NAMED == "all" else NAMED.split(",") if NAMED else DEFAULT
+LISTED = NAMED or os.environ.get("USUAL_FILESYSTEMS", "all")
+CHOSEN = ALL if LISTED == "all" else LISTED.split(",")
 
 
 def pytest_configure(config):

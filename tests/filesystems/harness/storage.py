@@ -10,7 +10,6 @@ from .shells import GuestShell, LocalShell
 
 NFS = ["nfs3", "nfs4.2"]
 ALL = [*NFS, "smb", *fuse.SERVERS]
-DEFAULT = ["nfs4.2", "glusterfs", "s3fs", "rclone"]
 WITH_ROOT_SQUASH = [*NFS, "smb", "glusterfs", "moosefs"]
 # On the others, a lock is known only to the mount that it was taken through.
 WITH_SHARED_LOCKS = [*NFS, "smb", "glusterfs", "moosefs"]

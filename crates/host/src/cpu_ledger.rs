@@ -35,7 +35,8 @@ impl Counters {
     }
 
     /// The part of the process's time since `then` that went to these processors. The time of
-    /// threads that are not listed is divided like the busy time that the listed ones leave over.
+    /// threads that are not listed both times is divided like the busy time that the others leave
+    /// over, so other programs can shift it, but never add to it.
     fn seconds_since(&self, then: &Self, cpus: &[usize]) -> f64 {
         let mut left_over: HashMap<usize, f64> = (self.busy_seconds.iter())
             .map(|(&cpu, busy)| (cpu, busy - then.busy_seconds.get(&cpu).unwrap_or(busy)))
@@ -43,7 +44,8 @@ impl Counters {
         let mut unlisted = self.process_seconds - then.process_seconds;
         let mut own = 0.0;
         for (thread, (seconds, cpu)) in &self.threads {
-            let gain = (seconds - then.threads.get(thread).map_or(0.0, |it| it.0)).max(0.0);
+            let Some((before, _)) = then.threads.get(thread) else { continue };
+            let gain = (seconds - before).max(0.0);
             unlisted -= gain;
             own += if cpus.contains(cpu) { gain } else { 0.0 };
             left_over.entry(*cpu).and_modify(|left| *left = (*left - gain).max(0.0));
@@ -92,8 +94,15 @@ mod tests {
     }
 
     #[test]
+    fn an_old_thread_that_comes_into_the_list_does_not_bring_its_past() {
+        let then = counters(50.0, &[], [50.0, 0.0]);
+        let now = counters(52.0, &[(52.0, 0)], [52.0, 0.0]);
+        assert_eq!(now.seconds_since(&then, &[0]), 2.0);
+    }
+
+    #[test]
     fn a_thread_that_has_ended_counts_where_a_processor_was_busy() {
-        let then = counters(0.0, &[], [0.0, 0.0]);
+        let then = counters(0.0, &[(0.0, 0)], [0.0, 0.0]);
         let now = counters(9.0, &[(4.0, 0)], [4.0, 5.0]);
         assert_eq!([0, 1].map(|cpu| now.seconds_since(&then, &[cpu])), [4.0, 5.0]);
     }

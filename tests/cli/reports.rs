@@ -108,8 +108,10 @@ fn folders_of_several_benchmarks_are_compared_one_by_one() {
         let figure = &figures[2 * place];
         assert_eq!(figure["benchmark"], format!("training run {model}"));
         // Where a slow client makes MLPerf's formula mislead, the measured rate is compared.
-        let metric = figure["metric"].as_str().unwrap();
-        assert!(["samples_per_second", "read_bytes_per_second"].contains(&metric), "{metric}");
+        let is_misled = runs.iter().map(|runs| &runs[place]).any(|run| {
+            run.metric("nominal_bytes_per_second") > 1.25 * run.metric("read_bytes_per_second")
+        });
+        let metric = if is_misled { "read_bytes_per_second" } else { "samples_per_second" };
         let [a, b] = runs.each_ref().map(|runs| runs[place].metric(metric));
         assert_eq!(figure["sides"][1]["ratio"], b / a);
     }
@@ -219,7 +221,11 @@ fn a_comparison_is_written_with_the_systems_names_prices_and_requirements() {
     for command in ["compare all/of-slow all/of-fast", "report all"] {
         let flags = "--system price.yaml --requirements needs.yaml -o out.md";
         let ended = feedbench.run(&format!("{command} {flags}"));
-        ended.assert_error(3, &["4.00 GiB/s by slow.", "Not shown: metadata", " for "]);
+        ended.assert_error(3, &["4.00 GiB/s by slow."]);
+        let unshown = ended.stderr.lines().find_map(|line| line.strip_prefix("Not shown: "));
+        let systems =
+            unshown.unwrap().strip_prefix("metadata: creates_per_second at least 1,000 for ");
+        assert!(matches!(systems, Some("slow and fast." | "fast and slow.")), "{unshown:?}");
         let text = fs::read_to_string(feedbench.path("out.md")).unwrap();
         for part in [
             "125 USD for each GiB/s of write rate",

@@ -96,7 +96,7 @@ impl Sizes {
             )
         };
         format!(
-            "The storage delivered {}.",
+            "In probes, the storage delivered {}.",
             points.iter().map(clause).collect::<Vec<_>>().join(", and ")
         )
     }

@@ -110,7 +110,7 @@ fn take_over(record::Member { name, alone, together }: &record::Member, job: &mu
     }
     let Some(alone) = alone else { return };
     let named =
-        |it: &Evidence| Evidence { subject: format!("{name}: {}", it.subject), ..it.clone() };
+        |it: &Evidence| Evidence { subject: format!("{} by {name}", it.subject), ..it.clone() };
     job.record.evidence.extend(alone.evidence.iter().map(named));
     for (host, theirs) in job.record.hosts.iter_mut().zip(&alone.hosts) {
         for mount in &theirs.mounts {

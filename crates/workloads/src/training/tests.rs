@@ -148,7 +148,7 @@ fn readers_take_turns_unless_thousands_wait_for_the_reactor() {
     // Unshuffled files are dealt out in turn, so a file's number tells its accelerator.
     let first_to_read = |accelerators: u64| -> Vec<u64> {
         let store = Simulator { transfer_latency: MILLISECOND, ..Simulator::default() };
-        let files = 10 * accelerators;
+        let files = 20 * accelerators;
         let params = format!("{ROUND} dataset.num_files_train={files} reader.file_shuffle=off");
         run(&store, "retinanet", accelerators, &params);
         let number = |name: &str| name.split('_').nth(1).unwrap().parse::<u64>().unwrap();

@@ -59,6 +59,28 @@ fn slow_raw_reads_count_for_no_more_than_the_server_allows() {
 }
 
 #[test]
+fn a_raw_target_is_sampled_with_several_reads_at_a_time() {
+    let feedbench = feedbench();
+    let half_filled = [[1, 2].repeat(4 << 20), vec![0; 8 << 20]].concat();
+    std::fs::write(feedbench.path("file.bin"), half_filled).unwrap();
+    for engine in ["psync", "io-uring"] {
+        let behaviour = Behaviour { latency: Duration::from_millis(25), ..Behaviour::default() };
+        let mount = SlowMount::new(&feedbench.path(""), behaviour);
+        let run = feedbench.record(&format!(
+            "io run {}/file.bin --engine {engine} --queue-depth 1 --warm-up 0 --duration 0.1",
+            mount.path().display()
+        ));
+        assert!(mount.most_at_once() > 1, "{engine}");
+        // The run itself has time for five reads, and a few more look for signatures.
+        let reads = mount.read_bytes() / 4096;
+        assert!((256..256 + 20).contains(&reads), "{engine}: {reads}");
+        // The bound is five deviations of 256 samples.
+        let filled = run.json["devices"][0]["filled_percent"].as_f64().unwrap();
+        assert!((filled - 50.0).abs() < 16.0, "{engine}: {filled}");
+    }
+}
+
+#[test]
 fn an_eviction_that_takes_longer_than_the_io_timeout_is_no_stall() {
     let feedbench = feedbench();
     let shape = "-m dlrm -p dataset.num_files_train=640 dataset.num_samples_per_file=10 \

@@ -24,10 +24,12 @@ fn readers_of_a_throttled_device_divide_its_rate() {
     let disk = Disk::ext4(128);
     let throttle = Cgroup::throttle(&disk, Some(RATE), None);
     feedbench.launch_with(throttle.launcher());
+    // The throttle works in slices of 0.1 s, so the overlap must be seconds long even if one member
+    // gets ahead and slows the other's set-up.
     let reader = |name: &str| {
         std::fs::create_dir(disk.mount.path().join(name)).unwrap();
         format!(
-            "io run {}/{name} --size 16m --block-size 128k --queue-depth 16 --duration 4",
+            "io run {}/{name} --size 16m --block-size 128k --queue-depth 16 --duration 6",
             disk.mount
         )
     };

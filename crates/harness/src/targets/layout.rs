@@ -83,7 +83,9 @@ pub fn filled_percent(
         contents: Contents::Surveyed,
         most_commands: SAMPLES,
     };
-    let setup = Setup { depth: 1, ..setup(engine, vec![device.clone()], load, io_timeout) };
+    // One read at a time would take seconds on storage that a neighbour keeps busy.
+    let mut setup = setup(engine, vec![device.clone()], load, io_timeout);
+    setup.load.most_commands /= setup.threads() as u64;
     let length = Length::Bytes(SAMPLES * block_bytes);
     let (workers, _, result) =
         job.run_workers(&format!("sampling {}", device.name), setup, length, |_| ())?;

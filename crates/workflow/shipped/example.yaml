@@ -42,7 +42,8 @@ steps:
 
 - name: search
   uses: training.search
-  with: {model: retinanet, data_dir: *folder, duration: 2}
+  # With the usual number of reads in flight, each takes so long that such short trials are repeated.
+  with: {model: retinanet, data_dir: *folder, duration: 2, params: reader.files_in_flight=2}
 
 - name: clean
   uses: clean

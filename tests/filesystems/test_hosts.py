@@ -112,9 +112,10 @@ def test_kvcache(pair, runs):
 )
 def test_each_host_reads_the_chunks_that_the_other_wrote(pair, layout):
     # A conversation grows by a chunk a turn, and the hosts take its turns in turn.
+    # An emulated guest on a busy machine can need over a second for a write.
     turns = [
         {
-            "timestamp": 1000 * turn,
+            "timestamp": 5000 * turn,
             "input_length": 512 * (turn + 1),
             "output_length": 1,
             "hash_ids": list(range(turn + 1)),

@@ -8,7 +8,9 @@ have() { command -v "$1" >/dev/null; }
 
 install_debian() {
     [ "$(id -u)" -eq 0 ] && have apt-get || return
-    apt-get update -qq >&2 && DEBIAN_FRONTEND=noninteractive apt-get install -qq "$@" >&2
+    local install=(env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$@")
+    # An update of the package lists costs seconds, so it waits until they prove missing or stale.
+    "${install[@]}" >&2 || { apt-get update -qq >&2 && "${install[@]}" >&2; }
 }
 
 # need_programs PROGRAM:DEBIAN_PACKAGE...: fails if one is missing and cannot be installed.
@@ -35,6 +37,8 @@ need_daemons() (
 need_python() {
     local home=$tools/$1
     shift
+    # Debian's Python can be there without the package that venv needs.
+    python3 -c 'import ensurepip' 2>/dev/null || install_debian python3-venv || return
     [ -x "$home/bin/pip" ] || python3 -m venv "$home" >&2 || return
     "$home/bin/pip" install --quiet --disable-pip-version-check "$@" >&2 || return
     PATH=$home/bin:$PATH
@@ -97,8 +101,7 @@ need_control_plane() {
         unshare --net --mount --uts --ipc --pid --fork true || return
     need_conda kubernetes kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd || return
     lacking="Python 3 with venv, and PyPI"
-    need_programs python3:python3-venv &&
-        need_python kubernetes-tests 'pytest>=8,<10' 'boto3>=1.36,<2' 'pyyaml>=6,<7' 'requests>=2,<3'
+    need_python kubernetes-tests 'pytest>=8,<10' 'boto3>=1.36,<2' 'pyyaml>=6,<7' 'requests>=2,<3'
 }
 
 # need_guest: what scripts/vm needs, or why not in $lacking. It has its cache filled now, while
@@ -116,7 +119,7 @@ need_guest() {
 need_filesystem() {
     lacking="root, with namespaces and FUSE"
     [ "$(id -u)" -eq 0 ] && [ -w /dev/fuse ] &&
-        need_programs unshare:util-linux ip:iproute2 fusermount3:fuse3 python3:python3-venv &&
+        need_programs unshare:util-linux ip:iproute2 fusermount3:fuse3 python3:python3 &&
         unshare --net --mount --pid --fork true || return
     lacking="Debian's packages of $1"
     case $1 in

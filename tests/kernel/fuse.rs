@@ -71,7 +71,7 @@ fn a_raw_target_is_sampled_with_several_reads_at_a_time() {
             mount.path().display()
         ));
         assert!(mount.most_at_once() > 1, "{engine}");
-        // The run itself has time for five reads, and a few more look for signatures.
+        // The run itself has time for five reads, and for more if it is stopped late.
         let reads = mount.read_bytes() / 4096;
         assert!((256..256 + 20).contains(&reads), "{engine}: {reads}");
         // The bound is five deviations of 256 samples.

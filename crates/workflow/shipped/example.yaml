@@ -42,7 +42,7 @@ steps:
 
 - name: search
   uses: training.search
-  # With the usual number of reads in flight, each takes so long that such short trials are repeated.
+  # Two reads in flight keep each read short, so that trials of 2 s need not be repeated at greater length.
   with: {model: retinanet, data_dir: *folder, duration: 2, params: reader.files_in_flight=2}
 
 - name: clean

@@ -85,6 +85,7 @@ pub fn filled_percent(
     };
     // One read at a time would take seconds on storage that a neighbour keeps busy.
     let mut setup = setup(engine, vec![device.clone()], load, io_timeout);
+    // The limit holds for each queue, and a blocking engine has one in every thread.
     setup.load.most_commands /= setup.threads() as u64;
     let length = Length::Bytes(SAMPLES * block_bytes);
     let (workers, _, result) =
